@@ -1,0 +1,22 @@
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(FFI REQUIRED IMPORTED_TARGET libffi)
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
+find_library(NANOPB_LIBRARY protobuf-nanopb REQUIRED)
+find_library(SLEEF_LIBRARY sleef REQUIRED)
+find_library(PTHREADPOOL_LIBRARY pthreadpool REQUIRED)
+
+# LLVM's own CMake package needs a C++ compiler, so ask llvm-config.
+find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config-20 llvm-config-21 llvm-config-22 llvm-config REQUIRED)
+foreach(question version includedir libdir bindir)
+  execute_process(COMMAND ${LLVM_CONFIG} --${question} OUTPUT_VARIABLE LLVM_${question}
+                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+endforeach()
+if(LLVM_version VERSION_LESS 19)
+  message(FATAL_ERROR "${LLVM_CONFIG} is LLVM ${LLVM_version}; jitfuse needs 19 to 22. Set LLVM_CONFIG to choose one.")
+endif()
+execute_process(COMMAND ${LLVM_CONFIG} --link-shared --libfiles OUTPUT_VARIABLE LLVM_library
+                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+add_library(llvm_c INTERFACE IMPORTED)
+target_include_directories(llvm_c INTERFACE ${LLVM_includedir})
+target_link_libraries(llvm_c INTERFACE ${LLVM_library})

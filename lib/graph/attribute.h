@@ -1,0 +1,49 @@
+// The named settings of an operator, such as an axis or a shape.
+//
+// Any attribute that holds numbers may be given by a tensor of the graph instead. It is then *late*: the tensor becomes
+// an input after the operands, and the outputs' shapes stay unknown until specializing the graph reads its value.
+// That is all there is to computed shapes, so no op has a second, dynamic form.
+#pragma once
+
+#include "lib/graph/dtype.h"
+
+typedef enum {
+    ATTR_ABSENT, // optional and not given
+    ATTR_INT,
+    ATTR_BOOL,
+    ATTR_FLOAT,
+    ATTR_INTS,
+    ATTR_DTYPE,
+    ATTR_STRING,
+    ATTR_LATE,
+} AttrKind;
+
+typedef struct {
+    const char *name;
+    AttrKind kind;
+    int count; // of `ints`
+    union {
+        int64_t i; // also a bool, a dtype and, once a late attribute is on a node, the index of its input
+        double f;
+        const int64_t *ints;
+        const char *string;
+        struct Value *tensor; // a late attribute on its way into graph_add
+    };
+} Attr;
+
+#define INT_ATTR(key, value) ((Attr){.name = (key), .kind = ATTR_INT, .i = (value)})
+#define BOOL_ATTR(key, value) ((Attr){.name = (key), .kind = ATTR_BOOL, .i = (value)})
+#define FLOAT_ATTR(key, value) ((Attr){.name = (key), .kind = ATTR_FLOAT, .f = (value)})
+#define INTS_ATTR(key, values, n) ((Attr){.name = (key), .kind = ATTR_INTS, .count = (n), .ints = (values)})
+#define DTYPE_ATTR(key, value) ((Attr){.name = (key), .kind = ATTR_DTYPE, .i = (value)})
+#define STRING_ATTR(key, value) ((Attr){.name = (key), .kind = ATTR_STRING, .string = (value)})
+#define LATE_ATTR(key, value) ((Attr){.name = (key), .kind = ATTR_LATE, .tensor = (value)})
+
+// What an op accepts under one name. graph_add converts what it is given: an int to a list of one, a float or a bool.
+typedef struct {
+    const char *name;
+    AttrKind kind;
+    bool required;
+    Attr fallback;       // when it is not given; ATTR_ABSENT if there is no default
+    const char *choices; // for a string: "constant|edge|reflect"
+} AttrSpec;

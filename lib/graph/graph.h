@@ -1,0 +1,140 @@
+// The tensor graph: operators (nodes) in a topological list, joined by values that know their uses.
+//
+// A graph keeps its first error. After it, or given a NULL operand, every builder does nothing and returns NULL, so a
+// formula needs no check per line. Names, origins, attribute lists and executors' bodies are immutable and shared with
+// copies: the arena of the original must outlive them (see arena_hold).
+#pragma once
+
+#include "lib/base/error.h"
+#include "lib/base/list.h"
+#include "lib/graph/op.h"
+#include "lib/graph/type.h"
+
+enum { MAX_OPERATORS = 1000000 };
+
+// The op that the user wrote. Whatever is made from it shares this record, so its address is its identity.
+typedef struct {
+    const char *op;    // "softmax", or "LayerNormalization" in an ONNX model
+    const char *name;  // of its first result; may be NULL
+    const char *place; // "model.jit:4:14"; may be NULL
+} Origin;
+
+// An edge: one input of `user`, and a link in the list of uses of `value`.
+typedef struct Use {
+    Value *value;
+    Node *user;
+    struct Use *next, **link;
+} Use;
+
+struct Value {
+    Type type;
+    Node *producer;
+    Use *uses;
+    const char *name; // the user's own; may be NULL, and need not be unique
+    int id;           // below graph->value_ids and never reused, so passes keep their notes in plain arrays
+};
+
+struct Node {
+    const Op *op;
+    Graph *graph;
+    const Origin *origin;
+    Use *inputs; // the operands, then the tensors of late attributes
+    Value *outputs;
+    int input_count, operand_count, output_count;
+    int id;            // below graph->node_ids and never reused
+    const Attr *attrs; // one for each of op->attrs, in that order
+    union {
+        const Tensor *constant; // of OP_CONSTANT
+        const Graph *body;      // of OP_EXECUTOR
+        const char *label;      // of OP_RESULT: the name of the graph's output
+    };
+    Node *previous, *next;
+};
+
+typedef LIST(Node *) NodeList;
+typedef LIST(Value *) ValueList;
+
+struct Graph {
+    Arena *arena;
+    const char *name;
+    const Registry *registry; // may be NULL
+    Node *first, *last;
+    NodeList parameters, results; // in an executor's body, the parameters are its placeholders
+    LIST(const char *) dim_names;
+    int node_count, node_ids, value_ids;
+    Node *cursor;         // new nodes go before this one, or at the end if it is NULL
+    const Origin *origin; // of new nodes; if NULL, each gets one of its own
+    jit_error error;
+};
+
+#define EACH_NODE(node, graph) for (Node * (node) = (graph)->first; (node); (node) = (node)->next)
+#define EACH_USE(use, value) for (Use * (use) = (value)->uses; (use); (use) = (use)->next)
+
+static inline Value *node_input(const Node *node, int index) { return node->inputs[index].value; }
+static inline const Type *input_type(const Node *node, int index) { return &node_input(node, index)->type; }
+static inline bool node_is(const Node *node, OpCode code) { return node->op->code == code; }
+static inline int value_index(const Value *value) { return (int)(value - value->producer->outputs); }
+static inline bool has_one_use(const Value *value) { return value->uses && !value->uses->next; }
+static inline const Tensor *value_constant(const Value *value) {
+    return node_is(value->producer, OP_CONSTANT) ? value->producer->constant : NULL;
+}
+
+// ---- Building. Strings and attributes are copied.
+
+Graph *graph_create(Arena *arena, const char *name);
+// Hands on the graph's first error, or returns JIT_OK.
+jit_status graph_status(const Graph *graph, jit_error *error);
+// The dim that stands for `name`: JIT_DYNAMIC - 1 - its index in dim_names.
+int64_t graph_named_dim(Graph *graph, const char *name);
+const char *graph_dim_name(const Graph *graph, int64_t dim); // NULL for a size or JIT_DYNAMIC
+
+Value *graph_parameter(Graph *graph, const char *name, const Type *type);
+Value *graph_constant(Graph *graph, const Tensor *tensor); // holds the blob
+Value *graph_scalar(Graph *graph, jit_dtype dtype, Scalar value);
+Value *graph_number(Graph *graph, jit_dtype dtype, double value); // converted as by astype
+Node *graph_result(Graph *graph, const char *label, Value *value);
+// Adds an operator and infers its outputs. A late attribute whose tensor is a constant is read at once.
+Node *graph_add(Graph *graph, const Op *op, Value *const *operands, int operand_count, const Attr *attrs,
+                int attr_count);
+// Adds an executor that shares `body`, and infers its outputs from these inputs.
+Node *graph_add_executor(Graph *graph, const Graph *body, Value *const *inputs, int input_count);
+// A shallow copy of a constant or an operator, of any graph, onto node->input_count new inputs. It keeps the origin
+// and the names, and infers shapes anew.
+Node *graph_add_copy(Graph *graph, const Node *node, Value *const *inputs);
+
+static inline Value *first_output(Node *node) { return node ? node->outputs : NULL; }
+
+#define VALUES(...) (Value *[]){__VA_ARGS__}, COUNT_OF(((Value *[]){__VA_ARGS__}))
+#define ATTRS(...) (const Attr[]){__VA_ARGS__}, COUNT_OF(((const Attr[]){__VA_ARGS__}))
+// APPLY(g, OP_ADD, x, y), and APPLY_WITH(g, OP_SUM, VALUES(x), ATTRS(INT_ATTR("axis", -1))).
+#define APPLY(graph, code, ...) first_output(graph_add(graph, &ops[code], VALUES(__VA_ARGS__), NULL, 0))
+#define APPLY_WITH(graph, code, ...) first_output(graph_add(graph, &ops[code], __VA_ARGS__))
+
+// ---- For inference functions.
+
+// Gives the node `count` outputs, whose types the caller fills in.
+Value *node_make_outputs(Node *node, int count);
+// Records the graph's error as "model.jit:4:14: scores = matmul: <cause>".
+__attribute__((format(printf, 3, 4))) jit_status fail_at(const Node *node, jit_status status, const char *format, ...);
+// The same words, for an error that arises away from the graph.
+jit_status fail_at_origin(jit_error *error, const Origin *origin, jit_status status, const char *cause);
+
+const Attr *node_attr(const Node *node, const char *name); // the op must declare it
+static inline bool has_late_attr(const Node *node) { return node->input_count > node->operand_count; }
+
+// ---- Editing. Each keeps both directions of every edge true.
+
+void node_replace_input(Node *node, int index, Value *value);
+// Moves every use to `replacement`, which takes over the name if it has none.
+void value_replace_uses(Value *value, Value *replacement);
+// Unlinks a node that has no uses. Its `previous` and `next` stay valid, so a walk may go on from it.
+void graph_remove(Node *node);
+void graph_move_to_end(Node *node);
+
+// ---- Whole graphs.
+
+// Copies every node of `source` but its parameters and results into `graph`, with `arguments` for the parameters.
+void graph_inline(Graph *graph, const Graph *source, Value *const *arguments, Value **results);
+// An empty graph with the name, registry and named dims of `source`.
+Graph *graph_create_like(Arena *arena, const Graph *source);
+Graph *graph_copy(Arena *arena, const Graph *source);

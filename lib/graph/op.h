@@ -1,0 +1,69 @@
+// The op table. ops.def declares each op once, and each layer reads the columns that it needs.
+#pragma once
+
+#include "lib/graph/attribute.h"
+
+typedef struct Graph Graph;
+typedef struct Node Node;
+typedef struct Value Value;
+
+typedef enum {
+#define OP(id, ...) OP_##id,
+#include "lib/graph/ops.def"
+#undef OP
+    OP_COUNT
+} OpCode;
+
+typedef enum {
+    STRUCTURAL,  // parameters, constants, results and executors
+    ELEMENTWISE, // operands broadcast against each other; the only attribute is astype's dtype
+    VIEW,        // moves no data
+    GENERATOR,   // computes an element from its position alone
+    JOIN,
+    REDUCTION,
+    SCAN,
+    GATHER,
+    SCATTER,
+    CONTRACTION,
+    COMPOSITE, // defined by `expand`
+    OPAQUE,    // run by the host
+} OpClass;
+
+enum { MAX_C_ARGUMENTS = 8, VARIADIC = -1 };
+
+// A user's scalar C function, which kernels call directly.
+typedef struct {
+    void (*address)(void);
+    jit_dtype result, arguments[MAX_C_ARGUMENTS];
+    int argument_count;
+} ScalarFunction;
+
+// Users' ops are rows too, made at run time as copies of the rows OP_USER and OP_HOST.
+typedef struct Op {
+    OpCode code;
+    const char *name; // public and permanent
+    const char *doc;
+    OpClass fuses_as;
+    int arity;    // the operands that must be given, or VARIADIC for one or more
+    int optional; // how many more may follow
+    DtypeSet dtypes;
+    const AttrSpec *attrs;
+    int attr_count;
+    int cost; // of an elementwise op on one vector of f32, in vector instructions; 0 counts as 1
+
+    // Checks the operands and attributes, and makes the outputs.
+    jit_status (*infer)(Node *node);
+    // Builds a composite's definition from simpler ops. Every shape is static and no attribute is late.
+    // Errors are left in the graph.
+    void (*expand)(Graph *graph, const Node *node, Value **results);
+
+    const ScalarFunction *function; // of OP_USER
+} Op;
+
+extern const Op ops[OP_COUNT];
+
+// Users' ops by name; owned by an engine.
+typedef struct Registry Registry;
+
+// A built-in op, or one of `registry`, which may be NULL. Returns NULL if there is none.
+const Op *op_named(const Registry *registry, const char *name);

@@ -1,0 +1,17 @@
+pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${support_sources})
+target_link_libraries(test_support PUBLIC jitfuse_lib PkgConfig::CHECK)
+target_compile_definitions(test_support PUBLIC SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# Each FOLDER/NAME_test.c is one program, linked with that layer alone: the tests of lib run without LLVM.
+foreach(layer lib codegen jit)
+  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*_test.c)
+  foreach(source ${sources})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} test_support jitfuse_${layer})
+    add_test(NAME ${name} COMMAND ${name})
+  endforeach()
+endforeach()
