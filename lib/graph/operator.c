@@ -1,0 +1,135 @@
+// Adding an operator: its operands are counted, its attributes put in the op's order and form, and its outputs
+// inferred.
+#include "lib/base/text.h"
+#include "lib/graph/node.h"
+
+#include <assert.h>
+
+static const char *const kind_names[] = {
+    [ATTR_INT] = "an integer",          [ATTR_BOOL] = "True or False", [ATTR_FLOAT] = "a number",
+    [ATTR_INTS] = "a list of integers", [ATTR_DTYPE] = "a dtype",      [ATTR_STRING] = "a string",
+};
+
+static jit_status check_operand_count(const Node *node) {
+    const Op *op = node->op;
+    int given = node->operand_count, most = op->arity + op->optional;
+    if (op->arity == VARIADIC) return given ? JIT_OK : fail_at(node, JIT_ERR_ARGUMENT, "needs at least one operand");
+    if (given >= op->arity && given <= most) return JIT_OK;
+    if (op->optional) return fail_at(node, JIT_ERR_ARGUMENT, "takes %d to %d operands, not %d", op->arity, most, given);
+    return fail_at(node, JIT_ERR_ARGUMENT, "takes %d operand%s, not %d", most, most == 1 ? "" : "s", given);
+}
+
+static int attr_index(const Op *op, const char *name) {
+    for (int i = 0; i < op->attr_count; i++)
+        if (!strcmp(op->attrs[i].name, name)) return i;
+    return -1;
+}
+
+const Attr *node_attr(const Node *node, const char *name) {
+    int index = attr_index(node->op, name);
+    assert(index >= 0);
+    return &node->attrs[index];
+}
+
+static jit_status refuse_unknown(const Node *node, const char *name) {
+    Text accepted = {.arena = node->graph->arena};
+    for (int i = 0; i < node->op->attr_count; i++)
+        text_printf(&accepted, "%s%s", i ? ", " : "", node->op->attrs[i].name);
+    return fail_at(node, JIT_ERR_ARGUMENT, "unknown attribute '%s'; it takes %s", name,
+                   accepted.size ? accepted.data : "none");
+}
+
+static bool is_choice(const char *choices, const char *word) {
+    for (const char *choice = choices;; choice++) {
+        size_t length = strcspn(choice, "|");
+        if (length == strlen(word) && !strncmp(choice, word, length)) return true;
+        choice += length;
+        if (!*choice) return false;
+    }
+}
+
+// Whether a tensor of this type can stand for the attribute, as far as is known.
+static bool can_give(const Type *type, AttrKind kind) {
+    if (kind == ATTR_INTS) return dtype_in(type->dtype, INTEGERS) && type->rank <= 1;
+    if (type_is_static(type) && type_elements(type) != 1) return false;
+    return kind == ATTR_FLOAT || ((kind == ATTR_INT || kind == ATTR_BOOL) && dtype_in(type->dtype, INTEGERS_AND_BOOLS));
+}
+
+static Attr read_tensor(Arena *arena, const Tensor *tensor, AttrKind kind) {
+    if (kind == ATTR_FLOAT)
+        return FLOAT_ATTR(NULL, scalar_convert(tensor_get(tensor, 0), tensor->type.dtype, JIT_F64).f);
+    int count = (int)type_elements(&tensor->type);
+    int64_t *ints = NEW(arena, int64_t, count);
+    for (int i = 0; i < count; i++) ints[i] = tensor_get(tensor, i).i;
+    return INTS_ATTR(NULL, ints, count);
+}
+
+// Converts a literal to the kind that the op wants, in the graph's own memory. Returns false if it has no such form.
+static bool convert(Arena *arena, Attr *attr, AttrKind wanted) {
+    if (attr->kind == ATTR_INTS && attr->count == 1 && wanted != ATTR_INTS) *attr = INT_ATTR(NULL, attr->ints[0]);
+    if (attr->kind == ATTR_STRING && wanted == ATTR_DTYPE) *attr = DTYPE_ATTR(NULL, dtype_named(attr->string));
+    int64_t integer = attr->i;
+    if (attr->kind == ATTR_INT && wanted == ATTR_INTS) *attr = INTS_ATTR(NULL, &integer, 1);
+    if (attr->kind == ATTR_INT && wanted == ATTR_FLOAT) *attr = FLOAT_ATTR(NULL, (double)integer);
+    if (attr->kind == ATTR_INT && wanted == ATTR_BOOL) *attr = BOOL_ATTR(NULL, integer != 0);
+    if (attr->kind == ATTR_INTS) attr->ints = COPY(arena, int64_t, attr->ints, attr->count);
+    if (attr->kind == ATTR_STRING) attr->string = arena_string(arena, attr->string, strlen(attr->string));
+    return attr->kind == wanted && (wanted != ATTR_DTYPE || (attr->i >= FIRST_DTYPE && attr->i <= LAST_DTYPE));
+}
+
+static jit_status set_attr(Node *node, const AttrSpec *spec, Attr given, Attr *attr) {
+    Arena *arena = node->graph->arena;
+    if (given.kind == ATTR_LATE) {
+        const Type *type = &given.tensor->type;
+        if (!can_give(type, spec->kind) || (type->rank == 1 && type->dim[0] > MAX_OPERATORS))
+            return fail_at(node, JIT_ERR_ARGUMENT, "%s must be %s, which a tensor of %s is not", spec->name,
+                           kind_names[spec->kind], show(type).text);
+        if (!value_constant(given.tensor)) {
+            node->inputs[node->input_count].value = given.tensor;
+            *attr = (Attr){.name = spec->name, .kind = ATTR_LATE, .i = node->input_count++};
+            return JIT_OK;
+        }
+        given = read_tensor(arena, value_constant(given.tensor), spec->kind);
+    }
+    if (!convert(arena, &given, spec->kind))
+        return fail_at(node, JIT_ERR_ARGUMENT, "%s must be %s", spec->name, kind_names[spec->kind]);
+    if (spec->choices && !is_choice(spec->choices, given.string))
+        return fail_at(node, JIT_ERR_ARGUMENT, "%s must be one of %s, not '%s'", spec->name, spec->choices,
+                       given.string);
+    *attr = given;
+    attr->name = spec->name;
+    return JIT_OK;
+}
+
+static jit_status set_attrs(Node *node, const Attr *given, int given_count) {
+    const Op *op = node->op;
+    Attr *attrs = NEW(node->graph->arena, Attr, op->attr_count);
+    node->attrs = attrs;
+    for (int i = 0; i < given_count; i++) {
+        int index = attr_index(op, given[i].name);
+        if (index < 0) return refuse_unknown(node, given[i].name);
+        if (attrs[index].kind) return fail_at(node, JIT_ERR_ARGUMENT, "%s is given twice", given[i].name);
+        attrs[index] = given[i];
+    }
+    for (int i = 0; i < op->attr_count; i++) {
+        const AttrSpec *spec = &op->attrs[i];
+        if (attrs[i].kind) {
+            TRY(set_attr(node, spec, attrs[i], &attrs[i]));
+            continue;
+        }
+        if (spec->required) return fail_at(node, JIT_ERR_ARGUMENT, "needs %s, %s", spec->name, kind_names[spec->kind]);
+        attrs[i] = spec->fallback;
+        attrs[i].name = spec->name;
+    }
+    return JIT_OK;
+}
+
+Node *graph_add(Graph *graph, const Op *op, Value *const *operands, int operand_count, const Attr *attrs,
+                int attr_count) {
+    assert(op->fuses_as != STRUCTURAL);
+    for (int i = 0; i < attr_count; i++)
+        if (attrs[i].kind == ATTR_LATE && !attrs[i].tensor) return NULL;
+    Node *node = node_begin(graph, op, operands, operand_count);
+    if (!node || check_operand_count(node) || set_attrs(node, attrs, attr_count) || op->infer(node)) return NULL;
+    return node_finish(node);
+}
