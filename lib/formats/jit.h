@@ -1,0 +1,33 @@
+// The .jit text format, a subset of Python: see docs/text-format.md.
+//
+// Text becomes a syntax tree (jit/syntax.h), which knows nothing of ops or dtypes, and the tree is then lowered to a
+// graph. Every error starts with "name:line:column: ".
+#pragma once
+
+#include "lib/base/text.h"
+#include "lib/formats/jit/syntax.h"
+#include "lib/graph/graph.h"
+
+// ---- Reading. Graphs live in `arena` and keep nothing of the text. `registry` may be NULL.
+
+// The graph of the text's last function. `name` stands for the text in messages.
+jit_status parse_jit(Arena *arena, const char *name, const char *text, size_t size, const Registry *registry,
+                     Graph **graph, jit_error *error);
+// The same for a file, which may also load constants from within its own folder.
+jit_status load_jit(Arena *arena, const char *path, const Registry *registry, Graph **graph, jit_error *error);
+
+// The graph of any one function of a parsed module. A parameter without a type takes it from `types`, which has an
+// entry for every parameter, or is NULL.
+jit_status lower_function(Arena *arena, const Module *module, const Function *function, const Type *types,
+                          const Registry *registry, Graph **graph, jit_error *error);
+// Adds a function's operators to `graph`, on one argument for each parameter, and appends what it returns to
+// `results`, in the graph's arena. Errors are left in the graph.
+jit_status inline_function(Graph *graph, const Module *module, const Function *function, Value *const *arguments,
+                           ValueList *results);
+
+// ---- Writing.
+
+// Appends text that parses back to the same graph, except that a constant of over 4,096 elements is elided.
+void print_jit(Text *text, const Graph *graph);
+// Writes that text to `path` with nothing elided: large constants go beside it, as PATH.0.npy and so on.
+jit_status save_jit(Arena *scratch, const char *path, const Graph *graph, jit_error *error);

@@ -1,0 +1,121 @@
+// The syntax tree of .jit text. It records what was written and gives it no meaning, so that front ends with other
+// names or promotion rules can share the grammar.
+//
+// Nesting is limited to MAX_NESTING, so a walk may recurse, with one exception: `a + b + c + ...` may be of any
+// length, and leans left, so the first operands of EXPR_BINARY must be followed with a loop.
+#pragma once
+
+#include "lib/base/error.h"
+#include "lib/base/list.h"
+#include "lib/base/map.h"
+
+enum { MAX_NESTING = 256, MAX_TEXT_SIZE = 64 << 20 };
+
+typedef struct {
+    int line, column; // from 1; columns count characters
+} Position;
+
+// OPERATOR(id, spelling, binding power): Python's own precedence. A power of 0 marks one that is only unary.
+#define OPERATORS(OPERATOR)                                                                                            \
+    OPERATOR(POWER, "**", 9)                                                                                           \
+    OPERATOR(FLOOR_DIVIDE, "//", 7)                                                                                    \
+    OPERATOR(SHIFT_LEFT, "<<", 5)                                                                                      \
+    OPERATOR(SHIFT_RIGHT, ">>", 5)                                                                                     \
+    OPERATOR(EQUAL, "==", 1)                                                                                           \
+    OPERATOR(NOT_EQUAL, "!=", 1)                                                                                       \
+    OPERATOR(LESS_EQUAL, "<=", 1)                                                                                      \
+    OPERATOR(GREATER_EQUAL, ">=", 1)                                                                                   \
+    OPERATOR(LESS, "<", 1)                                                                                             \
+    OPERATOR(GREATER, ">", 1)                                                                                          \
+    OPERATOR(OR, "|", 2)                                                                                               \
+    OPERATOR(XOR, "^", 3)                                                                                              \
+    OPERATOR(AND, "&", 4)                                                                                              \
+    OPERATOR(PLUS, "+", 6)                                                                                             \
+    OPERATOR(MINUS, "-", 6)                                                                                            \
+    OPERATOR(TIMES, "*", 7)                                                                                            \
+    OPERATOR(DIVIDE, "/", 7)                                                                                           \
+    OPERATOR(MODULO, "%", 7)                                                                                           \
+    OPERATOR(AT, "@", 7)                                                                                               \
+    OPERATOR(INVERT, "~", 0)
+
+typedef enum {
+#define OPERATOR(id, spelling, power) SIGN_##id,
+    OPERATORS(OPERATOR)
+#undef OPERATOR
+        SIGN_COUNT
+} Sign;
+
+extern const char *const sign_spellings[SIGN_COUNT];
+
+// After each kind: its fields, and its children in order.
+typedef enum {
+    EXPR_NONE, // also an omitted part of a slice
+    EXPR_ELLIPSIS,
+    EXPR_BOOL,      // integer
+    EXPR_INTEGER,   // integer; a minus sign is an EXPR_UNARY
+    EXPR_FLOAT,     // number
+    EXPR_STRING,    // text
+    EXPR_NAME,      // text
+    EXPR_UNARY,     // sign; the operand
+    EXPR_BINARY,    // sign; both operands
+    EXPR_LIST,      // the items of a list or a tuple
+    EXPR_CALL,      // text, the callee; the arguments. `x.f(y)` is written down as `f(x, y)`
+    EXPR_KEYWORD,   // text; the value. These come last among a call's arguments
+    EXPR_MEMBER,    // text; the object
+    EXPR_SUBSCRIPT, // the object, then the indices
+    EXPR_SLICE,     // start, stop and step
+} ExprKind;
+
+typedef struct Expr {
+    ExprKind kind;
+    int count; // of children
+    Position at;
+    struct Expr *first, *next; // its first child, and its next sibling
+    union {
+        uint64_t integer;
+        double number;
+        const char *text;
+        Sign sign;
+    };
+} Expr;
+
+#define EACH_CHILD(child, expr) for (const Expr *(child) = (expr)->first; (child); (child) = (child)->next)
+
+typedef struct {
+    const char *name;
+    Position at;
+    const Expr *type; // may be NULL
+} Parameter;
+
+typedef struct {
+    const Expr *target; // a name, or a list of targets
+    const Expr *value;
+} Assignment;
+
+typedef struct {
+    const char *name;
+    Position at;
+    int index;              // in its module
+    const Expr *decorators; // a list of calls
+    LIST(Parameter) parameters;
+    LIST(Assignment) body;
+    const Expr *result, *result_type; // the type may be NULL
+} Function;
+
+typedef struct {
+    const char *name;           // stands for the text in messages
+    const char *folder;         // where its constants may be loaded from; NULL, until the caller sets it, allows none
+    LIST(Function *) functions; // at least one
+    Map function_named;
+} Module;
+
+// Trees live in `arena` and keep nothing of `text`.
+jit_status parse_module(Arena *arena, const char *name, const char *text, size_t size, Module **module,
+                        jit_error *error);
+// A text that is one bare expression.
+jit_status parse_expression(Arena *arena, const char *name, const char *text, size_t size, const Expr **expr,
+                            jit_error *error);
+
+// Fails as "name:line:column: cause".
+__attribute__((format(printf, 5, 6))) jit_status fail_in_text(jit_error *error, jit_status status, const char *name,
+                                                              Position at, const char *format, ...);
