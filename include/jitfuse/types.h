@@ -5,6 +5,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifdef __cplusplus
+#define JIT_API extern "C" __attribute__((visibility("default")))
+#else
+#define JIT_API __attribute__((visibility("default")))
+#endif
+
 #define JIT_MAX_RANK 16
 #define JIT_DYNAMIC (-1) // a dim, or a rank, that is unknown until run time
 
@@ -52,5 +58,18 @@ typedef struct jit_tensor {
     int32_t rank;
     jit_dtype dtype;
 } jit_tensor;
+
+// The dtype and shape of a tensor, without its data.
+typedef struct jit_spec {
+    jit_dtype dtype;
+    int32_t rank;
+    int64_t shape[JIT_MAX_RANK];
+} jit_spec;
+
+typedef struct jit_engine jit_engine;
+typedef struct jit_graph jit_graph;
+typedef struct jit_options jit_options;
+typedef struct jit_program jit_program;
+typedef struct jit_call jit_call;
 
 #endif

@@ -1,0 +1,47 @@
+// How a graph is compiled and run. Wherever options are asked for, NULL means the defaults.
+//
+// Owner: the caller; a program keeps a copy. Threads: one while they change.
+#ifndef JITFUSE_OPTIONS_H
+#define JITFUSE_OPTIONS_H
+
+#include <jitfuse/types.h>
+
+JIT_API jit_options *jit_options_create(void); // NULL when memory has run out
+JIT_API void jit_options_destroy(jit_options *options);
+
+// An unknown name or a bad value changes nothing, and the error says what is accepted.
+//
+//   threads    at most this many, up to 256; 1 starts none. Default, or 0: the CPUs that affinity and quotas allow
+//   fuse       on (default), or off for one kernel per op that the user wrote
+//   target     host (default), or a named CPU level such as x86-64-v3; one that the host lacks can only be dumped
+//   outputs    names of any values, separated by commas, in place of the graph's outputs
+//   passes     the pipeline of each plan, such as decompose,fixpoint(simplify,cse,dce),fuse
+//   cache_dir  a folder that keeps kernels between processes. Default: $JITFUSE_CACHE_DIR, or none
+//   max_plans  how many plans a program remembers. Default: 256
+//   profile    off (default), or on to time every step for the dumps "profile" and "trace"
+JIT_API jit_status jit_options_set(jit_options *options, const char *name, const char *value, jit_error *error);
+
+// By default a program belongs to the engine of its graph.
+JIT_API jit_status jit_options_set_engine(jit_options *options, jit_engine *engine, jit_error *error);
+
+// The host's threads, in place of our pool and of the option "threads".
+typedef struct jit_threads {
+    size_t size;
+    void *context;
+    size_t count; // work is cut into at most this many parts
+    // Calls task(argument, i) once for each i below `count`, in any order on any threads, and returns when all have.
+    // NULL if the host deals out the parts itself, with jit_call_run_part.
+    void (*parallel_for)(void *context, void (*task)(void *argument, size_t index), void *argument, size_t count);
+} jit_threads;
+JIT_API jit_status jit_options_set_threads(jit_options *options, const jit_threads *threads, jit_error *error);
+
+// The host's allocator, for intermediates, scratch and precomputed tensors. Any thread may call it.
+typedef struct jit_allocator {
+    size_t size;
+    void *context;
+    void *(*allocate)(void *context, size_t bytes, size_t alignment); // NULL on failure
+    void (*release)(void *context, void *memory);
+} jit_allocator;
+JIT_API jit_status jit_options_set_allocator(jit_options *options, const jit_allocator *allocator, jit_error *error);
+
+#endif

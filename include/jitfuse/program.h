@@ -1,0 +1,63 @@
+// A compiled graph, with its constants and a plan for each set of shapes and strides that it has lately seen.
+//
+// Owner: the caller; it needs neither the graph nor the options that it came from. Threads: any, all at once.
+#ifndef JITFUSE_PROGRAM_H
+#define JITFUSE_PROGRAM_H
+
+#include <jitfuse/types.h>
+
+// Does all that can be done without the inputs, which for a graph of static shapes is everything.
+JIT_API jit_status jit_compile_graph(const jit_graph *graph, const jit_options *options, jit_program **program,
+                                     jit_error *error);
+JIT_API void jit_program_destroy(jit_program *program);
+
+// Tensors come in the graph's order, in any layout. An output may be an input, and may overlap inputs in any other way
+// at the cost of a copy; outputs that overlap each other are an error. Bad arguments leave the outputs untouched.
+JIT_API jit_status jit_program_run(jit_program *program, const jit_tensor *inputs, size_t input_count,
+                                   const jit_tensor *outputs, size_t output_count, jit_error *error);
+
+// An input or output as the graph declares it. The program owns it, and later versions may add fields at the end.
+typedef struct jit_port {
+    const char *name;
+    jit_spec spec;                       // a dim that is unknown, with a name or without, is JIT_DYNAMIC
+    const char *dim_names[JIT_MAX_RANK]; // NULL where a dim has none
+} jit_port;
+
+JIT_API size_t jit_program_input_count(const jit_program *program);
+JIT_API size_t jit_program_output_count(const jit_program *program);
+JIT_API const jit_port *jit_program_input(const jit_program *program, size_t index); // NULL past the end
+JIT_API const jit_port *jit_program_output(const jit_program *program, size_t index);
+
+// The outputs that these inputs give. Here and in dumps, `data` may be NULL unless the input's value decides a shape.
+JIT_API jit_status jit_program_output_specs(jit_program *program, const jit_tensor *inputs, size_t input_count,
+                                            jit_spec *outputs, size_t output_count, jit_error *error);
+
+typedef struct jit_dim_range {
+    const char *name;
+    int64_t low, high; // both included
+} jit_dim_range;
+
+// Compiles ahead for row-major tensors, for every combination of sizes of the named dims, so that no such run compiles
+// anything. For other layouts, bind a jit_call to each size.
+JIT_API jit_status jit_program_prepare(jit_program *program, const jit_dim_range *ranges, size_t range_count,
+                                       jit_error *error);
+
+// Describes the program for these inputs and row-major outputs, or with no inputs for the shapes that it declares.
+//
+//   graph    the graph as given, in .jit text       llvm     each kernel's LLVM IR
+//   fused    the graph after fusion, in .jit text   asm      each kernel's assembly
+//   dot      the fused graph for Graphviz           explain  what fused, what did not and why, and the bytes saved
+//   plan     the steps, buffers and kernels
+//
+// With the option "profile", the runs so far: "profile" is a table of time per kernel, and "trace" is a Chrome trace.
+// Release the text with jit_string_destroy.
+JIT_API jit_status jit_program_dump(jit_program *program, const char *stage, const jit_tensor *inputs,
+                                    size_t input_count, char **text, jit_error *error);
+JIT_API void jit_string_destroy(char *text);
+
+// So far: "plans_made", "kernels_compiled", "kernels_from_disk". Now: "plans_cached", "precomputed_bytes". Of the plan
+// made last: "launches" (kernel calls in a run), "kernels" (distinct ones), "intermediate_bytes".
+// Returns -1 for any other name.
+JIT_API int64_t jit_program_counter(jit_program *program, const char *name);
+
+#endif
