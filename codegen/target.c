@@ -1,0 +1,57 @@
+// The table of targets, completed once with what the host can run and the sizes of its caches.
+#include "codegen/target.h"
+
+#include "lib/base/error.h"
+
+#include <pthread.h>
+#include <string.h>
+#include <unistd.h>
+
+#define X86(level) .name = (level), .triple = "x86_64-unknown-linux-gnu", .cpu = (level), .features = ""
+
+// Within an architecture, a later row is a better one.
+static Target targets[ISA_COUNT] = {
+    {ISA_SSE4, X86("x86-64-v2"), .vector_bytes = 16, .vector_registers = 16},
+    {ISA_AVX2, X86("x86-64-v3"), .vector_bytes = 32, .vector_registers = 16, .narrowest_masked_bytes = 4,
+     .has_fma = true},
+    {ISA_AVX512, X86("x86-64-v4"), .vector_bytes = 64, .vector_registers = 32, .narrowest_masked_bytes = 1,
+     .has_fma = true},
+    {ISA_NEON, .name = "aarch64", .triple = "aarch64-unknown-linux-gnu", .cpu = "generic", .features = "+neon",
+     .vector_bytes = 16, .vector_registers = 32, .has_fma = true},
+};
+
+// Arm hosts and some virtual machines do not say.
+static int64_t cache_size(int question, int64_t usual_kib) {
+    long bytes = sysconf(question);
+    return bytes > 0 ? bytes : usual_kib * 1024;
+}
+
+static void examine_host(void) {
+#if defined(__x86_64__)
+    targets[ISA_SSE4].runs_here = __builtin_cpu_supports("x86-64-v2");
+    targets[ISA_AVX2].runs_here = __builtin_cpu_supports("x86-64-v3");
+    targets[ISA_AVX512].runs_here = __builtin_cpu_supports("x86-64-v4");
+#elif defined(__aarch64__)
+    targets[ISA_NEON].runs_here = true;
+#endif
+    for (Target *target = targets; target < targets + ISA_COUNT; target++) {
+        target->l1_bytes = cache_size(_SC_LEVEL1_DCACHE_SIZE, 32);
+        target->l2_bytes = cache_size(_SC_LEVEL2_CACHE_SIZE, 1024);
+        target->l3_bytes = cache_size(_SC_LEVEL3_CACHE_SIZE, 16384);
+    }
+}
+
+jit_status target_named(const char *name, const Target **target, jit_error *error) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, examine_host);
+    bool wants_host = strcmp(name, "host") == 0;
+    for (int isa = ISA_COUNT - 1; isa >= 0; isa--) {
+        if (wants_host ? targets[isa].runs_here : strcmp(name, targets[isa].name) == 0) {
+            *target = &targets[isa];
+            return JIT_OK;
+        }
+    }
+    if (wants_host) return fail(error, JIT_ERR_UNSUPPORTED, "this CPU is neither x86-64 with SSE4.2 nor AArch64");
+    return fail(error, JIT_ERR_ARGUMENT, "unknown target '%s'; the targets are host, %s, %s, %s and %s", name,
+                targets[ISA_SSE4].name, targets[ISA_AVX2].name, targets[ISA_AVX512].name, targets[ISA_NEON].name);
+}
