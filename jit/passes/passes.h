@@ -1,0 +1,28 @@
+// The passes that take a user's graph to executors, and the pipelines that the runtime runs.
+#pragma once
+
+#include "lib/graph/pass.h"
+
+// Needs no shapes, so it runs once, on the graph as the user wrote it.
+#define SHAPE_FREE_PIPELINE "fold,cse,dce"
+
+// These two run on a specialized graph. Afterwards:
+// - Only parameters, constants, results, executors and host ops are left, in the order in which to run them.
+//   Parameters and results are the same nodes as before.
+// - Bodies hold primitives and constants of one element, and are of bounded size.
+// - Each result is a distinct output of an executor or a host op.
+// - Work on constants alone is in executors of its own, whose inputs (there may be none) are constants or outputs of
+//   other such executors. One of these may still give a result of the graph.
+#define FUSED_PIPELINE "decompose,fixpoint(fold,simplify,cse,dce),fuse"
+#define UNFUSED_PIPELINE "decompose,fixpoint(fold,simplify,cse,dce),isolate"
+
+// Edits `graph` in place; new nodes, bodies and remarks live in its arena. `context` may be NULL.
+jit_status run_pipeline(const char *pipeline, Graph *graph, PassContext *context, jit_error *error);
+
+extern const Pass decompose_pass; // composites and users' executors become primitives
+extern const Pass fold_pass;      // small operators on constants become constants
+extern const Pass simplify_pass;  // rewrites that keep every bit
+extern const Pass cse_pass;       // equal operators become one
+extern const Pass dce_pass;       // operators that nothing needs go
+extern const Pass fuse_pass;      // operators are grouped into executors; a remark explains each boundary
+extern const Pass isolate_pass;   // the same, with one executor for each op that the user wrote
