@@ -1,6 +1,7 @@
 // The op table. ops.def declares each op once, and each layer reads the columns that it needs.
 #pragma once
 
+#include "lib/base/arena.h"
 #include "lib/graph/attribute.h"
 
 typedef struct Graph Graph;
@@ -56,6 +57,10 @@ typedef struct Op {
     // Builds a composite's definition from simpler ops. Every shape is static and no attribute is late.
     // Errors are left in the graph.
     void (*expand)(Graph *graph, const Node *node, Value **results);
+    // An elementwise op on one element of each operand. `dtype` is the last operand's; the caller rounds the result.
+    Scalar (*reference)(const Scalar *x, jit_dtype dtype);
+    OpCode combiner;   // the elementwise op that a reduction or a scan folds with
+    bool approximates; // a composite that stands for a real function, so that more precision is more right
 
     const ScalarFunction *function; // of OP_USER
 } Op;
@@ -67,3 +72,7 @@ typedef struct Registry Registry;
 
 // A built-in op, or one of `registry`, which may be NULL. Returns NULL if there is none.
 const Op *op_named(const Registry *registry, const char *name);
+// Whether users may apply this row of `ops` by name.
+bool op_is_public(const Op *op);
+// The cause to report when op_named finds nothing: "unknown op 'sofmax'; did you mean softmax? ...".
+const char *op_unknown_message(Arena *arena, const Registry *registry, const char *name);

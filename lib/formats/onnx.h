@@ -1,0 +1,48 @@
+// ONNX: models, single nodes, TensorProto files and the folders that ONNX's test cases come in.
+#pragma once
+
+#include "lib/graph/graph.h"
+
+// Imports a model into an empty graph. Weights stay in the mapped files. Errors start with the path.
+jit_status onnx_load(Graph *graph, const char *path, jit_error *error);
+// The same from memory; the graph holds the blob. External data is looked for in `folder`, or refused if that is NULL.
+jit_status onnx_parse(Graph *graph, Blob *model, const char *folder, jit_error *error);
+
+// One node. Its attributes have ONNX's names and the kinds INT, FLOAT, INTS and STRING; a tensor, or a list of floats,
+// is a LATE_ATTR whose value is a constant of the graph.
+typedef struct {
+    const char *op_type;
+    const char *domain; // NULL, "" or "ai.onnx" for the standard one
+    int64_t opset;
+    Value *const *inputs; // NULL where an optional one is omitted
+    int input_count, output_count;
+    const Attr *attrs;
+    int attr_count;
+} OnnxNode;
+
+// Adds the node through the importer's table and fills node->output_count `outputs`. Errors are left in the graph,
+// and the outputs are then NULL. The new operators share graph->origin if it is set, else one named after the op type.
+void onnx_add_node(Graph *graph, const OnnxNode *node, Value **outputs);
+bool onnx_supports(const char *op_type, const char *domain, int64_t opset);
+// The supported op types in alphabetical order; NULL past the last.
+const char *onnx_op_type(int index);
+// The dtype for a TensorProto.DataType, or 0 if there is none.
+jit_dtype onnx_dtype(int64_t data_type);
+
+// A TensorProto file (.pb). `name` may be NULL; when reading, *name is "" if the tensor has none.
+jit_status onnx_read_tensor(Arena *owner, const char *path, Tensor *tensor, const char **name, jit_error *error);
+// The bytes of such a file up to its elements, which follow as they are in memory.
+Blob *onnx_tensor_header(Arena *owner, const Type *type, const char *name);
+
+// A test case is a folder with model.onnx and test_data_set_N/{input,output}_K.pb.
+typedef struct {
+    const char *path;
+    Tensor *inputs, *outputs; // one for each parameter, and one for each result
+} OnnxDataSet;
+
+typedef struct {
+    Graph *graph;
+    LIST(OnnxDataSet) data_sets; // at least one
+} OnnxCase;
+
+jit_status onnx_read_case(Arena *owner, const char *folder, OnnxCase *test, jit_error *error);

@@ -1,0 +1,85 @@
+// Inference for the primitives that compute: elementwise ops, reductions and products.
+#include "lib/graph/infer/infer.h"
+
+// Names two operands that clash, where the shape so far may be neither's.
+static jit_status refuse_broadcast(const Node *node, int operand) {
+    const Type *type = input_type(node, operand);
+    int rival = 0;
+    for (; rival < operand - 1; rival++) {
+        Type shape = *input_type(node, rival);
+        if (!broadcast_shape(&shape, type)) break;
+    }
+    return fail_on_shapes(node, "shapes do not broadcast", input_type(node, rival), type);
+}
+
+static jit_status make_broadcast_output(Node *node, jit_dtype dtype) {
+    Type *output = make_output(node, input_type(node, 0));
+    output->dtype = dtype;
+    for (int i = 1; i < node->operand_count; i++)
+        if (!broadcast_shape(output, input_type(node, i))) return refuse_broadcast(node, i);
+    return JIT_OK;
+}
+
+jit_status infer_elementwise(Node *node) {
+    TRY(check_same_dtypes(node, 0, node->operand_count));
+    return make_broadcast_output(node, input_type(node, 0)->dtype);
+}
+
+jit_status infer_predicate(Node *node) {
+    TRY(check_same_dtypes(node, 0, node->operand_count));
+    return make_broadcast_output(node, JIT_BOOL);
+}
+
+jit_status infer_astype(Node *node) { return make_broadcast_output(node, (jit_dtype)node_attr(node, "dtype")->i); }
+
+jit_status infer_where(Node *node) {
+    TRY(check_dtype(node, 0, BOOLS));
+    TRY(check_same_dtypes(node, 1, 3));
+    return make_broadcast_output(node, input_type(node, 1)->dtype);
+}
+
+jit_status infer_user(Node *node) {
+    const ScalarFunction *function = node->op->function;
+    for (int i = 0; i < node->operand_count; i++) TRY(check_dtype(node, i, 1 << function->arguments[i]));
+    return make_broadcast_output(node, function->result);
+}
+
+jit_status infer_reduction(Node *node) {
+    const Type *x = input_type(node, 0);
+    TRY(check_same_dtypes(node, 0, 1));
+    TRY(check_axes(node, "axis", x->rank));
+    const Attr *keepdims = node_attr(node, "keepdims");
+    bool keeps = keepdims->kind == ATTR_BOOL && keepdims->i;
+    if (shape_must_wait(node)) {
+        make_unknown_output(node, x->dtype, keeps ? x->rank : JIT_DYNAMIC);
+        return JIT_OK;
+    }
+    Type *output = make_unknown_output(node, x->dtype, 0);
+    uint64_t reduced = reduced_axes(node);
+    for (int axis = 0; axis < x->rank; axis++)
+        if (keeps || !(reduced & bit(axis))) output->dim[output->rank++] = reduced & bit(axis) ? 1 : x->dim[axis];
+    return JIT_OK;
+}
+
+jit_status infer_along_axis(Node *node) {
+    TRY(check_same_dtypes(node, 0, 1));
+    return check_axes(node, "axis", make_output(node, input_type(node, 0))->rank);
+}
+
+jit_status infer_matmul(Node *node) {
+    const Type *a = input_type(node, 0), *b = input_type(node, 1);
+    TRY(check_same_dtypes(node, 0, 2));
+    Type *output = make_unknown_output(node, a->dtype, JIT_DYNAMIC);
+    if (!a->rank || !b->rank) return fail_on_shapes(node, "an operand has no axis", a, b);
+    if (shape_must_wait(node)) return JIT_OK;
+    Type batch = *b;
+    *output = *a;
+    output->rank = (int)max64(a->rank - 2, 0);
+    batch.rank = (int)max64(b->rank - 2, 0);
+    int64_t inner = a->dim[a->rank - 1];
+    if (!unify_dim(&inner, b->dim[batch.rank])) return fail_on_shapes(node, "inner sizes differ", a, b);
+    if (!broadcast_shape(output, &batch)) return fail_on_shapes(node, "batch sizes do not broadcast", a, b);
+    if (a->rank > 1) output->dim[output->rank++] = a->dim[a->rank - 2];
+    if (b->rank > 1) output->dim[output->rank++] = b->dim[b->rank - 1];
+    return JIT_OK;
+}

@@ -1,0 +1,30 @@
+// The attributes of a node, decoded once for inference, the reference and the scheduler. The node has passed
+// inference, its first operand's rank is known and none of its attributes is late.
+#pragma once
+
+#include "lib/graph/graph.h"
+
+static inline int wrap_axis(int64_t axis, int rank) { return (int)(axis < 0 ? axis + rank : axis); }
+
+// The attribute "axis" as a set: a list, one axis, or every axis if it is absent.
+uint64_t reduced_axes(const Node *node);
+// The attribute "axis", made non-negative.
+int node_axis(const Node *node);
+// Axis i of the output is axes[i] of the operand.
+void permutation(const Node *node, int *axes);
+// For every axis of a static slice, output index i reads start + i * step. The step is 1 where at most one is read.
+void slice_ranges(const Node *node, int64_t *start, int64_t *step);
+// Operand 1 + j indexes axes[j].
+void gathered_axes(const Node *node, int *axes);
+
+// Entry `index` of a slice's attributes, clamped to its axis. The count is JIT_DYNAMIC if the axis's size is unknown.
+typedef struct {
+    int axis;
+    int64_t start, step, count;
+} SliceRange;
+SliceRange slice_range(const Node *node, int index);
+
+// What a reduction gives for no elements.
+Scalar reduction_identity(OpCode reduction, jit_dtype dtype);
+// The elementwise op that scatter_nd combines an old element and its update with; NULL if the update replaces it.
+const Op *scatter_combiner(const Node *node);

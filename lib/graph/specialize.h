@@ -1,0 +1,18 @@
+// From a graph with unknown dims to a static one, for the inputs of one call.
+#pragma once
+
+#include "lib/graph/graph.h"
+
+// Checks one type for each parameter against what it declares: the dtype, the rank, each size, and that dims of one
+// name are equal. Errors name the input, the dim and both sizes.
+jit_status graph_check_inputs(Arena *scratch, const Graph *graph, const Tensor *inputs, jit_error *error);
+
+// For each parameter, whether its elements, and not only its shape, decide some shape. Those are part of a plan's key.
+bool *graph_deciding_parameters(Arena *arena, const Graph *graph);
+
+// Checks the inputs, then copies `graph` with their types. In the copy every type is static, no attribute is late,
+// executors are inlined, and `shape`, `size` and all that fed a late attribute are constants, some of them unused.
+// The parameters and results stay as they are, in order. `data` is read, row-major, only of deciding inputs, and is
+// not kept; `blob` is never read.
+jit_status graph_specialize(Arena *arena, const Graph *graph, const Tensor *inputs, Graph **specialized,
+                            jit_error *error);
