@@ -102,3 +102,22 @@ Graph *graph_copy(Arena *arena, const Graph *source) {
     for (int i = 0; i < source->results.count; i++) graph_result(graph, source->results.items[i]->label, results[i]);
     return graph;
 }
+
+void graph_inline_executors(Graph *graph) {
+    for (Node *node = graph->first; node && !graph->error.status; node = node->next) {
+        if (!node_is(node, OP_EXECUTOR)) continue;
+        if (graph->node_ids > MAX_OPERATORS) {
+            fail_at(node, JIT_ERR_LIMIT, "inlining goes past the limit of %d operators", MAX_OPERATORS);
+            break;
+        }
+        Value **values = NEW(graph->arena, Value *, node->input_count + node->output_count);
+        Value **results = values + node->input_count;
+        for (int i = 0; i < node->input_count; i++) values[i] = node_input(node, i);
+        graph->cursor = node->next; // so that the walk meets the new nodes
+        graph_inline(graph, node->body, values, results);
+        if (graph->error.status) break;
+        for (int i = 0; i < node->output_count; i++) value_replace_uses(&node->outputs[i], results[i]);
+        graph_remove(node);
+    }
+    graph->cursor = NULL;
+}

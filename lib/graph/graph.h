@@ -138,3 +138,5 @@ void graph_inline(Graph *graph, const Graph *source, Value *const *arguments, Va
 // An empty graph with the name, registry and named dims of `source`.
 Graph *graph_create_like(Arena *arena, const Graph *source);
 Graph *graph_copy(Arena *arena, const Graph *source);
+// Replaces every executor, nested ones too, by the nodes of its body.
+void graph_inline_executors(Graph *graph);

@@ -2,7 +2,7 @@
 #include "lib/graph/op.h"
 
 #include "lib/base/arithmetic.h"
-#include "lib/graph/infer/infer.h"
+#include "lib/graph/composites/composites.h"
 #include "lib/graph/registry.h"
 #include "lib/graph/scalar_ops.h"
 
@@ -28,6 +28,8 @@
 #define PREDICATE(op, count, set) ELEMENTWISE_OP(op, count, set), .infer = infer_predicate
 #define PRIMITIVE(op, class, count, set) ROW(op, class, count, set), .infer = infer_##op
 #define REDUCES(op, set) ROW(op, REDUCTION, 1, set), .infer = infer_reduction, TAKES(OVER_AXES)
+#define LIKE(rule, op, count, set) ROW(op, COMPOSITE, count, set), .infer = infer_##rule, .expand = expand_##op
+#define DEFINED(op, count, set) LIKE(op, op, count, set)
 
 const Op ops[OP_COUNT] = {
 #define OP(id, emitter, ...) [OP_##id] = {.code = OP_##id, __VA_ARGS__},

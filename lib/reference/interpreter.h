@@ -18,5 +18,6 @@ typedef struct {
 } Observer;
 
 // Runs a graph on one tensor for each parameter, and fills one for each result. `observer` may be NULL.
+// Each op checks what it is given; graph_check_inputs holds the inputs against their declarations.
 jit_status reference_run(Arena *owner, const Graph *graph, const Tensor *inputs, Tensor *outputs,
                          const Observer *observer, jit_error *error);
