@@ -1,0 +1,72 @@
+// Constant folding by the reference interpreter. That is slow, and runs for every plan, so only small work is folded:
+// the rest becomes executors that the runtime runs once. A view is folded only if it comes to one element, since it
+// costs nothing where it is, but an operator that reads a view of a constant still folds.
+#include "jit/passes/passes.h"
+#include "jit/passes/rule_parts.h"
+#include "lib/reference/interpreter.h"
+
+enum { SMALL_ELEMENTS = 1024, MAX_VIEW_DEPTH = 4 };
+
+// Elements of the small constant behind the value, or -1 if there is none.
+static int64_t constant_elements(const Value *value) {
+    for (int depth = 0; depth <= MAX_VIEW_DEPTH; depth++) {
+        const Node *node = value->producer;
+        if (!node_is(node, OP_CONSTANT) && node->op->fuses_as != VIEW) break;
+        if (!is_static(value) || type_elements(&value->type) > SMALL_ELEMENTS) break;
+        if (node_is(node, OP_CONSTANT)) return type_elements(&value->type);
+        value = node_input(node, 0);
+    }
+    return -1;
+}
+
+// Folding never makes more data than it was given, so a broadcast or a range stays a formula.
+static bool is_foldable(const Node *node) {
+    OpClass kind = node->op->fuses_as;
+    if (kind == STRUCTURAL || kind == OPAQUE) return false;
+    int64_t given = 0, made = 0;
+    for (int i = 0; i < node->input_count; i++) {
+        int64_t elements = constant_elements(node_input(node, i));
+        if (elements < 0) return false;
+        given += elements;
+    }
+    for (int i = 0; i < node->output_count && made <= SMALL_ELEMENTS; i++) {
+        if (!type_is_static(&node->outputs[i].type)) return false;
+        made += type_elements(&node->outputs[i].type);
+    }
+    return made == 1 || (kind != VIEW && made <= given && made <= SMALL_ELEMENTS);
+}
+
+// Recurses only through the views that constant_elements allowed.
+static jit_status evaluate(Arena *scratch, const Node *node, Tensor *outputs) {
+    if (node_is(node, OP_CONSTANT)) {
+        *outputs = *node->constant;
+        return JIT_OK;
+    }
+    Tensor *inputs = NEW(scratch, Tensor, node->input_count);
+    for (int i = 0; i < node->input_count; i++) TRY(evaluate(scratch, node_input(node, i)->producer, &inputs[i]));
+    return reference_evaluate(scratch, node, inputs, outputs, NULL);
+}
+
+// An operator that fails, as on an index out of range, stays, and the run reports it.
+static bool fold(Node *node) {
+    Arena *scratch = arena_create(node->graph->arena);
+    Tensor *outputs = NEW(scratch, Tensor, node->output_count);
+    bool folds = evaluate(scratch, node, outputs) == JIT_OK;
+    if (folds) {
+        Value **constants = NEW(scratch, Value *, node->output_count);
+        begin_replacing(node);
+        for (int i = 0; i < node->output_count; i++) constants[i] = graph_constant(node->graph, &outputs[i]);
+        finish_replacing(node, constants);
+    }
+    arena_release(scratch);
+    return folds;
+}
+
+static bool run_fold(const Pass *pass, Graph *graph, PassContext *context) {
+    (void)pass, (void)context;
+    bool changed = false;
+    EACH_NODE (node, graph) changed |= is_foldable(node) && fold(node);
+    return changed;
+}
+
+const Pass fold_pass = {.name = "fold", .run = run_fold};

@@ -1,0 +1,119 @@
+// Growing op sequences, and saying why they stopped growing.
+#include "jit/passes/grouping.h"
+
+// Readers of a tensor this large merge even with no edge between them, to read it once.
+enum { SHARED_READ_BYTES = 4096 };
+
+static bool is_worth_sharing(const Node *reader, const Value *source) {
+    if (reader->op->fuses_as == CONTRACTION) return false; // it reads in an order of its own
+    return !type_is_static(&source->type) || type_bytes(&source->type) >= SHARED_READ_BYTES;
+}
+
+static bool can_merge(const Grouping *grouping, const Node *earlier, const Node *node) {
+    const Notes *notes = notes_of(grouping, earlier);
+    return earlier != node && notes->role == ROLE_MEMBER && notes->level == notes_of(grouping, node)->level;
+}
+
+static void join(Sequences *all, const Node *earlier, Sequence **joined) {
+    Sequence *sequence = sequence_of(all, earlier);
+    *joined = *joined ? sequence_merge(all, *joined, sequence) : sequence;
+}
+
+// Merges the sequences at the node's level that feed it or share a read with it. Returns NULL if there are none.
+static Sequence *merge_neighbours(Grouping *grouping, const Node *node, const Node **last_reader) {
+    Sequence *joined = NULL;
+    for (int i = 0; i < node->input_count; i++) {
+        const Value *source = input_source(grouping, node, i);
+        if (!source) continue;
+        if (can_merge(grouping, source->producer, node)) {
+            join(&grouping->sequences, source->producer, &joined);
+        } else if (is_worth_sharing(node, source)) {
+            const Node *sibling = last_reader[source->id];
+            if (sibling && can_merge(grouping, sibling, node)) join(&grouping->sequences, sibling, &joined);
+            last_reader[source->id] = node;
+        }
+    }
+    return joined;
+}
+
+static void add_to(Sequences *all, Sequence *sequence, Node *node) {
+    if (sequence)
+        sequence_append(all, sequence, node);
+    else
+        sequence_begin(all, node, NULL);
+}
+
+static void merge_within_levels(Grouping *grouping) {
+    const Node **last_reader = NEW(grouping->arena, const Node *, grouping->graph->value_ids);
+    EACH (node, grouping->operators) {
+        bool is_member = notes_of(grouping, *node)->role == ROLE_MEMBER;
+        add_to(&grouping->sequences, is_member ? merge_neighbours(grouping, *node, last_reader) : NULL, *node);
+    }
+}
+
+// Rewrites put new nodes in the place of the old, so what came from one op is still a run in the graph's order.
+static void merge_by_origin(Grouping *grouping) {
+    const Origin *open = NULL;
+    EACH_NODE (node, grouping->graph) {
+        Role role = notes_of(grouping, node)->role;
+        if (role != ROLE_MEMBER && role != ROLE_BARRIER) continue;
+        bool continues = role == ROLE_MEMBER && node->origin == open;
+        add_to(&grouping->sequences, continues ? grouping->sequences.last : NULL, node);
+        open = role == ROLE_MEMBER ? node->origin : NULL;
+    }
+}
+
+static void find_escapes(Grouping *grouping) {
+    const Sequences *all = &grouping->sequences;
+    grouping->escapes = NEW(grouping->arena, bool, grouping->graph->value_ids);
+    EACH (result, grouping->graph->results) grouping->escapes[node_input(*result, 0)->id] = true;
+    EACH (node, grouping->operators)
+        for (int i = 0; i < (*node)->input_count; i++) {
+            const Value *source = input_source(grouping, *node, i);
+            if (source && sequence_of(all, source->producer) != sequence_of(all, *node))
+                grouping->escapes[source->id] = true;
+        }
+}
+
+Grouping group_operators(Arena *arena, const Graph *graph, GroupingGoal goal) {
+    Grouping grouping = {.arena = arena, .graph = graph, .goal = goal, .sequences = sequences_create(arena, graph)};
+    assign_roles(&grouping);
+    if (goal == GROUP_BY_ORIGIN) {
+        merge_by_origin(&grouping);
+    } else {
+        assign_levels(&grouping);
+        merge_within_levels(&grouping);
+    }
+    find_escapes(&grouping);
+    int unsplit = grouping.sequences.ids;
+    if (goal != GROUP_FOR_HOST) split_oversized(&grouping);
+    if (grouping.sequences.ids != unsplit) find_escapes(&grouping);
+    return grouping;
+}
+
+static const char *why_apart(const Grouping *grouping, const Node *producer, const Node *consumer) {
+    const Notes *from = notes_of(grouping, producer), *to = notes_of(grouping, consumer);
+    if (from->role == ROLE_BARRIER || to->role == ROLE_BARRIER) return "the host runs one of them";
+    if (grouping->goal == GROUP_BY_ORIGIN && producer->origin != consumer->origin) return "fusion is off";
+    if (from->level == to->level) return "together they are too large for one kernel";
+    if (from->is_constant && !to->is_constant) return "it depends only on constants, and is computed once";
+    if (consumer->op->fuses_as == CONTRACTION) return "a matrix product reads each operand many times";
+    return "the reader also waits for a matrix product or a host op, so one group could wait for itself";
+}
+
+void explain_boundaries(const Grouping *grouping, PassContext *context) {
+    const Sequence **last_told = NEW(grouping->arena, const Sequence *, grouping->graph->value_ids);
+    EACH_SEQUENCE (sequence, &grouping->sequences)
+        EACH_MEMBER (member, sequence) {
+            const Node *node = member->node;
+            for (int i = 0; i < node->input_count; i++) {
+                const Value *source = input_source(grouping, node, i);
+                const Sequence *from = source ? sequence_of(&grouping->sequences, source->producer) : NULL;
+                if (!from || from == sequence || last_told[source->id] == sequence) continue;
+                last_told[source->id] = sequence;
+                Remark remark = {source->producer->origin, node->origin, source,
+                                 why_apart(grouping, source->producer, node)};
+                PUSH(grouping->graph->arena, &context->remarks, remark);
+            }
+        }
+}

@@ -1,0 +1,62 @@
+// Choosing regions. Each node gets a role (roles.c) and each operator a level (levels.c). Operators merge only within
+// a level (grouping.c) and edges never lead to a lower one, so no merge can form a cycle and none is searched for.
+// Oversized sequences are then cut (split.c), and each can be copied out as a graph (outline.c).
+#pragma once
+
+#include "jit/passes/sequences.h"
+#include "lib/graph/pass.h"
+
+typedef enum {
+    GROUP_FOR_KERNELS, // bounded, and cut where a value must be stored anyway
+    GROUP_BY_ORIGIN,   // bounded, and one for each op that the user wrote
+    GROUP_FOR_HOST,    // disjoint, and as large as host ops allow: compiling a region groups it again
+} GroupingGoal;
+
+typedef enum {
+    ROLE_UNUSED,  // dead operators, and results
+    ROLE_INPUT,   // there from the start: parameters and large constants
+    ROLE_CLONED,  // cheaper to redo in each group that reads it than to store
+    ROLE_MEMBER,  // computed by one group
+    ROLE_BARRIER, // a host op, or an executor that was already there: a sequence by itself
+} Role;
+
+typedef struct {
+    Role role;
+    bool is_constant; // depends on no parameter and no barrier
+    int clone_size;   // of a cloned node: how many nodes its clone takes
+    Value *source;    // of a cloned node: the one stored value behind it, if there is any
+    int level;
+} Notes;
+
+typedef struct {
+    Arena *arena;
+    const Graph *graph;
+    GroupingGoal goal;
+    Notes *notes;        // by node id
+    NodeList operators;  // members and barriers, each after its inputs
+    Sequences sequences; // each after those that it reads
+    bool *escapes;       // by value id: read outside its sequence
+} Grouping;
+
+enum { MAX_GROUP_NODES = 400, MAX_GROUP_OPERANDS = 80 };
+
+// The graph is not changed.
+Grouping group_operators(Arena *arena, const Graph *graph, GroupingGoal goal);
+// Adds a remark for each value that passes from one sequence to another.
+void explain_boundaries(const Grouping *grouping, PassContext *context);
+
+static inline Notes *notes_of(const Grouping *grouping, const Node *node) { return &grouping->notes[node->id]; }
+
+// What a group must have at hand to read this input, looking through clones; NULL if nothing.
+static inline Value *input_source(const Grouping *grouping, const Node *node, int index) {
+    Value *value = node_input(node, index);
+    const Notes *notes = notes_of(grouping, value->producer);
+    return notes->role == ROLE_CLONED ? notes->source : value;
+}
+
+// ---- The steps of group_operators.
+
+void assign_roles(Grouping *grouping);
+// Also sorts the operators by level. Work on constants takes the first levels.
+void assign_levels(Grouping *grouping);
+void split_oversized(Grouping *grouping);

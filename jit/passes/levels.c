@@ -1,0 +1,159 @@
+// Levels: level(op) = max over its inputs of level(input) + 1 if the edge cuts, or + 0 if not.
+//
+// Edges cut at barriers, and into a matrix product, whose operands are read many times and so must be stored anyway.
+// A product and what follows it stay at that earliest level, so bias, activation and norm join it. Everything else
+// sinks to the latest level that its readers allow, to join them.
+//
+// Attention is the exception. In softmax(q @ k) @ v the edge into the second product does not cut, and the first one
+// sinks, so the scores need never be stored.
+#include "jit/passes/grouping.h"
+#include "lib/graph/pattern.h"
+
+#include <limits.h>
+
+typedef struct {
+    const Node *product; // the latest matrix product that flows into this operator
+    bool is_reduced;     // through a reduction
+    bool opens_attention, closes_attention;
+    bool is_anchored; // stays at its earliest level
+    int latest;
+} Flow;
+
+typedef struct {
+    Grouping *grouping;
+    Flow *flows; // by node id
+} Leveller;
+
+static Flow *flow_of(const Leveller *leveller, const Node *node) { return &leveller->flows[node->id]; }
+static int level_of(const Leveller *leveller, const Node *node) { return notes_of(leveller->grouping, node)->level; }
+
+static bool is_barrier(const Leveller *leveller, const Node *node) {
+    return notes_of(leveller->grouping, node)->role == ROLE_BARRIER;
+}
+
+static bool is_product(const Leveller *leveller, const Node *node) {
+    return leveller->grouping->goal == GROUP_FOR_KERNELS && node->op->fuses_as == CONTRACTION;
+}
+
+// The operator behind an input, if it bears on the node's level. Work on constants is all done before the rest.
+static const Node *feeder(const Leveller *leveller, const Node *node, int index) {
+    const Value *source = input_source(leveller->grouping, node, index);
+    if (!source) return NULL;
+    const Notes *from = notes_of(leveller->grouping, source->producer), *to = notes_of(leveller->grouping, node);
+    return from->role != ROLE_INPUT && from->is_constant == to->is_constant ? source->producer : NULL;
+}
+
+static bool cuts(const Leveller *leveller, const Node *from, const Node *node, int index) {
+    if (is_barrier(leveller, from) || is_barrier(leveller, node)) return true;
+    return is_product(leveller, node) && !(index == 0 && flow_of(leveller, node)->closes_attention);
+}
+
+static bool is_reduced_product(const Value *value, const void *data) {
+    const Leveller *leveller = data;
+    const Notes *notes = notes_of(leveller->grouping, value->producer);
+    if (notes->role == ROLE_CLONED) value = notes->source;
+    return value && !notes->is_constant && flow_of(leveller, value->producer)->is_reduced;
+}
+
+static bool varies(const Value *value, const void *grouping) {
+    return !notes_of(grouping, value->producer)->is_constant;
+}
+
+static void follow_product(const Leveller *leveller, Node *node) {
+    const Pattern *attention =
+        PAT(OP_MATMUL, WHEN_WITH(is_reduced_product, leveller), WHEN_WITH(varies, leveller->grouping));
+    Flow *flow = flow_of(leveller, node);
+    flow->closes_attention = pattern_match(attention, node->outputs, &(Match){0});
+    if (flow->closes_attention)
+        flow_of(leveller, flow_of(leveller, feeder(leveller, node, 0))->product)->opens_attention = true;
+    else
+        flow->product = node;
+}
+
+static int recency(const Leveller *leveller, const Flow *flow) {
+    return flow->product ? 2 * level_of(leveller, flow->product) + flow->is_reduced : -1;
+}
+
+static void follow_operator(const Leveller *leveller, const Node *node) {
+    Flow *flow = flow_of(leveller, node);
+    for (int i = 0; i < node->input_count; i++) {
+        const Node *from = feeder(leveller, node, i);
+        if (!from || recency(leveller, flow_of(leveller, from)) <= recency(leveller, flow)) continue;
+        flow->product = flow_of(leveller, from)->product;
+        flow->is_reduced = flow_of(leveller, from)->is_reduced;
+    }
+    flow->is_reduced |= flow->product && node->op->fuses_as == REDUCTION;
+}
+
+static void place_early(const Leveller *leveller) {
+    int last_barrier = 0; // barriers keep their order
+    EACH (item, leveller->grouping->operators) {
+        Node *node = *item;
+        int level = 0;
+        if (is_barrier(leveller, node))
+            level = last_barrier;
+        else if (is_product(leveller, node))
+            follow_product(leveller, node);
+        else
+            follow_operator(leveller, node);
+        for (int i = 0; i < node->input_count; i++) {
+            const Node *from = feeder(leveller, node, i);
+            int earliest = from ? level_of(leveller, from) + cuts(leveller, from, node, i) : 0;
+            if (earliest > level) level = earliest;
+        }
+        if (is_barrier(leveller, node)) last_barrier = level;
+        notes_of(leveller->grouping, node)->level = level;
+    }
+}
+
+static bool is_anchored(const Leveller *leveller, const Node *node) {
+    if (is_barrier(leveller, node)) return true;
+    if (is_product(leveller, node)) return !flow_of(leveller, node)->opens_attention;
+    for (int i = 0; i < node->input_count; i++) {
+        const Node *from = feeder(leveller, node, i);
+        if (from && flow_of(leveller, from)->is_anchored && level_of(leveller, from) == level_of(leveller, node))
+            return true;
+    }
+    return false;
+}
+
+static void sink(const Leveller *leveller) {
+    const NodeList *operators = &leveller->grouping->operators;
+    EACH (node, *operators) {
+        flow_of(leveller, *node)->is_anchored = is_anchored(leveller, *node);
+        flow_of(leveller, *node)->latest = INT_MAX;
+    }
+    for (int at = operators->count - 1; at >= 0; at--) {
+        const Node *node = operators->items[at];
+        const Flow *flow = flow_of(leveller, node);
+        if (!flow->is_anchored && flow->latest != INT_MAX) notes_of(leveller->grouping, node)->level = flow->latest;
+        for (int i = 0; i < node->input_count; i++) {
+            const Node *from = feeder(leveller, node, i);
+            if (!from) continue;
+            int latest = level_of(leveller, node) - cuts(leveller, from, node, i);
+            if (latest < flow_of(leveller, from)->latest) flow_of(leveller, from)->latest = latest;
+        }
+    }
+}
+
+// A stable counting sort, so each operator still follows its inputs.
+static void sort_by_level(Grouping *grouping) {
+    int count = grouping->operators.count; // no level reaches this
+    int *start = NEW(grouping->arena, int, 2 * count + 1);
+    EACH (node, grouping->operators) {
+        Notes *notes = notes_of(grouping, *node);
+        if (!notes->is_constant) notes->level += count;
+        start[notes->level + 1]++;
+    }
+    for (int level = 0; level < 2 * count; level++) start[level + 1] += start[level];
+    Node **sorted = NEW(grouping->arena, Node *, count);
+    EACH (node, grouping->operators) sorted[start[notes_of(grouping, *node)->level]++] = *node;
+    grouping->operators = (NodeList){sorted, count, count};
+}
+
+void assign_levels(Grouping *grouping) {
+    Leveller leveller = {grouping, NEW(grouping->arena, Flow, grouping->graph->node_ids)};
+    place_early(&leveller);
+    sink(&leveller);
+    sort_by_level(grouping);
+}

@@ -1,0 +1,55 @@
+#include "jit/passes/outline.h"
+
+enum { FEW_INPUTS = 8 };
+
+Outliner outliner_create(const Grouping *grouping) {
+    return (Outliner){grouping, NEW(grouping->arena, Value *, grouping->graph->value_ids)};
+}
+
+static Value *copy_in(const Outliner *outliner, const Graph *graph, const Value *value) {
+    Value *copy = outliner->copy_of[value->id];
+    return copy && copy->producer->graph == graph ? copy : NULL;
+}
+
+static void add_parameters(const Outliner *outliner, const Sequence *sequence, Outline *outline) {
+    const Grouping *grouping = outliner->grouping;
+    EACH_MEMBER (member, sequence)
+        for (int i = 0; i < member->node->input_count; i++) {
+            Value *source = input_source(grouping, member->node, i);
+            if (!source || sequence_of(&grouping->sequences, source->producer) == sequence) continue;
+            if (copy_in(outliner, outline->graph, source)) continue;
+            outliner->copy_of[source->id] = graph_parameter(outline->graph, source->name, &source->type);
+            PUSH(grouping->arena, &outline->inputs, source);
+        }
+}
+
+// An input that has no copy yet is a cloned node, so this recurses no deeper than a clone is large.
+static void copy_node(const Outliner *outliner, Graph *graph, const Node *node) {
+    Value *few[FEW_INPUTS];
+    Value **inputs = node->input_count <= FEW_INPUTS ? few : NEW(outliner->grouping->arena, Value *, node->input_count);
+    for (int i = 0; i < node->input_count; i++) {
+        const Value *input = node_input(node, i);
+        if (!copy_in(outliner, graph, input)) copy_node(outliner, graph, input->producer);
+        if (graph->error.status) return;
+        inputs[i] = outliner->copy_of[input->id];
+    }
+    Node *copy = graph_add_copy(graph, node, inputs);
+    for (int i = 0; copy && i < node->output_count; i++) outliner->copy_of[node->outputs[i].id] = &copy->outputs[i];
+}
+
+static void add_results(const Outliner *outliner, const Node *node, Outline *outline) {
+    for (Value *value = node->outputs; value < node->outputs + node->output_count; value++) {
+        if (!outliner->grouping->escapes[value->id]) continue;
+        graph_result(outline->graph, value->name, outliner->copy_of[value->id]);
+        PUSH(outliner->grouping->arena, &outline->outputs, value);
+    }
+}
+
+Outline outline_sequence(const Outliner *outliner, Arena *arena, const Sequence *sequence) {
+    Outline outline = {.graph = graph_create_like(arena, outliner->grouping->graph)};
+    add_parameters(outliner, sequence, &outline);
+    EACH_MEMBER (member, sequence)
+        if (!outline.graph->error.status) copy_node(outliner, outline.graph, member->node);
+    EACH_MEMBER (member, sequence) add_results(outliner, member->node, &outline);
+    return outline;
+}

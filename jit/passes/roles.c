@@ -1,0 +1,57 @@
+// Each node's part in a grouping: an input, cloned into its readers, a member of one group, or a barrier.
+#include "jit/passes/grouping.h"
+#include "lib/graph/visitor.h"
+
+enum {
+    MAX_CLONE_SIZE = 16, // past this a chain of views is stored, so that cloning stays linear
+    MAX_CLONED_COST = 2, // in vector instructions
+};
+
+static void note_parameter(void *state, Node *node) { notes_of(state, node)->role = ROLE_INPUT; }
+
+static void note_constant(void *state, Node *node) {
+    Grouping *grouping = state;
+    bool is_cloned = grouping->goal == GROUP_FOR_HOST || type_elements(&node->outputs->type) == 1;
+    *notes_of(grouping, node) =
+        (Notes){.role = is_cloned ? ROLE_CLONED : ROLE_INPUT, .is_constant = true, .clone_size = 1};
+}
+
+static bool is_barrier(const Node *node) { return node->op->fuses_as == OPAQUE || node_is(node, OP_EXECUTOR); }
+
+static bool must_be_stored(const Value *value) {
+    EACH_USE (use, value)
+        if (node_is(use->user, OP_RESULT) || is_barrier(use->user)) return true;
+    return false;
+}
+
+// Cheap arithmetic on positions alone, such as a causal mask, is cloned too: stored, it could dwarf every input.
+static bool is_cheap_to_redo(const Grouping *grouping, const Node *node, const Value *source) {
+    if (grouping->goal == GROUP_FOR_HOST || has_late_attr(node)) return false;
+    if (node->op->fuses_as == VIEW || node->op->fuses_as == GENERATOR) return true;
+    return grouping->goal == GROUP_FOR_KERNELS && node->op->fuses_as == ELEMENTWISE && !source &&
+           node->op->cost <= MAX_CLONED_COST && !node_is(node, OP_USER);
+}
+
+static void note_operator(void *state, Node *node) {
+    Grouping *grouping = state;
+    Notes notes = {.role = ROLE_MEMBER, .is_constant = grouping->goal != GROUP_FOR_HOST, .clone_size = 1};
+    for (int i = 0; i < node->input_count; i++) {
+        const Notes *input = notes_of(grouping, node_input(node, i)->producer);
+        notes.is_constant &= input->is_constant;
+        notes.clone_size += input->role == ROLE_CLONED ? input->clone_size : 0;
+        if (!notes.source) notes.source = input_source(grouping, node, i);
+    }
+    if (is_barrier(node))
+        notes = (Notes){.role = ROLE_BARRIER};
+    else if (notes.clone_size <= MAX_CLONE_SIZE && is_cheap_to_redo(grouping, node, notes.source) &&
+             !must_be_stored(node->outputs))
+        notes.role = ROLE_CLONED;
+    *notes_of(grouping, node) = notes;
+    if (notes.role != ROLE_CLONED) PUSH(grouping->arena, &grouping->operators, node);
+}
+
+void assign_roles(Grouping *grouping) {
+    grouping->notes = NEW(grouping->arena, Notes, grouping->graph->node_ids);
+    visit_graph(grouping->arena, grouping->graph,
+                &(Visitor){note_parameter, note_constant, note_operator, grouping, false});
+}

@@ -1,0 +1,19 @@
+// What the built-in rewrite rules share.
+#pragma once
+
+#include "lib/graph/rewrite.h"
+
+// Whether the value and all that its producer reads have static shapes.
+bool is_static(const Value *value);
+
+// A constant of one element, or a broadcast of one.
+bool is_uniform(const Value *value);
+Scalar uniform_scalar(const Value *value);
+double uniform_number(const Value *value);
+
+// Each returns `x` itself if it has the shape of `like` already.
+Value *reshaped_like(Graph *graph, Value *x, const Value *like);
+Value *broadcast_like(Graph *graph, Value *x, const Value *like);
+Value *filled_like(Graph *graph, Scalar element, const Value *like);
+
+extern const RuleSet view_rules, algebra_rules, power_rules;

@@ -1,0 +1,140 @@
+// Cutting oversized sequences. A sequence is in dependency order, so consecutive runs of it form no cycle.
+//
+// Each run is between half and all of what fits. It ends where the fewest values cross, and among those where a
+// rolling hash of the latest ops is least. That choice depends on content and not on position, so a repetitive chain
+// is cut at the same point of its period each time, and its pieces share one kernel.
+#include "jit/passes/grouping.h"
+
+typedef struct {
+    int born, last_read; // positions in the value's own sequence, counting from 1
+    int counted_in;      // the latest run whose size includes it
+    bool is_spent;       // its last reader is in that run
+} Span;
+
+typedef struct {
+    Grouping *grouping;
+    Span *spans; // by value id
+    int run;
+} Splitter;
+
+// A place to cut: after one operator.
+typedef struct {
+    Node *node;
+    int crossing;
+    uint64_t hash;
+} Cut;
+
+typedef struct {
+    int nodes, operands;
+} Size;
+
+static bool fits(Size size) { return size.nodes <= MAX_GROUP_NODES && size.operands <= MAX_GROUP_OPERANDS; }
+
+// Counts shared inputs again each time.
+static bool surely_fits(const Grouping *grouping, const Sequence *sequence) {
+    Size size = {0};
+    EACH_MEMBER (member, sequence) {
+        size.nodes += notes_of(grouping, member->node)->clone_size;
+        size.operands += member->node->input_count + member->node->output_count;
+    }
+    return sequence->count == 1 || fits(size);
+}
+
+static Span *span_within(const Splitter *splitter, const Sequence *sequence, const Value *value) {
+    bool is_inside = value && sequence_of(&splitter->grouping->sequences, value->producer) == sequence;
+    return is_inside ? &splitter->spans[value->id] : NULL;
+}
+
+// The places to cut, indexed by position.
+static Cut *survey(const Splitter *splitter, const Sequence *sequence) {
+    Cut *cuts = NEW(splitter->grouping->arena, Cut, sequence->count + 1);
+    int at = 0;
+    EACH_MEMBER (member, sequence) {
+        Node *node = member->node;
+        at++;
+        cuts[at] = (Cut){node, 0, 4 * cuts[at - 1].hash + (node->op->code + 1) * 0x9e3779b97f4a7c15}; // sees 32 ops
+        for (int i = 0; i < node->output_count; i++) splitter->spans[node->outputs[i].id] = (Span){at, at, 0, false};
+        for (int i = 0; i < node->input_count; i++) {
+            Span *span = span_within(splitter, sequence, input_source(splitter->grouping, node, i));
+            if (!span) continue;
+            cuts[span->last_read].crossing++; // as differences: it now also crosses from there to here
+            cuts[at].crossing--;
+            span->last_read = at;
+        }
+    }
+    for (at = 1; at <= sequence->count; at++) cuts[at].crossing += cuts[at - 1].crossing;
+    return cuts;
+}
+
+static bool count_once(const Splitter *splitter, const Value *value) {
+    Span *span = &splitter->spans[value->id];
+    bool is_new = span->counted_in != splitter->run;
+    span->counted_in = splitter->run;
+    return is_new;
+}
+
+// Grows the size of the run that began at `start` by the operator at `at`.
+static void grow(const Splitter *splitter, const Node *node, int start, int at, Size *size) {
+    const Grouping *grouping = splitter->grouping;
+    size->nodes++;
+    for (int i = 0; i < node->input_count; i++) {
+        const Value *input = node_input(node, i), *source = input_source(grouping, node, i);
+        if (input != source && count_once(splitter, input))
+            size->nodes += notes_of(grouping, input->producer)->clone_size;
+        if (source && count_once(splitter, source)) size->operands++;
+        Span *span = span_within(splitter, sequence_of(&grouping->sequences, node), source);
+        if (!span || span->born < start || span->last_read != at || span->is_spent) continue;
+        span->is_spent = true;
+        size->operands -= !grouping->escapes[source->id];
+    }
+    for (int i = 0; i < node->output_count; i++) {
+        splitter->spans[node->outputs[i].id].is_spent = false;
+        size->operands += count_once(splitter, &node->outputs[i]);
+    }
+}
+
+// The last position of the longest run from `start` that fits. One operator always does.
+static int longest_run(Splitter *splitter, const Cut *cuts, int start, int count) {
+    Size size = {0};
+    splitter->run++;
+    for (int at = start; at <= count; at++) {
+        grow(splitter, cuts[at].node, start, at, &size);
+        if (!fits(size) && at > start) return at - 1;
+    }
+    return count;
+}
+
+static int best_cut(const Cut *cuts, int start, int end) {
+    int best = end;
+    for (int at = end - 1; at > (start + end) / 2; at--)
+        if (cuts[at].crossing < cuts[best].crossing ||
+            (cuts[at].crossing == cuts[best].crossing && cuts[at].hash < cuts[best].hash))
+            best = at;
+    return best;
+}
+
+// Peels runs off the front until the rest fits.
+static void split(Splitter *splitter, Sequence *sequence) {
+    Sequences *all = &splitter->grouping->sequences;
+    const Cut *cuts = survey(splitter, sequence);
+    int count = sequence->count;
+    for (int at = 1, end; (end = longest_run(splitter, cuts, at, count)) < count;) {
+        Sequence *run = NULL;
+        for (end = best_cut(cuts, at, end); at <= end; at++) {
+            sequence_remove(all, cuts[at].node);
+            if (run)
+                sequence_append(all, run, cuts[at].node);
+            else
+                run = sequence_begin(all, cuts[at].node, sequence);
+        }
+    }
+}
+
+void split_oversized(Grouping *grouping) {
+    Splitter splitter = {.grouping = grouping};
+    EACH_SEQUENCE (sequence, &grouping->sequences) {
+        if (surely_fits(grouping, sequence)) continue;
+        if (!splitter.spans) splitter.spans = NEW(grouping->arena, Span, grouping->graph->value_ids);
+        split(&splitter, sequence);
+    }
+}
