@@ -24,7 +24,7 @@ SLEEF_OF_HOST(DECLARE)
 
 #define EXTERNAL(name) {#name, (void (*)(void))(name)},
 #define SLEEF_EXTERNAL(function, family, shape, isa) EXTERNAL(Sleef_##family##_##function##shape##_u10##isa)
-#define C_FUNCTIONS(X) X(fma) X(fmaf) X(fmod) X(fmodf) X(memcpy) X(memmove) X(memset)
+#define C_FUNCTIONS(X) X(fma) X(fmaf) X(fmod) X(fmodf) X(pow) X(powf) X(memcpy) X(memmove) X(memset)
 
 const External externals[] = {C_FUNCTIONS(EXTERNAL) SLEEF_OF_HOST(SLEEF_EXTERNAL)};
 const int external_count = COUNT_OF(externals);
@@ -36,7 +36,9 @@ typedef struct {
 
 static LLVMValueRef call_on_register(Module *module, LLVMValueRef *operands, const void *context) {
     const SleefCall *call = context;
-    return call_external(module, call->name, LLVMTypeOf(operands[0]), operands, call->argument_count);
+    LLVMTypeRef type = LLVMTypeOf(operands[0]);
+    LLVMTypeRef signature = LLVMFunctionType(type, (LLVMTypeRef[]){type, type}, (unsigned)call->argument_count, false);
+    return call_function(module, declare_external(module, call->name, signature), operands, call->argument_count);
 }
 
 Vec call_sleef(const char *function, const Vec *operands, int count) {

@@ -154,7 +154,7 @@ void branch_rarely(Module *module, LLVMValueRef condition, LLVMBasicBlockRef rar
                     LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, weights, 3)));
 }
 
-static LLVMValueRef call_function(Module *module, LLVMValueRef function, LLVMValueRef *arguments, int count) {
+LLVMValueRef call_function(Module *module, LLVMValueRef function, LLVMValueRef *arguments, int count) {
     return LLVMBuildCall2(module->builder, LLVMGlobalGetValueType(function), function, arguments, (unsigned)count, "");
 }
 
@@ -166,15 +166,9 @@ LLVMValueRef call_intrinsic(Module *module, const char *name, LLVMTypeRef *overl
     return call_function(module, function, arguments, argument_count);
 }
 
-LLVMValueRef call_external(Module *module, const char *name, LLVMTypeRef result, LLVMValueRef *arguments,
-                           int argument_count) {
+LLVMValueRef declare_external(Module *module, const char *name, LLVMTypeRef type) {
     LLVMValueRef function = LLVMGetNamedFunction(module->module, name);
-    if (!function) {
-        LLVMTypeRef *types = NEW(module->arena, LLVMTypeRef, argument_count);
-        for (int i = 0; i < argument_count; i++) types[i] = LLVMTypeOf(arguments[i]);
-        function = module_add_function(module, name, LLVMFunctionType(result, types, (unsigned)argument_count, false));
-    }
-    return call_function(module, function, arguments, argument_count);
+    return function ? function : module_add_function(module, name, type);
 }
 
 // The alignment of a masked access is the operand after the address, until LLVM 22 makes it the address's attribute.

@@ -21,6 +21,8 @@ void llvm_initialize(void);
 Module *module_create(Arena *arena, const Target *target);
 // Adds a function, with no blocks yet, that may use the target's widest vectors.
 LLVMValueRef module_add_function(Module *module, const char *name, LLVMTypeRef type);
+// A function that the loader supplies.
+LLVMValueRef declare_external(Module *module, const char *name, LLVMTypeRef type);
 // Verifies the module and appends its code; an object is position independent. No IR pass runs.
 jit_status module_emit(Module *module, CodeForm form, Text *code, jit_error *error);
 
@@ -38,9 +40,7 @@ void branch_rarely(Module *module, LLVMValueRef condition, LLVMBasicBlockRef rar
 // `name` has no type suffix: "llvm.sqrt", with the overloaded types given apart.
 LLVMValueRef call_intrinsic(Module *module, const char *name, LLVMTypeRef *overloads, int overload_count,
                             LLVMValueRef *arguments, int argument_count);
-// Calls a function that the loader supplies.
-LLVMValueRef call_external(Module *module, const char *name, LLVMTypeRef result, LLVMValueRef *arguments,
-                           int argument_count);
+LLVMValueRef call_function(Module *module, LLVMValueRef function, LLVMValueRef *arguments, int count);
 
 // `mask` is a vector of i1, and `alignment` counts bytes. Lanes that are off touch no memory and read as zero.
 LLVMValueRef masked_load(Module *module, LLVMTypeRef type, LLVMValueRef pointer, int alignment, LLVMValueRef mask);

@@ -1,0 +1,45 @@
+// Finds an op's emitter in the op table, and makes f16 and bf16 compute in f32 and round once.
+#include "codegen/elementwise.h"
+
+#include "codegen/math/emitters.h"
+
+#include <assert.h>
+
+// At most one is set: the one that has the type of the row's emitter.
+typedef struct {
+    Unary *unary;
+    Binary *binary;
+    Ternary *ternary;
+    Conversion *conversion;
+} Emitter;
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses): Type is a type
+#define IF_A(Type, emitter) _Generic(emitter, Type *: (emitter), default: NULL)
+#define OP(id, emitter, ...)                                                                                           \
+    [OP_##id] = {IF_A(Unary, emitter), IF_A(Binary, emitter), IF_A(Ternary, emitter), IF_A(Conversion, emitter)},
+static const Emitter emitters[OP_COUNT] = {
+#include "lib/graph/ops.def"
+};
+#undef OP
+
+static jit_dtype working_dtype(OpCode code, jit_dtype dtype) {
+    if (!dtype_in(dtype, HALVES)) return dtype;
+    switch (code) {
+    case OP_IDENTITY:
+    case OP_WHERE:
+    case OP_NEXTAFTER: return dtype; // these work on the bits
+    case OP_FMA: return JIT_F64;     // in f32 the sum would be rounded twice
+    default: return JIT_F32;
+    }
+}
+
+Vec emit_elementwise(OpCode code, jit_dtype result, const Vec *operands) {
+    const Emitter *emitter = &emitters[code];
+    if (emitter->conversion) return emitter->conversion(operands[0], result);
+    Vec x[MAX_VEC_OPERANDS] = {0};
+    for (int i = 0; i < ops[code].arity; i++) x[i] = emit_astype(operands[i], working_dtype(code, operands[i].dtype));
+    if (emitter->unary) return emit_astype(emitter->unary(x[0]), result);
+    if (emitter->binary) return emit_astype(emitter->binary(x[0], x[1]), result);
+    assert(emitter->ternary);
+    return emit_astype(emitter->ternary(x[0], x[1], x[2]), result);
+}

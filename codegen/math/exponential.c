@@ -1,0 +1,124 @@
+// The functions built on e^x = 2^n e^r, where n = round(x / ln 2) and r = x - n ln 2. None has a branch: masked
+// attention scores and saturated gates are far out of range all the time.
+#include "codegen/math/coefficients.h"
+#include "codegen/math/emitters.h"
+
+// Past these, e^x rounds to 0, and even half of it overflows.
+static double exp_floor(Vec x) { return by_precision(x, -120, -760); }
+static double exp_ceiling(Vec x) { return by_precision(x, 90, 711); }
+// Past this, e^-x is lost beside 1.
+static double exp_negligible(Vec x) { return by_precision(x, 18.2, 39); }
+
+// How far a power of two is raised so that it stays normal for every x down to exp_floor.
+static int lift(Vec x) { return x.dtype == JIT_F32 ? 64 : 128; }
+
+typedef struct {
+    Vec n;
+    Vec biased; // an integer whose low bits are n + offset
+} Exponent;
+
+// n = round(x scale)
+static Exponent round_exponent(Vec x, double scale, int offset) {
+    double shift = rounding_shift(x) + offset;
+    Vec shifted = mul_add(x, splat(x, scale), splat(x, shift));
+    Vec n = sub(shifted, splat(x, shift));
+    return (Exponent){n, bits_of(shifted)};
+}
+
+static Vec power_of_two(Vec biased, Vec like) { return from_bits(shift_left(biased, fraction_bits(like)), like); }
+
+static LLVMValueRef avx512_scale(Module *module, LLVMValueRef *operands, const void *intrinsic) {
+    enum { CURRENT_ROUNDING = 4 };
+    LLVMTypeRef mask = LLVMIntTypeInContext(module->context, LLVMGetVectorSize(LLVMTypeOf(operands[0])));
+    LLVMValueRef arguments[] = {operands[0], operands[1], operands[0], LLVMConstAllOnes(mask),
+                                LLVMConstInt(element_type(module, JIT_I32), CURRENT_ROUNDING, false)};
+    return call_intrinsic(module, intrinsic, NULL, 0, arguments, 5);
+}
+
+// p 2^n with one rounding, where 2^n alone may be out of range. The offset of `exponent` is twice the bias, so that
+// each half of it is the exponent field of a factor.
+static Vec times_power_of_two(Vec p, Exponent exponent) {
+    if (p.module->target->isa == ISA_AVX512) {
+        const char *name =
+            p.dtype == JIT_F32 ? "llvm.x86.avx512.mask.scalef.ps.512" : "llvm.x86.avx512.mask.scalef.pd.512";
+        return vec_in_pieces(512 / bit_width(p), p.dtype, (Vec[]){p, exponent.n}, 2, avx512_scale, name);
+    }
+    Vec half = shift_right(exponent.biased, 1);
+    p = mul(p, power_of_two(half, p));
+    return mul(p, power_of_two(sub(exponent.biased, half), p));
+}
+
+// scale e^x, where the scale is a small power of two
+static Vec scaled_exp(Vec x, double scale) {
+    x = clamp(x, exp_floor(x), exp_ceiling(x));
+    Exponent exponent = round_exponent(x, M_LOG2E, 2 * exponent_bias(x));
+    Vec r = subtract_multiple(x, exponent.n, &LN2_PIECES);
+    return times_power_of_two(scaled_polynomial(r, &EXP, scale), exponent);
+}
+
+Vec emit_exp(Vec x) { return scaled_exp(x, 1); }
+
+Vec emit_exp2(Vec x) {
+    x = clamp(x, exp_floor(x) * M_LOG2E, exp_ceiling(x) * M_LOG2E);
+    Exponent exponent = round_exponent(x, 1, 2 * exponent_bias(x));
+    return times_power_of_two(polynomial(times(sub(x, exponent.n), M_LN2), &EXP), exponent);
+}
+
+// 2^(n + lift) (e^r 2^-lift): one product reaches the subnormals.
+Vec bounded_exp(Vec x) {
+    x = at_least(x, exp_floor(x));
+    Exponent exponent = round_exponent(x, M_LOG2E, exponent_bias(x) + lift(x));
+    Vec p = scaled_polynomial(subtract_multiple(x, exponent.n, &LN2_PIECES), &EXP_SHORT, ldexp(1, -lift(x)));
+    return mul(p, power_of_two(exponent.biased, x));
+}
+
+// 1 / (1 + e^-x) = 2^n / (2^n + e^-r). With both terms lifted, the division itself makes the subnormal results.
+Vec emit_sigmoid(Vec x) {
+    x = clamp(x, exp_floor(x), exp_negligible(x));
+    Exponent exponent = round_exponent(x, M_LOG2E, exponent_bias(x) + lift(x));
+    Vec minus_r = negate(subtract_multiple(x, exponent.n, &LN2_PIECES));
+    Vec power = power_of_two(exponent.biased, x);
+    return divide(power, add(power, scaled_polynomial(minus_r, &EXP_SHORT, ldexp(1, lift(x)))));
+}
+
+// 2^n (e^r - 1) + (2^n - 1). The 1 no longer matters when n is large, so the excess of n is applied afterwards, and
+// 2^n never overflows by itself.
+Vec emit_expm1(Vec x) {
+    Vec bounded = clamp(x, -exp_negligible(x), exp_ceiling(x));
+    Vec n = round_exponent(bounded, M_LOG2E, 0).n;
+    Vec r = subtract_multiple(bounded, n, &LN2_PIECES);
+    Vec p = polynomial(r, &EXPM1);
+    Vec small = mul_add(mul(r, r), p, r);
+    Vec modest = at_most(n, 80);
+    Vec power = power_of_two(round_exponent(modest, 1, exponent_bias(x)).biased, x);
+    Vec excess = power_of_two(round_exponent(sub(n, modest), 1, exponent_bias(x)).biased, x);
+    return with_sign_of(mul(mul_add(power, small, plus(power, -1)), excess), x);
+}
+
+// m / (m + 2), where m = e^2x - 1 = 2^n r P(r) - (1 - 2^n); in that order -0 stays -0. One piece of ln 2 is enough,
+// since tanh flattens faster than the error of r grows.
+Vec emit_tanh(Vec x) {
+    x = clamp(x, -exp_negligible(x) / 2, exp_negligible(x) / 2 + 1);
+    Exponent exponent = round_exponent(x, 2 * M_LOG2E, exponent_bias(x));
+    Vec r = mul_add(exponent.n, splat(x, -M_LN2 / 2), x);
+    Vec power = power_of_two(exponent.biased, x);
+    Vec p = polynomial(r, &TANH);
+    Vec offset = negate(sub(splat(x, 1), power));
+    Vec m = mul_add(mul(r, power), p, offset);
+    return divide(m, plus(m, 2));
+}
+
+// h + 1 / 4h, where h = e^|x| / 2
+Vec emit_cosh(Vec x) {
+    Vec h = scaled_exp(magnitude(x), 0.5);
+    return add(h, divide(splat(x, 0.25), h));
+}
+
+// h - 1 / 4h cancels near 0, so a polynomial serves there.
+Vec emit_sinh(Vec x) {
+    Vec a = magnitude(x);
+    Vec h = scaled_exp(a, 0.5);
+    Vec far = sub(h, divide(splat(x, 0.25), h));
+    Vec near = odd_polynomial(a, &SINH);
+    return with_sign_of(where(below(a, 1), near, far), x);
+}

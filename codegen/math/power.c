@@ -1,0 +1,38 @@
+// x^y. Small constant exponents never get here: an earlier pass turns them into products.
+#include "codegen/externals.h"
+#include "codegen/lanes.h"
+#include "codegen/math/emitters.h"
+
+// Squares and multiplies until no lane has a bit of its exponent left.
+static Vec power_by_squaring(Vec x, Vec y) {
+    Module *module = x.module;
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(module->builder), done = add_block(module, "raised");
+    LLVMBasicBlockRef loop = add_block(module, "square");
+    LLVMBuildBr(module->builder, loop);
+    LLVMPositionBuilderAtEnd(module->builder, loop);
+    Vec base = vec_phi(x, before);
+    Vec exponent = vec_phi(y, before);
+    Vec product = vec_phi(splat(x, 1), before);
+    Vec result = mul(product, where(is_zero(keep_bits(exponent, 1)), splat(x, 1), base));
+    Vec rest = shift_right(exponent, 1);
+    vec_add_incoming(base, mul(base, base), loop);
+    vec_add_incoming(exponent, rest, loop);
+    vec_add_incoming(product, result, loop);
+    LLVMBuildCondBr(module->builder, any_lane(unequal(rest, splat(y, 0))), loop, done);
+    LLVMPositionBuilderAtEnd(module->builder, done);
+    return result;
+}
+
+// With a negative exponent only 1 and -1 give anything but 0, and for those only its last bit matters.
+static Vec integer_power(Vec x, Vec y) {
+    if (!is_signed(x)) return power_by_squaring(x, y);
+    Vec inverse = below(y, 0);
+    Vec power = power_by_squaring(x, where(inverse, keep_bits(y, 1), y));
+    return where(bit_and(inverse, unequal(emit_abs(x), splat(x, 1))), splat(x, 0), power);
+}
+
+Vec emit_pow(Vec x, Vec y) {
+    if (!is_float(x)) return integer_power(x, y);
+    Vec power = call_sleef("pow", (Vec[]){x, y}, 2);
+    return patch_from_libm(power, is_infinite(power), "pow", x, y); // SLEEF overflows a little early
+}
