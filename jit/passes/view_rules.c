@@ -163,7 +163,7 @@ static bool combines_one_element(const Value *value) {
 // A sum starts from +0, which turns -0 into +0.
 static Value *rewrite_one_element(Graph *graph, const Match *match) {
     Value *x = operand(match);
-    if (node_is(match->root->producer, OP_SUM) && dtype_in(x->type.dtype, FLOATS))
+    if (match->root->producer->op->combiner == OP_ADD && dtype_in(x->type.dtype, FLOATS))
         x = APPLY(graph, OP_ADD, x, graph_number(graph, x->type.dtype, 0));
     return reshaped_like(graph, x, match->root);
 }
