@@ -203,7 +203,7 @@ static const char *check_fused(const Trial *trial, ValueList results) {
     return problem ? problem : check_fused_in(trial, results, false);
 }
 
-static void fail_if(const Trial *trial, ValueList results, const char *problem) {
+static void report_any(const Trial *trial, ValueList results, const char *problem) {
     if (!problem) return;
     fprintf(stderr, "# seed %d, target=%s: %s\n%s\n", trial->seed, trial->target, problem, text_with(trial, results));
     ck_abort_msg("seed %d, target=%s: %s", trial->seed, trial->target, problem);
@@ -224,13 +224,13 @@ static void try_seed(GraphKind kind, int seed) {
 
     const char *problem = values.count ? check_unfused(&trial, values) : NULL;
     for (ValueList first = {values.items, 1, 0}; problem && first.count <= values.count; first.count++)
-        fail_if(&trial, first, check_unfused(&trial, first));
+        report_any(&trial, first, check_unfused(&trial, first));
     problem = check_fused(&trial, results);
     for (int i = 0; problem && i < values.count; i++) {
         ValueList one = {&values.items[i], 1, 0};
-        fail_if(&trial, one, check_fused(&trial, one));
+        report_any(&trial, one, check_fused(&trial, one));
     }
-    fail_if(&trial, results, problem);
+    report_any(&trial, results, problem);
 }
 
 START_TEST(elementwise_graph) { try_seed(ELEMENTWISE_GRAPH, _i); }
