@@ -1,0 +1,287 @@
+// The general stage: any expressions in any loops.
+//
+// Each expression is emitted just inside the innermost loop that it depends on, so work on a smaller domain is hoisted.
+// The vector loop is emitted twice by the same code: interleaved, and then one masked vector at a time for the tail.
+// A reduction along the vector loop keeps an accumulator for each lane and folds them at the end; one across it has
+// a result in each lane.
+#include "codegen/abi.h"
+#include "codegen/elementwise.h"
+#include "codegen/emit/memory.h"
+#include "lib/base/arithmetic.h"
+
+typedef struct {
+    Emitter *e;
+    const Stage *stage;
+    int vector_loop, first_reduced; // NONE and loop_count if there is none
+    uint64_t *loops_of;             // for each expression, the loops that it depends on
+    Vec *values;                    // of one part, if they are the same in every lane
+    Step step;
+    LLVMValueRef *totals; // the parts of each accumulator in turn
+    int total_count, total_parts;
+} StageEmitter;
+
+static void emit_loops(StageEmitter *s, int depth, Addresses addresses);
+
+static uint64_t loops_of_expr(const StageEmitter *s, const Expr *expr) {
+    if (is_store(expr) || expr->kind == EXPR_ACCUMULATE) return bit(s->stage->loop_count) - 1;
+    uint64_t loops = 0;
+    for (int i = 0; i < expr->operand_count; i++) loops |= s->loops_of[expr->operand[i]];
+    for (int loop = 0; expr->access != NONE && loop < s->stage->loop_count; loop++)
+        if (!quantity_is(s->stage->accesses[expr->access].stride[loop], 0)) loops |= bit(loop);
+    return loops;
+}
+
+static bool varies(const StageEmitter *s, int expr) {
+    return s->vector_loop != NONE && s->loops_of[expr] & bit(s->vector_loop);
+}
+
+static Step uniform_step(const StageEmitter *s) { return (Step){s->stage->lanes, 1, NULL}; }
+
+static Vec repeat(Vec x, int parts) {
+    while (x.parts < parts) x.part[x.parts++] = x.part[0];
+    return x;
+}
+
+static Vec one_part(const StageEmitter *s, jit_dtype dtype, LLVMValueRef part) {
+    return (Vec){s->e->module, dtype, s->stage->lanes, 1, {part}};
+}
+
+static Vec combine(OpCode op, Vec a, Vec b) { return emit_elementwise(op, a.dtype, (Vec[]){a, b}); }
+
+static Run run_of(const StageEmitter *s, const Expr *expr, Addresses addresses) {
+    const KernelAccess *access = &s->stage->accesses[expr->access];
+    Quantity stride = s->vector_loop == NONE ? (Quantity){0} : access->stride[s->vector_loop];
+    return (Run){access->dtype, addresses[expr->access], stride, .streams = access->streams};
+}
+
+// An offset that all lanes share, as in an embedding look-up, only moves the run.
+static Run offset_run(const StageEmitter *s, Run run, int offset) {
+    if (varies(s, offset))
+        run.offsets = &s->values[offset];
+    else
+        run.first = element_at(s->e, run.dtype, run.first, lane_of(s->e, s->values[offset].part[0], 0));
+    return run;
+}
+
+static Vec emit_argument(const StageEmitter *s, const Expr *expr) {
+    LLVMValueRef value = argument(s->e, memory_type(s->e, expr->dtype), expr->argument);
+    if (expr->dtype == JIT_BOOL) value = LLVMBuildIsNotNull(s->e->builder, value, "");
+    return one_part(s, expr->dtype, broadcast(s->e, value, s->stage->lanes));
+}
+
+static Vec emit_position(const StageEmitter *s, Run run, Step step) {
+    const Emitter *e = s->e;
+    Vec position = {e->module, JIT_I64, step.lanes, step.parts, {0}};
+    LLVMValueRef first = broadcast(e, run.first, step.lanes);
+    LLVMValueRef stride = broadcast(e, quantity(e, run.stride), step.lanes);
+    for (int part = 0; part < step.parts; part++)
+        position.part[part] = plus(e, first, times(e, lane_numbers(e->i64, part * step.lanes, step.lanes), stride));
+    return position;
+}
+
+static Vec emit_call(const StageEmitter *s, int index, const Vec *operands) {
+    const Emitter *e = s->e;
+    const Expr *expr = &s->stage->exprs[index];
+    LLVMValueRef address = argument(e, e->pointer, expr->argument);
+    if (varies(s, index)) return emit_user_call(expr->function, address, operands, s->step.live);
+    Vec once = emit_user_call(expr->function, address, operands, integer(e, 1));
+    return one_part(s, expr->dtype, broadcast(e, lane_of(e, once.part[0], 0), once.lanes));
+}
+
+static LLVMValueRef status_slot(Emitter *e) {
+    if (e->status) return e->status;
+    e->status = stack_slot(e->module, e->i32);
+    LLVMBasicBlockRef here = LLVMGetInsertBlock(e->builder);
+    LLVMPositionBuilder(e->builder, LLVMGetInstructionParent(e->status), LLVMGetNextInstruction(e->status));
+    LLVMBuildStore(e->builder, LLVMConstNull(e->i32), e->status);
+    LLVMPositionBuilderAtEnd(e->builder, here);
+    return e->status;
+}
+
+static void report_bad_lane(Emitter *e, int check, LLVMValueRef indices, LLVMValueRef is_bad, int lanes) {
+    LLVMTypeRef bits_type = LLVMIntTypeInContext(e->module->context, (unsigned)lanes);
+    LLVMValueRef bits = LLVMBuildBitCast(e->builder, is_bad, bits_type, "");
+    LLVMBasicBlockRef in_range = add_block(e->module, ""), out_of_range = add_block(e->module, "bad_index");
+    branch_rarely(e->module, LLVMBuildIsNotNull(e->builder, bits, ""), out_of_range, in_range);
+    LLVMPositionBuilderAtEnd(e->builder, out_of_range);
+    LLVMValueRef zero_is_poison = LLVMConstInt(element_type(e->module, JIT_BOOL), 1, false);
+    LLVMValueRef lane =
+        call_intrinsic(e->module, "llvm.cttz", &bits_type, 1, (LLVMValueRef[]){bits, zero_is_poison}, 2);
+    LLVMValueRef index = LLVMBuildExtractElement(e->builder, indices, lane, "");
+    store_to(e, index, frame_field(e, offsetof(KernelFrame, bad_index)));
+    LLVMBuildStore(e->builder, LLVMConstInt(e->i32, (unsigned)check + 1, false), status_slot(e));
+    LLVMBuildBr(e->builder, in_range);
+    LLVMPositionBuilderAtEnd(e->builder, in_range);
+}
+
+// A bad index is reported and replaced by 0, so the kernel runs on with no wild access.
+static Vec emit_checked_index(const StageEmitter *s, int check, Vec index, Vec size, Step step) {
+    Vec zero = vec_constant(s->e->module, JIT_I64, step.lanes, step.parts, (Scalar){0});
+    Vec is_negative = vec_compare_integers(LLVMIntSLT, index, zero);
+    Vec position = vec_binary(LLVMAdd, index, vec_select(is_negative, size, zero));
+    Vec is_outside = vec_compare_integers(LLVMIntUGE, position, size);
+    Vec is_bad = step.live ? vec_binary(LLVMAnd, is_outside, live_mask(s->e, step)) : is_outside;
+    for (int part = 0; part < step.parts; part++)
+        report_bad_lane(s->e, check, index.part[part], is_bad.part[part], step.lanes);
+    return vec_select(is_outside, zero, position);
+}
+
+// Accumulators are numbered in their `argument`.
+static LLVMValueRef *total_parts(const StageEmitter *s, const Expr *accumulator) {
+    return &s->totals[(ptrdiff_t)accumulator->argument * s->total_parts];
+}
+
+static Vec total_of(const StageEmitter *s, const Expr *accumulator, int parts) {
+    Vec total = {s->e->module, accumulator->dtype, s->stage->lanes, parts, {0}};
+    for (int part = 0; part < parts; part++) total.part[part] = total_parts(s, accumulator)[part];
+    return total;
+}
+
+static bool reduces_along_lanes(const StageEmitter *s) { return s->vector_loop >= s->first_reduced; }
+
+static Vec emit_accumulate(const StageEmitter *s, const Expr *expr, Vec term) {
+    Vec before = total_of(s, expr, term.parts), after = combine(expr->op, before, term);
+    if (s->step.live && reduces_along_lanes(s)) after = vec_select(live_mask(s->e, s->step), after, before);
+    for (int part = 0; part < term.parts; part++) total_parts(s, expr)[part] = after.part[part];
+    return after;
+}
+
+static void emit_update(const StageEmitter *s, const Expr *expr, Run run, Vec update) {
+    if (expr->op != OP_IDENTITY) update = combine(expr->op, emit_load(s->e, run, s->step), update);
+    emit_store(s->e, run, s->step, &update, 1);
+}
+
+static Vec emit_expr(const StageEmitter *s, int index, Addresses addresses) {
+    const Expr *expr = &s->stage->exprs[index];
+    Step step = varies(s, index) ? s->step : uniform_step(s);
+    Vec operands[MAX_EXPR_OPERANDS] = {0};
+    for (int i = 0; i < expr->operand_count; i++) operands[i] = repeat(s->values[expr->operand[i]], step.parts);
+    Run run = expr->access == NONE ? (Run){0} : run_of(s, expr, addresses);
+    switch (expr->kind) {
+    case EXPR_CONSTANT: return vec_constant(s->e->module, expr->dtype, step.lanes, 1, expr->value);
+    case EXPR_ARGUMENT: return emit_argument(s, expr);
+    case EXPR_POSITION: return emit_position(s, run, step);
+    case EXPR_LOAD: return emit_load(s->e, expr->operand_count ? offset_run(s, run, expr->operand[0]) : run, step);
+    case EXPR_APPLY: return emit_elementwise(expr->op, expr->dtype, operands);
+    case EXPR_CALL: return emit_call(s, index, operands);
+    case EXPR_INDEX: return emit_checked_index(s, expr->argument, operands[0], operands[1], step);
+    case EXPR_ACCUMULATE: return emit_accumulate(s, expr, operands[0]);
+    case EXPR_STORE: emit_store(s->e, run, step, operands, expr->operand_count); break;
+    case EXPR_STORE_UPDATE: emit_update(s, expr, offset_run(s, run, expr->operand[1]), operands[0]); break;
+    case EXPR_STORE_TOTAL: break; // waits for the reduced loops to end
+    }
+    return (Vec){0};
+}
+
+static void name_value(Vec value, const char *name) {
+    for (int part = 0; name && part < value.parts; part++)
+        if (LLVMIsAInstruction(value.part[part])) LLVMSetValueName2(value.part[part], name, strlen(name));
+}
+
+// Emits the expressions whose innermost loop is from `first` up to `last`; those with none count as loop -1.
+static void emit_exprs(StageEmitter *s, int first, int last, Addresses addresses) {
+    for (int stores = 0; stores <= 1; stores++)
+        for (int i = 0; i < s->stage->expr_count; i++) {
+            int innermost = s->loops_of[i] ? 63 - __builtin_clzll(s->loops_of[i]) : -1;
+            if (innermost < first || innermost >= last || is_store(&s->stage->exprs[i]) != stores) continue;
+            s->values[i] = emit_expr(s, i, addresses);
+            name_value(s->values[i], s->stage->exprs[i].name);
+        }
+}
+
+static LLVMValueRef emit_counted(StageEmitter *s, int depth, CountedLoop loop, bool is_tail, Addresses outside) {
+    if (depth >= s->first_reduced) {
+        loop.carried = s->totals;
+        loop.carried_count = s->total_count * s->total_parts;
+    }
+    s->e->index[depth] = loop_begin(s->e, &loop);
+    if (is_tail) s->step.live = lesser(s->e, minus(s->e, loop.limit, loop.index), integer(s->e, loop.step));
+    Addresses inside = enter_loop(s->e, s->stage, outside, depth);
+    emit_exprs(s, depth, depth + 1, inside);
+    emit_loops(s, depth + 1, inside);
+    return loop_end(s->e, &loop);
+}
+
+static void emit_loop(StageEmitter *s, int depth, Addresses addresses) {
+    LLVMValueRef trips = trip_count(s->e, &s->stage->loops[depth]), done = NULL;
+    if (depth != s->vector_loop) {
+        emit_counted(s, depth, (CountedLoop){"loop", .limit = trips, .step = 1}, false, addresses);
+        return;
+    }
+    int lanes = s->stage->lanes, parts = s->stage->parts, width = lanes * parts;
+    if (parts) {
+        s->step = (Step){lanes, parts, NULL};
+        LLVMValueRef limit = minus(s->e, trips, integer(s->e, width - 1));
+        done =
+            emit_counted(s, depth, (CountedLoop){"main", NULL, limit, width, .may_be_empty = true}, false, addresses);
+    }
+    s->step = uniform_step(s);
+    emit_counted(s, depth, (CountedLoop){"tail", done, trips, lanes, .may_be_empty = parts > 0}, true, addresses);
+    s->step = uniform_step(s);
+}
+
+// Folds the parts in pairs and then the lanes in halves, into lane 0.
+static Vec fold_lanes(const StageEmitter *s, OpCode op, Vec total) {
+    for (int gap = 1; gap < total.parts; gap *= 2)
+        for (int i = 0; i + gap < total.parts; i += 2 * gap)
+            total.part[i] =
+                combine(op, one_part(s, total.dtype, total.part[i]), one_part(s, total.dtype, total.part[i + gap]))
+                    .part[0];
+    total.parts = 1;
+    int narrowest = (int)max64(2, 16 / max64(dtype_size(total.dtype), 4)); // nothing is gained below 128 bits
+    for (int half = total.lanes / 2; half; half /= 2) {
+        int lanes = (int)min64(total.lanes, max64(half, narrowest));
+        Vec low = {total.module, total.dtype, lanes, 1, {take_lanes(total.module, total.part[0], 0, lanes)}},
+            high = low;
+        high.part[0] = take_lanes(total.module, total.part[0], half, lanes);
+        total = combine(op, low, high);
+    }
+    return total;
+}
+
+static void emit_reduced_loops(StageEmitter *s, Addresses addresses) {
+    const Stage *stage = s->stage;
+    s->total_parts = reduces_along_lanes(s) ? (int)max64(stage->parts, 1) : s->step.parts;
+    for (const Expr *expr = stage->exprs; expr < stage->exprs + stage->expr_count; expr++)
+        for (int part = 0; expr->kind == EXPR_ACCUMULATE && part < s->total_parts; part++)
+            total_parts(s, expr)[part] = vec_constant(s->e->module, expr->dtype, stage->lanes, 1, expr->value).part[0];
+    emit_loop(s, s->first_reduced, addresses);
+    for (const Expr *expr = stage->exprs; expr < stage->exprs + stage->expr_count; expr++) {
+        if (expr->kind != EXPR_STORE_TOTAL) continue;
+        const Expr *accumulator = &stage->exprs[expr->operand[0]];
+        Vec total = total_of(s, accumulator, s->total_parts);
+        if (reduces_along_lanes(s)) total = fold_lanes(s, accumulator->op, total);
+        emit_store(s->e, run_of(s, expr, addresses), s->step, &total, 1);
+    }
+}
+
+static void emit_loops(StageEmitter *s, int depth, Addresses addresses) {
+    if (depth == s->stage->loop_count) return;
+    if (depth == s->first_reduced)
+        emit_reduced_loops(s, addresses);
+    else
+        emit_loop(s, depth, addresses);
+}
+
+void emit_general_stage(Emitter *e, const Stage *stage, int shared_loops) {
+    Arena *arena = e->module->arena;
+    StageEmitter s = {e,
+                      stage,
+                      NONE,
+                      stage->loop_count,
+                      NEW(arena, uint64_t, stage->expr_count),
+                      .values = NEW(arena, Vec, stage->expr_count)};
+    s.step = uniform_step(&s);
+    for (int loop = stage->loop_count - 1; loop >= shared_loops; loop--) {
+        if (stage->loops[loop].role == LOOP_VECTOR) s.vector_loop = loop;
+        if (stage->loops[loop].is_reduced) s.first_reduced = loop;
+    }
+    for (int i = 0; i < stage->expr_count; i++) {
+        s.loops_of[i] = loops_of_expr(&s, &stage->exprs[i]);
+        s.total_count += stage->exprs[i].kind == EXPR_ACCUMULATE;
+    }
+    s.totals = NEW(arena, LLVMValueRef, s.total_count * MAX_PARTS);
+    Addresses addresses = stage_addresses(e, stage, shared_loops);
+    emit_exprs(&s, -1, shared_loops, addresses);
+    emit_loops(&s, shared_loops, addresses);
+}

@@ -1,0 +1,200 @@
+#include "codegen/emit/memory.h"
+
+enum { STREAMING_BYTES = 16 }; // narrow enough that what malloc and NumPy return is aligned for it
+
+LLVMValueRef lane_of(const Emitter *e, LLVMValueRef vector, int lane) {
+    return LLVMBuildExtractElement(e->builder, vector, integer(e, lane), "");
+}
+
+LLVMValueRef shuffle(const Emitter *e, LLVMValueRef a, LLVMValueRef b, const int *picks, int count) {
+    LLVMValueRef mask[MAX_SMALL_STRIDE * MAX_LANES];
+    for (int i = 0; i < count; i++) mask[i] = LLVMConstInt(e->i32, (unsigned)picks[i], false);
+    return LLVMBuildShuffleVector(e->builder, a, b, LLVMConstVector(mask, (unsigned)count), "");
+}
+
+LLVMValueRef broadcast(const Emitter *e, LLVMValueRef scalar, int lanes) {
+    LLVMValueRef poison = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(scalar), (unsigned)lanes));
+    LLVMValueRef one = LLVMBuildInsertElement(e->builder, poison, scalar, integer(e, 0), "");
+    return shuffle(e, one, poison, (int[MAX_LANES]){0}, lanes);
+}
+
+LLVMValueRef lane_numbers(LLVMTypeRef element, int first, int lanes) {
+    LLVMValueRef numbers[MAX_LANES];
+    for (int i = 0; i < lanes; i++) numbers[i] = LLVMConstInt(element, (unsigned)(first + i), false);
+    return LLVMConstVector(numbers, (unsigned)lanes);
+}
+
+Vec live_mask(const Emitter *e, Step step) {
+    // Compared at the width that fills a register, the mask needs no widening for the usual element.
+    int bytes = e->module->target->vector_bytes / step.lanes;
+    LLVMTypeRef element = LLVMIntTypeInContext(e->module->context, bytes > 4 ? 64 : bytes ? 8 * (unsigned)bytes : 8);
+    LLVMValueRef live = broadcast(e, LLVMBuildTrunc(e->builder, step.live, element, ""), step.lanes);
+    return (Vec){e->module, JIT_BOOL, step.lanes, 1, {is_less(e, lane_numbers(element, 0, step.lanes), live)}};
+}
+
+static LLVMTypeRef vector_type(const Emitter *e, jit_dtype dtype, int lanes) {
+    return LLVMVectorType(memory_type(e, dtype), (unsigned)lanes);
+}
+
+static bool has_masks_for(const Emitter *e, jit_dtype dtype) {
+    int narrowest = e->module->target->narrowest_masked_bytes;
+    return narrowest && dtype_size(dtype) >= narrowest;
+}
+
+static LLVMValueRef reverse(const Emitter *e, LLVMValueRef vector, int lanes) {
+    int picks[MAX_LANES];
+    for (int i = 0; i < lanes; i++) picks[i] = lanes - 1 - i;
+    return shuffle(e, vector, vector, picks, lanes);
+}
+
+// Idle lanes stand in for the last live one, so a tail that has no native mask still needs no branch.
+static LLVMValueRef lane_address(const Emitter *e, Run run, LLVMValueRef stride, Step step, int part, int lane) {
+    LLVMValueRef position = integer(e, part * step.lanes + lane);
+    if (step.live && lane) position = lesser(e, position, minus(e, step.live, integer(e, 1)));
+    LLVMValueRef offset = times(e, position, stride);
+    if (run.offsets) offset = plus(e, lane_of(e, run.offsets->part[part], lane), offset);
+    return element_at(e, run.dtype, run.first, offset);
+}
+
+static LLVMValueRef load_lane_by_lane(const Emitter *e, Run run, Step step, int part) {
+    LLVMValueRef stride = quantity(e, run.stride), vector = LLVMGetPoison(vector_type(e, run.dtype, step.lanes));
+    for (int lane = 0; lane < step.lanes; lane++) {
+        LLVMValueRef element = load_from(e, memory_type(e, run.dtype), lane_address(e, run, stride, step, part, lane));
+        vector = LLVMBuildInsertElement(e->builder, vector, element, integer(e, lane), "");
+    }
+    return vector;
+}
+
+// Loads the whole span of a small stride and picks from it. The last vector is moved back to end on the last element.
+static LLVMValueRef load_and_pick(const Emitter *e, jit_dtype dtype, LLVMValueRef first, int stride, int lanes) {
+    int span = (lanes - 1) * stride + 1, count = (span + lanes - 1) / lanes, last_start = span - lanes;
+    LLVMValueRef pieces[MAX_SMALL_STRIDE];
+    for (int i = 0; i < MAX_SMALL_STRIDE; i++) {
+        LLVMValueRef start = integer(e, i == count - 1 ? last_start : i * lanes);
+        LLVMTypeRef type = vector_type(e, dtype, lanes);
+        pieces[i] = i < count ? load_from(e, type, element_at(e, dtype, first, start)) : LLVMGetPoison(type);
+    }
+    int picks[MAX_LANES];
+    for (int i = 0; i < lanes; i++)
+        picks[i] = i * stride < (count - 1) * lanes ? i * stride : i * stride + count * lanes - span;
+    LLVMValueRef whole = join_lanes(e->module, pieces, count > 2 ? 4 : 2);
+    return shuffle(e, whole, whole, picks, lanes);
+}
+
+static LLVMValueRef part_address(const Emitter *e, Run run, int lanes, int part) {
+    int first_lane = part * lanes + (run.stride.value < 0 ? lanes - 1 : 0);
+    return element_at(e, run.dtype, run.first, integer(e, (int64_t)first_lane * run.stride.value));
+}
+
+static LLVMValueRef load_part(const Emitter *e, Run run, Step step, int part) {
+    LLVMTypeRef type = vector_type(e, run.dtype, step.lanes);
+    if (run.offsets || run.stride.is_argument) return load_lane_by_lane(e, run, step, part);
+    if (run.stride.value == 0) return broadcast(e, load_from(e, memory_type(e, run.dtype), run.first), step.lanes);
+    if (step.live && run.stride.value == 1 && has_masks_for(e, run.dtype))
+        return masked_load(e->module, type, run.first, 1, live_mask(e, step).part[0]);
+    if (step.live) return load_lane_by_lane(e, run, step, part);
+    LLVMValueRef address = part_address(e, run, step.lanes, part);
+    if (run.stride.value > 1) return load_and_pick(e, run.dtype, address, run.stride.value, step.lanes);
+    LLVMValueRef vector = load_from(e, type, address);
+    return run.stride.value < 0 ? reverse(e, vector, step.lanes) : vector;
+}
+
+Vec emit_load(const Emitter *e, Run run, Step step) {
+    Vec loaded = {e->module, run.dtype, step.lanes, step.parts, {0}};
+    for (int part = 0; part < step.parts; part++) loaded.part[part] = load_part(e, run, step, part);
+    if (run.dtype != JIT_BOOL) return loaded;
+    // Bytes are widened before they are compared, so that the mask has the width of what it will select.
+    int bytes = e->module->target->vector_bytes / step.lanes;
+    loaded.dtype = JIT_U8;
+    if (bytes >= 4) loaded = vec_cast(LLVMZExt, loaded, bytes == 4 ? JIT_U32 : JIT_U64);
+    return vec_compare_integers(LLVMIntNE, loaded,
+                                vec_constant(e->module, loaded.dtype, step.lanes, step.parts, (Scalar){0}));
+}
+
+// Goes downwards, so that the last live lane overwrites the idle ones that stand in for it.
+static void store_lane_by_lane(const Emitter *e, Run run, Step step, int part, LLVMValueRef elements, int count) {
+    LLVMValueRef stride = quantity(e, run.stride);
+    for (int lane = quantity_is(run.stride, 0) ? 0 : step.lanes - 1; lane >= 0; lane--) {
+        LLVMValueRef address = lane_address(e, run, stride, step, part, lane);
+        for (int i = 0; i < count; i++) {
+            LLVMValueRef element = lane_of(e, elements, lane * count + i);
+            store_to(e, element, element_at(e, run.dtype, address, integer(e, i)));
+        }
+    }
+}
+
+static void store_streaming(const Emitter *e, jit_dtype dtype, LLVMValueRef vector, LLVMValueRef address) {
+    int lanes = (int)LLVMGetVectorSize(LLVMTypeOf(vector)), piece = STREAMING_BYTES / dtype_size(dtype);
+    for (int first = 0; first < lanes; first += piece) {
+        LLVMValueRef elements = take_lanes(e->module, vector, first, piece);
+        LLVMValueRef store = store_to(e, elements, element_at(e, dtype, address, integer(e, first)));
+        LLVMSetAlignment(store, STREAMING_BYTES);
+        add_metadata(e, store, "nontemporal", LLVMConstInt(e->i32, 1, false));
+    }
+}
+
+static void store_dense(const Emitter *e, Run run, Step step, const LLVMValueRef *elements) {
+    for (int part = 0; part < step.parts; part++) {
+        LLVMValueRef vector = run.stride.value < 0 ? reverse(e, elements[part], step.lanes) : elements[part];
+        LLVMValueRef address = part_address(e, run, step.lanes, part);
+        if (run.streams)
+            store_streaming(e, run.dtype, vector, address);
+        else
+            store_to(e, vector, address);
+    }
+}
+
+static void store_full(const Emitter *e, Run run, Step step, const LLVMValueRef *elements) {
+    if (run.streams && step.lanes * dtype_size(run.dtype) >= STREAMING_BYTES) {
+        LLVMValueRef address = LLVMBuildPtrToInt(e->builder, run.first, e->i64, "");
+        LLVMValueRef low_bits = LLVMBuildAnd(e->builder, address, integer(e, STREAMING_BYTES - 1), "");
+        Branch aligned = branch_if(e, LLVMBuildIsNull(e->builder, low_bits, ""), "stream");
+        store_dense(e, run, step, elements);
+        branch_otherwise(e, &aligned);
+        run.streams = false;
+        store_dense(e, run, step, elements);
+        branch_end(e, &aligned);
+        return;
+    }
+    run.streams = false;
+    store_dense(e, run, step, elements);
+}
+
+// Even a native masked store is slow on some CPUs, so only the very last vector of a row takes one.
+static void store_tail(const Emitter *e, Run run, Step step, LLVMValueRef elements, int count) {
+    Branch partial = branch_if(e, is_less(e, step.live, integer(e, step.lanes)), "partial");
+    if (run.stride.value == 1 && has_masks_for(e, run.dtype))
+        masked_store(e->module, elements, run.first, 1, live_mask(e, step).part[0]);
+    else
+        store_lane_by_lane(e, run, step, 0, elements, count);
+    branch_otherwise(e, &partial);
+    store_full(e, run, step, &elements);
+    branch_end(e, &partial);
+}
+
+// One part of the values in memory order: lane 0 of each, then lane 1 of each, and so on.
+static LLVMValueRef interleave(const Emitter *e, const Vec *values, int count, int part) {
+    int lanes = values->lanes, picks[MAX_SMALL_STRIDE * MAX_LANES];
+    LLVMValueRef pieces[MAX_SMALL_STRIDE];
+    for (int i = 0; i < MAX_SMALL_STRIDE; i++) pieces[i] = values[i % count].part[part];
+    LLVMValueRef whole = pieces[0];
+    if (count > 1) {
+        for (int i = 0; i < lanes * count; i++) picks[i] = i % count * lanes + i / count;
+        whole = join_lanes(e->module, pieces, count > 2 ? 4 : 2);
+        whole = shuffle(e, whole, whole, picks, lanes * count);
+    }
+    return values->dtype == JIT_BOOL ? LLVMBuildZExt(e->builder, whole, vector_type(e, JIT_BOOL, lanes * count), "")
+                                     : whole;
+}
+
+void emit_store(const Emitter *e, Run run, Step step, const Vec *values, int count) {
+    LLVMValueRef elements[MAX_PARTS];
+    for (int part = 0; part < step.parts; part++) elements[part] = interleave(e, values, count, part);
+    bool is_dense = quantity_is(run.stride, count) || (count == 1 && quantity_is(run.stride, -1));
+    if (!is_dense)
+        for (int part = 0; part < step.parts; part++) store_lane_by_lane(e, run, step, part, elements[part], count);
+    else if (step.live)
+        store_tail(e, run, step, elements[0], count);
+    else
+        store_full(e, run, step, elements);
+}

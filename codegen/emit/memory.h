@@ -1,0 +1,32 @@
+// Vector loads and stores at any stride. None touches memory before its first element or after its last.
+#pragma once
+
+#include "codegen/emit/emitter.h"
+
+// The elements that one step of a vector loop takes. A tail has one part, and `live` counts its lanes in use.
+typedef struct {
+    int lanes, parts;
+    LLVMValueRef live; // NULL when all are
+} Step;
+
+// Where they are: lane i is at first[i * stride + offsets[i]].
+typedef struct {
+    jit_dtype dtype;
+    LLVMValueRef first;
+    Quantity stride;
+    const Vec *offsets; // may be NULL, and is for stores
+    bool streams;
+} Run;
+
+LLVMValueRef broadcast(const Emitter *e, LLVMValueRef scalar, int lanes);
+LLVMValueRef lane_of(const Emitter *e, LLVMValueRef vector, int lane);
+// Lane i of the result is lane picks[i] of a and b laid end to end.
+LLVMValueRef shuffle(const Emitter *e, LLVMValueRef a, LLVMValueRef b, const int *picks, int count);
+// The numbers from `first` on, as a vector of the given type of integer.
+LLVMValueRef lane_numbers(LLVMTypeRef element, int first, int lanes);
+Vec live_mask(const Emitter *e, Step step);
+
+// Idle lanes hold zero or a copy of a live one. A stride of 0 gives every part the same value.
+Vec emit_load(const Emitter *e, Run run, Step step);
+// Stores `count` vectors to consecutive elements at each lane's place. At a stride of 0, lane 0 is stored.
+void emit_store(const Emitter *e, Run run, Step step, const Vec *values, int count);

@@ -1,0 +1,109 @@
+// The kernel description: the border between the scheduler and the code generator, and the key of the kernel cache.
+//
+//     for each chunk, an iteration of the shared loops:      dealt out to threads
+//         for each stage: its own loops around its expressions
+//     once, after the last chunk: the finishing stages
+//
+// Sizes, strides and most constants are arguments, so one description serves a whole class of shapes.
+#pragma once
+
+#include "codegen/codegen.h"
+#include "lib/graph/graph.h"
+
+enum { MAX_LOOPS = 32, MAX_EXPR_OPERANDS = MAX_C_ARGUMENTS, MAX_SMALL_STRIDE = 4, NONE = -1 };
+
+// A small constant, or the index of an argument.
+typedef struct {
+    int32_t value, is_argument;
+} Quantity;
+
+static inline bool quantity_is(Quantity quantity, int constant) {
+    return !quantity.is_argument && quantity.value == constant;
+}
+
+typedef enum {
+    LOOP_PLAIN,
+    LOOP_VECTOR, // its iterations are the lanes; a stage has at most one
+    LOOP_ACROSS, // the other side of a block in registers
+} LoopRole;
+
+// No loop is empty. A tiled loop runs min(extent, total - extent * tile) times, where `tile` is the index of the outer
+// loop `tiled_by`.
+typedef struct {
+    LoopRole role;
+    int32_t is_reduced; // accumulators live across it; such loops come last
+    int32_t tiled_by;
+    Quantity extent, total;
+} KernelLoop;
+
+typedef enum {
+    IN_BUFFER,  // at frame->buffers[arguments[base]] + arguments[base + 1]
+    IN_SCRATCH, // at scratch + arguments[base]
+    IN_NUMBERS, // no memory: the address itself is the value, and it starts at arguments[base]
+} Space;
+
+// An affine walk: base + the sum of each loop's index times its stride, in elements.
+typedef struct {
+    Space space;
+    jit_dtype dtype;
+    int32_t base;
+    int32_t streams; // stores bypass the cache
+    Quantity stride[MAX_LOOPS];
+} KernelAccess;
+
+typedef enum {
+    EXPR_CONSTANT,     // `value`, built into the code
+    EXPR_ARGUMENT,     // the element whose bytes start arguments[argument]
+    EXPR_POSITION,     // the address of an access IN_NUMBERS
+    EXPR_LOAD,         // an operand, if it has one, is added to the address
+    EXPR_APPLY,        // the elementwise `op`
+    EXPR_CALL,         // the C function at arguments[argument]
+    EXPR_INDEX,        // operand 0 as a position on an axis of size operand 1; if it is outside, check `argument` fails
+    EXPR_ACCUMULATE,   // the running total by `op` over the reduced loops, from `value`; numbered by `argument`
+    EXPR_STORE,        // of its operands to consecutive elements
+    EXPR_STORE_TOTAL,  // of an accumulator, once the reduced loops end
+    EXPR_STORE_UPDATE, // of operand 0, at the address plus operand 1, and combined by `op` unless that is the identity
+} ExprKind;
+
+// Operands are earlier expressions. Within an iteration, every load but an update's comes before every store.
+typedef struct {
+    ExprKind kind;
+    OpCode op;
+    jit_dtype dtype;
+    int32_t access, argument;
+    int32_t operand_count, operand[MAX_EXPR_OPERANDS];
+    Scalar value;
+    const ScalarFunction *function;
+    const char *name; // for dumps
+    const Origin *origin;
+} Expr;
+
+static inline bool is_store(const Expr *expr) { return expr->kind >= EXPR_STORE; }
+
+typedef enum {
+    // Any expressions: a map, a reduction, a scan or a scatter.
+    STAGE_GENERAL,
+    // A copy from access 0 to access 1, transposed in registers. The last loops are ACROSS, contiguous in the source,
+    // and VECTOR, contiguous in the destination.
+    STAGE_TRANSPOSE,
+    // Access 2 is the matrix product of accesses 0 and 1. The last loops are VECTOR (columns), ACROSS (rows) and the
+    // reduced one. Access 1 is packed in panels of lanes * parts columns, and its address holds at each panel's start.
+    STAGE_CONTRACT,
+} StageKind;
+
+typedef struct {
+    StageKind kind;
+    int32_t lanes, parts; // the main loop takes lanes * parts elements a step; with 0 parts there is only the tail loop
+    int32_t rows;         // of a contraction's block
+    int32_t loop_count, access_count, expr_count;
+    KernelLoop *loops; // the shared loops first, unless this is a finishing stage
+    KernelAccess *accesses;
+    Expr *exprs;
+} Stage;
+
+struct Kernel {
+    int32_t shared_loops;
+    int32_t stage_count, finishing_from;
+    Quantity chunks; // only if there are finishing stages
+    Stage *stages;
+};

@@ -1,0 +1,228 @@
+// Turns each group into a kernel description and a launch, by moving every number that may vary into the arguments.
+#include "codegen/abi.h"
+#include "jit/schedule/vectorize.h"
+
+typedef struct {
+    Scheduler *scheduler;
+    Schedule *schedule;
+    Launch launch;
+    bool streams;
+} Describer;
+
+static int add_argument(Describer *d, int64_t value) {
+    PUSH(d->scheduler->arena, &d->launch.arguments, value);
+    return d->launch.arguments.count - 1;
+}
+
+static Quantity variable(Describer *d, int64_t value) { return (Quantity){add_argument(d, value), true}; }
+
+static KernelLoop describe_loop(Describer *d, const Loop *loop) {
+    KernelLoop described = {loop->role, loop->is_reduced, loop->tiled_by, .extent = variable(d, loop->extent)};
+    if (loop->tiled_by != NONE) described.total = variable(d, loop->total);
+    return described;
+}
+
+// A stride is built into the code only where that makes better code.
+static bool is_fixed_stride(const Nest *nest, int loop, int64_t stride) {
+    LoopRole role = nest->loops[loop].role;
+    if (nest->kind == STAGE_CONTRACT) return stride == 1 && (role == LOOP_VECTOR || nest->loops[loop].is_reduced);
+    return stride == 0 || (role == LOOP_VECTOR && stride >= -1 && stride <= MAX_SMALL_STRIDE);
+}
+
+static int64_t locate(Describer *d, Buffer *buffer) {
+    if (buffer->location != NONE) return buffer->location;
+    const Scheduler *s = d->scheduler;
+    int64_t bytes = round_up(buffer->elements * dtype_size(buffer->dtype), SCRATCH_ALIGNMENT);
+    if (buffer->is_scratch) {
+        d->launch.scratch_bytes += bytes;
+        return buffer->location = d->launch.scratch_bytes - bytes;
+    }
+    PUSH(s->arena, &d->schedule->temporary_bytes, bytes);
+    return buffer->location =
+               s->executor->input_count + s->executor->output_count + d->schedule->temporary_bytes.count - 1;
+}
+
+static KernelAccess describe_access(Describer *d, const Nest *nest, const Access *access) {
+    KernelAccess described = {IN_NUMBERS, JIT_I64, .base = d->launch.arguments.count};
+    if (access->buffer == NONE) {
+        add_argument(d, access->at.offset);
+    } else {
+        Buffer *buffer = buffer_at(d->scheduler, access->buffer);
+        int64_t location = locate(d, buffer), offset = access->at.offset * dtype_size(buffer->dtype);
+        described.dtype = buffer->dtype;
+        described.space = buffer->is_scratch ? IN_SCRATCH : IN_BUFFER;
+        if (!buffer->is_scratch)
+            PUSH(d->scheduler->arena, &d->launch.bindings,
+                 (Binding){(int)location, add_argument(d, 0), access->writes});
+        add_argument(d, buffer->is_scratch ? location + offset : offset);
+    }
+    for (int loop = 0; loop < nest->loop_count; loop++) {
+        int64_t stride = access->at.stride[loop];
+        described.stride[loop] =
+            is_fixed_stride(nest, loop, stride) ? (Quantity){(int32_t)stride, false} : variable(d, stride);
+    }
+    return described;
+}
+
+// Most constants are arguments, so that a new epsilon or a mean over a new length compiles nothing. These ops get much
+// cheaper when they know theirs.
+static bool gains_from_constant(const Expr *user) {
+    if (user->kind != EXPR_APPLY) return false;
+    switch (user->op) {
+    case OP_MAXIMUM:
+    case OP_MINIMUM: return dtype_in(user->dtype, FLOATS);
+    case OP_FLOOR_DIVIDE:
+    case OP_TRUNC_DIVIDE:
+    case OP_REMAINDER:
+    case OP_FMOD:
+    case OP_BITWISE_LEFT_SHIFT:
+    case OP_BITWISE_RIGHT_SHIFT: return dtype_in(user->dtype, INTEGERS);
+    default: return false;
+    }
+}
+
+static void note_origin(Describer *d, const Origin *origin) {
+    for (int i = d->launch.origins.count - 1; i >= 0; i--)
+        if (d->launch.origins.items[i] == origin) return;
+    if (origin) PUSH(d->scheduler->arena, &d->launch.origins, origin);
+}
+
+static void describe_exprs(Describer *d, Stage *stage) {
+    Arena *arena = d->scheduler->arena;
+    bool *stays_constant = NEW(arena, bool, stage->expr_count);
+    for (const Expr *expr = stage->exprs; expr < stage->exprs + stage->expr_count; expr++)
+        for (int i = 0; gains_from_constant(expr) && i < expr->operand_count; i++)
+            stays_constant[expr->operand[i]] = true;
+    for (int i = 0, accumulators = 0; i < stage->expr_count; i++) {
+        Expr *expr = &stage->exprs[i];
+        note_origin(d, expr->origin);
+        if (expr->kind == EXPR_CONSTANT && !stays_constant[i]) {
+            int64_t bytes = 0;
+            scalar_store(expr->dtype, &bytes, expr->value);
+            expr->kind = EXPR_ARGUMENT;
+            expr->argument = add_argument(d, bytes);
+        } else if (expr->kind == EXPR_CALL) {
+            expr->argument = add_argument(d, (int64_t)(intptr_t)expr->function->address);
+        } else if (expr->kind == EXPR_ACCUMULATE) {
+            expr->argument = accumulators++;
+        } else if (expr->kind == EXPR_INDEX) {
+            expr->argument = d->launch.checks.count;
+            PUSH(arena, &d->launch.checks, (IndexCheck){expr->origin, expr->value.i});
+        }
+    }
+}
+
+static Expr *store_beside(Nest *nest, const Expr *store, int distance) {
+    Access wanted = *expr_access(nest, store);
+    wanted.at.offset += distance;
+    EACH (expr, nest->exprs)
+        if (expr->kind == store->kind && expr->operand_count == 1 && expr_access(nest, expr)->buffer == wanted.buffer &&
+            affine_equal(nest, &expr_access(nest, expr)->at, &wanted.at))
+            return expr;
+    return NULL;
+}
+
+// Stores at a small stride that fill each other's gaps, as after unrolling, become one store of whole vectors.
+static void interleave_stores(Nest *nest, int vector) {
+    bool changed = false;
+    for (int i = 0; i < nest->exprs.count; i++) {
+        Expr *members[MAX_SMALL_STRIDE] = {&nest->exprs.items[i]}, joined = *members[0];
+        if (joined.kind != EXPR_STORE || joined.operand_count != 1) continue;
+        Access access = *expr_access(nest, &joined);
+        int64_t count = access.at.stride[vector] <= MAX_SMALL_STRIDE ? access.at.stride[vector] : 0;
+        while (joined.operand_count < count &&
+               (members[joined.operand_count] = store_beside(nest, &joined, joined.operand_count))) {
+            joined.operand[joined.operand_count] = members[joined.operand_count]->operand[0];
+            joined.operand_count++;
+        }
+        if (count < 2 || joined.operand_count < count) continue;
+        for (int member = 0; member < count; member++) members[member]->operand_count = 0;
+        nest_add(nest, joined, &access);
+        changed = true;
+    }
+    if (changed) nest_prune(nest);
+}
+
+static Stage describe_stage(Describer *d, Nest *nest, const KernelLoop *shared_loops, int shared) {
+    Arena *arena = d->scheduler->arena;
+    int vector = nest_loop_with_role(nest, LOOP_VECTOR);
+    if (vector != NONE) interleave_stores(nest, vector);
+    Stage stage = {
+        nest->kind,       nest->lanes,          nest->parts,       nest->kind == STAGE_CONTRACT ? BLOCK_ROWS : 0,
+        nest->loop_count, nest->accesses.count, nest->exprs.count, .exprs = nest->exprs.items};
+    stage.loops = NEW(arena, KernelLoop, stage.loop_count);
+    stage.accesses = NEW(arena, KernelAccess, stage.access_count);
+    for (int loop = 0; loop < stage.loop_count; loop++)
+        stage.loops[loop] = loop < shared ? shared_loops[loop] : describe_loop(d, &nest->loops[loop]);
+    for (int i = 0; i < stage.access_count; i++) {
+        const Access *access = &nest->accesses.items[i];
+        stage.accesses[i] = describe_access(d, nest, access);
+        stage.accesses[i].streams = d->streams && access->writes && stage.accesses[i].space == IN_BUFFER &&
+                                    !access->is_indexed && nest->kind == STAGE_GENERAL &&
+                                    vector == nest->loop_count - 1 && access->at.stride[vector] == 1;
+    }
+    describe_exprs(d, &stage);
+    return stage;
+}
+
+static int64_t bytes_touched(const Scheduler *s, const Nest *nest, const Access *access) {
+    if (access->buffer == NONE || buffer_at(s, access->buffer)->is_scratch) return 0;
+    const Buffer *buffer = buffer_at(s, access->buffer);
+    double elements = 1;
+    EACH_BIT (loop, affine_loops(nest, &access->at)) elements *= (double)nest->loops[loop].extent;
+    return (elements < (double)buffer->elements ? (int64_t)elements : buffer->elements) * dtype_size(buffer->dtype);
+}
+
+// Two vector instructions a cycle at 3 GHz, and 40 bytes a nanosecond from the caches.
+static double estimate_nanoseconds(const Nest *nest, double bytes) {
+    int vector = nest_loop_with_role(nest, LOOP_VECTOR);
+    double cost = 0;
+    EACH (expr, nest->exprs) cost += expr_cost(nest, expr, vector);
+    if (nest->kind != STAGE_GENERAL) cost = nest->kind == STAGE_CONTRACT ? 1 : 6;
+    int64_t lanes = vector == NONE ? 1 : min64(nest->lanes, nest->loops[vector].extent);
+    return (double)nest_work(nest) / (double)lanes * cost / 6 + bytes / 40;
+}
+
+static bool is_plain_copy(const Scheduler *s, const Group *group) {
+    const Nest *nest = group->nests.items[0];
+    if (group->nests.count > 1 || group->finish.count || !nest_is_copy(nest)) return false;
+    const Access *from = &nest->accesses.items[0], *to = &nest->accesses.items[1];
+    return is_input(s, from->buffer) && is_output(s, to->buffer) && affine_equal(nest, &from->at, &to->at);
+}
+
+// A launch that moves more than the last cache holds would only evict its own outputs, after first reading them in.
+static void weigh_launch(Describer *d, const Group *group) {
+    double total = 0;
+    EACH (nest, group->nests) {
+        double bytes = 0;
+        EACH (access, (*nest)->accesses) bytes += (double)bytes_touched(d->scheduler, *nest, access);
+        d->launch.nanoseconds += estimate_nanoseconds(*nest, bytes);
+        total = bytes > total ? bytes : total;
+    }
+    d->streams = total > (double)d->scheduler->target->l3_bytes;
+}
+
+static Launch describe_group(Scheduler *s, Schedule *schedule, const Group *group) {
+    Describer d = {s, schedule, .launch = {.chunks = 1, .is_plain_copy = is_plain_copy(s, group)}};
+    weigh_launch(&d, group);
+    KernelLoop shared[MAX_LOOPS];
+    for (int loop = 0; loop < group->shared; loop++) {
+        shared[loop] = describe_loop(&d, &group->nests.items[0]->loops[loop]);
+        d.launch.chunks *= group->nests.items[0]->loops[loop].extent;
+    }
+    Kernel *kernel = NEW(s->arena, Kernel, 1);
+    *kernel = (Kernel){group->shared, .finishing_from = group->nests.count,
+                       .stages = NEW(s->arena, Stage, group->nests.count + group->finish.count)};
+    EACH (nest, group->nests) kernel->stages[kernel->stage_count++] = describe_stage(&d, *nest, shared, group->shared);
+    d.streams = false;
+    EACH (nest, group->finish) kernel->stages[kernel->stage_count++] = describe_stage(&d, *nest, NULL, 0);
+    if (group->finish.count) kernel->chunks = variable(&d, d.launch.chunks);
+    d.launch.kernel = kernel;
+    if (schedule->launches.count)
+        d.launch.reason = group->reason ? group->reason : "it shares no loop with the kernels before it";
+    return d.launch;
+}
+
+void describe_groups(Scheduler *s, Schedule *schedule) {
+    EACH (group, s->groups) PUSH(s->arena, &schedule->launches, describe_group(s, schedule, *group));
+}

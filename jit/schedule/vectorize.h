@@ -1,0 +1,16 @@
+// Choosing a nest's vector loop, and the shape of its vectors.
+#pragma once
+
+#include "jit/schedule/scheduler.h"
+
+enum { BLOCK_ROWS = 6 }; // of a contraction: with 2 or 4 vectors a row, its sums fill three quarters of the registers
+
+// The loop along which memory is cheapest to reach, or NONE.
+int cheapest_loop(const Nest *nest);
+// What an expression costs for one vector along `loop`, in vector instructions.
+int expr_cost(const Nest *nest, const Expr *expr, int loop);
+// Picks the vector loop, and puts the loops in the order of memory.
+void order_loops(Nest *nest);
+void choose_vector_shape(const Target *target, Nest *nest);
+// Makes a copy whose source is contiguous along `across` a transposing stage.
+void make_transposing(const Target *target, Nest *copy, int across);
