@@ -2,21 +2,23 @@
 #include "codegen/math/coefficients.h"
 #include "codegen/math/emitters.h"
 
-// bulk / (bulk + rest). Near 0 the factor a keeps the relative accuracy. Near 1 the rest is small, so the rounding of
-// the bulk cancels; in a plain ratio of polynomials it would not.
+// The eighth root of erfc is nearly a polynomial, 1 - w, so erf is 1 - (1 - w)^8. Squaring the complement, rather than
+// 1 - w itself, keeps the relative accuracy near 0, and near 1 it damps the rounding of w.
+static Vec complement_squared(Vec w) {
+    Vec twice = add(w, w);
+    return mul_add(negate(w), w, twice); // 1 - (1 - w)^2
+}
+
 static Vec erf_f32(Vec a) {
-    a = at_most(a, 4);
-    Vec bulk = mul(polynomial(a, &ERF_BULK), a);
-    return divide(bulk, add(bulk, polynomial(a, &ERF_REST)));
+    a = at_most(a, 4.25);
+    Vec twice = mul(scaled_polynomial(a, &ERFC_ROOT, 2), a); // w itself would lose too many bits of a subnormal
+    return complement_squared(complement_squared(mul_add(times(twice, -0.25), twice, twice)));
 }
 
 static Vec erf_f64(Vec a) {
     a = at_most(a, 6);
-    Vec z = mul(a, a);
-    Vec near = mul_add(polynomial(z, &ERF_SMALL), a, a);
-    Vec numerator = polynomial(a, &ERFC_NUMERATOR);
-    Vec ratio = divide(numerator, polynomial(a, &ERFC_DENOMINATOR));
-    Vec far = mul_add(negate(bounded_exp(negate(z))), ratio, splat(a, 1));
+    Vec near = mul_add(polynomial(mul(a, a), &ERF_SMALL), a, a);
+    Vec far = sub(splat(a, 1), bounded_exp(polynomial(plus(a, -1), &LOG_ERFC)));
     return where(below(a, 1), near, far);
 }
 
@@ -28,12 +30,12 @@ Vec emit_erf(Vec x) {
 // x gate. Every gate is 0 long before this bound, which makes -infinity give the limit instead of NaN.
 static Vec gated(Vec x, Vec gate) { return mul(at_least(x, -1000), gate); }
 
-// max(x, 0) - a Phi(-a), where a = |x|. The factor 6 - a ends the tail at exactly 0.
+// max(x, 0) - a (1 - erf(a / sqrt(2))) / 2, where a = |x|. The first term carries NaN, so a can be bounded as an
+// integer, which leaves the multipliers free.
 static Vec gelu_f32(Vec x) {
-    Vec a = at_most(magnitude(x), 6);
-    Vec numerator = polynomial(a, &GELU_NUMERATOR);
-    numerator = mul(numerator, plus(a, -6));
-    Vec minus_tail = divide(numerator, polynomial(a, &GELU_DENOMINATOR));
+    Vec a = from_bits(smaller(bits_of(magnitude(x)), bits_of(splat(x, 6))), x);
+    Vec rise = complement_squared(complement_squared(complement_squared(mul(polynomial(a, &GELU_ROOT), a))));
+    Vec minus_tail = mul_add(rise, splat(x, 0.5), splat(x, -0.5));
     return mul_add(a, minus_tail, at_least(x, 0));
 }
 

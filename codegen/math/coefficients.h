@@ -331,83 +331,55 @@ static const Series ERF_SMALL = {
             }},
 };
 
-// The weighted error of the next two is 7.36690708436071872711181640625e-11 * 2^-24.
-// erfc(a) e^(a^2) = P(a) / Q(a), for 1 <= a <= 6: P
-static const Series ERFC_NUMERATOR = {
-    .f64 = {6,
+// log(erfc(1 + d)), for 0 <= d <= 5
+static const Series LOG_ERFC = {
+    .f64 = {16,
             {
-                0x1.fffffc9499ab3p-1,
-                0x1.630f811ce4a6ap0,
-                0x1.e3dfdfffbd30dp-1,
-                0x1.7bddf5c046d6ep-2,
-                0x1.5617622f2bfaap-4,
-                0x1.209c3e627cc4bp-7,
+                -0x1.d97fbf27aa2a4p0,
+                -0x1.51c9b0006c049p1,
+                -0x1.afabc11a42826p-1,
+                -0x1.5477f07c8120dp-5,
+                0x1.48c9cedebc1fdp-7,
+                -0x1.033eeb7adfeb9p-9,
+                0x1.f195d83a4f4a5p-13,
+                0x1.bb50def496c2bp-16,
+                -0x1.cc305f0ec2ecep-16,
+                0x1.4e86f6e6ff1c3p-17,
+                -0x1.43b3b3a9cd6c8p-19,
+                0x1.a8f1ea83c11bcp-22,
+                -0x1.37f63c6716f6ap-25,
+                -0x1.817564a843e4ep-33,
+                0x1.dc9eb4d66c6bap-32,
+                -0x1.27b72ba684a15p-35,
             }},
 };
 
-// and Q
-static const Series ERFC_DENOMINATOR = {
-    .f64 = {7,
+// erfc(a) = (1 - a P(a))^8, for 0 <= a <= 4.25
+static const Series ERFC_ROOT = {
+    .f32 = {8,
             {
-                0x1p0,
-                0x1.41f672018dc73p1,
-                0x1.6443eaf27f3e8p1,
-                0x1.bf9e49a13ff76p0,
-                0x1.54ad38c9d9c19p-1,
-                0x1.2f2981c34452ep-3,
-                0x1.ff8d817e0ebbp-7,
+                0x1.20dd74p-3,
+                0x1.1d34bcp-4,
+                0x1.11d09ep-9,
+                -0x1.afd582p-8,
+                -0x1.871d54p-13,
+                0x1.0ce01ep-11,
+                -0x1.74c2e8p-14,
+                0x1.42279p-18,
             }},
 };
 
-// The weighted error of the next two is 22.875 * 2^-24.
-// erf(a) = a Q(a) / (a Q(a) + P(a)), for 0 <= a <= 4: P
-static const Series ERF_REST = {
-    .f32 = {6,
+// erfc(a / sqrt(2)) = (1 - a P(a))^8, for 0 <= a <= 6
+static const Series GELU_ROOT = {
+    .f32 = {8,
             {
-                0x1.c5bfbp-1,
-                -0x1.4a7c9cp0,
-                0x1.8399cp-1,
-                -0x1.c8eb92p-3,
-                0x1.0e5cdcp-5,
-                -0x1.00a4a4p-9,
-            }},
-};
-
-// and Q
-static const Series ERF_BULK = {
-    .f32 = {6,
-            {
-                0x1p0,
-                -0x1.50195p-2,
-                0x1.31ed1ap-3,
-                0x1.0219bcp-5,
-                -0x1.be697p-13,
-                0x1.8805dcp-8,
-            }},
-};
-
-// The weighted error of the next two is 123.5 * 2^-24.
-// erfc(a / sqrt(2)) / 2 = (6 - a) P(a) / Q(a), for 0 <= a <= 6: P
-static const Series GELU_NUMERATOR = {
-    .f32 = {5,
-            {
-                0x1.555648p-4,
-                -0x1.240c76p-4,
-                0x1.798d9p-6,
-                -0x1.b4270ep-9,
-                0x1.7b2024p-13,
-            }},
-};
-
-// and Q
-static const Series GELU_DENOMINATOR = {
-    .f32 = {6,
-            {
-                0x1p0,
-                -0x1.ca9fe4p-3,
-                0x1.e5a83cp-3,
-                -0x1.5038ccp-6,
-                0x1.43b9a2p-7,
-                0x1.ea05a2p-9,
+                0x1.988454p-4,
+                0x1.1d34bcp-5,
+                0x1.833b96p-11,
+                -0x1.afd582p-10,
+                -0x1.148f4cp-15,
+                0x1.0ce01ep-14,
+                -0x1.079502p-17,
+                0x1.42278ep-22,
             }},
 };
