@@ -21,7 +21,8 @@ static void join(Sequences *all, const Node *earlier, Sequence **joined) {
 
 // Merges the sequences at the node's level that feed it or share a read with it. Returns NULL if there are none.
 static Sequence *merge_neighbours(Grouping *grouping, const Node *node, const Node **last_reader) {
-    Sequence *joined = NULL;
+    const Node *tied_to = notes_of(grouping, node)->tied_to;
+    Sequence *joined = tied_to ? sequence_of(&grouping->sequences, tied_to) : NULL;
     for (int i = 0; i < node->input_count; i++) {
         const Value *source = input_source(grouping, node, i);
         if (!source) continue;

@@ -22,9 +22,10 @@ typedef enum {
 
 typedef struct {
     Role role;
-    bool is_constant; // depends on no parameter and no barrier
-    int clone_size;   // of a cloned node: how many nodes its clone takes
-    Value *source;    // of a cloned node: the one stored value behind it, if there is any
+    bool is_constant;    // depends on no parameter and no barrier
+    int clone_size;      // of a cloned node: how many nodes its clone takes
+    Value *source;       // of a cloned node: the one stored value behind it, if there is any
+    const Node *tied_to; // an earlier operator whose level and group this one must share; mostly NULL
     int level;
 } Notes;
 

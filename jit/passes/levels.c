@@ -24,8 +24,18 @@ typedef struct {
     Flow *flows; // by node id
 } Leveller;
 
-static Flow *flow_of(const Leveller *leveller, const Node *node) { return &leveller->flows[node->id]; }
-static int level_of(const Leveller *leveller, const Node *node) { return notes_of(leveller->grouping, node)->level; }
+// Operators that are tied together are placed as one: the first holds the flow and the level of all.
+static const Node *unit_of(const Grouping *grouping, const Node *node) {
+    const Node *first = notes_of(grouping, node)->tied_to;
+    return first ? first : node;
+}
+
+static Flow *flow_of(const Leveller *leveller, const Node *node) {
+    return &leveller->flows[unit_of(leveller->grouping, node)->id];
+}
+static int *level_of(const Leveller *leveller, const Node *node) {
+    return &notes_of(leveller->grouping, unit_of(leveller->grouping, node))->level;
+}
 
 static bool is_barrier(const Leveller *leveller, const Node *node) {
     return notes_of(leveller->grouping, node)->role == ROLE_BARRIER;
@@ -71,7 +81,7 @@ static void follow_product(const Leveller *leveller, Node *node) {
 }
 
 static int recency(const Leveller *leveller, const Flow *flow) {
-    return flow->product ? 2 * level_of(leveller, flow->product) + flow->is_reduced : -1;
+    return flow->product ? 2 * *level_of(leveller, flow->product) + flow->is_reduced : -1;
 }
 
 static void follow_operator(const Leveller *leveller, const Node *node) {
@@ -89,7 +99,7 @@ static void place_early(const Leveller *leveller) {
     int last_barrier = 0; // barriers keep their order
     EACH (item, leveller->grouping->operators) {
         Node *node = *item;
-        int level = 0;
+        int level = *level_of(leveller, node);
         if (is_barrier(leveller, node))
             level = last_barrier;
         else if (is_product(leveller, node))
@@ -98,11 +108,11 @@ static void place_early(const Leveller *leveller) {
             follow_operator(leveller, node);
         for (int i = 0; i < node->input_count; i++) {
             const Node *from = feeder(leveller, node, i);
-            int earliest = from ? level_of(leveller, from) + cuts(leveller, from, node, i) : 0;
+            int earliest = from ? *level_of(leveller, from) + cuts(leveller, from, node, i) : 0;
             if (earliest > level) level = earliest;
         }
         if (is_barrier(leveller, node)) last_barrier = level;
-        notes_of(leveller->grouping, node)->level = level;
+        *level_of(leveller, node) = level;
     }
 }
 
@@ -111,7 +121,7 @@ static bool is_anchored(const Leveller *leveller, const Node *node) {
     if (is_product(leveller, node)) return !flow_of(leveller, node)->opens_attention;
     for (int i = 0; i < node->input_count; i++) {
         const Node *from = feeder(leveller, node, i);
-        if (from && flow_of(leveller, from)->is_anchored && level_of(leveller, from) == level_of(leveller, node))
+        if (from && flow_of(leveller, from)->is_anchored && *level_of(leveller, from) == *level_of(leveller, node))
             return true;
     }
     return false;
@@ -126,11 +136,11 @@ static void sink(const Leveller *leveller) {
     for (int at = operators->count - 1; at >= 0; at--) {
         const Node *node = operators->items[at];
         const Flow *flow = flow_of(leveller, node);
-        if (!flow->is_anchored && flow->latest != INT_MAX) notes_of(leveller->grouping, node)->level = flow->latest;
+        if (!flow->is_anchored && flow->latest != INT_MAX) *level_of(leveller, node) = flow->latest;
         for (int i = 0; i < node->input_count; i++) {
             const Node *from = feeder(leveller, node, i);
             if (!from) continue;
-            int latest = level_of(leveller, node) - cuts(leveller, from, node, i);
+            int latest = *level_of(leveller, node) - cuts(leveller, from, node, i);
             if (latest < flow_of(leveller, from)->latest) flow_of(leveller, from)->latest = latest;
         }
     }
@@ -142,7 +152,10 @@ static void sort_by_level(Grouping *grouping) {
     int *start = NEW(grouping->arena, int, 2 * count + 1);
     EACH (node, grouping->operators) {
         Notes *notes = notes_of(grouping, *node);
-        if (!notes->is_constant) notes->level += count;
+        if (notes->tied_to)
+            notes->level = notes_of(grouping, notes->tied_to)->level;
+        else if (!notes->is_constant)
+            notes->level += count;
         start[notes->level + 1]++;
     }
     for (int level = 0; level < 2 * count; level++) start[level + 1] += start[level];

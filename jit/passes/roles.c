@@ -16,11 +16,14 @@ static void note_constant(void *state, Node *node) {
         (Notes){.role = is_cloned ? ROLE_CLONED : ROLE_INPUT, .is_constant = true, .clone_size = 1};
 }
 
-static bool is_barrier(const Node *node) { return node->op->fuses_as == OPAQUE || node_is(node, OP_EXECUTOR); }
+// The host knows nothing of executors, so for it they are operators like any other.
+static bool is_barrier(const Grouping *grouping, const Node *node) {
+    return node->op->fuses_as == OPAQUE || (node_is(node, OP_EXECUTOR) && grouping->goal != GROUP_FOR_HOST);
+}
 
-static bool must_be_stored(const Value *value) {
+static bool must_be_stored(const Grouping *grouping, const Value *value) {
     EACH_USE (use, value)
-        if (node_is(use->user, OP_RESULT) || is_barrier(use->user)) return true;
+        if (node_is(use->user, OP_RESULT) || is_barrier(grouping, use->user)) return true;
     return false;
 }
 
@@ -41,17 +44,34 @@ static void note_operator(void *state, Node *node) {
         notes.clone_size += input->role == ROLE_CLONED ? input->clone_size : 0;
         if (!notes.source) notes.source = input_source(grouping, node, i);
     }
-    if (is_barrier(node))
+    if (is_barrier(grouping, node))
         notes = (Notes){.role = ROLE_BARRIER};
     else if (notes.clone_size <= MAX_CLONE_SIZE && is_cheap_to_redo(grouping, node, notes.source) &&
-             !must_be_stored(node->outputs))
+             !must_be_stored(grouping, node->outputs))
         notes.role = ROLE_CLONED;
     *notes_of(grouping, node) = notes;
     if (notes.role != ROLE_CLONED) PUSH(grouping->arena, &grouping->operators, node);
+}
+
+// What the host added as one op, such as an ONNX node, may be a run of several here, and must stay whole. In the
+// graph's order nothing comes between them.
+static void tie_by_origin(Grouping *grouping) {
+    const Node *first = NULL;
+    grouping->operators.count = 0;
+    EACH_NODE (node, grouping->graph) {
+        Notes *notes = notes_of(grouping, node);
+        if (notes->role != ROLE_MEMBER && notes->role != ROLE_BARRIER) continue;
+        PUSH(grouping->arena, &grouping->operators, node);
+        if (notes->role == ROLE_MEMBER && first && first->origin == node->origin)
+            notes->tied_to = first;
+        else
+            first = notes->role == ROLE_MEMBER ? node : NULL;
+    }
 }
 
 void assign_roles(Grouping *grouping) {
     grouping->notes = NEW(grouping->arena, Notes, grouping->graph->node_ids);
     visit_graph(grouping->arena, grouping->graph,
                 &(Visitor){note_parameter, note_constant, note_operator, grouping, false});
+    if (grouping->goal == GROUP_FOR_HOST) tie_by_origin(grouping);
 }

@@ -2,7 +2,7 @@
 #include "lib/base/text.h"
 #include "lib/graph/pass.h"
 
-enum { MAX_NESTING = 16 };
+enum { MAX_DEPTH = 4 }; // nested fixpoints multiply their rounds
 
 typedef struct {
     Arena *arena;
@@ -54,7 +54,7 @@ static jit_status parse_pass(Parser *parser, int depth, Pass *pass) {
     parser->at += length;
     *pass = *found;
     if (plain) return JIT_OK;
-    if (depth == MAX_NESTING) return fail(parser->error, JIT_ERR_LIMIT, "passes nest at most %d deep", MAX_NESTING);
+    if (depth == MAX_DEPTH) return fail(parser->error, JIT_ERR_LIMIT, "passes nest at most %d deep", MAX_DEPTH);
     if (!accept(parser, '(')) return expected(parser, "'('");
     TRY(parse_list(parser, depth + 1, &pass->nested));
     return accept(parser, ')') ? JIT_OK : expected(parser, "',' or ')'");

@@ -27,6 +27,14 @@ bool type_same_shape(const Type *a, const Type *b) {
 
 bool type_equal(const Type *a, const Type *b) { return a->dtype == b->dtype && type_same_shape(a, b); }
 
+bool type_may_equal(const Type *a, const Type *b) {
+    if (a->dtype != b->dtype) return false;
+    if (a->rank < 0 || b->rank < 0) return true;
+    for (int axis = 0; axis < a->rank && a->rank == b->rank; axis++)
+        if (a->dim[axis] >= 0 && b->dim[axis] >= 0 && a->dim[axis] != b->dim[axis]) return false;
+    return a->rank == b->rank;
+}
+
 int64_t type_elements(const Type *type) {
     int64_t product = 1;
     for (int axis = 0; axis < type->rank; axis++) product *= type->dim[axis];

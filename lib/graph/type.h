@@ -18,7 +18,8 @@ bool type_is_static(const Type *type);
 bool type_is_too_large(const Type *type);
 bool type_same_shape(const Type *a, const Type *b);
 bool type_equal(const Type *a, const Type *b);
-int64_t type_elements(const Type *type); // of a static type, like the next two
+bool type_may_equal(const Type *a, const Type *b); // nothing that is known of them differs
+int64_t type_elements(const Type *type);           // of a static type, like the next two
 int64_t type_bytes(const Type *type);
 void type_row_major_strides(const Type *type, int64_t *strides);
 

@@ -27,14 +27,6 @@ static jit_status verify_links(Arena *scratch, const Graph *graph, jit_error *er
 }
 
 // Rewrites and declarations may make one side more definite than the other, but never contradict it.
-static bool agree(const Type *a, const Type *b) {
-    if (a->dtype != b->dtype) return false;
-    if (a->rank < 0 || b->rank < 0) return true;
-    for (int axis = 0; axis < a->rank && a->rank == b->rank; axis++)
-        if (a->dim[axis] >= 0 && b->dim[axis] >= 0 && a->dim[axis] != b->dim[axis]) return false;
-    return a->rank == b->rank;
-}
-
 static jit_status verify_types(Arena *scratch, const Graph *graph, jit_error *error) {
     const Graph *inferred = graph_copy(scratch, graph);
     if (inferred->error.status) return fail(error, JIT_ERR_INTERNAL, "%s", inferred->error.message);
@@ -43,7 +35,7 @@ static jit_status verify_types(Arena *scratch, const Graph *graph, jit_error *er
         if (node_is(node, OP_PARAMETER) || node_is(node, OP_RESULT)) continue;
         while (node_is(twin, OP_PARAMETER)) twin = twin->next;
         for (int i = 0; i < node->output_count; i++)
-            if (!agree(&node->outputs[i].type, &twin->outputs[i].type))
+            if (!type_may_equal(&node->outputs[i].type, &twin->outputs[i].type))
                 return broken(node, "an output's type is not what its inputs give", error);
         twin = twin->next;
     }

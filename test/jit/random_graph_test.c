@@ -15,6 +15,7 @@
 #include "test/support/placement.h"
 #include "test/support/random_graph.h"
 #include "test/support/test.h"
+#include "test/support/ulp.h"
 
 #include <jitfuse/jitfuse.h>
 #include <math.h>
@@ -139,20 +140,10 @@ static Tolerance inexact_tolerance(const Tensor *expected) {
     return (Tolerance){dtype_in(expected->type.dtype, HALVES) ? 2 : 2048, largest};
 }
 
+// The reference is itself rounded. Activations are as accurate as their formulas, which cancel or underflow near 0.
 static Tolerance tolerance_of(const Op *op) {
-    switch (op->code) {
-    case OP_SOFTPLUS:
-    case OP_GELU:
-    case OP_GELU_TANH:
-    case OP_MISH:
-    case OP_SILU:
-    case OP_SIGMOID:
-    case OP_LOGADDEXP: return (Tolerance){8, 1}; // as accurate as their formulas, which cancel near 0
-    case OP_POW:
-    case OP_ATAN2:
-    case OP_HYPOT: return (Tolerance){4, 0};
-    default: return (Tolerance){op->code >= OP_RSQRT && op->code <= OP_ERF ? 4 : 0, 0};
-    }
+    bool cancels = ulp_floor(op->code, JIT_F32, 1) > 0;
+    return (Tolerance){ceil(ulp_bound(op->code)) * (cancels ? 4 : 1), cancels};
 }
 
 static const char *check_op(const Trial *trial, const Value *value) {

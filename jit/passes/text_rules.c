@@ -1,0 +1,110 @@
+// The pattern's function is lowered to a graph once, and that becomes an ordinary pattern. The replacement's is kept
+// as syntax and lowered at each match, so it sees the shapes that were matched.
+#include "jit/passes/text_rules.h"
+
+#include "jit/passes/graph_pattern.h"
+#include "lib/formats/jit.h"
+
+typedef struct {
+    TextRule text;
+    const Graph *model; // of the pattern
+    const Module *replacement;
+} Compiled;
+
+static const Function *last_function(const Module *module) {
+    return module->functions.items[module->functions.count - 1];
+}
+
+static Value *add_replacement(Graph *graph, const Module *module, Value *const *arguments) {
+    ValueList results = {0};
+    if (inline_function(graph, module, last_function(module), arguments, &results) != JIT_OK) return NULL;
+    if (results.count == 1) return results.items[0];
+    fail(&graph->error, JIT_ERR_ARGUMENT, "%s: returns %d values, not 1", module->name, results.count);
+    return NULL;
+}
+
+// Lowers the replacement in a graph of its own, so that a failure leaves no trace.
+static jit_status try_replacement(Arena *scratch, const Compiled *rule, Value *const *arguments, const Value *root,
+                                  jit_error *error) {
+    Graph *trial = graph_create_like(scratch, root->producer->graph);
+    Value *stand_ins[MAX_CAPTURES];
+    for (int i = 0; i < rule->model->parameters.count; i++) {
+        const Tensor *constant = value_constant(arguments[i]);
+        stand_ins[i] = constant ? graph_constant(trial, constant) : graph_parameter(trial, NULL, &arguments[i]->type);
+    }
+    const Value *result = add_replacement(trial, rule->replacement, stand_ins);
+    if (!result) return graph_status(trial, error);
+    if (type_may_equal(&result->type, &root->type)) return JIT_OK;
+    return fail(error, result->type.dtype == root->type.dtype ? JIT_ERR_SHAPE : JIT_ERR_DTYPE,
+                "the replacement gives %s, but the pattern %s", show(&result->type).text, show(&root->type).text);
+}
+
+static Verdict verify_in(Arena *scratch, const Compiled *rule, const Match *match) {
+    if (!named_dims_agree(rule->model, match)) return REFUSE("dims of one name are not known to be equal");
+    if (try_replacement(scratch, rule, match->at, match->root, NULL) != JIT_OK)
+        return REFUSE("the replacement does not fit these operands");
+    return rule->text.verify ? rule->text.verify(rule->text.state, scratch, match->at, rule->model->parameters.count)
+                             : ACCEPT;
+}
+
+static Verdict verify(const Match *match) {
+    Arena *scratch = arena_create(match->root->producer->graph->arena);
+    Verdict verdict = verify_in(scratch, match->data, match);
+    arena_release(scratch);
+    return verdict;
+}
+
+static Value *rewrite(Graph *graph, const Match *match) {
+    Value *replacement = add_replacement(graph, ((const Compiled *)match->data)->replacement, match->at);
+    bool is_new = replacement && replacement->producer->next == match->root->producer && !replacement->uses;
+    if (is_new && match->root->name) replacement->name = NULL; // it takes the root's name, not the rule's variable
+    return replacement;
+}
+
+static jit_status compile_for(Arena *arena, Compiled rule, const Module *module, jit_dtype dtype,
+                              const Registry *registry, RuleList *rules, jit_error *error) {
+    const Function *function = last_function(module);
+    Type *types = NEW(arena, Type, function->parameters.count);
+    for (int i = 0; i < function->parameters.count; i++) types[i] = (Type){.dtype = dtype, .rank = JIT_DYNAMIC};
+    Graph *model = NULL;
+    const Pattern *pattern = NULL;
+    TRY(lower_function(arena, module, function, types, registry, &model, error));
+    TRY(pattern_from_graph(model, &pattern, error));
+    rule.model = model;
+    Value *parameters[MAX_CAPTURES];
+    for (int i = 0; i < model->parameters.count; i++) parameters[i] = model->parameters.items[i]->outputs;
+    TRY(try_replacement(arena, &rule, parameters, node_input(model->results.items[0], 0), error));
+    PUSH(arena, rules, (Rule){rule.text.name, pattern, verify, rewrite, COPY(arena, Compiled, &rule, 1)});
+    return JIT_OK;
+}
+
+static jit_status parse_part(Arena *arena, const char *rule, const char *part, const char *text, Module **module,
+                             jit_error *error) {
+    return parse_module(arena, arena_printf(arena, "%s.%s", rule, part), text, strlen(text), module, error);
+}
+
+static bool has_untyped_parameter(const Function *function) {
+    EACH (parameter, function->parameters)
+        if (!parameter->type) return true;
+    return false;
+}
+
+jit_status compile_text_rule(Arena *arena, const TextRule *text, const Registry *registry, RuleList *rules,
+                             jit_error *error) {
+    Module *pattern = NULL, *replacement = NULL;
+    TRY(parse_part(arena, text->name, "pattern", text->pattern, &pattern, error));
+    TRY(parse_part(arena, text->name, "replacement", text->replacement, &replacement, error));
+    int matched = last_function(pattern)->parameters.count, taken = last_function(replacement)->parameters.count;
+    if (matched != taken)
+        return fail(error, JIT_ERR_ARGUMENT, "the pattern has %d parameters, but the replacement %d", matched, taken);
+    Compiled rule = {
+        {arena_string(arena, text->name, strlen(text->name)), .verify = text->verify, .state = text->state},
+        NULL,
+        replacement};
+    int before = rules->count;
+    for (jit_dtype dtype = (jit_dtype)FIRST_DTYPE; dtype <= (jit_dtype)LAST_DTYPE; dtype++)
+        if (dtype == JIT_F32 || has_untyped_parameter(last_function(pattern)))
+            compile_for(arena, rule, pattern, dtype, registry, rules, NULL);
+    // If no dtype suits it, f32 tells why.
+    return rules->count > before ? JIT_OK : compile_for(arena, rule, pattern, JIT_F32, registry, rules, error);
+}
