@@ -39,11 +39,11 @@ static void judge(Study *study, double x, double y, double actual) {
 static void sample(Study *study, long count) {
     static double buffers[3][BLOCK]; // the result and the operands; f32 uses the front of each
     size_t size = (size_t)dtype_size(study->dtype);
-    uint64_t state = 1;
+    Random random = {1};
     for (long done = 0; done < count; done += BLOCK) {
         for (int k = 1; k < 3; k++)
             for (size_t i = 0; i < BLOCK; i++)
-                scalar_store(study->dtype, (char *)buffers[k] + i * size, probe_float(study->dtype, &state));
+                scalar_store(study->dtype, (char *)buffers[k] + i * size, probe_float(study->dtype, &random));
         loop_run(&study->kernel, (void *[]){buffers[0], buffers[1], buffers[2]}, 3, BLOCK);
         for (size_t i = 0; i < BLOCK; i++) {
             double at[3];

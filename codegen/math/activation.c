@@ -2,17 +2,17 @@
 #include "codegen/math/coefficients.h"
 #include "codegen/math/emitters.h"
 
-// The eighth root of erfc is nearly a polynomial, 1 - w, so erf is 1 - (1 - w)^8. Squaring the complement, rather than
-// 1 - w itself, keeps the relative accuracy near 0, and near 1 it damps the rounding of w.
+// The fourth and eighth roots of erfc are nearly polynomials, 1 - w, so erf is 1 - (1 - w)^4 or ^8. Working with w,
+// rather than 1 - w, keeps the relative accuracy near 0, and near 1 each squaring damps the rounding before it.
 static Vec complement_squared(Vec w) {
     Vec twice = add(w, w);
     return mul_add(negate(w), w, twice); // 1 - (1 - w)^2
 }
 
 static Vec erf_f32(Vec a) {
-    a = at_most(a, 4.25);
-    Vec twice = mul(scaled_polynomial(a, &ERFC_ROOT, 2), a); // w itself would lose too many bits of a subnormal
-    return complement_squared(complement_squared(mul_add(times(twice, -0.25), twice, twice)));
+    a = at_most(a, 3.9375);
+    Vec w = times(mul_add(polynomial(a, &ERFC_ROOT), a, a), 0.25); // 4w is near a, so it is rounded only once
+    return complement_squared(complement_squared(w));
 }
 
 static Vec erf_f64(Vec a) {

@@ -354,18 +354,20 @@ static const Series LOG_ERFC = {
             }},
 };
 
-// erfc(a) = (1 - a P(a))^8, for 0 <= a <= 4.25
+// erfc(a) = (1 - (a + a P(a)) / 4)^4, for 0 <= a <= 3.9375
 static const Series ERFC_ROOT = {
-    .f32 = {8,
+    .f32 = {10,
             {
-                0x1.20dd74p-3,
-                0x1.1d34bcp-4,
-                0x1.11d09ep-9,
-                -0x1.afd582p-8,
-                -0x1.871d54p-13,
-                0x1.0ce01ep-11,
-                -0x1.74c2e8p-14,
-                0x1.42279p-18,
+                0x1.06eba6p-3,
+                0x1.e8ecdep-2,
+                -0x1.fac99ap-5,
+                -0x1.30ea12p-4,
+                0x1.382d94p-8,
+                0x1.02b504p-7,
+                -0x1.d18c04p-11,
+                -0x1.11c632p-11,
+                0x1.304b4ap-13,
+                -0x1.759898p-17,
             }},
 };
 

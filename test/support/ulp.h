@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/graph/op.h"
+#include "test/support/random.h"
 
 #include <float.h>
 #include <math.h>
@@ -55,17 +56,9 @@ static inline double ulp_error(OpCode code, jit_dtype dtype, double x, double ac
     return (double)fmaxl(0, 1 - shortfall / unit);
 }
 
-// SplitMix64
-static inline uint64_t probe_bits(uint64_t *state) {
-    uint64_t z = *state += 0x9e3779b97f4a7c15;
-    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
-    z = (z ^ z >> 27) * 0x94d049bb133111eb;
-    return z ^ z >> 31;
-}
-
 // Any bits at all, a moderate size, or close to 1 or to a multiple of pi / 2.
-static inline Scalar probe_float(jit_dtype dtype, uint64_t *state) {
-    uint64_t bits = probe_bits(state), choice = probe_bits(state);
+static inline Scalar probe_float(jit_dtype dtype, Random *random) {
+    uint64_t bits = random_bits(random), choice = random_bits(random);
     double uniform = (double)(int64_t)bits * 0x1p-63, value = 0;
     int scale = (int)(choice >> 8 & 0xffff);
     switch (choice % 8) {

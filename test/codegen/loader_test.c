@@ -1,0 +1,142 @@
+// Targets by name, and loading and unloading code from several threads.
+#include "test/support/op_loop.h"
+#include "test/support/test.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+static const OpLoop cube_loop = {OP_POW, {JIT_F32, JIT_F32}, JIT_F32, 4, 1, NULL}; // calls SLEEF and libm
+
+static const Target *host(void) {
+    const Target *target = NULL;
+    ck_assert_int_eq(target_named("host", &target, NULL), JIT_OK);
+    return target;
+}
+
+static Text object_of(Module *module) {
+    Text object = {.arena = module->arena};
+    jit_error error;
+    ASSERT_OK(module_emit(module, CODE_OBJECT, &object, &error), error);
+    return object;
+}
+
+static bool cubes(const LoadedKernel *kernel) {
+    float x[] = {1, 2, -3, 4}, three[] = {3, 3, 3, 3}, y[4] = {0};
+    loop_run(kernel, (void *[]){y, x, three}, 3, 4);
+    return y[0] == 1 && y[1] == 8 && y[2] == -27 && y[3] == 64;
+}
+
+static int mapping_count(void) {
+    FILE *maps = fopen("/proc/self/maps", "r");
+    ck_assert_ptr_nonnull(maps);
+    int lines = 0;
+    for (int c = 0; (c = fgetc(maps)) != EOF;) lines += c == '\n';
+    ck_assert_int_eq(fclose(maps), 0);
+    return lines;
+}
+
+START_TEST(targets_come_only_from_the_table) {
+    const Target *target = NULL;
+    jit_error error;
+    ck_assert(host()->runs_here);
+    ASSERT_OK(target_named(host()->name, &target, &error), error);
+    ck_assert_ptr_eq(target, host());
+    ck_assert_int_eq(target_named("pentium", &target, &error), JIT_ERR_ARGUMENT);
+    ASSERT_CONTAINS(error.message, "'pentium'");
+    ASSERT_CONTAINS(error.message, "x86-64-v3");
+}
+END_TEST
+
+START_TEST(unloading_frees_the_symbol_and_the_memory) {
+    enum { ROUNDS = 300 };
+    Loader *loader = NULL;
+    jit_error error;
+    ASSERT_OK(loader_create(_i ? ANNOUNCE_TO_GDB : 0, &loader, &error), error);
+    Text object = object_of(loop_build(test_arena, host(), &cube_loop, "cube"));
+    int before = mapping_count();
+    for (int round = 0; round < ROUNDS; round++) {
+        LoadedKernel kernel, clash;
+        ASSERT_OK(loader_load(loader, object.data, object.size, "cube", &kernel, &error), error);
+        ck_assert_int_ne(loader_load(loader, object.data, object.size, "cube", &clash, &error), JIT_OK);
+        ck_assert(cubes(&kernel));
+        loader_unload(loader, &kernel);
+    }
+    ck_assert_int_lt(mapping_count() - before, ROUNDS / 2);
+    loader_destroy(loader);
+}
+END_TEST
+
+START_TEST(a_bad_object_is_an_error) {
+    Loader *loader = NULL;
+    LoadedKernel kernel;
+    jit_error error;
+    ASSERT_OK(loader_create(0, &loader, &error), error);
+    ck_assert_int_ne(loader_load(loader, "not an object", 13, "kernel", &kernel, &error), JIT_OK);
+
+    Module *module = loop_build(test_arena, host(), &cube_loop, "cube");
+    LLVMSetValueName2(LLVMGetNamedFunction(module->module, "powf"), "nowhere", strlen("nowhere"));
+    Text object = object_of(module);
+    ck_assert_int_ne(loader_load(loader, object.data, object.size, "cube", &kernel, &error), JIT_OK);
+    ASSERT_CONTAINS(error.message, "nowhere");
+    ck_assert_ptr_null(kernel.tracker);
+    loader_destroy(loader);
+}
+END_TEST
+
+START_TEST(invalid_ir_is_an_error) {
+    Module *module = loop_build(test_arena, host(), &cube_loop, "cube");
+    add_block(module, "unfinished");
+    Text object = {.arena = test_arena};
+    jit_error error;
+    ck_assert_int_eq(module_emit(module, CODE_OBJECT, &object, &error), JIT_ERR_INTERNAL);
+    ASSERT_CONTAINS(error.message, "unfinished");
+}
+END_TEST
+
+enum { THREADS = 4, KERNELS_PER_THREAD = 10 };
+
+typedef struct {
+    pthread_t thread;
+    Loader *loader;
+    const Target *target;
+    int number, successes;
+} Worker;
+
+static void *compile_and_run(void *argument) {
+    Worker *worker = argument;
+    for (int i = 0; i < KERNELS_PER_THREAD; i++) {
+        Arena *arena = arena_create(NULL);
+        const char *symbol = arena_printf(arena, "cube_%d", worker->number);
+        LoadedKernel kernel = {0};
+        if (loop_load_kernel(arena, worker->loader, worker->target, &cube_loop, symbol, &kernel, NULL) == JIT_OK)
+            worker->successes += cubes(&kernel);
+        loader_unload(worker->loader, &kernel);
+        arena_release(arena);
+    }
+    return NULL;
+}
+
+START_TEST(threads_share_a_loader) {
+    Loader *loader = NULL;
+    ck_assert_int_eq(loader_create(0, &loader, NULL), JIT_OK);
+    Worker workers[THREADS];
+    for (int i = 0; i < THREADS; i++) {
+        workers[i] = (Worker){.loader = loader, .target = host(), .number = i};
+        ck_assert_int_eq(pthread_create(&workers[i].thread, NULL, compile_and_run, &workers[i]), 0);
+    }
+    for (int i = 0; i < THREADS; i++) {
+        pthread_join(workers[i].thread, NULL);
+        ck_assert_int_eq(workers[i].successes, KERNELS_PER_THREAD);
+    }
+    loader_destroy(loader);
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, targets_come_only_from_the_table);
+    tcase_add_loop_test(tests, unloading_frees_the_symbol_and_the_memory, 0, 2);
+    tcase_add_test(tests, a_bad_object_is_an_error);
+    tcase_add_test(tests, invalid_ir_is_an_error);
+    tcase_add_test(tests, threads_share_a_loader);
+}
