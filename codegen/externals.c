@@ -24,7 +24,7 @@ SLEEF_OF_HOST(DECLARE)
 
 #define EXTERNAL(name) {#name, (void (*)(void))(name)},
 #define SLEEF_EXTERNAL(function, family, shape, isa) EXTERNAL(Sleef_##family##_##function##shape##_u10##isa)
-#define C_FUNCTIONS(X) X(fma) X(fmaf) X(fmod) X(fmodf) X(pow) X(powf) X(memcpy) X(memmove) X(memset)
+#define C_FUNCTIONS(X) X(fma) X(fmaf) X(fmod) X(fmodf) X(pow) X(memcpy) X(memmove) X(memset)
 
 const External externals[] = {C_FUNCTIONS(EXTERNAL) SLEEF_OF_HOST(SLEEF_EXTERNAL)};
 const int external_count = COUNT_OF(externals);

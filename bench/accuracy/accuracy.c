@@ -29,7 +29,8 @@ typedef struct {
 
 static void judge(Study *study, double x, double y, double actual) {
     const Exact *exact = &exact_ops[study->code];
-    double error = ulp_error(study->code, study->dtype, x, actual, exact->unary ? exact->unary(x) : exact->binary(x, y));
+    double error =
+        ulp_error(study->code, study->dtype, x, actual, exact->unary ? exact->unary(x) : exact->binary(x, y));
     if (error <= study->worst) return;
     study->worst = error;
     study->worst_at[0] = x;
@@ -125,13 +126,16 @@ static bool is_within_bound(Arena *arena, const Settings *settings, OpCode code)
 }
 
 static jit_status read_options(int argc, char **argv, Settings *settings, jit_error *error) {
-    static const struct option options[] = {
-        {"sweep", no_argument, NULL, 'w'}, {"samples", required_argument, NULL, 's'},
-        {"target", required_argument, NULL, 't'}, {0}};
+    static const struct option options[] = {{"sweep", no_argument, NULL, 'w'},
+                                            {"samples", required_argument, NULL, 's'},
+                                            {"target", required_argument, NULL, 't'},
+                                            {0}};
     const char *target = "host";
     for (int option = 0; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
-        if (option == 'w') settings->sweep = true;
-        else if (option == 't') target = optarg;
+        if (option == 'w')
+            settings->sweep = true;
+        else if (option == 't')
+            target = optarg;
         else if (option != 's' || (settings->samples = strtol(optarg, NULL, 10)) <= 0)
             return fail(error, JIT_ERR_ARGUMENT, "usage: accuracy [--sweep] [--samples N] [--target NAME] [OP]...");
     }

@@ -148,34 +148,6 @@ static const Series EXPM1 = {
             }},
 };
 
-// (e^2r - 1) / r, for |r| <= ln(2) / 4
-static const Series TANH = {
-    .f32 = {6,
-            {
-                0x1p1,
-                0x1.fffffep0,
-                0x1.5554aep0,
-                0x1.55571ap-1,
-                0x1.1228cep-2,
-                0x1.6b6edp-4,
-            }},
-    .f64 = {12,
-            {
-                0x1p1,
-                0x1p1,
-                0x1.5555555555559p0,
-                0x1.555555555554dp-1,
-                0x1.111111110f654p-2,
-                0x1.6c16c16c1ab2fp-4,
-                0x1.a01a01b003fbbp-6,
-                0x1.a01a018df3673p-8,
-                0x1.71ddf80df4658p-10,
-                0x1.27e513892bcep-12,
-                0x1.af5f2f23dbe0dp-15,
-                0x1.1f19a3ae60a5p-17,
-            }},
-};
-
 // 2 atanh(s) = 2s + s^3 P(s^2), for |s| <= 3 - sqrt(8)
 static const Series LOG = {
     .f32 = {3,
@@ -309,6 +281,25 @@ static const Series ATAN = {
                 -0x1.ae5e72c03aba6p-5, 0x1.82dad79a8374dp-5,  -0x1.59a3ff235644p-5,   0x1.2c2e5cbf76fcdp-5,
                 -0x1.e9fa0d6f21606p-6, 0x1.683cc93ceceebp-6,  -0x1.c78fccc766f4bp-7,  0x1.d7b926ecf5435p-8,
                 -0x1.7a3999f8427d3p-9, 0x1.b3faca8e051d5p-11, -0x1.3f364c30009c4p-13, 0x1.bbed9daad02f7p-17,
+            }},
+};
+
+// s / tanh(s) = P(s^2), for |s| <= ln(2) / 4
+static const Series TANH = {
+    .f32 = {3,
+            {
+                0x1p0,
+                0x1.55551ep-2,
+                -0x1.6aa3d6p-6,
+            }},
+    .f64 = {6,
+            {
+                0x1p0,
+                0x1.555555555553ep-2,
+                -0x1.6c16c16bebc1ep-6,
+                0x1.1566aaf21adap-9,
+                -0x1.bbd41bb2bac0bp-13,
+                0x1.6376488870685p-16,
             }},
 };
 

@@ -95,17 +95,18 @@ Vec emit_expm1(Vec x) {
     return with_sign_of(mul(mul_add(power, small, plus(power, -1)), excess), x);
 }
 
-// m / (m + 2), where m = e^2x - 1 = 2^n r P(r) - (1 - 2^n); in that order -0 stays -0. One piece of ln 2 is enough,
-// since tanh flattens faster than the error of r grows.
+// The addition formula for x = r + n ln(2) / 2. The tanh of the second term is (2^n - 1) / (2^n + 1), and that of the
+// first is r / P(r^2). One piece of ln 2 is enough, since tanh flattens faster than the error of r grows.
 Vec emit_tanh(Vec x) {
-    x = clamp(x, -exp_negligible(x) / 2, exp_negligible(x) / 2 + 1);
+    x = clamp(x, -exp_negligible(x) / 2, exp_negligible(x) / 2);
     Exponent exponent = round_exponent(x, 2 * M_LOG2E, exponent_bias(x));
     Vec r = mul_add(exponent.n, splat(x, -M_LN2 / 2), x);
     Vec power = power_of_two(exponent.biased, x);
-    Vec p = polynomial(r, &TANH);
-    Vec offset = negate(sub(splat(x, 1), power));
-    Vec m = mul_add(mul(r, power), p, offset);
-    return divide(m, plus(m, 2));
+    Vec p = polynomial(mul(r, r), &TANH);
+    Vec under = negate(sub(splat(x, 1), power)); // -0 for n = 0, which keeps the sign of a zero x
+    Vec over = plus(power, 1);
+    Vec numerator = mul_add(under, p, mul(over, r));
+    return divide(numerator, mul_add(over, p, mul(under, r)));
 }
 
 // h + 1 / 4h, where h = e^|x| / 2

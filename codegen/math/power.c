@@ -31,8 +31,27 @@ static Vec integer_power(Vec x, Vec y) {
     return where(bit_and(inverse, unequal(emit_abs(x), splat(x, 1))), splat(x, 0), power);
 }
 
+// e^(y log|x|) in f64, whose spare bits absorb the growth of the logarithm's error.
+static Vec power_f32(Vec x, Vec y) {
+    Vec a = magnitude(x);
+    Vec y_is_zero = is_zero(y);
+    Vec gives_one = bit_or(y_is_zero, equal(a, splat(a, 1))); // even when the other operand is infinite or NaN
+    Vec logarithm = emit_log(emit_astype(a, JIT_F64));
+    Vec size = emit_astype(emit_exp(mul(logarithm, emit_astype(y, JIT_F64))), JIT_F32);
+    size = where(gives_one, splat(x, 1), size);
+
+    Vec is_whole = equal(emit_trunc(y), y);
+    Vec half = times(y, 0.5);
+    Vec is_odd = bit_and(is_whole, unequal(emit_trunc(half), half));
+    Vec power = with_sign_of(size, where(is_odd, x, splat(x, 1)));
+    Vec needs_whole = below(x, 0);
+    needs_whole = bit_and(needs_whole, below(a, INFINITY));
+    return where(bit_and(needs_whole, bit_not(is_whole)), splat(x, NAN), power);
+}
+
 Vec emit_pow(Vec x, Vec y) {
     if (!is_float(x)) return integer_power(x, y);
+    if (x.dtype == JIT_F32) return power_f32(x, y);
     Vec power = call_sleef("pow", (Vec[]){x, y}, 2);
     return patch_from_libm(power, is_infinite(power), "pow", x, y); // SLEEF overflows a little early
 }

@@ -41,7 +41,11 @@ Vec emit_cos(Vec x) {
     return patch_large_angles(flip_sign(sine, parity(shifted)), x, "cos");
 }
 
-Vec emit_tan(Vec x) { return call_sleef("tan", &x, 1); }
+// SLEEF halves the angle first, which drops the last bit of a subnormal.
+Vec emit_tan(Vec x) {
+    Vec tangent = call_sleef("tan", &x, 1);
+    return where(below(magnitude(x), 0x1p-30), x, tangent);
+}
 
 // asin(a) up to a = 1/2. Past that it is asin(sqrt((1 - a) / 2)), which is acos(a) / 2.
 static Vec folded_arcsine(Vec a) {

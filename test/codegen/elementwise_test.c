@@ -39,14 +39,51 @@ static Scalar special_value(jit_dtype dtype, int index) {
     if (!dtype_in(dtype, FLOATS)) {
         int width = 8 * dtype_size(dtype);
         // The last two are ties in f32 and bf16, but for a bit that an f64 or an f32 on the way would drop.
-        uint64_t values[] = {0, 1, 2, 3, 7, -1, -2, -7, width - 1, width, bit(width - 1), bit(width - 1) - 1,
-                             bit(width - 1) + 1, 65520, bit(62) + bit(38) + 1, bit(30) + bit(22) + 1};
+        uint64_t values[] = {0,
+                             1,
+                             2,
+                             3,
+                             7,
+                             -1,
+                             -2,
+                             -7,
+                             width - 1,
+                             width,
+                             bit(width - 1),
+                             bit(width - 1) - 1,
+                             bit(width - 1) + 1,
+                             65520,
+                             bit(62) + bit(38) + 1,
+                             bit(30) + bit(22) + 1};
         return scalar_convert((Scalar){.u = values[index % COUNT_OF(values)]}, JIT_U64, dtype);
     }
     FloatFormat format = float_format(dtype);
-    double values[] = {0, 1, 0.5, 2, 2.5, 3, 0.1, INFINITY, NAN, format.largest, format.smallest_normal,
-                       ldexp(format.smallest_normal, -format.fraction_bits), 88.7, 103, 709.7, 710.4, 744, 255.5, 65520,
-                       0x1p31, 0x1p32, 0x1p63, 0x1p64, 1 + 0x1p-11 + 0x1p-40, 1 + 0x1p-8 + 0x1p-40, 0x1p-25};
+    double values[] = {0,
+                       1,
+                       0.5,
+                       2,
+                       2.5,
+                       3,
+                       0.1,
+                       INFINITY,
+                       NAN,
+                       format.largest,
+                       format.smallest_normal,
+                       ldexp(format.smallest_normal, -format.fraction_bits),
+                       88.7,
+                       103,
+                       709.7,
+                       710.4,
+                       744,
+                       255.5,
+                       65520,
+                       0x1p31,
+                       0x1p32,
+                       0x1p63,
+                       0x1p64,
+                       1 + 0x1p-11 + 0x1p-40,
+                       1 + 0x1p-8 + 0x1p-40,
+                       0x1p-25};
     double value = values[index / 2 % COUNT_OF(values)];
     return scalar_convert((Scalar){.f = index % 2 ? -value : value}, JIT_F64, dtype);
 }
@@ -75,7 +112,8 @@ static char *input_buffer(jit_dtype dtype, int operand) {
 
 static bool agrees(const OpLoop *loop, const Scalar *x, Scalar actual) {
     jit_dtype dtype = loop->operands[1];
-    Scalar exact = loop->code == OP_ASTYPE ? scalar_convert(x[0], dtype, loop->result) : ops[loop->code].reference(x, dtype);
+    Scalar exact =
+        loop->code == OP_ASTYPE ? scalar_convert(x[0], dtype, loop->result) : ops[loop->code].reference(x, dtype);
     Scalar expected = {0};
     scalar_store(loop->result, &expected, exact);
     expected = scalar_load(loop->result, &expected);
@@ -128,9 +166,10 @@ static void choose_size(OpLoop *loop, const Target *target, int turn) {
 
 // Only these may call out, apart from the rare paths of sin, cos and the float divisions.
 static bool may_call(const OpLoop *loop, const Target *target) {
-    static const OpCode callers[] = {OP_SIN, OP_COS, OP_TAN, OP_POW, OP_FMOD, OP_REMAINDER, OP_FLOOR_DIVIDE};
+    static const OpCode callers[] = {OP_SIN, OP_COS, OP_TAN, OP_FMOD, OP_REMAINDER, OP_FLOOR_DIVIDE};
     for (int i = 0; i < COUNT_OF(callers); i++)
         if (loop->code == callers[i]) return dtype_in(loop->result, FLOATS);
+    if (loop->code == OP_POW) return loop->result == JIT_F64;
     return loop->code == OP_FMA && !target->has_fma;
 }
 
@@ -200,7 +239,8 @@ START_TEST(results_do_not_depend_on_neighbours) {
         run(loader, target, loop, (char *[]){second, element(x, dtype, 1), element(y, dtype, 1)}, ELEMENTS - 2);
         int differences = 0;
         for (int i = 0; i < ELEMENTS - 2; i++) {
-            Scalar a = scalar_load(dtype, element(first, dtype, i + 1)), b = scalar_load(dtype, element(second, dtype, i));
+            Scalar a = scalar_load(dtype, element(first, dtype, i + 1)),
+                   b = scalar_load(dtype, element(second, dtype, i));
             differences += a.u != b.u && !(isnan(a.f) && isnan(b.f));
         }
         ck_assert_msg(differences == 0, "%s differs in %s", ops[loop->code].name, dtype_name(dtype));
@@ -225,7 +265,8 @@ START_TEST(a_user_function_sees_only_live_lanes) {
     uint8_t flag[8] = {1, 1, 0, 0, 1, 1, 1, 1};
     uint16_t large[8] = {0, 0, 65534, 8, 0, 9, 9, 9};
     int16_t results[8], expected[8] = {-127, 129, 32767, 4, 995};
-    run(test_loader(), target, &loop, (char *[]){(char *)results, (char *)small, (char *)real, (char *)flag, (char *)large}, 5);
+    run(test_loader(), target, &loop,
+        (char *[]){(char *)results, (char *)small, (char *)real, (char *)flag, (char *)large}, 5);
     ck_assert_mem_eq(results, expected, sizeof(expected));
     ck_assert_int_eq(user_calls, 5);
 }

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static const OpLoop cube_loop = {OP_POW, {JIT_F32, JIT_F32}, JIT_F32, 4, 1, NULL}; // calls SLEEF and libm
+static const OpLoop cube_loop = {OP_POW, {JIT_F64, JIT_F64}, JIT_F64, 4, 1, NULL}; // calls SLEEF and libm
 
 static const Target *host(void) {
     const Target *target = NULL;
@@ -22,7 +22,7 @@ static Text object_of(Module *module) {
 }
 
 static bool cubes(const LoadedKernel *kernel) {
-    float x[] = {1, 2, -3, 4}, three[] = {3, 3, 3, 3}, y[4] = {0};
+    double x[] = {1, 2, -3, 4}, three[] = {3, 3, 3, 3}, y[4] = {0};
     loop_run(kernel, (void *[]){y, x, three}, 3, 4);
     return y[0] == 1 && y[1] == 8 && y[2] == -27 && y[3] == 64;
 }
@@ -75,7 +75,7 @@ START_TEST(a_bad_object_is_an_error) {
     ck_assert_int_ne(loader_load(loader, "not an object", 13, "kernel", &kernel, &error), JIT_OK);
 
     Module *module = loop_build(test_arena, host(), &cube_loop, "cube");
-    LLVMSetValueName2(LLVMGetNamedFunction(module->module, "powf"), "nowhere", strlen("nowhere"));
+    LLVMSetValueName2(LLVMGetNamedFunction(module->module, "pow"), "nowhere", strlen("nowhere"));
     Text object = object_of(module);
     ck_assert_int_ne(loader_load(loader, object.data, object.size, "cube", &kernel, &error), JIT_OK);
     ASSERT_CONTAINS(error.message, "nowhere");

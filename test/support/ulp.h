@@ -9,10 +9,10 @@
 
 // In ULP; 0 for an op that is exact or correctly rounded.
 static inline double ulp_bound(OpCode code) {
-    static const OpCode approximate[] = {OP_RSQRT, OP_EXP2,  OP_EXPM1,   OP_LOG1P,    OP_LOG2,  OP_LOG10, OP_SIN,
-                                         OP_COS,   OP_TAN,   OP_ASIN,    OP_ACOS,     OP_ATAN,  OP_SINH,  OP_COSH,
-                                         OP_TANH,  OP_ASINH, OP_ACOSH,   OP_ATANH,    OP_ERF,   OP_POW,   OP_ATAN2,
-                                         OP_HYPOT, OP_GELU,  OP_SIGMOID, OP_SOFTPLUS, OP_LOGADDEXP, OP_GELU_TANH};
+    static const OpCode approximate[] = {
+        OP_RSQRT, OP_EXP2, OP_EXPM1, OP_LOG1P, OP_LOG2, OP_LOG10,   OP_SIN,      OP_COS,       OP_TAN,
+        OP_ASIN,  OP_ACOS, OP_ATAN,  OP_SINH,  OP_COSH, OP_TANH,    OP_ASINH,    OP_ACOSH,     OP_ATANH,
+        OP_ERF,   OP_POW,  OP_ATAN2, OP_HYPOT, OP_GELU, OP_SIGMOID, OP_SOFTPLUS, OP_LOGADDEXP, OP_GELU_TANH};
     if (code == OP_EXP || code == OP_LOG) return 1.5;
     if (code == OP_SILU || code == OP_MISH) return 5.5;
     for (size_t i = 0; i < sizeof(approximate) / sizeof(approximate[0]); i++)
