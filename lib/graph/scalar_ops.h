@@ -170,6 +170,6 @@ PRECISE(mish, 1, GATED(tanh(LOG_ONE_PLUS_EXP(a))))
 PRECISE(atan2, 2, atan2(a, b))
 PRECISE(hypot, 2, hypot(a, b))
 PRECISE(logaddexp, 2, a == b ? a + AS_A(M_LN2l) : fmax(a, b) + log1p(exp(-fabs(a - b))))
-PRECISE(real_power, 2, pow(a, b))
+PRECISE(real_power, 2, isinf(a) ? pow((double)a, (double)b) : pow(a, b)) // glibc's powl(-inf, -2^63) is inf
 NUMERIC(pow, scalar_real_power(x, dtype).f, integer_power(x, dtype))
     // clang-format on
