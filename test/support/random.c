@@ -4,7 +4,13 @@
 
 #include <stdlib.h>
 
-uint64_t random_bits(Random *random) { return probe_bits(&random->state); }
+// SplitMix64
+uint64_t random_bits(Random *random) {
+    uint64_t z = random->state += 0x9e3779b97f4a7c15;
+    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
+    z = (z ^ z >> 27) * 0x94d049bb133111eb;
+    return z ^ z >> 31;
+}
 
 void random_permutation(Random *random, int count, int64_t *order) {
     for (int i = 0; i < count; i++) {
