@@ -23,14 +23,8 @@ static const Emitter emitters[OP_COUNT] = {
 #undef OP
 
 static jit_dtype working_dtype(OpCode code, jit_dtype dtype) {
-    if (!dtype_in(dtype, HALVES)) return dtype;
-    switch (code) {
-    case OP_IDENTITY:
-    case OP_WHERE:
-    case OP_NEXTAFTER: return dtype; // these work on the bits
-    case OP_FMA: return JIT_F64;     // in f32 the sum would be rounded twice
-    default: return JIT_F32;
-    }
+    bool takes_halves = code == OP_IDENTITY || code == OP_WHERE || code == OP_NEXTAFTER || code == OP_FMA;
+    return dtype_in(dtype, HALVES) && !takes_halves ? JIT_F32 : dtype;
 }
 
 Vec emit_elementwise(OpCode code, jit_dtype result, const Vec *operands) {

@@ -7,7 +7,6 @@ Vec emit_add(Vec x, Vec y) { return add(x, y); }
 Vec emit_subtract(Vec x, Vec y) { return sub(x, y); }
 Vec emit_multiply(Vec x, Vec y) { return mul(x, y); }
 Vec emit_divide(Vec x, Vec y) { return divide(x, y); }
-Vec emit_fma(Vec x, Vec y, Vec z) { return vec_intrinsic("llvm.fma", (Vec[]){x, y, z}, 3); }
 Vec emit_reciprocal(Vec x) { return divide(splat(x, 1), x); }
 Vec emit_sqrt(Vec x) { return square_root(x); }
 Vec emit_rsqrt(Vec x) { return emit_reciprocal(square_root(x)); }
@@ -25,6 +24,18 @@ Vec emit_abs(Vec x) {
 Vec emit_sign(Vec x) {
     Vec unless_negative = where(above(x, 0), splat(x, 1), x);
     return where(below(x, 0), splat(x, -1), unless_negative);
+}
+
+// Takes halves as they are. Their product is exact in f64, and so is the sum, unless z is so small that only its sign
+// matters, to break a tie; then it is raised until it shows.
+Vec emit_fma(Vec x, Vec y, Vec z) {
+    if (!dtype_in(x.dtype, HALVES)) return vec_intrinsic("llvm.fma", (Vec[]){x, y, z}, 3);
+    Vec factor = emit_astype(x, JIT_F64);
+    Vec product = mul(factor, emit_astype(y, JIT_F64));
+    Vec addend = emit_astype(z, JIT_F64);
+    Vec visible = at_most(times(magnitude(product), 0x1p-40), 0x1p300);
+    Vec size = larger(visible, magnitude(addend));
+    return add(product, mul(size, emit_sign(addend)));
 }
 
 // Floats follow IEEE 754's maximum and minimum: NaN wins, and -0 is less than +0. NEON has these instructions. x86's

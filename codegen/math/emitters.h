@@ -33,12 +33,14 @@ Binary emit_pow;
 
 // exponential.c
 Unary emit_exp, emit_exp2, emit_expm1, emit_sinh, emit_cosh, emit_tanh, emit_sigmoid;
-// e^x for x <= 40, to about 2 ULP, in fewer instructions than emit_exp.
+// e^x for x <= 40 in f32 and 600 in f64, to about 2 ULP, in fewer instructions than emit_exp.
 Vec bounded_exp(Vec x);
 
 // logarithm.c
 Unary emit_log, emit_log1p, emit_log2, emit_log10, emit_asinh, emit_acosh, emit_atanh, emit_softplus;
 Binary emit_logaddexp;
+// The logarithm of an f32, with the precision of an f64.
+Vec log_in_f64(Vec x);
 
 // trigonometry.c
 Unary emit_sin, emit_cos, emit_tan, emit_asin, emit_acos, emit_atan;

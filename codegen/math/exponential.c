@@ -95,18 +95,18 @@ Vec emit_expm1(Vec x) {
     return with_sign_of(mul(mul_add(power, small, plus(power, -1)), excess), x);
 }
 
-// The addition formula for x = r + n ln(2) / 2. The tanh of the second term is (2^n - 1) / (2^n + 1), and that of the
-// first is r / P(r^2). One piece of ln 2 is enough, since tanh flattens faster than the error of r grows.
+// With |x| = r + n ln(2) / 2 and tanh(r) = r / p, the addition formula gives (w + r) / (w + p), where
+// w = (2^n - 1) (p + r) / 2. The rounding of w cancels as tanh flattens, and so does the error of a one-piece ln 2.
 Vec emit_tanh(Vec x) {
-    x = clamp(x, -exp_negligible(x) / 2, exp_negligible(x) / 2);
-    Exponent exponent = round_exponent(x, 2 * M_LOG2E, exponent_bias(x));
-    Vec r = mul_add(exponent.n, splat(x, -M_LN2 / 2), x);
-    Vec power = power_of_two(exponent.biased, x);
+    Vec a = at_most(magnitude(x), exp_negligible(x) / 2 + 0.5);
+    Exponent exponent = round_exponent(a, 2 * M_LOG2E, exponent_bias(x) - 1);
+    Vec r = mul_add(exponent.n, splat(x, -M_LN2 / 2), a);
     Vec p = polynomial(mul(r, r), &TANH);
-    Vec under = negate(sub(splat(x, 1), power)); // -0 for n = 0, which keeps the sign of a zero x
-    Vec over = plus(power, 1);
-    Vec numerator = mul_add(under, p, mul(over, r));
-    return divide(numerator, mul_add(over, p, mul(under, r)));
+    Vec growth = plus(power_of_two(exponent.biased, x), -0.5);
+    Vec w = mul(growth, add(p, r));
+    Vec numerator = add(w, r);
+    Vec size = divide(numerator, add(w, p));
+    return flip_sign(size, sign_bit(x));
 }
 
 // h + 1 / 4h, where h = e^|x| / 2

@@ -56,6 +56,13 @@ Vec emit_log(Vec x) {
     return add_multiple(rest, split[EXPONENT], &LN2_PIECES);
 }
 
+Vec log_in_f64(Vec x) {
+    Vec split[2];
+    split_any(x, split);
+    Vec rest = log_near_one(emit_astype(split[FRACTION], JIT_F64), &LOG);
+    return mul_add(emit_astype(split[EXPONENT], JIT_F64), splat(rest, M_LN2), rest);
+}
+
 Vec emit_log2(Vec x) {
     Vec split[2];
     split_any(x, split);

@@ -36,8 +36,8 @@ static Vec power_f32(Vec x, Vec y) {
     Vec a = magnitude(x);
     Vec y_is_zero = is_zero(y);
     Vec gives_one = bit_or(y_is_zero, equal(a, splat(a, 1))); // even when the other operand is infinite or NaN
-    Vec logarithm = emit_log(emit_astype(a, JIT_F64));
-    Vec size = emit_astype(emit_exp(mul(logarithm, emit_astype(y, JIT_F64))), JIT_F32);
+    Vec logarithm = log_in_f64(a);
+    Vec size = emit_astype(bounded_exp(at_most(mul(logarithm, emit_astype(y, JIT_F64)), 100)), JIT_F32);
     size = where(gives_one, splat(x, 1), size);
 
     Vec is_whole = equal(emit_trunc(y), y);
