@@ -70,6 +70,26 @@ static Value *rewrite_uniform(Graph *graph, const Match *match) {
     return filled_like(graph, uniform_scalar(operand(match)), match->root);
 }
 
+static bool maps_broadcast(const Value *value) {
+    const Node *node = value->producer;
+    for (int i = 0; node->op->fuses_as == ELEMENTWISE && i < node->operand_count; i++)
+        if (node_is(node_input(node, i)->producer, OP_BROADCAST_TO) && is_static(node_input(node, i)))
+            return is_static(value);
+    return false;
+}
+
+// f(broadcast(x)) = broadcast(f(x)), which is less to compute and, for a constant x, less to keep.
+static Value *rewrite_broadcast_last(Graph *graph, const Match *match) {
+    const Node *node = match->root->producer;
+    Value *operands[MAX_C_ARGUMENTS];
+    for (int i = 0; i < node->operand_count; i++) {
+        Value *x = node_input(node, i);
+        operands[i] = node_is(x->producer, OP_BROADCAST_TO) && is_static(x) ? node_input(x->producer, 0) : x;
+    }
+    Node *smaller = graph_add(graph, node->op, operands, node->operand_count, node->attrs, node->op->attr_count);
+    return broadcast_like(graph, first_output(smaller), match->root);
+}
+
 // ---- Transposes.
 
 // Moving only axes of size 1 leaves the elements in order.
@@ -179,6 +199,7 @@ static const Rule rules[] = {
      .pattern = TWICE(OP_BROADCAST_TO),
      .verify = verify_static,
      .rewrite = rewrite_to_broadcast},
+    {.name = "broadcast-last", .pattern = WHEN(maps_broadcast), .rewrite = rewrite_broadcast_last},
     {.name = "transpose-twice",
      .pattern = TWICE(OP_PERMUTE_DIMS),
      .verify = verify_static,
