@@ -17,10 +17,14 @@
 #define FLAG(key, value) {.name = #key, .kind = ATTR_BOOL, .fallback = {.kind = ATTR_BOOL, .i = (value)}}
 #define INTEGER(key, value) {.name = #key, .kind = ATTR_INT, .fallback = {.kind = ATTR_INT, .i = (value)}}
 #define REAL(key, value) {.name = #key, .kind = ATTR_FLOAT, .fallback = {.kind = ATTR_FLOAT, .f = (value)}}
+#define A_DTYPE(key, value) {.name = #key, .kind = ATTR_DTYPE, .fallback = {.kind = ATTR_DTYPE, .i = (value)}}
 #define CHOICE(key, value, all) \
     {.name = #key, .kind = ATTR_STRING, .fallback = {.kind = ATTR_STRING, .string = (value)}, .choices = (all)}
 // clang-format on
 #define OVER_AXES MAYBE(axis, INTS), FLAG(keepdims, false)
+#define SEARCH MAYBE(axis, INT), FLAG(keepdims, false), FLAG(last, false)
+#define EPSILON REAL(eps, 1e-5)
+#define QUANTIZATION INTEGER(axis, 1), INTEGER(block_size, 0), MAYBE(dtype, DTYPE)
 
 #define ROW(op, class, count, set) .name = #op, .fuses_as = (class), .arity = (count), .dtypes = (set)
 #define ELEMENTWISE_OP(op, count, set) ROW(op, ELEMENTWISE, count, set), .reference = scalar_##op
@@ -30,6 +34,9 @@
 #define REDUCES(op, set) ROW(op, REDUCTION, 1, set), .infer = infer_reduction, TAKES(OVER_AXES)
 #define LIKE(rule, op, count, set) ROW(op, COMPOSITE, count, set), .infer = infer_##rule, .expand = expand_##op
 #define DEFINED(op, count, set) LIKE(op, op, count, set)
+#define ACTIVATION(op) LIKE(elementwise, op, 1, FLOATS)
+#define STATISTIC(rule, op) LIKE(rule, op, 1, FLOATS), .approximates = true
+#define RESHAPES(op) ROW(op, COMPOSITE, 1, ALL_DTYPES), .infer = infer_##op, .expand = expand_as_reshape
 
 const Op ops[OP_COUNT] = {
 #define OP(id, emitter, ...) [OP_##id] = {.code = OP_##id, __VA_ARGS__},

@@ -55,7 +55,7 @@ typedef struct Op {
     // Checks the operands and attributes, and makes the outputs.
     jit_status (*infer)(Node *node);
     // Builds a composite's definition from simpler ops. Every shape is static and no attribute is late.
-    // Errors are left in the graph.
+    // It may use other composites. Errors are left in the graph.
     void (*expand)(Graph *graph, const Node *node, Value **results);
     // An elementwise op on one element of each operand. `dtype` is the last operand's; the caller rounds the result.
     Scalar (*reference)(const Scalar *x, jit_dtype dtype);

@@ -1,6 +1,7 @@
 // Running a graph node by node. A node that is not a static primitive becomes a small graph of its own, and is run.
 #include "lib/reference/interpreter.h"
 
+#include "lib/graph/composites/formula.h"
 #include "lib/reference/primitives.h"
 
 static Primitive *const primitives[] = {
@@ -17,19 +18,13 @@ static bool is_static_for(const Node *node, const Tensor *inputs) {
     return !has_late_attr(node);
 }
 
-static Value *converted(Graph *graph, Value *value, jit_dtype dtype) {
-    if (!value || value->type.dtype == dtype) return value;
-    return APPLY_WITH(graph, OP_ASTYPE, VALUES(value), ATTRS(DTYPE_ATTR("dtype", dtype)));
-}
-
 // Copies the node into a graph of its own, whose parameters are its operands and whose late attributes are read.
 static Node *instantiate(Graph *graph, const Node *node, const Tensor *inputs) {
     Value **values = NEW(graph->arena, Value *, node->input_count);
     graph->origin = node->origin;
     for (int i = 0; i < node->operand_count; i++) {
         values[i] = graph_parameter(graph, NULL, &inputs[i].type);
-        if (node->op->approximates && dtype_in(inputs[i].type.dtype, FLOATS))
-            values[i] = converted(graph, values[i], JIT_F64);
+        if (node->op->approximates && dtype_in(inputs[i].type.dtype, FLOATS)) values[i] = as_dtype(values[i], JIT_F64);
     }
     for (int i = node->operand_count; i < node->input_count; i++) {
         Tensor late = inputs[i];
@@ -49,7 +44,7 @@ static jit_status evaluate_as_graph(Arena *owner, Arena *scratch, const Node *no
     node->op->expand(graph, instance, results);
     graph_remove(instance);
     for (int i = 0; i < node->output_count; i++)
-        graph_result(graph, NULL, converted(graph, results[i], node->outputs[i].type.dtype));
+        graph_result(graph, NULL, as_dtype(results[i], node->outputs[i].type.dtype));
     return reference_run(owner, graph, inputs, outputs, NULL, error);
 }
 

@@ -1,5 +1,44 @@
+// The composites' `infer` and `expand` columns, by the file that defines them.
 #pragma once
+
 #include "lib/graph/infer/infer.h"
+
 typedef void Expand(Graph *graph, const Node *node, Value **results);
-Infer infer_shape, infer_size;
-Expand expand_shape, expand_size;
+
+// activations.c
+Expand expand_square, expand_clip, expand_prelu, expand_leaky_relu, expand_elu, expand_celu, expand_selu,
+    expand_hardsigmoid, expand_hardswish, expand_swish, expand_softsign, expand_shrink, expand_thresholded_relu;
+
+// quantization.c
+Infer infer_quantize, infer_dequantize;
+Expand expand_quantize, expand_dequantize;
+
+// statistics.c
+Infer infer_truth, infer_search;
+Expand expand_mean, expand_var, expand_std, expand_logsumexp, expand_vector_norm, expand_any, expand_all, expand_argmax,
+    expand_argmin, expand_softmax, expand_log_softmax, expand_normalize;
+
+// norms.c
+Infer infer_layer_norm, infer_group_norm, infer_channel_norm;
+Expand expand_layer_norm, expand_rms_norm, expand_group_norm, expand_instance_norm, expand_batch_norm;
+
+// generators.c
+Infer infer_shape, infer_size, infer_arange, infer_full;
+Expand expand_shape, expand_size, expand_arange, expand_full;
+
+// views.c
+Infer infer_squeeze, infer_expand_dims, infer_flatten, infer_expand, infer_matrix_transpose, infer_blocks, infer_split;
+Expand expand_as_reshape, expand_expand, expand_matrix_transpose, expand_flip, expand_depth_to_space,
+    expand_space_to_depth, expand_split;
+
+// joins.c
+Infer infer_stack, infer_roll, infer_tile, infer_repeat, infer_pad;
+Expand expand_stack, expand_roll, expand_tile, expand_repeat, expand_pad;
+
+// selection.c
+Infer infer_triangle, infer_take, infer_take_along_axis, infer_gather_elements, infer_gather_nd;
+Expand expand_tril, expand_triu, expand_take, expand_take_along_axis, expand_gather_elements, expand_gather_nd;
+
+// attention.c
+Infer infer_split_heads, infer_attention, infer_rotary_embedding;
+Expand expand_split_heads, expand_attention, expand_rotary_embedding;

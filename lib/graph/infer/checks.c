@@ -11,9 +11,8 @@ Type *make_output(Node *node, const Type *type) {
 }
 
 Type *make_unknown_output(Node *node, jit_dtype dtype, int rank) {
-    Type *output = make_output(node, &(Type){.dtype = dtype, .rank = rank});
-    for (int axis = 0; axis < rank; axis++) output->dim[axis] = JIT_DYNAMIC;
-    return output;
+    Type type = unknown_type(dtype, rank);
+    return make_output(node, &type);
 }
 
 bool shape_must_wait(const Node *node) {
@@ -41,6 +40,12 @@ jit_status check_same_dtypes(const Node *node, int first, int end) {
     return check_dtype(node, first, node->op->dtypes);
 }
 
+jit_status check_matrices(const Node *node, int operand) {
+    const Type *type = input_type(node, operand);
+    if (type->rank < 0 || type->rank >= 2) return JIT_OK;
+    return fail_at(node, JIT_ERR_SHAPE, "needs two axes or more, which %s does not have", show(type).text);
+}
+
 jit_status check_rank_limit(const Node *node, int64_t rank) {
     if (rank <= JIT_MAX_RANK) return JIT_OK;
     return fail_at(node, JIT_ERR_LIMIT, "rank %" PRId64 " is past the limit of %d", rank, JIT_MAX_RANK);
@@ -63,6 +68,17 @@ jit_status check_axes(const Node *node, const char *name, int rank) {
 
 jit_status fail_on_shapes(const Node *node, const char *problem, const Type *a, const Type *b) {
     return fail_at(node, JIT_ERR_SHAPE, "%s: %s and %s", problem, show(a).text, show(b).text);
+}
+
+Type unknown_type(jit_dtype dtype, int rank) {
+    Type type = {.dtype = dtype, .rank = rank};
+    for (int axis = 0; axis < rank; axis++) type.dim[axis] = JIT_DYNAMIC;
+    return type;
+}
+
+int64_t dim_times(int64_t dim, int64_t count) {
+    if (dim < 0) return count == 1 ? dim : JIT_DYNAMIC;
+    return __builtin_mul_overflow(dim, count, &dim) ? INT64_MAX : dim;
 }
 
 bool unify_dim(int64_t *dim, int64_t other) {

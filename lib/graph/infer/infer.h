@@ -27,6 +27,7 @@ bool shape_must_wait(const Node *node);
 jit_status check_dtype(const Node *node, int operand, DtypeSet accepted);
 // Operands `first` to `end` - 1, as far as they are given, share a dtype that the op takes.
 jit_status check_same_dtypes(const Node *node, int first, int end);
+jit_status check_matrices(const Node *node, int operand); // a rank of 2 or more
 jit_status check_rank_limit(const Node *node, int64_t rank);
 // An attribute that names one axis or a list of distinct ones, unless it is absent or late or the rank unknown.
 jit_status check_axes(const Node *node, const char *name, int rank);
@@ -35,6 +36,9 @@ jit_status fail_on_shapes(const Node *node, const char *problem, const Type *a, 
 
 // ---- Shapes
 
+Type unknown_type(jit_dtype dtype, int rank);
+// A dim times a count. An overflow gives a size past the limit, which the node is then refused for.
+int64_t dim_times(int64_t dim, int64_t count);
 // Makes `*dim` what is known of two dims that must be equal, or that must broadcast. False if they cannot.
 bool unify_dim(int64_t *dim, int64_t other);
 bool broadcast_dim(int64_t *dim, int64_t other);

@@ -1,0 +1,77 @@
+#include "lib/graph/composites/formula.h"
+
+Value *formula_apply(OpCode code, Value *const *operands, int operand_count, const Attr *attrs, int attr_count) {
+    if (!operands[0]) return NULL;
+    return APPLY_WITH(operands[0]->producer->graph, code, operands, operand_count, attrs, attr_count);
+}
+
+Value *number_like(Value *x, double number) {
+    return x ? graph_number(x->producer->graph, x->type.dtype, number) : NULL;
+}
+Value *scaled(Value *x, double factor) { return factor == 1 ? x : times(x, number_like(x, factor)); }
+Value *shifted(Value *x, double term) { return term == 0 ? x : plus(x, number_like(x, term)); }
+
+Value *as_dtype(Value *x, jit_dtype dtype) {
+    return x && x->type.dtype != dtype ? DO_WITH(ASTYPE, x, DTYPE_ATTR("dtype", dtype)) : x;
+}
+
+Value *widened(Value *x) { return x && dtype_in(x->type.dtype, HALVES) ? as_dtype(x, JIT_F32) : x; }
+Value *rounded_for(const Node *node, Value *x) { return as_dtype(x, node->outputs->type.dtype); }
+
+Value *reshaped(Value *x, const int64_t *shape, int rank) {
+    if (x && x->type.rank == rank && !memcmp(x->type.dim, shape, (size_t)rank * sizeof *shape)) return x;
+    return DO_WITH(RESHAPE, x, INTS_ATTR("shape", shape, rank));
+}
+
+Value *with_shape(Value *x, const Type *type) { return reshaped(x, type->dim, type->rank); }
+
+Value *broadcast(Value *x, const Type *type) {
+    if (x && type_same_shape(&x->type, type)) return x;
+    return DO_WITH(BROADCAST_TO, x, INTS_ATTR("shape", type->dim, type->rank));
+}
+
+Value *with_new_axes(Value *x, int before, int count) {
+    if (!x) return NULL;
+    int64_t shape[2 * JIT_MAX_RANK];
+    for (int axis = 0; axis < x->type.rank + count; axis++)
+        shape[axis] = axis < before ? x->type.dim[axis] : axis < before + count ? 1 : x->type.dim[axis - count];
+    return reshaped(x, shape, x->type.rank + count);
+}
+
+Value *sliced(Value *x, int axis, int64_t start, int64_t count, int64_t step) {
+    if (x && count == x->type.dim[axis] && step == 1) return x;
+    int64_t end = count ? start + count * step : start;
+    return DO_WITH(SLICE, x, INT_ATTR("starts", start), INT_ATTR("ends", count && end < 0 ? INT64_MIN : end),
+                   INT_ATTR("axes", axis), INT_ATTR("steps", step));
+}
+
+Value *joined(Value *const *parts, int count, int axis) {
+    return count == 1 ? *parts : formula_apply(OP_CONCAT, parts, count, ATTRS(INT_ATTR("axis", axis)));
+}
+
+Value *positions(Graph *graph, int rank, int axis, int64_t size) {
+    int64_t shape[JIT_MAX_RANK];
+    for (int i = 0; i < rank; i++) shape[i] = i == axis ? size : 1;
+    return APPLY_WITH(graph, OP_IOTA, NULL, 0, ATTRS(INTS_ATTR("shape", shape, rank), INT_ATTR("axis", axis)));
+}
+
+Value *against_diagonal(Graph *graph, const Type *matrices, OpCode comparison, int64_t k) {
+    int64_t rows = matrices->dim[matrices->rank - 2], columns = matrices->dim[matrices->rank - 1];
+    jit_dtype narrowest = rows + columns <= INT32_MAX ? JIT_I32 : JIT_I64;
+    Value *diagonal = shifted(as_dtype(positions(graph, 2, 0, rows), narrowest), (double)clamp64(k, -rows, columns));
+    return APPLY(graph, comparison, as_dtype(positions(graph, 2, 1, columns), narrowest), diagonal);
+}
+
+Value *reduced(OpCode code, Value *x, uint64_t axes, bool keepdims) {
+    int64_t list[JIT_MAX_RANK];
+    int count = 0;
+    EACH_BIT (axis, axes) list[count++] = axis;
+    return count
+               ? formula_apply(code, VALUES(x), ATTRS(INTS_ATTR("axis", list, count), BOOL_ATTR("keepdims", keepdims)))
+               : x;
+}
+
+Value *averaged(Value *x, uint64_t axes, bool keepdims) {
+    Value *sum = reduced(OP_SUM, x, axes, keepdims);
+    return sum ? over(sum, number_like(x, (double)count_over(&x->type, axes))) : NULL;
+}

@@ -1,0 +1,49 @@
+// A notation for building formulas. Each function adds to the graph of its first operand, and NULL, which stands for a
+// graph that has failed, passes through.
+#pragma once
+
+#include "lib/graph/composites/composites.h"
+
+Value *formula_apply(OpCode code, Value *const *operands, int operand_count, const Attr *attrs, int attr_count);
+#define DO(code, ...) formula_apply(OP_##code, VALUES(__VA_ARGS__), NULL, 0)
+#define DO_WITH(code, x, ...) formula_apply(OP_##code, VALUES(x), ATTRS(__VA_ARGS__))
+
+static inline Value *plus(Value *x, Value *y) { return DO(ADD, x, y); }
+static inline Value *minus(Value *x, Value *y) { return DO(SUBTRACT, x, y); }
+static inline Value *times(Value *x, Value *y) { return DO(MULTIPLY, x, y); }
+static inline Value *over(Value *x, Value *y) { return DO(DIVIDE, x, y); }
+
+Value *number_like(Value *x, double number); // a constant of rank 0 in the dtype of x
+Value *scaled(Value *x, double factor);
+Value *shifted(Value *x, double term);
+Value *as_dtype(Value *x, jit_dtype dtype);
+Value *widened(Value *x); // halves become f32
+// x in the dtype of the node's first output: the one rounding of a composite that has worked in f32.
+Value *rounded_for(const Node *node, Value *x);
+
+static inline Value *wide_operand(const Node *node) { return widened(node_input(node, 0)); }
+static inline double real_attr(const Node *node, const char *name) { return node_attr(node, name)->f; }
+static inline int64_t int_attr(const Node *node, const char *name) { return node_attr(node, name)->i; }
+
+// ---- For static shapes only. Axes are not negative, and what would change nothing adds no node.
+
+Value *reshaped(Value *x, const int64_t *shape, int rank);
+Value *with_shape(Value *x, const Type *type);
+Value *broadcast(Value *x, const Type *type);
+Value *with_new_axes(Value *x, int before, int count); // of size 1
+Value *sliced(Value *x, int axis, int64_t start, int64_t count, int64_t step);
+Value *joined(Value *const *parts, int count, int axis);
+// 0 to size - 1 along one axis of a tensor whose other sizes are 1.
+Value *positions(Graph *graph, int rank, int axis, int64_t size);
+// Compares each element's column with its row + k, for matrices of this shape.
+Value *against_diagonal(Graph *graph, const Type *matrices, OpCode comparison, int64_t k);
+Value *reduced(OpCode code, Value *x, uint64_t axes, bool keepdims);
+Value *averaged(Value *x, uint64_t axes, bool keepdims);
+
+// Opens the definition of a composite: a function of `node` that returns its one output, in that dtype or a wider one.
+#define DEFINITION(op)                                                                                                 \
+    static Value *define_##op(const Node *node);                                                                       \
+    void expand_##op(__attribute__((unused)) Graph *graph, const Node *node, Value **results) {                        \
+        *results = rounded_for(node, define_##op(node));                                                               \
+    }                                                                                                                  \
+    static Value *define_##op(const Node *node)

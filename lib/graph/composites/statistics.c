@@ -1,0 +1,105 @@
+// Composites over reductions: moments, norms of vectors, searches and softmax.
+#include "lib/graph/composites/formula.h"
+
+#include <math.h>
+
+static bool keeps(const Node *node) { return int_attr(node, "keepdims"); }
+static Value *reduced_as(const Node *node, OpCode code, Value *x) {
+    return reduced(code, x, reduced_axes(node), keeps(node));
+}
+
+DEFINITION(mean) { return averaged(wide_operand(node), reduced_axes(node), keeps(node)); }
+
+// Two passes: mean(x^2) - mean(x)^2 would cancel when the mean is large.
+static Value *variance(const Node *node) {
+    Value *x = wide_operand(node);
+    uint64_t axes = reduced_axes(node);
+    Value *deviation = minus(x, averaged(x, axes, true));
+    Value *sum = reduced_as(node, OP_SUM, times(deviation, deviation));
+    double freedom = (double)count_over(input_type(node, 0), axes) - real_attr(node, "correction");
+    return over(sum, number_like(x, fmax(freedom, 0)));
+}
+
+DEFINITION(var) { return variance(node); }
+DEFINITION(std) { return DO(SQRT, variance(node)); }
+
+// m + log(sum(e^(x - m))) for the maximum m. An infinite m is left out, since inf - inf is NaN.
+DEFINITION(logsumexp) {
+    Value *x = wide_operand(node);
+    Value *top = reduced(OP_MAX, x, reduced_axes(node), true);
+    Value *finite = DO(ISFINITE, top);
+    top = DO(WHERE, finite, top, number_like(x, 0));
+    Value *sum = reduced(OP_SUM, DO(EXP, minus(x, top)), reduced_axes(node), true);
+    return with_shape(plus(DO(LOG, sum), top), &node->outputs->type);
+}
+
+static Value *norm(Value *x, double order, uint64_t axes, bool keepdims) {
+    if (order == 2) return DO(SQRT, reduced(OP_SUM, times(x, x), axes, keepdims));
+    if (order == 0) return reduced(OP_SUM, x ? as_dtype(as_dtype(x, JIT_BOOL), x->type.dtype) : NULL, axes, keepdims);
+    Value *magnitude = DO(ABS, x);
+    if (order == 1) return reduced(OP_SUM, magnitude, axes, keepdims);
+    if (isinf(order)) return DO(RELU, reduced(order > 0 ? OP_MAX : OP_MIN, magnitude, axes, keepdims)); // 0 if empty
+    Value *sum = reduced(OP_SUM, DO(POW, magnitude, number_like(x, order)), axes, keepdims);
+    return DO(POW, sum, number_like(x, 1 / order));
+}
+
+DEFINITION(vector_norm) { return norm(wide_operand(node), real_attr(node, "ord"), reduced_axes(node), keeps(node)); }
+
+// A division, because the reciprocal of a tiny norm overflows.
+DEFINITION(normalize) {
+    Value *x = wide_operand(node);
+    Value *length = norm(x, real_attr(node, "ord"), reduced_axes(node), true);
+    Value *vanishes = DO(EQUAL, length, number_like(x, 0));
+    return over(x, DO(WHERE, vanishes, number_like(x, INFINITY), length));
+}
+
+static Value *below_maximum(const Node *node) {
+    Value *x = wide_operand(node);
+    return minus(x, reduced(OP_MAX, x, reduced_axes(node), true));
+}
+
+// The sum is at least 1, so its reciprocal is safe.
+DEFINITION(softmax) {
+    Value *weight = DO(EXP, below_maximum(node));
+    return times(weight, DO(RECIPROCAL, reduced(OP_SUM, weight, reduced_axes(node), true)));
+}
+
+DEFINITION(log_softmax) {
+    Value *x = below_maximum(node);
+    return minus(x, DO(LOG, reduced(OP_SUM, DO(EXP, x), reduced_axes(node), true)));
+}
+
+jit_status infer_truth(Node *node) {
+    TRY(infer_reduction(node));
+    node->outputs->type.dtype = JIT_BOOL;
+    return JIT_OK;
+}
+
+DEFINITION(any) { return reduced_as(node, OP_MAX, as_dtype(node_input(node, 0), JIT_BOOL)); }
+DEFINITION(all) { return reduced_as(node, OP_MIN, as_dtype(node_input(node, 0), JIT_BOOL)); }
+
+jit_status infer_search(Node *node) {
+    TRY(infer_reduction(node));
+    node->outputs->type.dtype = JIT_I64;
+    const Type *x = input_type(node, 0);
+    if (shape_must_wait(node) || count_over(x, reduced_axes(node))) return JIT_OK;
+    return fail_at(node, JIT_ERR_SHAPE, "there is nothing to choose from in %s", show(x).text);
+}
+
+// The least index at which x is its own extreme. With a NaN about, the extreme is NaN and equals nothing.
+static Value *search(const Node *node, OpCode extreme) {
+    const Type *type = input_type(node, 0);
+    bool flat = !node_attr(node, "axis")->kind, last = int_attr(node, "last");
+    int64_t size = count_over(type, reduced_axes(node));
+    int axis = flat ? 0 : node_axis(node);
+    Value *x = flat ? reshaped(node_input(node, 0), &size, 1) : node_input(node, 0);
+    Value *found = DO(EQUAL, x, reduced(extreme, x, bit(axis), true));
+    if (dtype_in(type->dtype, FLOATS)) found = DO(LOGICAL_OR, found, DO(ISNAN, x));
+    jit_dtype narrowest = size <= INT32_MAX ? JIT_I32 : JIT_I64;
+    Value *index = as_dtype(positions(node->graph, flat ? 1 : type->rank, axis, size), narrowest);
+    Value *candidate = DO(WHERE, found, index, number_like(index, last ? 0 : (double)size));
+    return with_shape(reduced(last ? OP_MAX : OP_MIN, candidate, bit(axis), keeps(node)), &node->outputs->type);
+}
+
+DEFINITION(argmax) { return search(node, OP_MAX); }
+DEFINITION(argmin) { return search(node, OP_MIN); }
