@@ -115,7 +115,7 @@ Vec vec_in_pieces(int lanes, jit_dtype result, const Vec *operands, int count, P
     whole.dtype = result;
     int piece_count = whole.lanes > lanes ? whole.lanes / lanes : 1;
     for (int p = 0; p < whole.parts; p++) {
-        LLVMValueRef pieces[MAX_LANES];
+        LLVMValueRef pieces[MAX_LANES] = {0};
         for (int piece = 0; piece < piece_count; piece++) {
             LLVMValueRef arguments[MAX_VEC_OPERANDS];
             for (int i = 0; i < count; i++)

@@ -97,7 +97,8 @@ static void sweep(Study *study, const Study *wide) {
 
 static jit_status begin_study(Arena *arena, const Settings *settings, Study *study, jit_error *error) {
     jit_dtype dtype = study->dtype;
-    OpLoop loop = {study->code, {dtype, dtype}, dtype, settings->target->vector_bytes / dtype_size(dtype), 4, NULL};
+    OpLoop loop = {study->code, {dtype, dtype}, dtype, settings->target->vector_bytes / dtype_size(dtype),
+                   4,           NULL,           NULL};
     TRY(loop_load_kernel(arena, settings->loader, settings->target, &loop, dtype_name(dtype), &study->kernel, error));
     sample(study, settings->samples);
     return JIT_OK;
@@ -132,11 +133,10 @@ static jit_status read_options(int argc, char **argv, Settings *settings, jit_er
                                             {0}};
     const char *target = "host";
     for (int option = 0; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
-        if (option == 'w')
-            settings->sweep = true;
-        else if (option == 't')
-            target = optarg;
-        else if (option != 's' || (settings->samples = strtol(optarg, NULL, 10)) <= 0)
+        if (option == 'w') settings->sweep = true;
+        if (option == 't') target = optarg;
+        if (option == 's') settings->samples = strtol(optarg, NULL, 10);
+        if (option == '?' || settings->samples <= 0)
             return fail(error, JIT_ERR_ARGUMENT, "usage: accuracy [--sweep] [--samples N] [--target NAME] [OP]...");
     }
     for (int i = optind; i < argc; i++) {

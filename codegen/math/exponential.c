@@ -64,11 +64,14 @@ Vec emit_exp2(Vec x) {
     return times_power_of_two(polynomial(times(sub(x, exponent.n), M_LN2), &EXP), exponent);
 }
 
+// Without FMA, the extra roundings leave no room for the shorter polynomial.
+static const Series *quick_exp(Vec x) { return x.module->target->has_fma ? &EXP_SHORT : &EXP; }
+
 // 2^(n + lift) (e^r 2^-lift): one product reaches the subnormals.
 Vec bounded_exp(Vec x) {
     x = at_least(x, exp_floor(x));
     Exponent exponent = round_exponent(x, M_LOG2E, exponent_bias(x) + lift(x));
-    Vec p = scaled_polynomial(subtract_multiple(x, exponent.n, &LN2_PIECES), &EXP_SHORT, ldexp(1, -lift(x)));
+    Vec p = scaled_polynomial(subtract_multiple(x, exponent.n, &LN2_PIECES), quick_exp(x), ldexp(1, -lift(x)));
     return mul(p, power_of_two(exponent.biased, x));
 }
 
@@ -78,7 +81,7 @@ Vec emit_sigmoid(Vec x) {
     Exponent exponent = round_exponent(x, M_LOG2E, exponent_bias(x) + lift(x));
     Vec minus_r = negate(subtract_multiple(x, exponent.n, &LN2_PIECES));
     Vec power = power_of_two(exponent.biased, x);
-    return divide(power, add(power, scaled_polynomial(minus_r, &EXP_SHORT, ldexp(1, lift(x)))));
+    return divide(power, add(power, scaled_polynomial(minus_r, quick_exp(x), ldexp(1, lift(x)))));
 }
 
 // 2^n (e^r - 1) + (2^n - 1). The 1 no longer matters when n is large, so the excess of n is applied afterwards, and

@@ -10,10 +10,10 @@ enum { ELEMENTS = 8192 };
 
 static const char *const target_names[] = {"x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"};
 
-static const Target *target_at(int index) {
+static const Target *named_target(const char *name) {
     const Target *target = NULL;
     jit_error error;
-    ASSERT_OK(target_named(target_names[index], &target, &error), error);
+    ASSERT_OK(target_named(name, &target, &error), error);
     return target;
 }
 
@@ -101,9 +101,11 @@ static Scalar input_value(jit_dtype dtype, int operand, int index, Random *rando
 static char *element(char *buffer, jit_dtype dtype, int index) { return buffer + (ptrdiff_t)index * dtype_size(dtype); }
 
 static char *input_buffer(jit_dtype dtype, int operand) {
-    static char *made[LAST_DTYPE + 1][MAX_VEC_OPERANDS]; // each test has a process and an arena of its own
-    if (made[dtype][operand]) return made[dtype][operand];
-    char *buffer = made[dtype][operand] = NEW(test_arena, char, sizeof(Scalar) * ELEMENTS);
+    static Scalar buffers[LAST_DTYPE + 1][MAX_VEC_OPERANDS][ELEMENTS];
+    static bool filled[LAST_DTYPE + 1][MAX_VEC_OPERANDS];
+    char *buffer = (char *)buffers[dtype][operand];
+    if (filled[dtype][operand]) return buffer;
+    filled[dtype][operand] = true;
     Random random = {(uint64_t)operand};
     for (int i = 0; i < ELEMENTS; i++)
         scalar_store(dtype, element(buffer, dtype, i), input_value(dtype, operand, i, &random));
@@ -130,6 +132,7 @@ static void check_results(const OpLoop *loop, char **buffers) {
         Scalar x[MAX_VEC_OPERANDS];
         for (int k = 0; k < MAX_VEC_OPERANDS; k++)
             x[k] = scalar_load(loop->operands[k], element(buffers[1 + k], loop->operands[k], i));
+        if (loop->constant) x[1] = *loop->constant;
         Scalar actual = scalar_load(loop->result, element(buffers[0], loop->result, i));
         if (agrees(loop, x, actual)) continue;
         ck_abort_msg("%s of %s %a (%" PRId64 ") and %a (%" PRId64 ") gave %s %a (%" PRId64 ") at %d x %d lanes",
@@ -138,24 +141,25 @@ static void check_results(const OpLoop *loop, char **buffers) {
     }
 }
 
-static void run(Loader *loader, const Target *target, const OpLoop *loop, char **buffers, int count) {
+static void run(const Target *target, const OpLoop *loop, char **buffers, int count) {
     Arena *arena = arena_create(test_arena);
+    Loader *loader = NULL;
     LoadedKernel kernel;
     jit_error error;
+    ASSERT_OK(loader_create(0, &loader, &error), error);
     ASSERT_OK(loop_load_kernel(arena, loader, target, loop, "loop", &kernel, &error), error);
     loop_run(&kernel, (void **)buffers, 1 + loop_arity(loop), count);
     loader_unload(loader, &kernel);
+    loader_destroy(loader);
     arena_release(arena);
 }
 
-static void destroy_loader(void *loader) { loader_destroy(loader); }
-
-static Loader *test_loader(void) {
-    Loader *loader = NULL;
-    jit_error error;
-    ASSERT_OK(loader_create(0, &loader, &error), error);
-    arena_defer(test_arena, destroy_loader, loader);
-    return loader;
+static void check_against_reference(const Target *target, const OpLoop *loop) {
+    static Scalar results[ELEMENTS];
+    char *buffers[1 + MAX_VEC_OPERANDS] = {(char *)results};
+    for (int k = 0; k < MAX_VEC_OPERANDS; k++) buffers[1 + k] = input_buffer(loop->operands[k], k);
+    run(target, loop, buffers, ELEMENTS);
+    check_results(loop, buffers);
 }
 
 // The loops take turns at being narrower than a register, as wide and wider, and at having several parts.
@@ -190,21 +194,25 @@ static void check_assembly(const Target *target, const OpLoop *loop) {
 
 // A target that this host cannot run must at least compile, and need no function that the loader lacks.
 START_TEST(every_op_agrees_with_the_reference) {
-    const Target *target = target_at(_i);
-    Loader *loader = test_loader();
+    const Target *target = named_target(target_names[_i]);
     Loops loops = all_loops();
-    char *results = NEW(test_arena, char, sizeof(Scalar) * ELEMENTS);
     for (int i = 0; i < loops.count; i++) {
         OpLoop *loop = &loops.items[i];
         choose_size(loop, target, i);
-        if (!target->runs_here) {
-            check_assembly(target, loop);
-            continue;
-        }
-        char *buffers[1 + MAX_VEC_OPERANDS] = {results};
-        for (int k = 0; k < MAX_VEC_OPERANDS; k++) buffers[1 + k] = input_buffer(loop->operands[k], k);
-        run(loader, target, loop, buffers, ELEMENTS);
-        check_results(loop, buffers);
+        (target->runs_here ? check_against_reference : check_assembly)(target, loop);
+    }
+}
+END_TEST
+
+// These have shorter code when the second operand is known.
+START_TEST(constant_operands_give_the_same_results) {
+    static const OpCode codes[] = {OP_MAXIMUM, OP_MINIMUM, OP_FLOOR_DIVIDE, OP_REMAINDER};
+    static const jit_dtype dtypes[] = {JIT_F32, JIT_F32, JIT_I32, JIT_U8};
+    jit_dtype dtype = dtypes[_i];
+    for (int i = 0; i < 18; i++) { // through the zeros, the infinities and NaN, or the integers' limits
+        Scalar constant = special_value(dtype, i);
+        OpLoop loop = {codes[_i], {dtype, dtype, dtype}, dtype, 8, 1, NULL, &constant};
+        check_against_reference(named_target("host"), &loop);
     }
 }
 END_TEST
@@ -212,9 +220,9 @@ END_TEST
 START_TEST(hot_functions_use_whole_registers_and_no_call) {
     static const OpCode hot[] = {OP_EXP, OP_EXPM1, OP_LOG, OP_LOG1P, OP_TANH, OP_ERF, OP_GELU, OP_SOFTPLUS, OP_SIGMOID};
     static const char *const widest[ISA_COUNT] = {"%xmm", "%ymm", "%zmm", ".4s"};
-    const Target *target = target_at(_i);
+    const Target *target = named_target(target_names[_i]);
     for (int i = 0; i < COUNT_OF(hot); i++) {
-        OpLoop loop = {hot[i], {JIT_F32, JIT_F32}, JIT_F32, target->vector_bytes / 4, 1, NULL};
+        OpLoop loop = {hot[i], {JIT_F32, JIT_F32}, JIT_F32, target->vector_bytes / 4, 1, NULL, NULL};
         check_assembly(target, &loop);
         ASSERT_CONTAINS(assembly(test_arena, target, &loop), widest[target->isa]);
     }
@@ -223,9 +231,7 @@ END_TEST
 
 // The second run has other lanes and parts, and starts one element later, so each lane gets other neighbours.
 START_TEST(results_do_not_depend_on_neighbours) {
-    const Target *target = NULL;
-    ck_assert_int_eq(target_named("host", &target, NULL), JIT_OK);
-    Loader *loader = test_loader();
+    const Target *target = named_target("host");
     Loops loops = all_loops();
     EACH (loop, loops) {
         jit_dtype dtype = loop->result;
@@ -234,9 +240,9 @@ START_TEST(results_do_not_depend_on_neighbours) {
         char *second = NEW(test_arena, char, sizeof(Scalar) * ELEMENTS);
         char *x = input_buffer(dtype, 0), *y = input_buffer(dtype, 1);
         loop->lanes = 8, loop->parts = 2;
-        run(loader, target, loop, (char *[]){first, x, y}, ELEMENTS);
+        run(target, loop, (char *[]){first, x, y}, ELEMENTS);
         loop->lanes = 2, loop->parts = 1;
-        run(loader, target, loop, (char *[]){second, element(x, dtype, 1), element(y, dtype, 1)}, ELEMENTS - 2);
+        run(target, loop, (char *[]){second, element(x, dtype, 1), element(y, dtype, 1)}, ELEMENTS - 2);
         int differences = 0;
         for (int i = 0; i < ELEMENTS - 2; i++) {
             Scalar a = scalar_load(dtype, element(first, dtype, i + 1)),
@@ -256,17 +262,15 @@ static int16_t user_function(int8_t small, double real, bool flag, uint16_t larg
 }
 
 START_TEST(a_user_function_sees_only_live_lanes) {
-    const Target *target = NULL;
-    ck_assert_int_eq(target_named("host", &target, NULL), JIT_OK);
+    const Target *target = named_target("host");
     ScalarFunction function = {(void (*)(void))user_function, JIT_I16, {JIT_I8, JIT_F64, JIT_BOOL, JIT_U16}, 4};
-    OpLoop loop = {OP_USER, {JIT_I8, JIT_F64, JIT_BOOL, JIT_U16}, JIT_I16, 2, 2, &function};
+    OpLoop loop = {OP_USER, {JIT_I8, JIT_F64, JIT_BOOL, JIT_U16}, JIT_I16, 2, 2, &function, NULL};
     int8_t small[8] = {-128, 127, -1, 0, -5, 9, 9, 9};
     double real[8] = {1, 2, 3, 4, 1000, 9, 9, 9};
     uint8_t flag[8] = {1, 1, 0, 0, 1, 1, 1, 1};
     uint16_t large[8] = {0, 0, 65534, 8, 0, 9, 9, 9};
     int16_t results[8], expected[8] = {-127, 129, 32767, 4, 995};
-    run(test_loader(), target, &loop,
-        (char *[]){(char *)results, (char *)small, (char *)real, (char *)flag, (char *)large}, 5);
+    run(target, &loop, (char *[]){(char *)results, (char *)small, (char *)real, (char *)flag, (char *)large}, 5);
     ck_assert_mem_eq(results, expected, sizeof(expected));
     ck_assert_int_eq(user_calls, 5);
 }
@@ -275,6 +279,7 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, every_op_agrees_with_the_reference, 0, COUNT_OF(target_names));
     tcase_add_loop_test(tests, hot_functions_use_whole_registers_and_no_call, 0, COUNT_OF(target_names));
+    tcase_add_loop_test(tests, constant_operands_give_the_same_results, 0, 4);
     tcase_add_test(tests, results_do_not_depend_on_neighbours);
     tcase_add_test(tests, a_user_function_sees_only_live_lanes);
 }

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static const OpLoop cube_loop = {OP_POW, {JIT_F64, JIT_F64}, JIT_F64, 4, 1, NULL}; // calls SLEEF and libm
+static const OpLoop cube_loop = {OP_POW, {JIT_F64, JIT_F64}, JIT_F64, 4, 1, NULL, NULL}; // calls SLEEF and libm
 
 static const Target *host(void) {
     const Target *target = NULL;

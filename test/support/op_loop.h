@@ -12,6 +12,7 @@ typedef struct {
     jit_dtype operands[MAX_C_ARGUMENTS], result;
     int lanes, parts;
     const ScalarFunction *function; // of OP_USER
+    const Scalar *constant;         // if set, the second operand is this, known at compile time
 } OpLoop;
 
 static inline int loop_arity(const OpLoop *loop) {
@@ -75,6 +76,7 @@ static inline Module *loop_build(Arena *arena, const Target *target, const OpLoo
     Vec x[MAX_C_ARGUMENTS] = {0};
     for (int i = 0; i < loop_arity(loop); i++)
         x[i] = loop_load((Vec){module, loop->operands[i], loop->lanes, loop->parts, {0}}, frame, 1 + i, position);
+    if (loop->constant) x[1] = vec_constant(module, loop->operands[1], loop->lanes, loop->parts, *loop->constant);
     loop_store(loop_apply(loop, x, LLVMBuildSub(builder, end, position, "")), frame, position);
     LLVMValueRef next = LLVMBuildAdd(builder, position, loop_index(module, (int64_t)loop->lanes * loop->parts), "");
     LLVMAddIncoming(position, (LLVMValueRef[]){LLVMGetParam(function, 2), next},
