@@ -9,7 +9,7 @@ typedef Value *Move(Maker *maker);
 
 static Value *apply_named(Maker *maker, const char *name, Value *const *operands, int count, const Attr *attrs,
                           int attr_count) {
-    if (!op_named(NULL, name)) return NULL; // TEMPORARY
+    ck_assert_msg(op_named(NULL, name) != NULL, "there is no op %s", name);
     return first_output(graph_add(maker->graph, op_named(NULL, name), operands, count, attrs, attr_count));
 }
 
@@ -37,7 +37,7 @@ static Value *elementwise(Maker *maker) {
     for (int i = 0; i < op->arity; i++) {
         if (i == own) continue;
         operands[i] = partner_of(maker, x, op->code == OP_WHERE && i == 0 ? JIT_BOOL : x->type.dtype);
-        if (op->arity == 3 && type_elements(&operands[i]->type) > 1 && !may_broadcast_to(&operands[i]->type, &x->type))
+        if (op->arity == 3 && type_elements(&operands[i]->type) != 1 && !may_broadcast_to(&operands[i]->type, &x->type))
             return NULL; // two partners might not fit each other
     }
     if (op->code == OP_SIGNBIT || op->code == OP_COPYSIGN)
