@@ -10,10 +10,15 @@
 
 // ---- Reading. Graphs live in `arena` and keep nothing of the text. `registry` may be NULL.
 
-// The graph of the text's last function. `name` stands for the text in messages.
-jit_status parse_jit(Arena *arena, const char *name, const char *text, size_t size, const Registry *registry,
-                     Graph **graph, jit_error *error);
-// The same for a file, which may also load constants from within its own folder.
+// The graph of the text's last function. `name` stands for the text in messages, and constants may be loaded from
+// within `folder`, unless that is NULL.
+jit_status parse_jit_in(Arena *arena, const char *name, const char *folder, const char *text, size_t size,
+                        const Registry *registry, Graph **graph, jit_error *error);
+static inline jit_status parse_jit(Arena *arena, const char *name, const char *text, size_t size,
+                                   const Registry *registry, Graph **graph, jit_error *error) {
+    return parse_jit_in(arena, name, NULL, text, size, registry, graph, error);
+}
+// The same for a file and its own folder.
 jit_status load_jit(Arena *arena, const char *path, const Registry *registry, Graph **graph, jit_error *error);
 
 // The graph of any one function of a parsed module. A parameter without a type takes it from `types`, which has an

@@ -1,15 +1,22 @@
 // The syntax tree of .jit text. It records what was written and gives it no meaning, so that front ends with other
 // names or promotion rules can share the grammar.
 //
-// Nesting is limited to MAX_NESTING, so a walk may recurse, with one exception: `a + b + c + ...` may be of any
-// length, and leans left, so the first operands of EXPR_BINARY must be followed with a loop.
+// A tree's height is limited, so a walk may recurse, with one exception: `a + b + c + ...` may be of any length, and
+// leans left, so the first operands of EXPR_BINARY must be followed with a loop.
 #pragma once
 
 #include "lib/base/error.h"
 #include "lib/base/list.h"
 #include "lib/base/map.h"
 
-enum { MAX_NESTING = 256, MAX_TEXT_SIZE = 64 << 20 };
+#include <stdarg.h>
+#include <stdbool.h>
+
+enum {
+    MAX_NESTING = 256,            // of brackets
+    MAX_HEIGHT = 8 * MAX_NESTING, // of a tree, as each pair of brackets may hold several operators
+    MAX_TEXT_SIZE = 64 << 20,
+};
 
 typedef struct {
     int line, column; // from 1; columns count characters
@@ -67,7 +74,8 @@ typedef enum {
 } ExprKind;
 
 typedef struct Expr {
-    ExprKind kind;
+    ExprKind kind : 16;
+    int height : 16;
     int count; // of children
     Position at;
     struct Expr *first, *next; // its first child, and its next sibling
@@ -117,5 +125,5 @@ jit_status parse_expression(Arena *arena, const char *name, const char *text, si
                             jit_error *error);
 
 // Fails as "name:line:column: cause".
-__attribute__((format(printf, 5, 6))) jit_status fail_in_text(jit_error *error, jit_status status, const char *name,
-                                                              Position at, const char *format, ...);
+__attribute__((format(printf, 5, 0))) jit_status vfail_in_text(jit_error *error, jit_status status, const char *name,
+                                                               Position at, const char *format, va_list arguments);

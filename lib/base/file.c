@@ -1,0 +1,64 @@
+#include "lib/base/file.h"
+
+#include "lib/base/error.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static jit_status fail_with_errno(const char *path, jit_error *error) {
+    return fail(error, JIT_ERR_IO, "%s: %s", path, strerror(errno));
+}
+
+static bool write_parts(const char *path, const Bytes *parts, int count) {
+    FILE *file = fopen(path, "wbe");
+    if (!file) return false;
+    bool written = true;
+    for (int i = 0; i < count && written; i++)
+        written = !parts[i].size || fwrite(parts[i].data, parts[i].size, 1, file);
+    return !fclose(file) && written;
+}
+
+jit_status file_write(Arena *scratch, const char *path, const Bytes *parts, int count, jit_error *error) {
+    struct stat existing;
+    if (!stat(path, &existing) && !S_ISREG(existing.st_mode))
+        return write_parts(path, parts, count) ? JIT_OK : fail_with_errno(path, error);
+    char real[PATH_MAX];
+    const char *target = realpath(path, real) ? real : path; // a link stays a link
+    const char *temporary = arena_printf(scratch, "%s/.jitfuse-%d.tmp", path_folder(scratch, target), gettid());
+    if (write_parts(temporary, parts, count) && !rename(temporary, target)) return JIT_OK;
+    jit_status status = fail_with_errno(path, error);
+    unlink(temporary);
+    return status;
+}
+
+const char *path_base_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+const char *path_folder(Arena *arena, const char *path) {
+    size_t length = (size_t)(path_base_name(path) - path);
+    return length ? arena_string(arena, path, length > 1 ? length - 1 : 1) : ".";
+}
+
+bool path_has_suffix(const char *path, const char *suffix) {
+    return strlen(path) >= strlen(suffix) && !strcasecmp(path + strlen(path) - strlen(suffix), suffix);
+}
+
+jit_status path_within(Arena *arena, const char *folder, const char *relative, const char **path, jit_error *error) {
+    char root[PATH_MAX], real[PATH_MAX];
+    const char *joined = *relative == '/' ? relative : arena_printf(arena, "%s/%s", folder, relative);
+    if (!realpath(folder, root)) return fail_with_errno(folder, error);
+    if (!realpath(joined, real)) return fail_with_errno(joined, error);
+    size_t length = strcmp(root, "/") != 0 ? strlen(root) : 0;
+    if (strncmp(real, root, length) != 0 || real[length] != '/')
+        return fail(error, JIT_ERR_IO, "%s: the file is outside the model's folder", relative);
+    *path = arena_string(arena, real, strlen(real));
+    return JIT_OK;
+}

@@ -1,0 +1,373 @@
+// Lowers functions: binds their parameters and dims, runs their statements, and makes graphs and executors of them.
+#include "lib/base/file.h"
+#include "lib/formats/jit/lower.h"
+
+typedef struct Body {
+    const Graph *graph;
+    int operators;
+} Body;
+
+Item refuse(Frame *frame, jit_status status, Position at, const char *format, ...) {
+    if (has_failed(frame)) return (Item){0};
+    va_list arguments;
+    va_start(arguments, format);
+    vfail_in_text(&frame->graph->error, status, frame->lowering->module->name, at, format, arguments);
+    va_end(arguments);
+    return (Item){0};
+}
+
+// ---- Names.
+
+static const char *original_name(const Frame *frame, const char *identifier) {
+    const char *original = map_get(&frame->originals, identifier, strlen(identifier));
+    return original ? original : identifier;
+}
+
+static const char *name_in_graph(const Frame *frame, const char *identifier) {
+    const char *name = original_name(frame, identifier);
+    return arena_string(frame->graph->arena, name, strlen(name));
+}
+
+static const Expr *decorator_named(const Function *function, const char *name) {
+    EACH_CHILD (decorator, function->decorators)
+        if (decorator->kind == EXPR_CALL && !strcmp(decorator->text, name)) return decorator;
+    return NULL;
+}
+
+static const char *string_of(Frame *frame, const Expr *expr) {
+    if (expr->kind != EXPR_STRING) refuse(frame, JIT_ERR_FORMAT, expr->at, "expected a string");
+    return expr->kind == EXPR_STRING ? expr->text : "";
+}
+
+// @names("the graph's name", identifier="original", ...) and @outputs("label", ...).
+static void read_decorators(Frame *frame) {
+    const Expr *names = decorator_named(frame->function, "names"),
+               *labels = decorator_named(frame->function, "outputs");
+    EACH_CHILD (decorator, frame->function->decorators)
+        if (decorator != names && decorator != labels)
+            refuse(frame, JIT_ERR_FORMAT, decorator->at, "a function may have one @names(...) and one @outputs(...)");
+    if (!names) return;
+    EACH_CHILD (entry, names)
+        if (entry->kind == EXPR_KEYWORD)
+            *map_slot(frame->arena, &frame->originals, entry->text, strlen(entry->text)) =
+                (void *)string_of(frame, entry->first);
+}
+
+static const Item *variable(const Frame *frame, const char *name) {
+    return map_get(&frame->variables, name, strlen(name));
+}
+
+static void set_variable(Frame *frame, const char *name, const Item *item) {
+    *map_slot(frame->arena, &frame->variables, name, strlen(name)) = COPY(frame->arena, Item, item, 1);
+}
+
+static void count_operators(Frame *frame, int count, Position at) {
+    frame->lowering->operators += count;
+    if (frame->lowering->operators > MAX_OPERATORS)
+        refuse(frame, JIT_ERR_LIMIT, at, "the graph is past the limit of %d operators", MAX_OPERATORS);
+}
+
+void begin_operator(Frame *frame, const Expr *expr, const char *op) {
+    Arena *arena = frame->graph->arena;
+    const Expr *target = frame->statement && frame->statement->value == expr ? frame->statement->target : NULL;
+    while (target && target->kind == EXPR_LIST) target = target->first;
+    Origin origin = {op, target ? name_in_graph(frame, target->text) : NULL,
+                     arena_printf(arena, "%s:%d:%d", frame->lowering->module->name, expr->at.line, expr->at.column)};
+    frame->graph->origin = COPY(arena, Origin, &origin, 1);
+    if (op != ops[OP_CONSTANT].name && op != ops[OP_EXECUTOR].name) count_operators(frame, 1, expr->at);
+}
+
+// ---- Types.
+
+static int64_t lower_dim(Frame *frame, const Expr *dim) {
+    if (dim->kind == EXPR_NONE) return JIT_DYNAMIC;
+    if (dim->kind == EXPR_NAME) return graph_named_dim(frame->graph, original_name(frame, dim->text));
+    Item size = lower_expression(frame, dim);
+    if (size.kind == ITEM_INTEGER && size.integer >= 0)
+        return size.integer > MAX_ELEMENTS ? INT64_MAX : (int64_t)size.integer;
+    refuse(frame, JIT_ERR_SHAPE, dim->at, "a dim is a size of 0 or more, a name or None");
+    return 0;
+}
+
+Type lower_type(Frame *frame, const Expr *expr) {
+    const Expr *dtype = expr->kind == EXPR_SUBSCRIPT ? expr->first : NULL;
+    Type type = {.dtype = dtype && dtype->kind == EXPR_NAME ? dtype_named(dtype->text) : 0};
+    if (!dtype || !type.dtype) {
+        refuse(frame, JIT_ERR_DTYPE, (dtype ? dtype : expr)->at,
+               "expected a type such as f32[N, 8] or f32[()]; the dtypes are bool, i8, i16, i32, i64, u8, u16, u32, "
+               "u64, f16, bf16, f32 and f64");
+        return (Type){.dtype = JIT_F32};
+    }
+    const Expr *dim = dtype->next;
+    if (!dim->next && dim->kind == EXPR_ELLIPSIS) return (Type){.dtype = type.dtype, .rank = JIT_DYNAMIC};
+    if (!dim->next && dim->kind == EXPR_LIST) dim = dim->first;
+    for (; dim && type.rank < JIT_MAX_RANK; dim = dim->next) type.dim[type.rank++] = lower_dim(frame, dim);
+    if (dim) refuse(frame, JIT_ERR_LIMIT, dim->at, "the rank is past the limit of %d", JIT_MAX_RANK);
+    if (type_is_too_large(&type))
+        refuse(frame, JIT_ERR_LIMIT, dtype->at, "the size overflows the limit of 2^56 elements");
+    return type;
+}
+
+// A name that is new to this call stands for the dim from now on. Returns the size that it stands for, if known.
+static int64_t bind_dim(Frame *frame, const Expr *dim, Value *value, int axis) {
+    if (!variable(frame, dim->text)) set_variable(frame, dim->text, (Item[]){dim_item(value, axis, dim->at)});
+    const Item *bound = variable(frame, dim->text);
+    if (bound->kind == ITEM_TENSOR) refuse(frame, JIT_ERR_FORMAT, dim->at, "%s names a tensor, not a dim", dim->text);
+    return bound->kind == ITEM_INTEGER ? (int64_t)bound->integer : JIT_DYNAMIC;
+}
+
+// Holds a value to its annotation, as far as its shape is known.
+static void match_type(Frame *frame, const char *what, const Expr *annotation, Type declared, Value *value,
+                       Position at) {
+    if (has_failed(frame)) return;
+    const Type *actual = &value->type;
+    bool fits =
+        declared.dtype == actual->dtype && (declared.rank < 0 || actual->rank < 0 || declared.rank == actual->rank);
+    const Expr *dim =
+        annotation->first->next->kind == EXPR_LIST ? annotation->first->next->first : annotation->first->next;
+    for (int axis = 0; fits && axis < declared.rank; axis++, dim = dim->next) {
+        if (dim->kind == EXPR_NAME) declared.dim[axis] = bind_dim(frame, dim, value, axis);
+        fits = actual->rank < 0 || actual->dim[axis] < 0 || declared.dim[axis] < 0 ||
+               declared.dim[axis] == actual->dim[axis];
+    }
+    if (!fits)
+        refuse(frame, declared.dtype == actual->dtype ? JIT_ERR_SHAPE : JIT_ERR_DTYPE, at,
+               "%s of %s is declared as %s, but is %s", what, frame->function->name, show(&declared).text,
+               show(actual).text);
+}
+
+// ---- Running a function.
+
+static Frame enter(Lowering *lowering, Graph *graph, const Function *function) {
+    Frame frame = {lowering, graph, function, .arena = arena_create(lowering->scratch)};
+    read_decorators(&frame);
+    return frame;
+}
+
+// An argument for an untyped parameter may be anything, such as an axis.
+static void bind_parameter(Frame *frame, const Parameter *parameter, Item argument) {
+    if (parameter->type) {
+        Type declared = lower_type(frame, parameter->type);
+        argument = value_item(ITEM_TENSOR, to_tensor(frame, &argument, declared.dtype), argument.at);
+        match_type(frame, parameter->name, parameter->type, declared, argument.value, argument.at);
+    }
+    if (variable(frame, parameter->name))
+        refuse(frame, JIT_ERR_FORMAT, parameter->at, "%s already names a parameter or a dim", parameter->name);
+    set_variable(frame, parameter->name, &argument);
+}
+
+// A value takes the name of the first variable that holds it. Values from `first_new` on were made by this statement.
+static void assign(Frame *frame, const Expr *target, const Item *item, int first_new) {
+    if (target->kind == EXPR_NAME) {
+        bool is_value = item->kind == ITEM_TENSOR || item->kind == ITEM_WEAK;
+        if (is_value && item->value->id >= first_new) item->value->name = name_in_graph(frame, target->text);
+        set_variable(frame, target->text, item);
+        return;
+    }
+    int count = item->kind == ITEM_LIST ? item->count : 1;
+    if (count != target->count) {
+        refuse(frame, JIT_ERR_ARGUMENT, target->at, "%d names cannot unpack %d value%s", target->count, count,
+               count == 1 ? "" : "s");
+        return;
+    }
+    const Item *part = item->kind == ITEM_LIST ? item->items : item;
+    EACH_CHILD (name, target) assign(frame, name, part++, first_new);
+}
+
+static void match_result_type(Frame *frame, const Expr *annotation, Item *result) {
+    bool is_subscripted = annotation->kind == EXPR_SUBSCRIPT && annotation->first->kind == EXPR_NAME;
+    bool is_tuple = is_subscripted && !strcmp(annotation->first->text, "tuple");
+    if (!is_tuple && annotation->kind != EXPR_LIST) {
+        Type declared = lower_type(frame, annotation);
+        *result = value_item(ITEM_TENSOR, to_tensor(frame, result, declared.dtype), result->at);
+        match_type(frame, "the result", annotation, declared, result->value, result->at);
+    } else if (result->kind != ITEM_LIST || result->count != annotation->count - is_tuple) {
+        refuse(frame, JIT_ERR_ARGUMENT, result->at, "%s is declared to return %d values", frame->function->name,
+               annotation->count - is_tuple);
+    } else {
+        Item *part = result->items = COPY(frame->lowering->scratch, Item, result->items, result->count);
+        for (const Expr *type = is_tuple ? annotation->first->next : annotation->first; type; type = type->next)
+            match_result_type(frame, type, part++);
+    }
+}
+
+static Item run_body(Frame *frame) {
+    const Function *function = frame->function;
+    for (int i = 0; i < function->body.count && !has_failed(frame); i++) {
+        int first_new = frame->graph->value_ids;
+        frame->statement = &function->body.items[i];
+        Item value = lower_expression(frame, frame->statement->value);
+        assign(frame, frame->statement->target, &value, first_new);
+    }
+    Item result = lower_expression(frame, function->result);
+    if (function->result_type) match_result_type(frame, function->result_type, &result);
+    return result;
+}
+
+static void append_tensors(Frame *frame, const Item *result, ValueList *values) {
+    bool is_tuple = result->kind == ITEM_LIST;
+    for (int i = 0; i < (is_tuple ? result->count : 1); i++)
+        PUSH(frame->graph->arena, values, to_tensor(frame, is_tuple ? &result->items[i] : result, 0));
+}
+
+const Function *earlier_function(const Frame *frame, const char *name) {
+    const Function *function = map_get(&frame->lowering->module->function_named, name, strlen(name));
+    return function && function->index < frame->function->index ? function : NULL;
+}
+
+Item call_function(Frame *frame, const Expr *call, const Function *function) {
+    int count = function->parameters.count;
+    if (call->count != count)
+        return refuse(frame, JIT_ERR_ARGUMENT, call->at, "%s takes %d argument%s, not %d", function->name, count,
+                      count == 1 ? "" : "s", call->count);
+    if (++frame->lowering->calls > MAX_OPERATORS)
+        return refuse(frame, JIT_ERR_LIMIT, call->at, "the graph is past the limit of %d calls", MAX_OPERATORS);
+    Frame callee = enter(frame->lowering, frame->graph, function);
+    Map arguments = {0};
+    int position = 0;
+    EACH_CHILD (argument, call) {
+        bool is_named = argument->kind == EXPR_KEYWORD;
+        const char *name = is_named ? argument->text : function->parameters.items[position++].name;
+        Item item = lower_expression(frame, is_named ? argument->first : argument);
+        *map_slot(callee.arena, &arguments, name, strlen(name)) = COPY(callee.arena, Item, &item, 1);
+    }
+    EACH (parameter, function->parameters) {
+        const Item *argument = map_get(&arguments, parameter->name, strlen(parameter->name));
+        if (!argument) return refuse(frame, JIT_ERR_ARGUMENT, call->at, "%s needs %s", function->name, parameter->name);
+        bind_parameter(&callee, parameter, *argument);
+    }
+    Item result = run_body(&callee);
+    arena_release(callee.arena);
+    return result;
+}
+
+// ---- Graphs.
+
+// An output is called as @outputs says, or else after the variable returned, or else after its position.
+static void add_results(Frame *frame, const ValueList *values) {
+    const Expr *labels = decorator_named(frame->function, "outputs"), *result = frame->function->result;
+    if (labels && labels->count != values->count)
+        refuse(frame, JIT_ERR_FORMAT, labels->at, "@outputs needs %d names, one for each result", values->count);
+    const Expr *label = labels ? labels->first : NULL;
+    const Expr *written = result->kind == EXPR_LIST ? result->first : values->count == 1 ? result : NULL;
+    frame->graph->origin = NULL;
+    for (int i = 0; i < values->count && !has_failed(frame); i++) {
+        const char *name = values->items[i]->name;
+        if (written) name = written->kind == EXPR_NAME ? original_name(frame, written->text) : NULL;
+        if (label) name = string_of(frame, label);
+        graph_result(frame->graph, name ? name : arena_printf(frame->arena, "output_%d", i), values->items[i]);
+        label = label ? label->next : NULL;
+        written = written ? written->next : NULL;
+    }
+}
+
+static Graph *make_graph(Lowering *lowering, Arena *arena, const Function *function, const Type *types,
+                         const Registry *registry) {
+    const Expr *names = decorator_named(function, "names");
+    bool is_renamed = names && names->first && names->first->kind == EXPR_STRING;
+    Graph *graph = graph_create(arena, is_renamed ? names->first->text : function->name);
+    graph->registry = registry;
+    Frame frame = enter(lowering, graph, function);
+    for (int i = 0; i < function->parameters.count && !has_failed(&frame); i++) {
+        const Parameter *parameter = &function->parameters.items[i];
+        if (!parameter->type && !types) {
+            refuse(&frame, JIT_ERR_FORMAT, parameter->at, "%s needs a type, as in %s: f32[N, 8]", parameter->name,
+                   parameter->name);
+            break;
+        }
+        Type type = parameter->type ? lower_type(&frame, parameter->type) : types[i];
+        Value *value = graph_parameter(graph, original_name(&frame, parameter->name), &type);
+        bind_parameter(&frame, parameter, value_item(ITEM_TENSOR, value, parameter->at));
+    }
+    Item result = run_body(&frame);
+    ValueList values = {0};
+    append_tensors(&frame, &result, &values);
+    add_results(&frame, &values);
+    arena_release(frame.arena);
+    return graph;
+}
+
+// Executors of one function share a body. Where a placeholder has no type, it takes the first input's dtype alone.
+static const Graph *body_of(Frame *frame, const Expr *call, const Function *function, const ValueList *inputs) {
+    Lowering *lowering = frame->lowering;
+    Body *body = &lowering->bodies[function->index];
+    if (body->graph) {
+        count_operators(frame, body->operators, call->at);
+        return body->graph;
+    }
+    Type *types = NEW(frame->arena, Type, function->parameters.count);
+    for (int i = 0; i < function->parameters.count; i++)
+        types[i] = (Type){.dtype = inputs->items[i]->type.dtype, .rank = JIT_DYNAMIC};
+    int before = lowering->operators;
+    body->graph = make_graph(lowering, frame->graph->arena, function, types, frame->graph->registry);
+    body->operators = lowering->operators - before;
+    if (body->operators == 0) body->operators = 1; // so that empty bodies cannot nest without bound
+    graph_status(body->graph, &frame->graph->error);
+    return body->graph;
+}
+
+Item call_executor(Frame *frame, const Expr *call) {
+    const Expr *name = call->first;
+    const Function *function = name && name->kind == EXPR_NAME ? earlier_function(frame, name->text) : NULL;
+    if (!function)
+        return refuse(frame, JIT_ERR_ARGUMENT, call->at, "executor takes an earlier function, and then its inputs");
+    if (call->count - 1 != function->parameters.count)
+        return refuse(frame, JIT_ERR_ARGUMENT, call->at, "%s takes %d inputs, not %d", function->name,
+                      function->parameters.count, call->count - 1);
+    Item arguments = lower_list(frame, name->next, call->count - 1, call->at);
+    ValueList inputs = {0};
+    append_tensors(frame, &arguments, &inputs);
+    const Graph *body = has_failed(frame) ? NULL : body_of(frame, call, function, &inputs);
+    begin_operator(frame, call, ops[OP_EXECUTOR].name);
+    return results_of(frame, graph_add_executor(frame->graph, body, inputs.items, inputs.count), call->at);
+}
+
+// ---- Entry points.
+
+static Lowering begin_lowering(Arena *arena, const Module *module) {
+    Arena *scratch = arena_create(arena);
+    return (Lowering){scratch, module, .bodies = NEW(scratch, Body, module->functions.count)};
+}
+
+jit_status lower_function(Arena *arena, const Module *module, const Function *function, const Type *types,
+                          const Registry *registry, Graph **graph, jit_error *error) {
+    Lowering lowering = begin_lowering(arena, module);
+    *graph = make_graph(&lowering, arena, function, types, registry);
+    arena_release(lowering.scratch);
+    return graph_status(*graph, error);
+}
+
+jit_status inline_function(Graph *graph, const Module *module, const Function *function, Value *const *arguments,
+                           ValueList *results) {
+    const Origin *outer = graph->origin;
+    Lowering lowering = begin_lowering(graph->arena, module);
+    Frame frame = enter(&lowering, graph, function);
+    EACH (parameter, function->parameters)
+        bind_parameter(&frame, parameter, value_item(ITEM_TENSOR, *arguments++, parameter->at));
+    Item result = run_body(&frame);
+    append_tensors(&frame, &result, results);
+    arena_release(lowering.scratch);
+    graph->origin = outer;
+    return graph->error.status;
+}
+
+jit_status parse_jit_in(Arena *arena, const char *name, const char *folder, const char *text, size_t size,
+                        const Registry *registry, Graph **graph, jit_error *error) {
+    Arena *syntax = arena_create(arena);
+    Module *module;
+    TRY(parse_module(syntax, name, text, size, &module, error));
+    module->folder = folder;
+    const Function *last = module->functions.items[module->functions.count - 1];
+    TRY(lower_function(arena, module, last, NULL, registry, graph, error));
+    arena_release(syntax);
+    return JIT_OK;
+}
+
+jit_status load_jit(Arena *arena, const char *path, const Registry *registry, Graph **graph, jit_error *error) {
+    Arena *mapping = arena_create(arena);
+    Blob *file;
+    TRY(blob_map(mapping, path, MAX_TEXT_SIZE, &file, error));
+    TRY(parse_jit_in(arena, path, path_folder(mapping, path), file->data, file->size, registry, graph, error));
+    arena_release(mapping);
+    return JIT_OK;
+}
