@@ -51,6 +51,7 @@ static jit_dtype own_dtype(const Op *op, int operand) {
     case OP_SCATTER_ND: return operand == 1 ? JIT_I64 : 0;
     case OP_GATHER:
     case OP_GATHER_ND:
+    case OP_GATHER_ELEMENTS:
     case OP_TAKE:
     case OP_TAKE_ALONG_AXIS: return operand > 0 ? JIT_I64 : 0;
     default: return 0;
