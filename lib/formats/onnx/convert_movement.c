@@ -1,0 +1,67 @@
+// ONNX's operators that rearrange elements or read shapes.
+#include "lib/formats/onnx/converters.h"
+
+static Value *on_first(const Conversion *c, const Attr *attrs, int attr_count) {
+    return APPLY_WITH(c->graph, c->code, c->node->inputs, 1, attrs, attr_count);
+}
+
+// The second input is the op's one attribute.
+Value *convert_with_list(const Conversion *c) {
+    return on_first(c, ATTRS(LATE_ATTR(ops[c->code].attrs->name, input_of(c, 1))));
+}
+Value *convert_squeeze(const Conversion *c) { return on_first(c, ATTRS(input_or_attr(c, 1, "axes", "axis"))); }
+
+Value *convert_reshape(const Conversion *c) {
+    return on_first(c,
+                    ATTRS(input_or_attr(c, 1, "shape", "shape"), BOOL_ATTR("copy_zeros", !int_or(c, "allowzero", 0))));
+}
+
+Value *convert_slice(const Conversion *c) {
+    return on_first(c, ATTRS(input_or_attr(c, 1, "starts", "starts"), input_or_attr(c, 2, "ends", "ends"),
+                             input_or_attr(c, 3, "axes", "axes"), input_or_attr(c, 4, "steps", "steps")));
+}
+
+Value *convert_split(const Conversion *c) {
+    Value *parts = on_first(c, ATTRS(INT_ATTR("sections", c->node->output_count), input_or_attr(c, 1, "split", "sizes"),
+                                     attr_of(c, "axis", "axis")));
+    for (int i = 1; parts && i < c->node->output_count; i++) set_output(c, i, &parts[i]);
+    return parts;
+}
+
+// An extra axis at each end leaves neither side of the cut without one.
+Value *convert_flatten(const Conversion *c) {
+    int64_t axis = clamp64(int_or(c, "axis", 1), INT32_MIN, INT32_MAX);
+    Value *x = DO_WITH(EXPAND_DIMS, input_of(c, 0), INTS_ATTR("axis", ((int64_t[]){0, -1}), 2));
+    return DO_WITH(FLATTEN, DO_WITH(FLATTEN, x, INT_ATTR("start_dim", axis < 0 ? axis - 1 : axis + 1)),
+                   INT_ATTR("end_dim", -2));
+}
+
+Value *convert_shape(const Conversion *c) {
+    Value *sizes = DO(SHAPE, input_of(c, 0));
+    int64_t start = int_or(c, "start", 0), end = int_or(c, "end", INT64_MAX);
+    return start || end < INT64_MAX ? DO_WITH(SLICE, sizes, INT_ATTR("starts", start), INT_ATTR("ends", end)) : sizes;
+}
+
+Value *convert_pad(const Conversion *c) {
+    Value *x = input_of(c, 0), *value = input_of(c, 2) ? input_of(c, 2) : number_like(x, real_or(c, "value", 0));
+    return formula_apply(
+        OP_PAD, VALUES(x, value),
+        ATTRS(input_or_attr(c, 1, "pads", "pads"), input_or_attr(c, 3, "axes", "axes"), attr_of(c, "mode", "mode")));
+}
+
+Value *convert_trilu(const Conversion *c) {
+    return APPLY_WITH(c->graph, int_or(c, "upper", 1) ? OP_TRIU : OP_TRIL, c->node->inputs, 1,
+                      ATTRS(input_or_attr(c, 1, "k", "k")));
+}
+
+Value *convert_cumsum(const Conversion *c) {
+    Value *x = input_of(c, 0), *axis = input_of(c, 1);
+    bool reverse = int_or(c, "reverse", 0);
+    if (reverse) x = DO_WITH(FLIP, x, LATE_ATTR("axis", axis));
+    x = DO_WITH(CUMULATIVE_SUM, x, LATE_ATTR("axis", axis));
+    if (int_or(c, "exclusive", 0)) {
+        x = DO_WITH(PAD, x, INTS_ATTR("pads", ((int64_t[]){1, 0}), 2), LATE_ATTR("axes", axis));
+        x = DO_WITH(SLICE, x, INT_ATTR("starts", 0), INT_ATTR("ends", -1), LATE_ATTR("axes", axis));
+    }
+    return reverse ? DO_WITH(FLIP, x, LATE_ATTR("axis", axis)) : x;
+}

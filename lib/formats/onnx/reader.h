@@ -1,0 +1,46 @@
+// Reading protocol buffers in place. A reader keeps its first error, and after it every message seems empty.
+#pragma once
+
+#include "lib/base/map.h"
+#include "lib/formats/onnx.h"
+
+#include <pb_decode.h>
+
+#define MAX_ONNX_BYTES ((size_t)2 << 30)
+
+typedef struct {
+    Arena *arena;
+    jit_error *error;
+    Blob *file;
+    const char *folder; // of external data; may be NULL
+    Map external;       // mapped files by path
+} Reader;
+
+// A number, or the bytes of a string, a message or a packed list. A field that is absent has tag 0.
+typedef struct {
+    uint32_t tag;
+    uint64_t number;
+    const uint8_t *data;
+    size_t size;
+} Field;
+
+__attribute__((format(printf, 3, 4))) jit_status refuse(Reader *reader, jit_status status, const char *format, ...);
+
+// Takes fields off the front of `rest` up to the next with this tag.
+Field next_field(Reader *reader, Field *rest, uint32_t tag);
+#define EACH_FIELD(field, reader, message, number)                                                                     \
+    for (Field rest_##field = (message), field; ((field) = next_field(reader, &rest_##field, number)).tag;)
+
+Field field_of(Reader *reader, Field message, uint32_t tag); // the last, which is the one that counts
+const char *string_of(Reader *reader, Field message, uint32_t tag);
+// A repeated number, packed or not. `width` is 4 or 8 for fixed ones and 0 for varints. Stores the low `size` bytes of
+// each unless `numbers` is NULL, and returns how many there are.
+int64_t read_numbers(Reader *reader, Field message, uint32_t tag, int width, void *numbers, int size);
+
+jit_status read_tensor_proto(Reader *reader, Field message, Tensor *tensor);
+jit_dtype read_dtype(Reader *reader, uint64_t data_type, const char *owner);
+enum { TENSOR_NAME = 8 };
+
+static inline Field whole_file(const Reader *reader) {
+    return (Field){.data = reader->file->data, .size = reader->file->size};
+}

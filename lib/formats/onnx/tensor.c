@@ -1,0 +1,151 @@
+// TensorProto: elements in the file, in typed lists or in an external file.
+#include "lib/formats/onnx/reader.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <pb_encode.h>
+#include <stdlib.h>
+
+enum {
+    DIMS = 1,
+    DATA_TYPE = 2,
+    FLOAT_DATA = 4,
+    INT32_DATA = 5,
+    INT64_DATA = 7,
+    RAW_DATA = 9,
+    DOUBLE_DATA = 10,
+    UINT64_DATA = 11,
+    EXTERNAL_DATA = 13,
+    DATA_LOCATION = 14
+};
+enum { ENTRY_KEY = 1, ENTRY_VALUE = 2 };
+
+static const struct {
+    int data_type;
+    uint32_t list;
+    int width;
+} encodings[] = {
+    [JIT_F32] = {1, FLOAT_DATA, 4},   [JIT_U8] = {2, INT32_DATA, 0},    [JIT_I8] = {3, INT32_DATA, 0},
+    [JIT_U16] = {4, INT32_DATA, 0},   [JIT_I16] = {5, INT32_DATA, 0},   [JIT_I32] = {6, INT32_DATA, 0},
+    [JIT_I64] = {7, INT64_DATA, 0},   [JIT_BOOL] = {9, INT32_DATA, 0},  [JIT_F16] = {10, INT32_DATA, 0},
+    [JIT_F64] = {11, DOUBLE_DATA, 8}, [JIT_U32] = {12, UINT64_DATA, 0}, [JIT_U64] = {13, UINT64_DATA, 0},
+    [JIT_BF16] = {16, INT32_DATA, 0},
+};
+
+jit_dtype onnx_dtype(int64_t data_type) {
+    for (int dtype = FIRST_DTYPE; dtype <= LAST_DTYPE; dtype++)
+        if (encodings[dtype].data_type == data_type) return (jit_dtype)dtype;
+    return 0;
+}
+
+jit_dtype read_dtype(Reader *reader, uint64_t data_type, const char *owner) {
+    jit_dtype dtype = onnx_dtype((int64_t)data_type);
+    if (!dtype)
+        refuse(reader, JIT_ERR_UNSUPPORTED,
+               "'%s' has ONNX data type %" PRIu64
+               "; only tensors of bool, 8- to 64-bit integers and 16- to 64-bit floats are supported",
+               owner, data_type);
+    return dtype;
+}
+
+// Links are resolved before the check, so none leads out of the folder.
+static Blob *map_external(Reader *reader, const char *location) {
+    void **mapped = map_slot(reader->arena, &reader->external, location, strlen(location));
+    if (*mapped) return *mapped;
+    char root[PATH_MAX], path[PATH_MAX];
+    Blob *blob = NULL;
+    if (!reader->folder)
+        refuse(reader, JIT_ERR_IO, "external data '%s' needs the model's folder", location);
+    else if (!realpath(reader->folder, root) ||
+             !realpath(*location == '/' ? location : arena_printf(reader->arena, "%s/%s", root, location), path))
+        refuse(reader, JIT_ERR_IO, "external data '%s': %s", location, strerror(errno));
+    else if (strncmp(path, root, strlen(root)) != 0 || (root[1] && path[strlen(root)] != '/'))
+        refuse(reader, JIT_ERR_FORMAT, "external data '%s' is outside the model's folder", location);
+    else if (!blob_map(reader->arena, path, SIZE_MAX, &blob, reader->error))
+        *mapped = blob;
+    return *mapped;
+}
+
+static jit_status read_external(Reader *reader, Field message, const char *name, Tensor *tensor) {
+    const char *location = "";
+    uint64_t offset = 0, bytes = (uint64_t)type_bytes(&tensor->type), length = bytes;
+    EACH_FIELD (entry, reader, message, EXTERNAL_DATA) {
+        const char *key = string_of(reader, entry, ENTRY_KEY), *value = string_of(reader, entry, ENTRY_VALUE);
+        if (!strcmp(key, "location")) location = value;
+        if (!strcmp(key, "offset")) offset = strtoull(value, NULL, 10);
+        if (!strcmp(key, "length")) length = strtoull(value, NULL, 10);
+    }
+    tensor->blob = map_external(reader, location);
+    if (!tensor->blob) return reader->error->status;
+    if (length < bytes || offset > tensor->blob->size || bytes > tensor->blob->size - offset)
+        return refuse(reader, JIT_ERR_FORMAT, "external data '%s' is too short for tensor '%s'", location, name);
+    tensor->data = (char *)tensor->blob->data + offset;
+    return reader->error->status;
+}
+
+static jit_status read_tensor_type(Reader *reader, Field message, const char *name, Type *type) {
+    int64_t rank = read_numbers(reader, message, DIMS, 0, NULL, 0);
+    if (rank > JIT_MAX_RANK)
+        return refuse(reader, JIT_ERR_LIMIT, "tensor '%s' is past the limit of rank %d", name, JIT_MAX_RANK);
+    *type = (Type){.dtype = read_dtype(reader, field_of(reader, message, DATA_TYPE).number, name), .rank = (int)rank};
+    read_numbers(reader, message, DIMS, 0, type->dim, sizeof *type->dim);
+    if (!type_is_static(type) || type_is_too_large(type))
+        refuse(reader, JIT_ERR_LIMIT, "tensor '%s' has a size that is negative or overflows", name);
+    return reader->error->status;
+}
+
+jit_status read_tensor_proto(Reader *reader, Field message, Tensor *tensor) {
+    const char *name = string_of(reader, message, TENSOR_NAME);
+    Type type = {0};
+    TRY(read_tensor_type(reader, message, name, &type));
+    Field raw = field_of(reader, message, RAW_DATA);
+    *tensor = (Tensor){type, (void *)raw.data, reader->file};
+    if (field_of(reader, message, DATA_LOCATION).number) return read_external(reader, message, name, tensor);
+    uint32_t list = encodings[type.dtype].list;
+    int width = encodings[type.dtype].width, size = dtype_size(type.dtype);
+    int64_t bytes = raw.size ? (int64_t)raw.size : size * read_numbers(reader, message, list, width, NULL, 0);
+    if (bytes != type_bytes(&type))
+        return refuse(reader, JIT_ERR_FORMAT, "tensor '%s' of %s holds %" PRId64 " bytes, not %" PRId64, name,
+                      show(&type).text, bytes, type_bytes(&type));
+    if (raw.size) return reader->error->status;
+    *tensor = tensor_create(reader->arena, &type);
+    read_numbers(reader, message, list, width, tensor->data, size);
+    return reader->error->status;
+}
+
+jit_status onnx_read_tensor(Arena *owner, const char *path, Tensor *tensor, const char **name, jit_error *error) {
+    jit_error cause = {0};
+    Reader reader = {.arena = owner, .error = &cause};
+    TRY(blob_map(owner, path, MAX_ONNX_BYTES, &reader.file, error));
+    if (!reader.file->size) return fail(error, JIT_ERR_FORMAT, "%s: the file is empty", path);
+    if (read_tensor_proto(&reader, whole_file(&reader), tensor))
+        return fail(error, cause.status, "%s: %s", path, cause.message);
+    if (name) *name = string_of(&reader, whole_file(&reader), TENSOR_NAME);
+    size_t size = (size_t)dtype_size(tensor->type.dtype);
+    if ((uintptr_t)tensor->data % size) { // a program's inputs must be aligned
+        const void *unaligned = tensor->data;
+        *tensor = tensor_create(owner, &tensor->type);
+        memcpy(tensor->data, unaligned, tensor->blob->size);
+    }
+    return JIT_OK;
+}
+
+static void write_field(pb_ostream_t *stream, pb_wire_type_t wire, uint32_t tag, int64_t number) {
+    pb_encode_tag(stream, wire, tag);
+    pb_encode_varint(stream, (uint64_t)number);
+}
+
+Blob *onnx_tensor_header(Arena *owner, const Type *type, const char *name) {
+    enum { LONGEST_FIELD = 11 };
+    size_t length = name ? strlen(name) : 0;
+    Blob *header = blob_create(owner, length + (size_t)LONGEST_FIELD * (JIT_MAX_RANK + 3));
+    pb_ostream_t stream = pb_ostream_from_buffer(header->data, header->size);
+    for (int axis = 0; axis < type->rank; axis++) write_field(&stream, PB_WT_VARINT, DIMS, type->dim[axis]);
+    write_field(&stream, PB_WT_VARINT, DATA_TYPE, encodings[type->dtype].data_type);
+    write_field(&stream, PB_WT_STRING, TENSOR_NAME, (int64_t)length);
+    pb_write(&stream, (const pb_byte_t *)name, length);
+    write_field(&stream, PB_WT_STRING, RAW_DATA, type_bytes(type));
+    header->size = stream.bytes_written;
+    return header;
+}

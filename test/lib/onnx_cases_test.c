@@ -1,0 +1,89 @@
+// ONNX's own node cases, through the importer, specialization and the reference. ONNX_CASES names another folder.
+#include "lib/formats/onnx.h"
+#include "lib/graph/specialize.h"
+#include "lib/reference/interpreter.h"
+#include "test/support/test.h"
+
+#include <glob.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static bool is_close(const Tensor *actual, const Tensor *expected) {
+    if (!type_equal(&actual->type, &expected->type)) return false;
+    for (int64_t i = 0; i < type_elements(&actual->type); i++) {
+        Scalar a = tensor_get(actual, i), b = tensor_get(expected, i);
+        bool near = (isnan(a.f) && isnan(b.f)) || (isfinite(b.f) && fabs(a.f - b.f) <= 1e-7 + 1e-3 * fabs(b.f));
+        if (a.u != b.u && !(dtype_in(actual->type.dtype, FLOATS) && near)) return false;
+    }
+    return true;
+}
+
+static jit_status run_case(Arena *arena, const char *folder, jit_error *error) {
+    OnnxCase test;
+    TRY(onnx_read_case(arena, folder, &test, error));
+    Tensor *outputs = NEW(arena, Tensor, test.graph->results.count);
+    EACH (set, test.data_sets) {
+        Graph *graphs[] = {test.graph, NULL};
+        TRY(graph_specialize(arena, test.graph, set->inputs, &graphs[1], error));
+        for (int form = 0; form < COUNT_OF(graphs); form++) {
+            TRY(reference_run(arena, graphs[form], set->inputs, outputs, NULL, error));
+            for (int i = 0; i < test.graph->results.count; i++)
+                if (!is_close(&outputs[i], &set->outputs[i]))
+                    return fail(error, JIT_ERR_INTERNAL, "output %d differs", i);
+        }
+    }
+    return JIT_OK;
+}
+
+static bool is_exception(const char *folder) {
+    Blob *list;
+    ck_assert(!blob_map(test_arena, SOURCE_DIR "/test/onnx_exceptions.txt", SIZE_MAX, &list, NULL));
+    const char *line = arena_printf(test_arena, "\n%s ", strrchr(folder, '/') + 1);
+    return memmem(list->data, list->size, line, strlen(line));
+}
+
+START_TEST(each_case_passes_or_is_refused_as_unsupported) {
+    const char *other = getenv("ONNX_CASES");
+    glob_t folders;
+    ck_assert(!glob(arena_printf(test_arena, "%s/*", other ? other : "/usr/share/libonnx-testdata/data/node"), 0, NULL,
+                    &folders));
+    int passed = 0, excepted = 0, wrong = 0;
+    for (size_t i = 0; i < folders.gl_pathc; i++) {
+        Arena *arena = arena_create(test_arena);
+        jit_error error;
+        jit_status status = run_case(arena, folders.gl_pathv[i], &error);
+        arena_release(arena);
+        if (status == JIT_OK)
+            passed++;
+        else if (is_exception(folders.gl_pathv[i]))
+            excepted++;
+        else if (status != JIT_ERR_UNSUPPORTED) {
+            printf("%s: %s\n", folders.gl_pathv[i], error.message);
+            wrong++;
+        }
+    }
+    printf("%d passed, %d excepted and %d wrong, of %zu\n", passed, excepted, wrong, folders.gl_pathc);
+    fflush(stdout);
+    globfree(&folders);
+    ck_assert_int_eq(wrong, 0);
+    ck_assert_int_ge(passed + excepted, other ? 1 : 609);
+}
+
+START_TEST(every_cut_of_a_model_is_refused) {
+    Blob *model;
+    jit_error error;
+    ASSERT_OK(blob_map(test_arena, "/usr/share/libonnx-testdata/data/node/test_gemm_all_attributes/model.onnx",
+                       SIZE_MAX, &model, &error),
+              error);
+    for (size_t size = 0; size < model->size; size++) {
+        Blob *cut = blob_borrow(test_arena, model->data, size);
+        ck_assert_int_eq(onnx_parse(graph_create(test_arena, "cut"), cut, NULL, &error), JIT_ERR_FORMAT);
+        ASSERT_CONTAINS(error.message, size ? "cut off" : "empty");
+    }
+}
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, each_case_passes_or_is_refused_as_unsupported);
+    tcase_add_test(tests, every_cut_of_a_model_is_refused);
+}
