@@ -8,9 +8,9 @@ enum { MAX_INLINED_NODES = 4 * MAX_OPERATORS };
 
 static bool can_expand(const Node *node) {
     if (node->op->fuses_as != COMPOSITE) return false;
-    for (int i = 1; i < node->output_count; i++)
-        if (!type_is_static(&node->outputs[i].type)) return false;
-    return is_static(node->outputs);
+    for (int i = 0; i < node->operand_count; i++)
+        if (!is_static(node_input(node, i))) return false;
+    return !has_late_attr(node);
 }
 
 static void inline_body(Arena *scratch, const Node *executor, Value **results, int64_t *inlined) {

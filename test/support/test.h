@@ -5,6 +5,8 @@
 
 #include <check.h>
 
+#undef fail // Check has an old macro with the name of our function
+
 // Fresh for each test and released after it.
 extern Arena *test_arena;
 
