@@ -58,7 +58,7 @@ void gathered_axes(const Node *node, int *axes) {
 
 Scalar reduction_identity(OpCode reduction, jit_dtype dtype) {
     if (dtype == JIT_BOOL) return (Scalar){.u = reduction == OP_MIN};
-    double identity = reduction == OP_MAX ? -INFINITY : reduction == OP_MIN ? INFINITY : reduction == OP_PROD;
+    double identity = reduction == OP_MAX ? -INFINITY : reduction == OP_MIN ? INFINITY : (double)(reduction == OP_PROD);
     return scalar_convert((Scalar){.f = identity}, JIT_F64, dtype);
 }
 

@@ -57,7 +57,8 @@ START_TEST(inference_names_the_op_and_the_cause) {
 
 START_TEST(named_dims_may_be_one_but_must_agree) {
     int64_t n = graph_named_dim(graph, "N");
-    Value *sum = plus(matrix("a", n, n), matrix("b", n, graph_named_dim(graph, "M")));
+    Value *a = matrix("a", n, n);
+    Value *sum = plus(a, matrix("b", n, graph_named_dim(graph, "M")));
     ck_assert(type_equal(&sum->type, &(Type){JIT_F32, 2, {n, JIT_DYNAMIC}}));
     jit_error error;
     Tensor inputs[] = {{.type = {JIT_F32, 2, {3, 3}}}, {.type = {JIT_F32, 2, {4, 1}}}};

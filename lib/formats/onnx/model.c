@@ -77,7 +77,7 @@ static Value *find(const Scope *scope, Field name) {
 static Value *look_up(Importer *im, const Scope *scope, Field name) {
     Value *value = find(scope, name);
     if (!value)
-        refuse(im->reader, JIT_ERR_FORMAT, "'%s' is used before it is defined", text_of(im->reader->arena, name));
+        refuse_file(im->reader, JIT_ERR_FORMAT, "'%s' is used before it is defined", text_of(im->reader->arena, name));
     return value;
 }
 
@@ -106,7 +106,7 @@ static void list_lacking(Importer *im, Field body, uint32_t tag, int64_t opset) 
     int count = 0;
     EACH_FIELD (node, r, body, tag)
         if (++count > MAX_OPERATORS)
-            refuse(r, JIT_ERR_LIMIT, "the model is past the limit of %d operators", MAX_OPERATORS);
+            refuse_file(r, JIT_ERR_LIMIT, "the model is past the limit of %d operators", MAX_OPERATORS);
     EACH_FIELD (node, r, body, tag) {
         const char *op = string_of(r, node, NODE_OP), *domain = string_of(r, node, NODE_DOMAIN);
         if (onnx_supports(op, domain, opset) || callee(im, node)) continue;
@@ -163,7 +163,8 @@ static void add_nodes(Importer *im, Scope *scope, Field body, uint32_t tag);
 static void call_function(Importer *im, const Scope *caller, Field function, const OnnxNode *call, Value **outputs) {
     Reader *r = im->reader;
     Scope scope = {.opset = read_opset(r, function, FUNCTION_OPSET, caller->opset), .depth = caller->depth + 1};
-    if (scope.depth > MAX_CALL_DEPTH) refuse(r, JIT_ERR_LIMIT, "functions nest past the limit of %d", MAX_CALL_DEPTH);
+    if (scope.depth > MAX_CALL_DEPTH)
+        refuse_file(r, JIT_ERR_LIMIT, "functions nest past the limit of %d", MAX_CALL_DEPTH);
     EACH_FIELD (fallback, r, function, FUNCTION_DEFAULT) offer_attr(r->arena, &scope, read_attr(im, &scope, fallback));
     for (int i = 0; i < call->attr_count; i++) offer_attr(r->arena, &scope, call->attrs[i]);
     int input = 0, output = 0;
@@ -209,7 +210,7 @@ static void add_node(Importer *im, Scope *scope, Field message) {
 static void add_nodes(Importer *im, Scope *scope, Field body, uint32_t tag) {
     EACH_FIELD (node, im->reader, body, tag) {
         if (++im->nodes_added > MAX_OPERATORS)
-            refuse(im->reader, JIT_ERR_LIMIT, "the model is past the limit of %d operators", MAX_OPERATORS);
+            refuse_file(im->reader, JIT_ERR_LIMIT, "the model is past the limit of %d operators", MAX_OPERATORS);
         add_node(im, scope, node);
     }
 }
@@ -233,7 +234,7 @@ static void add_input(Importer *im, Scope *scope, Field info) {
         if (type.rank < JIT_MAX_RANK)
             type.dim[type.rank++] = read_dim(im, dim);
         else
-            refuse(r, JIT_ERR_LIMIT, "input '%s' is past the limit of rank %d", name, JIT_MAX_RANK);
+            refuse_file(r, JIT_ERR_LIMIT, "input '%s' is past the limit of rank %d", name, JIT_MAX_RANK);
     }
     bind(im, scope, key, graph_parameter(im->graph, name, &type));
 }
@@ -243,9 +244,10 @@ static void read_model(Importer *im) {
     Reader *r = im->reader;
     Field model = whole_file(r), graph = field_of(r, model, MODEL_GRAPH);
     if (!graph.tag)
-        refuse(r, JIT_ERR_FORMAT,
-               model.size ? "the file holds no graph: it is cut off or not an ONNX model" : "the file is empty");
-    if (!field_of(r, model, MODEL_OPSET).tag) refuse(r, JIT_ERR_FORMAT, "the file names no opset: it may be cut off");
+        refuse_file(r, JIT_ERR_FORMAT,
+                    model.size ? "the file holds no graph: it is cut off or not an ONNX model" : "the file is empty");
+    if (!field_of(r, model, MODEL_OPSET).tag)
+        refuse_file(r, JIT_ERR_FORMAT, "the file names no opset: it may be cut off");
     Scope scope = {.opset = read_opset(r, model, MODEL_OPSET, ONNX_NEWEST_OPSET)};
     EACH_FIELD (function, r, model, MODEL_FUNCTION) {
         const char *name = qualified_name(r, function, FUNCTION_DOMAIN, FUNCTION_NAME, FUNCTION_OVERLOAD);
@@ -255,21 +257,21 @@ static void read_model(Importer *im) {
     EACH_FIELD (function, r, model, MODEL_FUNCTION)
         list_lacking(im, function, FUNCTION_NODE, read_opset(r, function, FUNCTION_OPSET, scope.opset));
     if (im->lacking.count)
-        refuse(r, JIT_ERR_UNSUPPORTED,
-               "unsupported ops: %.800s; the ONNX Runtime plugin runs such a model and fuses the rest",
-               text_string(&im->lacking_list));
+        refuse_file(r, JIT_ERR_UNSUPPORTED,
+                    "unsupported ops: %.800s; the ONNX Runtime plugin runs such a model and fuses the rest",
+                    text_string(&im->lacking_list));
     EACH_FIELD (tensor, r, graph, GRAPH_INITIALIZER)
         bind(im, &scope, field_of(r, tensor, TENSOR_NAME), read_constant(im, tensor));
     EACH_FIELD (info, r, graph, GRAPH_INPUT) add_input(im, &scope, info);
     add_nodes(im, &scope, graph, GRAPH_NODE);
     EACH_FIELD (info, r, graph, GRAPH_OUTPUT)
         graph_result(im->graph, string_of(r, info, INFO_NAME), look_up(im, &scope, field_of(r, info, INFO_NAME)));
-    if (!im->graph->results.count) refuse(r, JIT_ERR_FORMAT, "the model has no outputs");
+    if (!im->graph->results.count) refuse_file(r, JIT_ERR_FORMAT, "the model has no outputs");
 }
 
 jit_status onnx_parse(Graph *graph, Blob *model, const char *folder, jit_error *error) {
     Reader reader = {.arena = arena_create(graph->arena), .error = &graph->error, .file = model, .folder = folder};
-    if (model->size > MAX_ONNX_BYTES) refuse(&reader, JIT_ERR_LIMIT, "the model is past the limit of 2 GiB");
+    if (model->size > MAX_ONNX_BYTES) refuse_file(&reader, JIT_ERR_LIMIT, "the model is past the limit of 2 GiB");
     read_model(&(Importer){.reader = &reader, .graph = graph, .lacking_list = {.arena = reader.arena}});
     arena_release(reader.arena);
     return graph_status(graph, error);

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-jit_status refuse(Reader *reader, jit_status status, const char *format, ...) {
+jit_status refuse_file(Reader *reader, jit_status status, const char *format, ...) {
     if (reader->error->status) return reader->error->status;
     va_list arguments;
     va_start(arguments, format);
@@ -13,7 +13,7 @@ jit_status refuse(Reader *reader, jit_status status, const char *format, ...) {
 }
 
 static void refuse_damaged(Reader *reader) {
-    refuse(reader, JIT_ERR_FORMAT, "the file is cut off, damaged or not ONNX");
+    refuse_file(reader, JIT_ERR_FORMAT, "the file is cut off, damaged or not ONNX");
 }
 
 static bool decode_number(pb_istream_t *stream, int width, uint64_t *number) {

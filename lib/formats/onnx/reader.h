@@ -24,7 +24,8 @@ typedef struct {
     size_t size;
 } Field;
 
-__attribute__((format(printf, 3, 4))) jit_status refuse(Reader *reader, jit_status status, const char *format, ...);
+__attribute__((format(printf, 3, 4))) jit_status refuse_file(Reader *reader, jit_status status, const char *format,
+                                                             ...);
 
 // Takes fields off the front of `rest` up to the next with this tag.
 Field next_field(Reader *reader, Field *rest, uint32_t tag);

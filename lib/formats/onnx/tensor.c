@@ -42,10 +42,10 @@ jit_dtype onnx_dtype(int64_t data_type) {
 jit_dtype read_dtype(Reader *reader, uint64_t data_type, const char *owner) {
     jit_dtype dtype = onnx_dtype((int64_t)data_type);
     if (!dtype)
-        refuse(reader, JIT_ERR_UNSUPPORTED,
-               "'%s' has ONNX data type %" PRIu64
-               "; only tensors of bool, 8- to 64-bit integers and 16- to 64-bit floats are supported",
-               owner, data_type);
+        refuse_file(reader, JIT_ERR_UNSUPPORTED,
+                    "'%s' has ONNX data type %" PRIu64
+                    "; only tensors of bool, 8- to 64-bit integers and 16- to 64-bit floats are supported",
+                    owner, data_type);
     return dtype;
 }
 
@@ -56,12 +56,12 @@ static Blob *map_external(Reader *reader, const char *location) {
     char root[PATH_MAX], path[PATH_MAX];
     Blob *blob = NULL;
     if (!reader->folder)
-        refuse(reader, JIT_ERR_IO, "external data '%s' needs the model's folder", location);
+        refuse_file(reader, JIT_ERR_IO, "external data '%s' needs the model's folder", location);
     else if (!realpath(reader->folder, root) ||
              !realpath(*location == '/' ? location : arena_printf(reader->arena, "%s/%s", root, location), path))
-        refuse(reader, JIT_ERR_IO, "external data '%s': %s", location, strerror(errno));
+        refuse_file(reader, JIT_ERR_IO, "external data '%s': %s", location, strerror(errno));
     else if (strncmp(path, root, strlen(root)) != 0 || (root[1] && path[strlen(root)] != '/'))
-        refuse(reader, JIT_ERR_FORMAT, "external data '%s' is outside the model's folder", location);
+        refuse_file(reader, JIT_ERR_FORMAT, "external data '%s' is outside the model's folder", location);
     else if (!blob_map(reader->arena, path, SIZE_MAX, &blob, reader->error))
         *mapped = blob;
     return *mapped;
@@ -79,7 +79,7 @@ static jit_status read_external(Reader *reader, Field message, const char *name,
     tensor->blob = map_external(reader, location);
     if (!tensor->blob) return reader->error->status;
     if (length < bytes || offset > tensor->blob->size || bytes > tensor->blob->size - offset)
-        return refuse(reader, JIT_ERR_FORMAT, "external data '%s' is too short for tensor '%s'", location, name);
+        return refuse_file(reader, JIT_ERR_FORMAT, "external data '%s' is too short for tensor '%s'", location, name);
     tensor->data = (char *)tensor->blob->data + offset;
     return reader->error->status;
 }
@@ -87,11 +87,11 @@ static jit_status read_external(Reader *reader, Field message, const char *name,
 static jit_status read_tensor_type(Reader *reader, Field message, const char *name, Type *type) {
     int64_t rank = read_numbers(reader, message, DIMS, 0, NULL, 0);
     if (rank > JIT_MAX_RANK)
-        return refuse(reader, JIT_ERR_LIMIT, "tensor '%s' is past the limit of rank %d", name, JIT_MAX_RANK);
+        return refuse_file(reader, JIT_ERR_LIMIT, "tensor '%s' is past the limit of rank %d", name, JIT_MAX_RANK);
     *type = (Type){.dtype = read_dtype(reader, field_of(reader, message, DATA_TYPE).number, name), .rank = (int)rank};
     read_numbers(reader, message, DIMS, 0, type->dim, sizeof *type->dim);
     if (!type_is_static(type) || type_is_too_large(type))
-        refuse(reader, JIT_ERR_LIMIT, "tensor '%s' has a size that is negative or overflows", name);
+        refuse_file(reader, JIT_ERR_LIMIT, "tensor '%s' has a size that is negative or overflows", name);
     return reader->error->status;
 }
 
@@ -106,8 +106,8 @@ jit_status read_tensor_proto(Reader *reader, Field message, Tensor *tensor) {
     int width = encodings[type.dtype].width, size = dtype_size(type.dtype);
     int64_t bytes = raw.size ? (int64_t)raw.size : size * read_numbers(reader, message, list, width, NULL, 0);
     if (bytes != type_bytes(&type))
-        return refuse(reader, JIT_ERR_FORMAT, "tensor '%s' of %s holds %" PRId64 " bytes, not %" PRId64, name,
-                      show(&type).text, bytes, type_bytes(&type));
+        return refuse_file(reader, JIT_ERR_FORMAT, "tensor '%s' of %s holds %" PRId64 " bytes, not %" PRId64, name,
+                           show(&type).text, bytes, type_bytes(&type));
     if (raw.size) return reader->error->status;
     *tensor = tensor_create(reader->arena, &type);
     read_numbers(reader, message, list, width, tensor->data, size);
