@@ -228,14 +228,14 @@ static void add_input(Importer *im, Scope *scope, Field info) {
     if (find(scope, key)) return; // an initializer
     const char *name = text_of(r->arena, key);
     Field shape = field_of(r, tensor, SHAPE);
-    Type type = {.dtype = read_dtype(r, field_of(r, tensor, ELEMENT_TYPE).number, name),
-                 .rank = shape.tag ? 0 : JIT_DYNAMIC};
+    Type type = {.dtype = read_dtype(r, field_of(r, tensor, ELEMENT_TYPE).number, name)};
     EACH_FIELD (dim, r, shape, SHAPE_DIM) {
         if (type.rank < JIT_MAX_RANK)
             type.dim[type.rank++] = read_dim(im, dim);
         else
             refuse_file(r, JIT_ERR_LIMIT, "input '%s' is past the limit of rank %d", name, JIT_MAX_RANK);
     }
+    if (!shape.tag) type.rank = JIT_DYNAMIC;
     bind(im, scope, key, graph_parameter(im->graph, name, &type));
 }
 
