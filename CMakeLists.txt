@@ -40,6 +40,10 @@ jitfuse_layer(jitfuse_lib lib PkgConfig::FFI PkgConfig::XXHASH ${NANOPB_LIBRARY}
 jitfuse_layer(jitfuse_codegen codegen jitfuse_lib llvm_c ${SLEEF_LIBRARY})
 jitfuse_layer(jitfuse_jit jit jitfuse_codegen ${PTHREADPOOL_LIBRARY} Threads::Threads)
 
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(bench/peers)
+endif()
+
 if(JITFUSE_TESTS)
   enable_testing()
   add_subdirectory(test)

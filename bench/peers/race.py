@@ -1,0 +1,135 @@
+"""Runs peers against each other: one process each, on the same cores, in turns."""
+
+import os
+import platform
+import re
+import signal
+import statistics
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from multiprocessing import Pipe
+from pathlib import Path
+from typing import Any
+
+from bench.peers.adapters import Settings
+from bench.peers.case import Case
+
+ROOT = Path(__file__).parents[2]
+SECONDS_A_TURN = 0.03
+
+# Freed pages stay in one heap, on huge pages as NumPy's arrays are, so a peer that allocates its results pays no faults.
+KEEP_PAGES = ":".join(
+    f"glibc.malloc.{setting}" for setting in ("mmap_max=0", f"trim_threshold={1 << 40}", "arena_max=1", "hugetlb=1")
+)
+HELD_TO_AVX2 = {
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+
+Record = dict[str, Any]
+
+
+class PeerError(Exception):
+    pass
+
+
+class Peer:
+    """A worker process. It is stopped between requests, or its idle threads would spin through another's turn."""
+
+    def __init__(self, name: str, environment: Mapping[str, str]) -> None:
+        self.name, self.environment = name, environment
+        self.start()
+
+    def start(self) -> None:
+        self.connection, theirs = Pipe()
+        with theirs:
+            command = [sys.executable, "-m", "bench.peers.worker", self.name, str(theirs.fileno())]
+            self.process = subprocess.Popen(command, cwd=ROOT, env=self.environment, pass_fds=[theirs.fileno()])
+
+    def ask(self, method: str, *arguments: Any) -> Any:
+        self.process.send_signal(signal.SIGCONT)
+        try:
+            self.connection.send((method, arguments))
+            value, error = self.connection.recv()
+        except (EOFError, ConnectionError):
+            value, error = None, f"the process ended with status {self.process.wait()}"
+            self.start()
+        self.process.send_signal(signal.SIGSTOP)
+        if error:
+            raise PeerError(error)
+        return value
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+
+@contextmanager
+def pinned(threads: int) -> Iterator[None]:
+    """Holds this process, and so those that it starts, to as many cores as threads."""
+    allowed = sorted(os.sched_getaffinity(0))
+    if not 0 < threads <= len(allowed):
+        sys.exit(f"cannot give {threads} threads a core each: there are {len(allowed)}")
+    os.sched_setaffinity(0, allowed[-threads:])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+@contextmanager
+def start_peers(names: Sequence[str], settings: Settings, **variables: str) -> Iterator[list[Peer]]:
+    environment = {
+        **os.environ,
+        "GLIBC_TUNABLES": KEEP_PAGES,
+        "JAX_PLATFORMS": "cpu",
+        "OMP_NUM_THREADS": str(settings.threads),
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",  # a pool of compilers would start up during the others' turns
+        **(HELD_TO_AVX2 if settings.target else {}),
+        **variables,
+    }
+    with pinned(settings.threads), ExitStack() as stack:
+        peers = []
+        for name in names:
+            peers.append(Peer(name, environment))
+            stack.callback(peers[-1].close)
+        yield peers
+
+
+def describe(peers: Sequence[Peer]) -> Record:
+    """The machine and the peers' versions. A peer that cannot start ends the run."""
+    versions = {}
+    for peer in peers:
+        try:
+            versions[peer.name] = peer.ask("version")
+        except PeerError as error:
+            sys.exit(f"{peer.name}: {error}")
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return {"cpu": model[1] if model else platform.machine(), "python": platform.python_version(), "versions": versions}
+
+
+def race(peers: Sequence[Peer], case: Case, settings: Settings, rounds: int) -> dict[str, Record]:
+    """Each peer's `seconds` a call and `first_result`, or its `error`. Taking turns cancels the machine's drift."""
+    records: dict[str, Record] = {peer.name: {"rounds": []} for peer in peers}
+
+    def ask(peer: Peer, method: str, *arguments: Any) -> Any:
+        try:
+            return None if "error" in records[peer.name] else peer.ask(method, *arguments)
+        except PeerError as error:
+            records[peer.name]["error"] = str(error)
+
+    for peer in peers:
+        records[peer.name]["first_result"] = ask(peer, "prepare", case, settings)
+    for _ in range(rounds):
+        for peer in peers:
+            records[peer.name]["rounds"].append(ask(peer, "measure", SECONDS_A_TURN))
+    return {
+        name: {"error": record["error"]}
+        if "error" in record
+        else {**record, "seconds": statistics.median(record["rounds"])}
+        for name, record in records.items()
+    }
