@@ -14,6 +14,7 @@ from bench.peers.chart import draw_chart
 from bench.peers.race import ROOT, Record, describe, race, start_peers
 from bench.peers.resize import scaled, with_odd_extents
 from bench.peers.source import parameters
+from bench.peers.to_onnx import to_onnx
 from bench.peers.workload import WORKLOADS, make_case
 
 PEERS = ("floor", *OURS, *RIVALS)
@@ -49,8 +50,18 @@ def find_workloads(patterns: list[str]) -> list[Path]:
     return found
 
 
+def read_workload(path: Path, arguments: argparse.Namespace) -> str:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        to_onnx(text)
+    except Exception as error:  # the file runs as Python, so it may raise anything
+        sys.exit(f"{path}: the peers need static shapes, and ops that their adapters know: {error}")
+    text = scaled(text, arguments.scale) if arguments.scale != 1 else text
+    return with_odd_extents(text) if arguments.odd else text
+
+
 def measure(arguments: argparse.Namespace, folder: Path) -> Record:
-    paths = find_workloads(arguments.workloads)
+    texts = {path.stem: read_workload(path, arguments) for path in find_workloads(arguments.workloads)}
     settings = Settings(arguments.threads, arguments.target)
     names = [name for name in PEERS if name in (arguments.peer or PEERS)]
     cache = folder if arguments.first_result else ROOT / f".inductor_cache/{arguments.target or 'native'}"
@@ -58,15 +69,12 @@ def measure(arguments: argparse.Namespace, folder: Path) -> Record:
         run = {**describe(peers), **asdict(settings), "scale": arguments.scale, "odd": arguments.odd, "workloads": {}}
         race(peers, make_case(WARM_UP, folder), settings, 1)  # so that no first result includes a library's start-up
         print(report.heading(run), flush=True)
-        for path in paths:
-            text = path.read_text(encoding="utf-8-sig")
-            text = scaled(text, arguments.scale) if arguments.scale != 1 else text
-            text = with_odd_extents(text) if arguments.odd else text
+        for name, text in texts.items():
             records = race(peers, make_case(text, folder), settings, arguments.rounds)
             if not arguments.first_result:
                 records.get("inductor", {}).pop("first_result", None)
-            run["workloads"][path.stem] = {"shapes": [x.shape for x in parameters(text)], "peers": records}
-            print(report.row(run, path.stem), flush=True)
+            run["workloads"][name] = {"shapes": [x.shape for x in parameters(text)], "peers": records}
+            print(report.row(run, name), flush=True)
     return run
 
 

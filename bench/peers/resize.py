@@ -2,7 +2,6 @@
 
 import math
 import re
-from contextlib import suppress
 
 import onnx
 
@@ -22,6 +21,14 @@ def replace_extent(text: str, old: int, new: int) -> str:
     return re.sub(rf"(?<![\w.]){old}(?![\w.])", str(new), text)
 
 
+def is_valid(text: str) -> bool:
+    try:
+        to_onnx(text)
+    except onnx.shape_inference.InferenceError:
+        return False
+    return True
+
+
 def size_in_bytes(value: onnx.ValueInfoProto) -> int:
     tensor = value.type.tensor_type
     itemsize: int = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).itemsize
@@ -33,16 +40,17 @@ def scaled(text: str, factor: float) -> str:
     graph = to_onnx(text).graph
     values = [*graph.input, *graph.output]
     factor = min(factor, MOST_BYTES / sum(map(size_in_bytes, values)))
+    if not free_extents(text):
+        return text
     extent = free_extents(text)[0]
     power = max([dim.dim_value for dim in value.type.tensor_type.shape.dim].count(extent) for value in values)
-    return replace_extent(text, extent, max(1, round(extent * factor ** (1 / power))))
+    wanted = max(1, round(extent * factor ** (1 / power)))
+    return next(filter(is_valid, (replace_extent(text, extent, new) for new in range(wanted, wanted + extent + 1))))
 
 
 def with_odd_extents(text: str) -> str:
     """Adds one to each even, free extent that the graph's other shapes allow to change."""
     for extent in free_extents(text):
-        with suppress(onnx.shape_inference.InferenceError):
-            candidate = replace_extent(text, extent, extent | 1)
-            to_onnx(candidate)
-            text = candidate
+        candidate = replace_extent(text, extent, extent | 1)
+        text = candidate if is_valid(candidate) else text
     return text

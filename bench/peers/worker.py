@@ -14,6 +14,8 @@ from bench.peers.case import Call, Case
 from bench.peers.source import as_tuple
 from bench.peers.timing import median_seconds
 
+SETTLING_CALLS = 3  # a peer that allocates its results grows its heap over the first few
+
 
 class Worker:
     def __init__(self, peer: str) -> None:
@@ -39,6 +41,9 @@ class Worker:
         seconds = time.perf_counter() - start
         if self.peer != "floor":
             case.check(as_tuple(results))
+        del results
+        for _ in range(SETTLING_CALLS):
+            self.call()
         return seconds
 
     def measure(self, budget: float) -> float:
