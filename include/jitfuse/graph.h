@@ -46,8 +46,8 @@ JIT_API jit_status jit_graph_status(const jit_graph *graph, jit_error *error);
 
 // Reads an ONNX model if the path ends in .onnx, and .jit text otherwise. Weights are mapped, not copied.
 JIT_API jit_status jit_graph_load(jit_engine *engine, const char *path, jit_graph **graph, jit_error *error);
-// The same from memory, which is not needed afterwards. `name` stands for the path: it chooses the format, appears in
-// messages, and gives the folder of any files that the model refers to.
+// The same from memory, which is not needed afterwards. `name` stands for the path: it chooses the format and appears
+// in messages. An ONNX model may have external data only if `name` includes a folder.
 JIT_API jit_status jit_graph_parse(jit_engine *engine, const char *name, const void *data, size_t size,
                                    jit_graph **graph, jit_error *error);
 

@@ -11,14 +11,15 @@ JIT_API void jit_options_destroy(jit_options *options);
 
 // An unknown name or a bad value changes nothing, and the error says what is accepted.
 //
-//   threads    at most this many, up to 256; 1 starts none. Default, or 0: the CPUs that affinity and quotas allow
-//   fuse       on (default), or off for one kernel per op that the user wrote
-//   target     host (default), or a named CPU level such as x86-64-v3; one that the host lacks can only be dumped
-//   outputs    names of any values, separated by commas, in place of the graph's outputs
-//   passes     the pipeline of each plan, such as decompose,fixpoint(simplify,cse,dce),fuse
-//   cache_dir  a folder that keeps kernels between processes. Default: $JITFUSE_CACHE_DIR, or none
-//   max_plans  how many plans a program remembers. Default: 256
-//   profile    off (default), or on to time every step for the dumps "profile" and "trace"
+//   threads      at most this many, up to 256; 1 starts none. Default, or 0: the CPUs that affinity and quotas allow
+//   fuse         on (default), or off for one kernel per op that the user wrote
+//   target       host (default), or a named CPU level such as x86-64-v3; one that the host lacks can only be dumped
+//   outputs      names of any values, separated by commas, in place of the graph's outputs
+//   passes       the pipeline of each plan, such as decompose,fixpoint(simplify,cse,dce),fuse
+//   cache_dir    a folder that keeps kernels between processes. Default: $JITFUSE_CACHE_DIR, or none
+//   cache_bytes  the most that this folder may hold. Default: 64 MiB
+//   max_plans    how many plans a program remembers. Default: 256
+//   profile      off (default), or on to time every step for the dumps "profile" and "trace"
 JIT_API jit_status jit_options_set(jit_options *options, const char *name, const char *value, jit_error *error);
 
 // By default a program belongs to the engine of its graph.

@@ -1,6 +1,7 @@
 #include "lib/base/arena.h"
 
 #include "lib/base/error.h"
+#include "lib/base/float_mode.h"
 
 #include <assert.h>
 #include <sanitizer/asan_interface.h>
@@ -179,6 +180,7 @@ void arena_hold(Arena *holder, Arena *other) {
 Arena *guard_enter(Guard *guard) {
     guard->outer = innermost_guard;
     guard->scratch = NULL;
+    guard->float_mode = enter_standard_float_mode();
     innermost_guard = guard;
     return guard->scratch = arena_create(NULL);
 }
@@ -186,6 +188,7 @@ Arena *guard_enter(Guard *guard) {
 jit_status guard_leave(Guard *guard, jit_status status) {
     innermost_guard = guard->outer;
     arena_release(guard->scratch);
+    restore_float_mode(guard->float_mode);
     return status;
 }
 

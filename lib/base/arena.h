@@ -39,6 +39,7 @@ typedef struct Guard {
     jmp_buf unwind;
     struct Guard *outer;
     Arena *volatile scratch;
+    volatile uint64_t float_mode; // the caller's: literals and folded constants are rounded in the standard one
 } Guard;
 
 Arena *guard_enter(Guard *guard);

@@ -62,3 +62,12 @@ jit_status path_within(Arena *arena, const char *folder, const char *relative, c
     *path = arena_string(arena, real, strlen(real));
     return JIT_OK;
 }
+
+void make_folders(Arena *scratch, const char *path) {
+    char *prefix = arena_printf(scratch, "%s/", path);
+    for (char *slash = strchr(prefix + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(prefix, S_IRWXU);
+        *slash = '/';
+    }
+}

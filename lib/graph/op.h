@@ -63,6 +63,7 @@ typedef struct Op {
     bool approximates; // a composite that stands for a real function, so that more precision is more right
 
     const ScalarFunction *function; // of OP_USER
+    const struct HostOp *host;      // of OP_HOST
 } Op;
 
 extern const Op ops[OP_COUNT];

@@ -1,0 +1,26 @@
+// What a jit_graph is: a graph, and the values that the caller has ids for.
+#pragma once
+
+#include "lib/graph/graph.h"
+
+#include <jitfuse/graph.h>
+
+typedef struct {
+    Value *value;
+    int result_count; // of its operator, on the first result; the others have the next ids
+} KnownValue;
+
+struct jit_graph {
+    Arena *arena; // programs hold it, since their graphs share its names, origins and host ops
+    Graph *graph;
+    jit_engine *engine;
+    uint32_t tag; // the upper half of each id
+    LIST(KnownValue) values;
+    int operator_count;
+};
+
+// A handle with no graph yet, in a new child of `scratch`. Detaching its arena hands it to the caller.
+jit_graph *graph_handle_create(Arena *scratch, jit_engine *engine);
+
+// NULL if the id is not one of this graph's.
+Value *graph_handle_value(const jit_graph *graph, jit_id id);

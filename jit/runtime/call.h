@@ -1,0 +1,44 @@
+// What a jit_call is. binding.c binds one, and call.c runs it.
+#pragma once
+
+#include "jit/runtime/aliasing.h"
+
+#include <jitfuse/call.h>
+
+// An input that needs attention before each run: it is copied into the block, or its value must be as it was.
+typedef struct {
+    int input;
+    int64_t offset; // of the copy in the block
+    void *spare;    // room to gather the value
+} Chore;
+
+// The block holds the intermediates, then the copies of inputs, then each part's scratch.
+typedef struct {
+    Arena *arena;
+    const Plan *plan;        // NULL while unbound
+    const Operand *operands; // as the caller has them, whereas the plan has a copied input as row-major
+    LIST(Chore) copies, deciders;
+    int64_t scratch_offset;
+    bool is_ready; // the block is large enough
+} CallBinding;
+
+struct jit_call {
+    Arena *arena;
+    jit_program *program;
+    CallBinding bound;
+    Workspace workspace;
+    Team team;
+    void **data; // the caller's pointers: the inputs, then the outputs
+    Extent *extents;
+    bool *is_copied; // for each input
+
+    char *block;
+    int64_t block_bytes;
+    bool has_host_block;
+};
+
+// The calls that a program keeps for itself must not hold it.
+jit_status call_create(jit_program *program, bool holds_program, jit_call **call, jit_error *error);
+
+// The error for a call that is not ready.
+jit_status call_explain_unready(const jit_call *call, jit_error *error);

@@ -1,0 +1,98 @@
+// Where a jit_graph comes from: empty, or read from a file or from memory.
+#include "jit/runtime/arguments.h"
+#include "jit/runtime/builder.h"
+#include "jit/runtime/engine.h"
+#include "lib/base/file.h"
+#include "lib/formats/jit.h"
+#include "lib/formats/onnx.h"
+
+jit_graph *graph_handle_create(Arena *scratch, jit_engine *engine) {
+    static atomic_uint graphs_made;
+    Arena *arena = arena_create(scratch);
+    jit_graph *graph = NEW(arena, jit_graph, 1);
+    graph->arena = arena;
+    graph->engine = engine_or_default(scratch, engine);
+    graph->tag = atomic_fetch_add(&graphs_made, 1) % UINT32_MAX + 1;
+    arena_hold(arena, graph->engine->arena);
+    return graph;
+}
+
+static void start_empty(jit_graph *graph) {
+    graph->graph = graph_create(graph->arena, "graph");
+    graph->graph->registry = graph->engine->registry;
+}
+
+static jit_status hand_over(jit_graph *graph, jit_graph **handle) {
+    arena_detach(graph->arena);
+    *handle = graph;
+    return JIT_OK;
+}
+
+static jit_status create(Arena *scratch, jit_engine *engine, jit_graph **handle) {
+    jit_graph *graph = graph_handle_create(scratch, engine);
+    start_empty(graph);
+    return hand_over(graph, handle);
+}
+
+static jit_status try_to_create(jit_engine *engine, jit_graph **handle) {
+    RETURN_GUARDED(NULL, create(scratch, engine, handle));
+}
+
+jit_graph *jit_graph_create_in(jit_engine *engine) {
+    jit_graph *graph = NULL;
+    try_to_create(engine, &graph);
+    return graph;
+}
+
+jit_graph *jit_graph_create(void) { return jit_graph_create_in(NULL); }
+
+void jit_graph_destroy(jit_graph *graph) {
+    if (graph) arena_release(graph->arena);
+}
+
+jit_status jit_graph_status(const jit_graph *graph, jit_error *error) {
+    REQUIRE(graph, error);
+    return graph_status(graph->graph, error);
+}
+
+static jit_status load(Arena *scratch, jit_engine *engine, const char *path, jit_graph **handle, jit_error *error) {
+    jit_graph *graph = graph_handle_create(scratch, engine);
+    if (path_has_suffix(path, ".onnx")) {
+        start_empty(graph);
+        TRY(onnx_load(graph->graph, path, error));
+    } else {
+        TRY(load_jit(graph->arena, path, graph->engine->registry, &graph->graph, error));
+    }
+    return hand_over(graph, handle);
+}
+
+jit_status jit_graph_load(jit_engine *engine, const char *path, jit_graph **graph, jit_error *error) {
+    REQUIRE(graph, error);
+    *graph = NULL;
+    REQUIRE(path, error);
+    RETURN_GUARDED(error, load(scratch, engine, path, graph, error));
+}
+
+static jit_status parse(Arena *scratch, jit_engine *engine, const char *name, Bytes bytes, jit_graph **handle,
+                        jit_error *error) {
+    jit_graph *graph = graph_handle_create(scratch, engine);
+    if (path_has_suffix(name, ".onnx")) {
+        Blob *model = blob_create(scratch, bytes.size);
+        memcpy(model->data, bytes.data, bytes.size);
+        start_empty(graph);
+        const char *folder = strchr(name, '/') ? path_folder(scratch, name) : NULL;
+        TRY(blame(error, onnx_parse(graph->graph, model, folder, error), "%s", name));
+    } else {
+        TRY(parse_jit(graph->arena, name, bytes.data, bytes.size, graph->engine->registry, &graph->graph, error));
+    }
+    return hand_over(graph, handle);
+}
+
+jit_status jit_graph_parse(jit_engine *engine, const char *name, const void *data, size_t size, jit_graph **graph,
+                           jit_error *error) {
+    REQUIRE(graph, error);
+    *graph = NULL;
+    REQUIRE(name, error);
+    REQUIRE(data, error);
+    RETURN_GUARDED(error, parse(scratch, engine, name, (Bytes){data, size}, graph, error));
+}

@@ -1,0 +1,35 @@
+// A caller's tensor without its address: the type and layout that a plan is made for.
+#pragma once
+
+#include "jit/schedule/schedule.h"
+
+typedef struct {
+    Type type;
+    Layout layout; // row-major along every axis whose stride cannot matter, so that equal layouts compare equal
+    bool is_row_major;
+    int64_t low, high; // it lies from this many bytes past its data pointer up to that many; both 0 if it is empty
+    void *elements;    // row-major, of an input whose value decides a shape
+} Operand;
+
+// The error is a bare cause.
+jit_status operand_from_tensor(const jit_tensor *tensor, Operand *operand, jit_error *error);
+Operand row_major_operand(const Type *type);
+bool operands_equal(const Operand *a, const Operand *b);
+
+// Whether operand_from_tensor would give this operand.
+static inline bool operand_describes(const Operand *operand, const jit_tensor *tensor) {
+    const Type *type = &operand->type;
+    if (tensor->dtype != type->dtype || tensor->rank != type->rank || (type->rank && !tensor->shape)) return false;
+    for (int i = 0; i < type->rank; i++)
+        if (tensor->shape[i] != type->dim[i]) return false;
+    if (!tensor->strides || !operand->high) return operand->is_row_major;
+    for (int i = 0; i < type->rank; i++)
+        if (tensor->strides[i] != operand->layout.stride[i] && type->dim[i] != 1) return false;
+    return true;
+}
+
+void copy_to_row_major(void *destination, const void *source, const Operand *operand);
+
+// Whether any byte is in both, or in two elements of the one. Layouts too tangled to settle soon count as overlapping.
+bool operands_overlap(const Operand *a, const void *a_data, const Operand *b, const void *b_data);
+bool operand_overlaps_itself(const Operand *operand);

@@ -1,0 +1,25 @@
+// All that running a program on tensors of given shapes and strides needs, and nothing of the graphs that it came from.
+// A plan never changes, so any number of calls may share it.
+#pragma once
+
+#include "jit/runtime/step.h"
+
+// Besides their number, the plans that a program keeps are limited by what they have precomputed for their own shapes.
+#define MAX_PLAN_BYTES ((int64_t)256 << 20)
+
+typedef struct {
+    Entry entry;
+    const Port *ports;
+    LIST(Step) steps;
+    int64_t block_bytes;
+    int64_t scratch_stride; // for each part of a step
+    int most_parts;         // that any step could be cut into, given the threads
+    int most_host_tensors;
+} Plan;
+
+// Finds or makes the plan, which `holder` then holds. `team` compiles and precomputes.
+jit_status plan_for(Arena *scratch, jit_program *program, const Request *request, const Team *team, Arena *holder,
+                    const Plan **plan, jit_error *error);
+
+// What is left of compiling for a target that this machine cannot run: the checks and the counters.
+jit_status plan_without_code(Arena *scratch, jit_program *program, const Request *request, jit_error *error);

@@ -1,0 +1,75 @@
+// Each part owns an even, contiguous share, so that a thread meets the same data in one launch after another. It takes
+// that share a batch at a time, and then what is left of the others', which makes up for a slow or absent thread.
+#include "jit/runtime/team.h"
+
+#include "jit/runtime/arguments.h"
+#include "lib/base/arithmetic.h"
+
+#include <stdalign.h>
+#include <stdatomic.h>
+
+// A batch is long enough to hide an atomic add and a kernel's start, and short enough to finish close together.
+enum { BATCHES_PER_SHARE = 8, SHORTEST_BATCH_NANOSECONDS = 2500, LONGEST_BATCH_NANOSECONDS = 200000 };
+
+typedef struct {
+    alignas(CACHE_LINE) _Atomic(int64_t) next;
+    int64_t end;
+} Share;
+
+typedef struct {
+    Work work;
+    int parts;
+    int64_t batch;
+    Share shares[MAX_THREADS];
+} Deal;
+
+static void take_batches(void *argument, size_t part) {
+    Deal *deal = argument;
+    for (int i = 0; i < deal->parts; i++) {
+        Share *share = &deal->shares[((int)part + i) % deal->parts];
+        while (atomic_load_explicit(&share->next, memory_order_relaxed) < share->end) {
+            int64_t begin = atomic_fetch_add_explicit(&share->next, deal->batch, memory_order_relaxed);
+            if (begin >= share->end) break;
+            deal->work.run(deal->work.context, begin, min64(begin + deal->batch, share->end), (int)part);
+        }
+    }
+}
+
+static int64_t batch_size(const Work *work, int parts) {
+    int64_t share_nanoseconds = (int64_t)(work->nanoseconds < 1e18 ? work->nanoseconds : 1e18) / parts;
+    int64_t batches = clamp64(BATCHES_PER_SHARE, share_nanoseconds / LONGEST_BATCH_NANOSECONDS,
+                              share_nanoseconds / SHORTEST_BATCH_NANOSECONDS);
+    return ceil_div(ceil_div(work->count, parts), batches);
+}
+
+void team_run(const Team *team, const Work *work) {
+    const jit_threads *threads = &team->threads;
+    int parts = worthwhile_parts(threads->count, work->count, work->nanoseconds);
+    if (parts == 1) {
+        if (work->count) work->run(work->context, 0, work->count, 0);
+        return;
+    }
+    Deal deal; // only the shares in use are written
+    deal.work = *work;
+    deal.parts = parts;
+    deal.batch = batch_size(work, parts);
+    for (int i = 0; i < parts; i++) {
+        atomic_init(&deal.shares[i].next, share_begin(work->count, i, parts));
+        deal.shares[i].end = share_begin(work->count, i + 1, parts);
+    }
+    if (threads->parallel_for)
+        threads->parallel_for(threads->context, take_batches, &deal, (size_t)parts);
+    else if (team->pool)
+        pool_run(team->pool, take_batches, &deal, parts, work->nanoseconds);
+    else
+        take_batches(&deal, 0);
+}
+
+jit_status threads_from_host(const jit_threads *given, jit_threads *threads, jit_error *error) {
+    jit_threads copy;
+    TRY(copy_sized("threads", given, &copy, sizeof copy, error));
+    if (!copy.count) return fail(error, JIT_ERR_ARGUMENT, "threads->count is 0");
+    if (copy.count > MAX_THREADS) copy.count = MAX_THREADS;
+    *threads = copy;
+    return JIT_OK;
+}

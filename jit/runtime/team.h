@@ -1,0 +1,40 @@
+// Dealing a range of work to threads, ours or the host's.
+#pragma once
+
+#include "jit/runtime/pool.h"
+
+#include <jitfuse/options.h>
+
+typedef struct {
+    Pool *pool; // NULL when the threads are the host's
+    jit_threads threads;
+} Team;
+
+typedef struct {
+    // `part` is below the number of parts, and no two threads have the same one at once.
+    void (*run)(void *context, int64_t begin, int64_t end, int part);
+    void *context;
+    int64_t count;
+    double nanoseconds; // for one thread to do it all
+} Work;
+
+// A thread's part must outweigh handing it over and moving its data between caches.
+enum { SMALLEST_PART_NANOSECONDS = 5000 };
+
+// Into how many parts work of this size is worth cutting.
+static inline int worthwhile_parts(size_t threads, int64_t count, double nanoseconds) {
+    int64_t most = (int64_t)threads < count ? (int64_t)threads : count;
+    if (most < 2 || nanoseconds < 2 * SMALLEST_PART_NANOSECONDS) return 1;
+    double repaid = nanoseconds / SMALLEST_PART_NANOSECONDS;
+    return repaid < (double)most ? (int)repaid : (int)most;
+}
+
+// Where a part's even share of `count` begins.
+static inline int64_t share_begin(int64_t count, int64_t part, int64_t parts) {
+    return count / parts * part + count % parts * part / parts;
+}
+
+void team_run(const Team *team, const Work *work);
+
+// Checks the host's description of its threads, and takes it over.
+jit_status threads_from_host(const jit_threads *given, jit_threads *threads, jit_error *error);

@@ -1,0 +1,33 @@
+// Where blocks, scratch and precomputed tensors get their memory.
+#include "jit/runtime/program.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+enum { HUGE_PAGE = 2 << 20 };
+
+// Huge pages spare a large tensor most of its page faults and TLB misses. Only whole ones are asked for, so no more
+// memory becomes resident than is used.
+static char *allocate_from_heap(size_t bytes) {
+    char *memory = heap_try_alloc(bytes, bytes < HUGE_PAGE ? CACHE_LINE : HUGE_PAGE);
+    if (memory && bytes >= HUGE_PAGE) madvise(memory, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    return memory;
+}
+
+jit_status tensor_memory_allocate(const jit_program *program, int64_t bytes, char **memory, jit_error *error) {
+    const jit_allocator *host = &program->options.allocator;
+    *memory = NULL;
+    if (!bytes) return JIT_OK;
+    *memory =
+        host->allocate ? host->allocate(host->context, (size_t)bytes, CACHE_LINE) : allocate_from_heap((size_t)bytes);
+    return *memory ? JIT_OK : fail(error, JIT_ERR_MEMORY, "out of memory for %" PRId64 " bytes of tensors", bytes);
+}
+
+void tensor_memory_release(const jit_program *program, char *memory) {
+    const jit_allocator *host = &program->options.allocator;
+    if (!host->release)
+        free(memory);
+    else if (memory)
+        host->release(host->context, memory);
+}
