@@ -4,7 +4,6 @@ pkg_check_modules(FFI REQUIRED IMPORTED_TARGET libffi)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 find_library(NANOPB_LIBRARY protobuf-nanopb REQUIRED)
 find_library(SLEEF_LIBRARY sleef REQUIRED)
-find_library(PTHREADPOOL_LIBRARY pthreadpool REQUIRED)
 
 # LLVM's own CMake package needs a C++ compiler, so ask llvm-config.
 find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config-20 llvm-config-21 llvm-config-22 llvm-config REQUIRED)

@@ -61,7 +61,7 @@ static void accumulate(const Contraction *c, Addresses addresses, int rows, LLVM
     for (int row = 0; row < rows; row++) {
         LLVMValueRef element =
             load_from(e, memory_type(e, c->dtype), element_at(e, c->dtype, row_start[row], left_offset));
-        LLVMValueRef factor = broadcast(e, element, lanes);
+        LLVMValueRef factor = fill_lanes(e, element, lanes);
         for (int part = 0; part < parts; part++)
             sums[row * parts + part] = multiply_add(c, factor, right[part], sums[row * parts + part]);
     }

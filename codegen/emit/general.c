@@ -66,14 +66,14 @@ static Run offset_run(const StageEmitter *s, Run run, int offset) {
 static Vec emit_argument(const StageEmitter *s, const Expr *expr) {
     LLVMValueRef value = argument(s->e, memory_type(s->e, expr->dtype), expr->argument);
     if (expr->dtype == JIT_BOOL) value = LLVMBuildIsNotNull(s->e->builder, value, "");
-    return one_part(s, expr->dtype, broadcast(s->e, value, s->stage->lanes));
+    return one_part(s, expr->dtype, fill_lanes(s->e, value, s->stage->lanes));
 }
 
 static Vec emit_position(const StageEmitter *s, Run run, Step step) {
     const Emitter *e = s->e;
     Vec position = {e->module, JIT_I64, step.lanes, step.parts, {0}};
-    LLVMValueRef first = broadcast(e, run.first, step.lanes);
-    LLVMValueRef stride = broadcast(e, quantity(e, run.stride), step.lanes);
+    LLVMValueRef first = fill_lanes(e, run.first, step.lanes);
+    LLVMValueRef stride = fill_lanes(e, quantity(e, run.stride), step.lanes);
     for (int part = 0; part < step.parts; part++)
         position.part[part] = plus(e, first, times(e, lane_numbers(e->i64, part * step.lanes, step.lanes), stride));
     return position;
@@ -85,7 +85,7 @@ static Vec emit_call(const StageEmitter *s, int index, const Vec *operands) {
     LLVMValueRef address = argument(e, e->pointer, expr->argument);
     if (varies(s, index)) return emit_user_call(expr->function, address, operands, s->step.live);
     Vec once = emit_user_call(expr->function, address, operands, integer(e, 1));
-    return one_part(s, expr->dtype, broadcast(e, lane_of(e, once.part[0], 0), once.lanes));
+    return one_part(s, expr->dtype, fill_lanes(e, lane_of(e, once.part[0], 0), once.lanes));
 }
 
 static LLVMValueRef status_slot(Emitter *e) {

@@ -12,7 +12,7 @@ LLVMValueRef shuffle(const Emitter *e, LLVMValueRef a, LLVMValueRef b, const int
     return LLVMBuildShuffleVector(e->builder, a, b, LLVMConstVector(mask, (unsigned)count), "");
 }
 
-LLVMValueRef broadcast(const Emitter *e, LLVMValueRef scalar, int lanes) {
+LLVMValueRef fill_lanes(const Emitter *e, LLVMValueRef scalar, int lanes) {
     LLVMValueRef poison = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(scalar), (unsigned)lanes));
     LLVMValueRef one = LLVMBuildInsertElement(e->builder, poison, scalar, integer(e, 0), "");
     return shuffle(e, one, poison, (int[MAX_LANES]){0}, lanes);
@@ -28,7 +28,7 @@ Vec live_mask(const Emitter *e, Step step) {
     // Compared at the width that fills a register, the mask needs no widening for the usual element.
     int bytes = e->module->target->vector_bytes / step.lanes;
     LLVMTypeRef element = LLVMIntTypeInContext(e->module->context, bytes > 4 ? 64 : bytes ? 8 * (unsigned)bytes : 8);
-    LLVMValueRef live = broadcast(e, LLVMBuildTrunc(e->builder, step.live, element, ""), step.lanes);
+    LLVMValueRef live = fill_lanes(e, LLVMBuildTrunc(e->builder, step.live, element, ""), step.lanes);
     return (Vec){e->module, JIT_BOOL, step.lanes, 1, {is_less(e, lane_numbers(element, 0, step.lanes), live)}};
 }
 
@@ -89,7 +89,7 @@ static LLVMValueRef part_address(const Emitter *e, Run run, int lanes, int part)
 static LLVMValueRef load_part(const Emitter *e, Run run, Step step, int part) {
     LLVMTypeRef type = vector_type(e, run.dtype, step.lanes);
     if (run.offsets || run.stride.is_argument) return load_lane_by_lane(e, run, step, part);
-    if (run.stride.value == 0) return broadcast(e, load_from(e, memory_type(e, run.dtype), run.first), step.lanes);
+    if (run.stride.value == 0) return fill_lanes(e, load_from(e, memory_type(e, run.dtype), run.first), step.lanes);
     if (step.live && run.stride.value == 1 && has_masks_for(e, run.dtype))
         return masked_load(e->module, type, run.first, 1, live_mask(e, step).part[0]);
     if (step.live) return load_lane_by_lane(e, run, step, part);

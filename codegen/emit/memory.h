@@ -18,7 +18,7 @@ typedef struct {
     bool streams;
 } Run;
 
-LLVMValueRef broadcast(const Emitter *e, LLVMValueRef scalar, int lanes);
+LLVMValueRef fill_lanes(const Emitter *e, LLVMValueRef scalar, int lanes);
 LLVMValueRef lane_of(const Emitter *e, LLVMValueRef vector, int lane);
 // Lane i of the result is lane picks[i] of a and b laid end to end.
 LLVMValueRef shuffle(const Emitter *e, LLVMValueRef a, LLVMValueRef b, const int *picks, int count);

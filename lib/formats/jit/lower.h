@@ -77,7 +77,7 @@ __attribute__((format(printf, 4, 5))) Item refuse(Frame *frame, jit_status statu
 // The operators added from now on come from `op`, written at `expr`.
 void begin_operator(Frame *frame, const Expr *expr, const char *op);
 const Function *earlier_function(const Frame *frame, const char *name);
-Item call_function(Frame *frame, const Expr *call, const Function *function);
+Item lower_function_call(Frame *frame, const Expr *call, const Function *function);
 Item call_executor(Frame *frame, const Expr *call);
 Type lower_type(Frame *frame, const Expr *expr);
 

@@ -138,7 +138,7 @@ static Item call_dtype(Frame *frame, const Expr *call, jit_dtype dtype) {
 
 Item lower_call(Frame *frame, const Expr *call) {
     const Function *function = earlier_function(frame, call->text);
-    if (function) return call_function(frame, call, function);
+    if (function) return lower_function_call(frame, call, function);
     if (!strcmp(call->text, ops[OP_EXECUTOR].name)) return call_executor(frame, call);
     const Op *op = op_named(frame->graph->registry, call->text);
     if (op) return call_op(frame, call, op);

@@ -215,7 +215,7 @@ const Function *earlier_function(const Frame *frame, const char *name) {
     return function && function->index < frame->function->index ? function : NULL;
 }
 
-Item call_function(Frame *frame, const Expr *call, const Function *function) {
+Item lower_function_call(Frame *frame, const Expr *call, const Function *function) {
     int count = function->parameters.count;
     if (call->count != count)
         return refuse(frame, JIT_ERR_ARGUMENT, call->at, "%s takes %d argument%s, not %d", function->name, count,

@@ -160,7 +160,8 @@ static void offer_attr(Arena *arena, Scope *scope, Attr attr) {
 
 static void add_nodes(Importer *im, Scope *scope, Field body, uint32_t tag);
 
-static void call_function(Importer *im, const Scope *caller, Field function, const OnnxNode *call, Value **outputs) {
+static void lower_function_call(Importer *im, const Scope *caller, Field function, const OnnxNode *call,
+                                Value **outputs) {
     Reader *r = im->reader;
     Scope scope = {.opset = read_opset(r, function, FUNCTION_OPSET, caller->opset), .depth = caller->depth + 1};
     if (scope.depth > MAX_CALL_DEPTH)
@@ -200,7 +201,7 @@ static void add_node(Importer *im, Scope *scope, Field message) {
     Value **outputs = NEW(r->arena, Value *, position);
     const Field *function = callee(im, message);
     if (function)
-        call_function(im, scope, *function, &node, outputs);
+        lower_function_call(im, scope, *function, &node, outputs);
     else
         onnx_add_node(im->graph, &node, outputs);
     im->graph->origin = NULL;

@@ -1,0 +1,170 @@
+// What the scheduler makes of typical graphs: how many launches, how much memory between them, and the right values.
+#include "lib/formats/jit.h"
+#include "lib/reference/interpreter.h"
+#include "test/support/agreement.h"
+#include "test/support/placement.h"
+#include "test/support/test.h"
+
+#include <jitfuse/jitfuse.h>
+#include <math.h>
+
+enum { MAX_TENSORS = 8 };
+
+typedef struct {
+    const char *parameters, *body;
+    int launches;
+    int64_t intermediate_bytes; // at most
+} Case;
+
+static const Case cases[] = {
+    // Views
+    {"a: f32[70, 90], b: f32[90, 70]", "return (a + b.T) * 0.5", 1, 0},
+    {"x: f64[3, 41, 50]", "return permute_dims(x, [2, 0, 1])", 1, 0},
+    {"x: u8[2, 9, 31, 3]", "return permute_dims(astype(x, f32) / [1.0, 2.0, 3.0], [0, 3, 1, 2])", 1, 0},
+    {"x: f32[3, 50, 33]", "return permute_dims(tanh(x), [1, 2, 0])", 1, 0},
+    {"x: f32[6, 4, 35]", "return reshape(permute_dims(exp(x), [1, 0, 2]), [2, 420]) + 1.0", 1, 0},
+    {"x: f32[6, 10]", "return reshape(exp(x), [10, 6])[1:, ::-1]", 2, 256},
+    {"x: f32[9, 64], c: f32[9, 64]", "return x * c + concat([-x[:, 32:], x[:, :32]], axis=1)", 1, 0},
+    {"x: f32[9, 64]", "return reshape(stack([-x[:, 1::2], x[:, ::2]], axis=2), [9, 64]) * x", 1, 0},
+    {"x: f32[40, 50]", "t = exp(x); return t[1:-1, 2:] + t[1:-1, :-2] + t[2:, 1:-1] + t[:-2, 1:-1]", 2, 8192},
+    // Work on a smaller domain
+    {"x: f32[40, 50], s: f32[40, 1]", "return x * sigmoid(s)", 1, 0},
+    {"x: f32[40, 50], s: f32[50]", "return x * sigmoid(s)", 2, 256},
+    // Reductions
+    {"x: f32[30, 100]", "return softmax(x * 0.5, axis=-1)", 1, 0},
+    {"x: f32[300, 3]", "return softmax(x, axis=-1)", 1, 0},
+    {"x: f32[4, 20, 70]", "return softmax(x, axis=1)", 1, 0},
+    {"x: f32[3, 5000]", "return log_softmax(x, axis=-1)", 1, 0},
+    {"x: f32[100, 30]", "return softmax(x.T, axis=-1)", 1, 0},
+    {"x: f16[7, 300]",
+     "d = x - mean(x, axis=-1, keepdims=True); return d / sqrt(mean(d * d, axis=-1, keepdims=True) + 1.0)", 1, 0},
+    {"x: f32[2, 6, 50]",
+     "g = reshape(x, [2, 3, 100]); return reshape(g - mean(g, axis=2, keepdims=True), [2, 6, 50]) * x[:1, :, :1]", 1,
+     0},
+    {"x: f32[300000]", "return mean(x * x)", 1, 4096},
+    {"x: f32[9000, 40]", "d = x - mean(x, axis=0); return d / sqrt(mean(d * d, axis=0))", 3, 9000 * 40 * 4 / 8},
+    {"x: f32[8, 5, 50]", "return sum(x, axis=[0, 2]), max(x, axis=[0, 2])", 1, 0},
+    {"x: f32[20, 77]", "return argmax(x, axis=1)", 1, 0},
+    {"x: f32[20, 77]", "return cumulative_sum(softmax(x, axis=1), axis=1)", 1, 0},
+    // Products. A right operand that is not constant takes a launch to pack.
+    {"x: f32[2, 25, 40], w: f32[40, 70], b: f32[70]", "return relu(x @ w + b)", 2, 40 * 128 * 4},
+    {"x: f64[13, 40], w: f64[70, 40]", "return x @ w.T", 2, 40 * 96 * 8},
+    {"x: f32[40], w: f32[70, 40]", "return w @ x", 1, 0},
+    {"x: i32[9, 40], w: i32[40, 70]", "return x @ w", 1, 0},
+    {"q: f32[2, 3, 200, 16], k: f32[2, 3, 200, 16], v: f32[2, 3, 200, 16]",
+     "return softmax(q @ k.mT * 0.25, axis=-1) @ v", 3, 6 * 200 * 200 * 4 / 2},
+};
+
+static void destroy_program(void *program) { jit_program_destroy(program); }
+
+static jit_program *compile(const char *text) {
+    jit_error error;
+    jit_graph *graph = NULL;
+    jit_program *program = NULL;
+    ASSERT_OK(jit_graph_parse(NULL, "case.jit", text, strlen(text), &graph, &error), error);
+    ASSERT_OK(jit_compile_graph(graph, NULL, &program, &error), error);
+    jit_graph_destroy(graph);
+    arena_defer(test_arena, destroy_program, program);
+    return program;
+}
+
+static const char *text_of(const char *parameters, const char *body) {
+    char *text = arena_printf(test_arena, "def f(%s):\n %s\n", parameters, body);
+    for (char *end = strchr(text, ';'); end; end = strchr(end, ';')) *end = '\n';
+    return text;
+}
+
+static void check_values(jit_program *program, const Graph *graph, Random *random, bool is_dense) {
+    int inputs = graph->parameters.count, outputs = graph->results.count;
+    Tensor values[MAX_TENSORS];
+    Placement *places[MAX_TENSORS];
+    jit_tensor tensors[MAX_TENSORS];
+    jit_error error;
+    for (int i = 0; i < inputs; i++)
+        values[i] = random_tensor(test_arena, random, &graph->parameters.items[i]->outputs->type, SMALL_VALUES);
+    ASSERT_OK(reference_run(test_arena, graph, values, values + inputs, NULL, &error), error);
+    for (int i = 0; i < inputs + outputs; i++) {
+        places[i] = place(test_arena, random, &values[i].type, is_dense, 0);
+        if (i < inputs) placement_write(places[i], &values[i]);
+        tensors[i] = placed_tensor(places[i]);
+    }
+    ASSERT_OK(jit_program_run(program, tensors, (size_t)inputs, tensors + inputs, (size_t)outputs, &error), error);
+    for (int i = inputs; i < inputs + outputs; i++) {
+        Tensor actual = placement_read(test_arena, places[i]);
+        Tolerance tolerance = {actual.type.dtype == JIT_F16 ? 4 : 256, SMALL_MAGNITUDE};
+        const char *problem = disagreement(test_arena, &actual, &values[i], tolerance, NULL);
+        ck_assert_msg(!problem, "%s", problem);
+    }
+}
+
+START_TEST(schedules_as_expected) {
+    const char *text = text_of(cases[_i].parameters, cases[_i].body);
+    jit_program *program = compile(text);
+    ck_assert_int_eq(jit_program_counter(program, "launches"), cases[_i].launches);
+    ck_assert_int_le(jit_program_counter(program, "intermediate_bytes"), cases[_i].intermediate_bytes);
+    Graph *graph = NULL;
+    jit_error error;
+    ASSERT_OK(parse_jit(test_arena, "case.jit", text, strlen(text), NULL, &graph, &error), error);
+    Random random = {(uint64_t)_i};
+    for (int trial = 0; trial < 3; trial++) check_values(program, graph, &random, trial == 0);
+}
+
+// Runs a graph of one f32 matrix, whose result has `result_count` elements along one axis.
+static const float *run_on_matrix(jit_program *program, float *data, int64_t rows, int64_t columns,
+                                  int64_t result_count) {
+    jit_tensor input = {data, (int64_t[]){rows, columns}, NULL, 2, JIT_F32};
+    jit_tensor output = {NEW(test_arena, float, result_count), &result_count, NULL, 1, JIT_F32};
+    jit_error error;
+    ASSERT_OK(jit_program_run(program, &input, 1, &output, 1, &error), error);
+    return output.data;
+}
+
+START_TEST(a_row_has_the_same_bits_among_any_number_of_rows) {
+    static const int64_t lengths[] = {2, 4, 5, 100, 1025, 40000, 140000};
+    int64_t length = lengths[_i];
+    jit_program *program =
+        compile(text_of("x: f32[R, N]", "return sum(x * x - mean(x, axis=1, keepdims=True), axis=1)"));
+    float *data = NEW(test_arena, float, 33 * length);
+    for (int64_t i = 0; i < 33 * length; i++) data[i] = sinf((float)i);
+    const float *many = run_on_matrix(program, data, 33, length, 33);
+    for (int64_t rows = 1; rows <= 5; rows++)
+        ck_assert_mem_eq(run_on_matrix(program, data, rows, length, rows), many, (size_t)rows * sizeof(float));
+}
+
+// Adding the same number over and over is the worst case: every rounding errs the same way.
+START_TEST(a_long_sum_is_as_accurate_as_a_pairwise_one) {
+    static const struct {
+        int axis;
+        int64_t rows, columns;
+    } sums[] = {{1, 2, 3000017}, {0, 300007, 20}, {0, 2000003, 3}, {0, 1000, 2000}};
+    int64_t rows = sums[_i].rows, columns = sums[_i].columns, terms = sums[_i].axis ? columns : rows;
+    jit_program *program =
+        compile(text_of("x: f32[R, N]", arena_printf(test_arena, "return sum(x, axis=%d)", sums[_i].axis)));
+    float *data = NEW(test_arena, float, rows *columns);
+    for (int64_t i = 0; i < rows * columns; i++) data[i] = 0.1F;
+    const float *totals = run_on_matrix(program, data, rows, columns, rows * columns / terms);
+    double exact = (double)0.1F * (double)terms;
+    for (int64_t i = 0; i < rows * columns / terms; i++)
+        ck_assert_double_eq_tol(totals[i], exact, exact * log2((double)terms) * 0x1p-24);
+}
+
+// Sizes fall into a few classes, and only a new class compiles.
+START_TEST(a_sweep_of_sizes_compiles_few_kernels) {
+    static const char *const graphs[][2] = {
+        {"x: f32[R, N], bias: f32[N], skip: f32[R, N], gamma: f32[N], beta: f32[N]",
+         "return layer_norm(x + bias + skip, gamma, beta)"},
+        {"x: f32[4, 12, R, N], keep: bool[4, 1, 1, N]", "return softmax(where(keep, x * 0.125, -10000.0), axis=-1)"},
+    };
+    jit_program *program = compile(text_of(graphs[_i][0], graphs[_i][1]));
+    jit_error error;
+    ASSERT_OK(jit_program_prepare(program, (jit_dim_range[]){{"R", 0, 600}, {"N", 128, 128}}, 2, &error), error);
+    ASSERT_OK(jit_program_prepare(program, (jit_dim_range[]){{"R", 128, 128}, {"N", 0, 600}}, 2, &error), error);
+    ck_assert_int_le(jit_program_counter(program, "kernels_compiled"), 12);
+}
+
+void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, schedules_as_expected, 0, COUNT_OF(cases));
+    tcase_add_loop_test(tests, a_row_has_the_same_bits_among_any_number_of_rows, 0, 7);
+    tcase_add_loop_test(tests, a_long_sum_is_as_accurate_as_a_pairwise_one, 0, 4);
+    tcase_add_loop_test(tests, a_sweep_of_sizes_compiles_few_kernels, 0, 2);
+}

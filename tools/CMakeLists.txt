@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c ${PROJECT_SOURCE_DIR}/bench/*.c)
+add_executable(jitfuse_command ${sources})
+target_link_libraries(jitfuse_command jitfuse_jit)
+set_target_properties(jitfuse_command PROPERTIES OUTPUT_NAME jitfuse RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS jitfuse_command)

@@ -1,0 +1,153 @@
+#include "tools/check.h"
+
+#include "lib/reference/interpreter.h"
+#include "tools/compare.h"
+#include "tools/inputs.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdio.h>
+
+static bool is_operator(const Node *node) { return node->op->fuses_as != STRUCTURAL || node_is(node, OP_EXECUTOR); }
+
+// An op that cancels is judged against the size of its terms. Halves compute in f32, and only round once.
+static Closeness closeness_for(const Node *node, const Tensor *inputs, const Tensor *expected) {
+    jit_dtype dtype = expected->type.dtype;
+    bool is_elementwise = node->op->fuses_as == ELEMENTWISE;
+    double relative = epsilon_of(dtype) * (dtype_in(dtype, HALVES) ? 2 : is_elementwise ? 8 : 256);
+    double scale = dtype == JIT_F16 ? 0x1p-14 : dtype == JIT_F64 ? DBL_MIN : FLT_MIN;
+    bool cancels = node_is(node, OP_GELU) || node_is(node, OP_GELU_TANH) || node_is(node, OP_LOGADDEXP);
+    if (cancels) scale = 8;
+    if (!is_elementwise) scale = fmax(scale, largest_finite(expected));
+    if (!is_elementwise && node->input_count && type_elements(&expected->type) < type_elements(&inputs->type))
+        scale = fmax(scale, largest_finite(inputs));
+    return (Closeness){relative, relative * scale};
+}
+
+static bool report_new_nan(Arena *arena, const Node *node, const Tensor *inputs, const Tensor *output) {
+    int64_t at = first_nan(output);
+    for (int i = 0; at >= 0 && i < node->input_count; i++)
+        if (first_nan(&inputs[i]) >= 0) return false;
+    if (at < 0) return false;
+    const char *cause = arena_printf(arena, "makes the first NaN, at %s", index_text(arena, &output->type, at));
+    for (int i = 0; node->op->fuses_as == ELEMENTWISE && i < node->input_count; i++)
+        if (type_same_shape(&inputs[i].type, &output->type))
+            cause = arena_printf(arena, "%s, from %s", cause, element_string(arena, &inputs[i], at));
+    jit_error note;
+    fail_at_origin(&note, node->origin, CHECK_FAILED, cause);
+    fprintf(stderr, "%s\n", note.message);
+    return true;
+}
+
+static jit_status judge_op(Arena *arena, const Node *node, const Tensor *values, bool *has_seen_nan, jit_error *error) {
+    Tensor *inputs = NEW(arena, Tensor, node->input_count), *expected = NEW(arena, Tensor, node->output_count);
+    for (int i = 0; i < node->input_count; i++) inputs[i] = values[node_input(node, i)->id];
+    TRY(reference_evaluate(arena, node, inputs, expected, error));
+    for (int i = 0; i < node->output_count; i++) {
+        const Tensor *actual = &values[node->outputs[i].id];
+        const char *where = difference(arena, actual, &expected[i], closeness_for(node, inputs, &expected[i]));
+        if (where)
+            return fail_at_origin(error, node->origin, CHECK_FAILED,
+                                  arena_printf(arena, "diverges from the reference %s", where));
+        if (!*has_seen_nan) *has_seen_nan = report_new_nan(arena, node, inputs, actual);
+    }
+    return JIT_OK;
+}
+
+// Runs a copy of the model in which every value is an output, so that each is stored as its op computed it.
+static jit_status judge_ops(Arena *arena, const char *path, const Arguments *arguments, const Tensor *inputs,
+                            jit_error *error) {
+    Model exposed;
+    TRY(load_model(arena, path, &exposed, error));
+    Graph *graph = exposed.graph;
+    EACH_NODE (node, graph)
+        for (int i = 0; is_operator(node) && i < node->output_count; i++)
+            graph_result(graph, node->op->name, &node->outputs[i]);
+    jit_options *options;
+    jit_program *program;
+    Run run;
+    TRY(make_options(arena, arguments, (Pair){"outputs", NULL}, &options, error));
+    TRY(jit_options_set(options, "fuse", "off", error));
+    TRY(compile_with(arena, &exposed, options, &program, error));
+    TRY(run_program(arena, program, inputs, &run, error));
+
+    Tensor *values = NEW(arena, Tensor, graph->value_ids);
+    for (int i = 0; i < graph->results.count; i++) values[node_input(graph->results.items[i], 0)->id] = run.results[i];
+    for (int i = 0; i < graph->parameters.count; i++) values[graph->parameters.items[i]->outputs->id] = inputs[i];
+    bool has_seen_nan = false;
+    EACH_NODE (node, graph) {
+        if (node_is(node, OP_CONSTANT)) values[node->outputs->id] = *node->constant;
+        if (!is_operator(node)) continue;
+        Arena *scratch = arena_create(arena);
+        TRY(judge_op(scratch, node, values, &has_seen_nan, error));
+        arena_release(scratch);
+    }
+    return JIT_OK;
+}
+
+// Only the order of a sum may differ once fused, and only these classes can hold one.
+static bool may_sum(const Graph *graph) {
+    EACH_NODE (node, graph) {
+        OpClass class = node->op->fuses_as;
+        if (class == REDUCTION || class == SCAN || class == CONTRACTION || class == COMPOSITE ||
+            node_is(node, OP_EXECUTOR))
+            return true;
+    }
+    return false;
+}
+
+jit_status check_runs(Arena *scratch, const Model *model, const Arguments *arguments, const Tensor *inputs,
+                      const Run *fused, const Run *unfused, jit_error *error) {
+    Arena *arena = arena_create(scratch);
+    TRY(judge_ops(arena, model->path, arguments, inputs, error));
+    for (size_t i = 0; i < fused->output_count; i++) {
+        const Tensor *expected = &unfused->results[i];
+        double relative = may_sum(model->graph) ? fmax(1e-4, 2 * epsilon_of(expected->type.dtype)) : 0;
+        const char *where =
+            difference(arena, &fused->results[i], expected, (Closeness){relative, relative * largest_finite(expected)});
+        if (where)
+            return fail(error, CHECK_FAILED, "%s: fused, %s differs from unfused %s", model->path,
+                        output_name(fused, i), where);
+    }
+    arena_release(arena);
+    return JIT_OK;
+}
+
+jit_status check_output(Arena *arena, const Arguments *arguments, const Run *run, size_t index, const Tensor *expected,
+                        jit_error *error) {
+    Closeness closeness = {arguments->rtol, arguments->atol};
+    if (expected->type.dtype == JIT_BF16 && closeness.relative > 0)
+        closeness.relative = fmax(closeness.relative, epsilon_of(JIT_BF16));
+    const char *where = difference(arena, &run->results[index], expected, closeness);
+    return where ? fail(error, CHECK_FAILED, "%s differs %s", output_name(run, index), where) : JIT_OK;
+}
+
+static jit_status check_expected(Arena *arena, const Arguments *arguments, const Run *run, jit_error *error) {
+    EACH (pair, arguments->expected) {
+        size_t i = 0;
+        while (i < run->output_count && strcmp(output_name(run, i), pair->name) != 0) i++;
+        if (i == run->output_count)
+            return fail(error, JIT_ERR_ARGUMENT, "no output is called '%s'; --set outputs=%s exposes an inner value",
+                        pair->name, pair->name);
+        Tensor expected;
+        TRY(load_tensor(arena, pair->value, &expected, error));
+        TRY(check_output(arena, arguments, run, i, &expected, error));
+        printf("ok: %s agrees with %s\n", pair->name, pair->value);
+    }
+    return JIT_OK;
+}
+
+jit_status check_command(Arena *arena, const Arguments *arguments, jit_error *error) {
+    if (is_folder(arguments->models.items[0])) return check_folders(arena, arguments, error);
+    Model model;
+    Tensor *inputs;
+    Run fused, unfused;
+    TRY(load_model(arena, arguments->models.items[0], &model, error));
+    TRY(gather_inputs(arena, &model, arguments, MADE_UP, &inputs, error));
+    TRY(compile_and_run(arena, &model, arguments, (Pair){0}, inputs, &fused, error));
+    if (arguments->expected.count) return check_expected(arena, arguments, &fused, error);
+    TRY(compile_and_run(arena, &model, arguments, (Pair){"fuse", "off"}, inputs, &unfused, error));
+    TRY(check_runs(arena, &model, arguments, inputs, &fused, &unfused, error));
+    printf("ok: each op of %s agrees with the reference, and fused with unfused\n", model.path);
+    return JIT_OK;
+}

@@ -1,0 +1,32 @@
+// The jitfuse command: what its arguments ask for, and its subcommands.
+#pragma once
+
+#include "lib/base/error.h"
+#include "lib/base/list.h"
+
+#include <stdbool.h>
+
+typedef struct {
+    const char *name, *value; // an input's name may be NULL
+} Pair;
+
+typedef LIST(Pair) Pairs;
+typedef LIST(const char *) Strings;
+
+typedef struct {
+    Strings models, outputs; // for `check`, a model may be a folder
+    Pairs inputs, expected, dims, settings;
+    const char *stage, *trace, *skip;
+    double rtol, atol, seconds;
+    int min_passed;
+    bool json, profile, shapes;
+} Arguments;
+
+typedef jit_status Command(Arena *arena, const Arguments *arguments, jit_error *error);
+Command run_command, check_command, bench_command, dump_command;
+
+// The status of a check that ran and found a wrong result.
+#define CHECK_FAILED JIT_ERR_INTERNAL
+
+bool is_folder(const char *path);
+jit_status check_folders(Arena *arena, const Arguments *arguments, jit_error *error);

@@ -1,0 +1,47 @@
+// jitfuse dump and jitfuse explain. A graph that goes to a file is saved whole, with its large constants beside it.
+#include "jit/runtime/dump.h"
+#include "lib/base/file.h"
+#include "lib/formats/jit.h"
+#include "tools/inputs.h"
+
+#include <stdio.h>
+
+static void destroy_string(void *text) { jit_string_destroy(text); }
+
+static jit_status dump_source(Arena *arena, const Graph *graph, const char *path, jit_error *error) {
+    if (path) return save_jit(arena, path, graph, error);
+    Text text = {.arena = arena};
+    print_jit(&text, graph);
+    fputs(text.data, stdout);
+    return JIT_OK;
+}
+
+static jit_status save_fused(Arena *arena, jit_program *program, const jit_tensor *inputs, size_t count,
+                             const char *path, jit_error *error) {
+    Request request;
+    Draft draft = {.arena = arena_create(arena), .program = program};
+    TRY(request_from_inputs(arena, program, inputs, count, &request, error));
+    TRY(draft_fuse(&draft, &request, program_pipeline(program), error));
+    return save_jit(arena, path, draft.graph, error);
+}
+
+jit_status dump_command(Arena *arena, const Arguments *arguments, jit_error *error) {
+    const char *path = arguments->outputs.count ? arguments->outputs.items[0] : NULL;
+    Model model;
+    TRY(load_model(arena, arguments->models.items[0], &model, error));
+    if (!strcmp(arguments->stage, "graph")) return dump_source(arena, model.graph, path, error);
+
+    Tensor *tensors;
+    jit_program *program;
+    TRY(gather_inputs(arena, &model, arguments, SHAPES_ONLY, &tensors, error));
+    TRY(compile_model(arena, &model, arguments, (Pair){0}, &program, error));
+    size_t count = jit_program_input_count(program);
+    const jit_tensor *inputs = as_public(arena, tensors, count);
+    if (path && !strcmp(arguments->stage, "fused")) return save_fused(arena, program, inputs, count, path, error);
+    char *text;
+    TRY(jit_program_dump(program, arguments->stage, inputs, count, &text, error));
+    arena_defer(arena, destroy_string, text);
+    if (path) return file_write(arena, path, &(Bytes){text, strlen(text)}, 1, error);
+    fputs(text, stdout);
+    return JIT_OK;
+}

@@ -1,0 +1,91 @@
+#include "tools/model.h"
+
+#include "lib/base/file.h"
+#include "lib/formats/npy.h"
+#include "lib/formats/onnx.h"
+
+static void destroy_graph(void *graph) { jit_graph_destroy(graph); }
+static void destroy_options(void *options) { jit_options_destroy(options); }
+static void destroy_program(void *program) { jit_program_destroy(program); }
+
+jit_status load_model(Arena *arena, const char *path, Model *model, jit_error *error) {
+    jit_graph *handle;
+    TRY(jit_graph_load(NULL, path, &handle, error));
+    arena_defer(arena, destroy_graph, handle);
+    *model = (Model){path, handle, handle->graph};
+    return JIT_OK;
+}
+
+jit_status make_options(Arena *arena, const Arguments *arguments, Pair extra, jit_options **options, jit_error *error) {
+    *options = jit_options_create();
+    arena_defer(arena, destroy_options, *options);
+    EACH (setting, arguments->settings)
+        if (!extra.name || strcmp(setting->name, extra.name) != 0)
+            TRY(jit_options_set(*options, setting->name, setting->value, error));
+    return extra.value ? jit_options_set(*options, extra.name, extra.value, error) : JIT_OK;
+}
+
+jit_status compile_with(Arena *arena, const Model *model, const jit_options *options, jit_program **program,
+                        jit_error *error) {
+    TRY(jit_compile_graph(model->handle, options, program, error));
+    arena_defer(arena, destroy_program, *program);
+    return JIT_OK;
+}
+
+jit_status compile_model(Arena *arena, const Model *model, const Arguments *arguments, Pair extra,
+                         jit_program **program, jit_error *error) {
+    jit_options *options;
+    TRY(make_options(arena, arguments, extra, &options, error));
+    return compile_with(arena, model, options, program, error);
+}
+
+jit_tensor *as_public(Arena *arena, const Tensor *tensors, size_t count) {
+    jit_tensor *public = NEW(arena, jit_tensor, count);
+    for (size_t i = 0; i < count; i++)
+    public[i] = (jit_tensor){tensors[i].data, tensors[i].type.dim, NULL, tensors[i].type.rank, tensors[i].type.dtype};
+    return public;
+}
+
+jit_status run_program(Arena *arena, jit_program *program, const Tensor *inputs, Run *run, jit_error *error) {
+    *run = (Run){.program = program,
+                 .input_count = jit_program_input_count(program),
+                 .output_count = jit_program_output_count(program)};
+    run->inputs = as_public(arena, inputs, run->input_count);
+    jit_spec *specs = NEW(arena, jit_spec, run->output_count);
+    TRY(jit_program_output_specs(program, run->inputs, run->input_count, specs, run->output_count, error));
+    run->results = NEW(arena, Tensor, run->output_count);
+    for (size_t i = 0; i < run->output_count; i++) {
+        Type type = {.dtype = specs[i].dtype, .rank = specs[i].rank};
+        memcpy(type.dim, specs[i].shape, sizeof type.dim);
+        run->results[i] = tensor_create(arena, &type);
+    }
+    run->outputs = as_public(arena, run->results, run->output_count);
+    return jit_program_run(program, run->inputs, run->input_count, run->outputs, run->output_count, error);
+}
+
+jit_status compile_and_run(Arena *arena, const Model *model, const Arguments *arguments, Pair extra,
+                           const Tensor *inputs, Run *run, jit_error *error) {
+    jit_program *program;
+    TRY(compile_model(arena, model, arguments, extra, &program, error));
+    return run_program(arena, program, inputs, run, error);
+}
+
+jit_status load_tensor(Arena *arena, const char *path, Tensor *tensor, jit_error *error) {
+    if (!path_has_suffix(path, ".pb")) return load_npy(arena, path, tensor, error);
+    TRY(onnx_read_tensor(arena, path, tensor, NULL, error));
+    *tensor = aligned_copy(arena, tensor);
+    return JIT_OK;
+}
+
+Tensor aligned_copy(Arena *arena, const Tensor *tensor) {
+    Tensor copy = tensor_create(arena, &tensor->type);
+    if (type_bytes(&copy.type)) memcpy(copy.data, tensor->data, (size_t)type_bytes(&copy.type));
+    return copy;
+}
+
+jit_status save_tensor(Arena *arena, const char *path, const char *name, const Tensor *tensor, jit_error *error) {
+    if (!path_has_suffix(path, ".pb")) return save_npy(arena, path, tensor, error);
+    const Blob *header = onnx_tensor_header(arena, &tensor->type, name);
+    Bytes parts[] = {{header->data, header->size}, {tensor->data, (size_t)type_bytes(&tensor->type)}};
+    return file_write(arena, path, parts, 2, error);
+}
