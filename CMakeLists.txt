@@ -14,6 +14,7 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON) # LLVM is often outside the loader's path
 
 add_compile_definitions(_GNU_SOURCE)
 # The reference interpreter must round after every operation, as kernels do.
@@ -26,40 +27,19 @@ if(JITFUSE_SANITIZE)
   add_link_options(-fsanitize=${JITFUSE_SANITIZE})
 endif()
 
+include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
+include(cmake/layers.cmake)
+include(cmake/libraries.cmake)
 
-# One layer of the compiler: every C file of a folder.
-function(jitfuse_layer name folder)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
-  add_library(${name} STATIC ${sources})
-  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-  target_link_libraries(${name} PUBLIC ${ARGN})
-endfunction()
-
-jitfuse_layer(jitfuse_lib lib PkgConfig::FFI PkgConfig::XXHASH ${NANOPB_LIBRARY} m)
-jitfuse_layer(jitfuse_codegen codegen jitfuse_lib llvm_c ${SLEEF_LIBRARY})
-jitfuse_layer(jitfuse_jit jit jitfuse_codegen Threads::Threads)
-
-# The disk cache must ignore the kernels of any other build.
-file(GLOB_RECURSE generator_sources CONFIGURE_DEPENDS codegen/*.[ch] lib/graph/*.[ch] lib/graph/*.def)
-list(JOIN generator_sources "\n" lines)
-file(CONFIGURE OUTPUT generator_sources.txt CONTENT "${lines}" @ONLY)
-add_custom_command(
-  OUTPUT generated/build_digest.h
-  COMMAND ${CMAKE_COMMAND} -DOUTPUT=generated/build_digest.h -DSOURCES=generator_sources.txt
-          -DLLVM_VERSION=${LLVM_version} -P ${PROJECT_SOURCE_DIR}/cmake/build_digest.cmake
-  DEPENDS ${generator_sources} ${LLVM_library})
-target_sources(jitfuse_jit PRIVATE generated/build_digest.h)
-target_include_directories(jitfuse_jit PRIVATE ${PROJECT_BINARY_DIR}/generated)
-set_property(SOURCE jit/runtime/engine.c PROPERTY COMPILE_DEFINITIONS JITFUSE_VERSION="${PROJECT_VERSION}")
-
+enable_testing()
 if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/install.cmake)
   add_subdirectory(tools)
   add_subdirectory(bench/accuracy)
   add_subdirectory(bench/peers)
 endif()
 
 if(JITFUSE_TESTS)
-  enable_testing()
   add_subdirectory(test)
 endif()

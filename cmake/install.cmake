@@ -1,0 +1,15 @@
+include(CMakePackageConfigHelpers)
+
+install(TARGETS jitfuse_shared jitfuse_static EXPORT jitfuse INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY include/jitfuse TYPE INCLUDE)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/jitfuse)
+write_basic_package_version_file(jitfuse-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(EXPORT jitfuse NAMESPACE jitfuse:: FILE jitfuse-config.cmake DESTINATION ${package_folder})
+install(FILES ${PROJECT_BINARY_DIR}/jitfuse-config-version.cmake DESTINATION ${package_folder})
+
+# Paths are relative to the .pc file, since `cmake --install --prefix` may put it anywhere.
+file(RELATIVE_PATH libdir_to_includedir ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+list(JOIN system_libraries " " private_libraries)
+configure_file(cmake/jitfuse.pc.in jitfuse.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/jitfuse.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
