@@ -130,8 +130,12 @@ int nest_store(Nest *nest, int buffer, const Affine *at, int operand) {
 static bool reduces(const Nest *nest) { return nest_first_reduced(nest) < nest->loop_count; }
 
 int nest_accumulate(Nest *nest, const Expr *model, int term) {
-    if (!reduces(nest)) return term;
     Expr total = derived(nest, EXPR_ACCUMULATE, term);
+    if (!reduces(nest)) { // a float sum starts from +0, which turns -0 into +0
+        if (model->op != OP_ADD || !dtype_in(total.dtype, FLOATS)) return term;
+        total.kind = EXPR_APPLY;
+        total.operand[total.operand_count++] = nest_constant(nest, total.dtype, model->value);
+    }
     total.op = model->op;
     total.value = model->value;
     total.name = model->name;

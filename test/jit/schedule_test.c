@@ -23,10 +23,10 @@ static const Case cases[] = {
     {"x: u8[2, 9, 31, 3]", "return permute_dims(astype(x, f32) / [1.0, 2.0, 3.0], [0, 3, 1, 2])", 1, 0},
     {"x: f32[3, 50, 33]", "return permute_dims(tanh(x), [1, 2, 0])", 1, 0},
     {"x: f32[6, 4, 35]", "return reshape(permute_dims(exp(x), [1, 0, 2]), [2, 420]) + 1.0", 1, 0},
-    {"x: f32[6, 10]", "return reshape(exp(x), [10, 6])[1:, ::-1]", 2, 256},
+    {"x: f32[6, 10]", "return reshape(exp(x), [10, 6])[1:, ::-1]", 1, 0},
     {"x: f32[9, 64], c: f32[9, 64]", "return x * c + concat([-x[:, 32:], x[:, :32]], axis=1)", 1, 0},
     {"x: f32[9, 64]", "return reshape(stack([-x[:, 1::2], x[:, ::2]], axis=2), [9, 64]) * x", 1, 0},
-    {"x: f32[40, 50]", "t = exp(x); return t[1:-1, 2:] + t[1:-1, :-2] + t[2:, 1:-1] + t[:-2, 1:-1]", 2, 8192},
+    {"x: f32[40, 50]", "t = exp(x); return t[1:-1, 2:] + t[1:-1, :-2] + t[2:, 1:-1] + t[:-2, 1:-1]", 1, 0},
     // Work on a smaller domain
     {"x: f32[40, 50], s: f32[40, 1]", "return x * sigmoid(s)", 1, 0},
     {"x: f32[40, 50], s: f32[50]", "return x * sigmoid(s)", 2, 256},
@@ -47,8 +47,8 @@ static const Case cases[] = {
     {"x: f32[20, 77]", "return argmax(x, axis=1)", 1, 0},
     {"x: f32[20, 77]", "return cumulative_sum(softmax(x, axis=1), axis=1)", 1, 0},
     // Products. A right operand that is not constant takes a launch to pack.
-    {"x: f32[2, 25, 40], w: f32[40, 70], b: f32[70]", "return relu(x @ w + b)", 2, 40 * 128 * 4},
-    {"x: f64[13, 40], w: f64[70, 40]", "return x @ w.T", 2, 40 * 96 * 8},
+    {"x: f32[2, 25, 40], w: f32[40, 70], b: f32[70]", "return relu(x @ w + b)", 2, 48 * 128 * 4},
+    {"x: f64[13, 40], w: f64[70, 40]", "return x @ w.T", 2, 48 * 96 * 8},
     {"x: f32[40], w: f32[70, 40]", "return w @ x", 1, 0},
     {"x: i32[9, 40], w: i32[40, 70]", "return x @ w", 1, 0},
     {"q: f32[2, 3, 200, 16], k: f32[2, 3, 200, 16], v: f32[2, 3, 200, 16]",
