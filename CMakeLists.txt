@@ -3,6 +3,7 @@ project(jitfuse VERSION 0.1.0 LANGUAGES C)
 
 option(JITFUSE_WERROR "Treat warnings as errors" OFF)
 option(JITFUSE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(JITFUSE_PYTHON "Build the Python extension" OFF)
 set(JITFUSE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -38,6 +39,10 @@ if(PROJECT_IS_TOP_LEVEL)
   add_subdirectory(tools)
   add_subdirectory(bench/accuracy)
   add_subdirectory(bench/peers)
+endif()
+
+if(JITFUSE_PYTHON)
+  add_subdirectory(bindings/python)
 endif()
 
 if(JITFUSE_TESTS)

@@ -16,6 +16,7 @@
 #include <jitfuse/ops.h>
 #include <jitfuse/options.h>
 #include <jitfuse/program.h>
+#include <jitfuse/syntax.h>
 #include <jitfuse/types.h>
 
 JIT_API const char *jit_version(void); // "major.minor.patch"

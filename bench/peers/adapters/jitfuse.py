@@ -1,7 +1,6 @@
 """jitfuse, through its Python package."""
 
 from functools import partial
-from importlib import metadata
 from typing import Any
 
 import jitfuse
@@ -12,7 +11,7 @@ from bench.peers.source import Array
 
 
 def version() -> str:
-    return metadata.version("jitfuse")
+    return jitfuse.__version__
 
 
 def prepare(

@@ -1,0 +1,21 @@
+# The extension holds the whole compiler, so a wheel needs only the system's libraries.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+
+file(GLOB sources CONFIGURE_DEPENDS native/*.c)
+Python_add_library(jitfuse_python MODULE ${sources})
+target_compile_definitions(jitfuse_python PRIVATE Py_LIMITED_API=0x030B0000)
+target_include_directories(jitfuse_python SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
+target_link_libraries(jitfuse_python PRIVATE jitfuse_jit)
+# Another copy of jitfuse in the process, such as the ONNX Runtime plugin's, must not meet this one.
+target_link_options(jitfuse_python PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(jitfuse_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS jitfuse_python DESTINATION jitfuse COMPONENT python EXCLUDE_FROM_ALL)
+
+# The package as it is in the sources, with this extension, for PYTHONPATH=build/python.
+file(GLOB modules CONFIGURE_DEPENDS jitfuse/*.py)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/python/jitfuse)
+foreach(module ${modules})
+  cmake_path(GET module FILENAME name)
+  file(CREATE_LINK ${module} ${PROJECT_BINARY_DIR}/python/jitfuse/${name} SYMBOLIC)
+endforeach()
+set_target_properties(jitfuse_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python/jitfuse)

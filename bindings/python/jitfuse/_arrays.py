@@ -1,0 +1,72 @@
+"""Turns what users pass into arrays that kernels can use, copying only when they cannot use the memory as it is."""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from . import _native
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+DType: TypeAlias = np.dtype[Any]
+
+
+def supported_dtype(dtype: Any, what: str) -> DType:
+    """The dtype in this machine's byte order."""
+    checked: DType = np.dtype(dtype)
+    if not _native.dtype_code(checked):
+        raise TypeError(
+            f"{what} has dtype {checked}, but jitfuse takes only bools, integers and floats of up to 64 bits"
+        )
+    return checked if checked.isnative else checked.newbyteorder()
+
+
+def is_array_like(thing: object) -> bool:
+    kind = type(thing)
+    return not isinstance(thing, np.generic) and (hasattr(kind, "__dlpack__") or hasattr(kind, "__array__"))
+
+
+def _from_dlpack(tensor: Any) -> Array:
+    if not str(getattr(tensor, "dtype", "")).endswith("bfloat16"):
+        return np.from_dlpack(tensor)
+    # NumPy's DLPack reader knows no bfloat16, so the bits travel as int16.
+    import ml_dtypes
+
+    int16 = sys.modules["torch"].int16 if str(tensor.dtype).startswith("torch.") else np.int16
+    return np.from_dlpack(tensor.view(int16)).view(ml_dtypes.bfloat16)
+
+
+def view_as_array(thing: Any, what: str) -> Array:
+    """A plain ndarray over the same memory, where there is any."""
+    if isinstance(thing, np.ndarray):
+        if type(thing) is not np.ndarray and isinstance(thing, np.ma.MaskedArray):
+            raise TypeError(f"{what} is a masked array, whose mask jitfuse would lose; pass its .filled() values")
+        if isinstance(thing, np.matrix):
+            raise TypeError(f"{what} is an np.matrix, whose operators differ from an array's; pass np.asarray of it")
+    elif hasattr(thing, "__dlpack__"):
+        try:
+            return _from_dlpack(thing)
+        except (BufferError, RuntimeError) as error:
+            raise TypeError(f"{what} cannot be shared as a CPU tensor: {error}") from error
+    return np.asarray(thing)
+
+
+def direct(array: Array, what: str) -> Array:
+    """The array itself, or a copy if it is byte-swapped or unaligned."""
+    dtype = supported_dtype(array.dtype, what)
+    if array.ndim > _native.MAX_RANK:
+        raise ValueError(f"{what} has rank {array.ndim}, past the limit of {_native.MAX_RANK}")
+    return array if array.flags.aligned and array.dtype.isnative else array.astype(dtype)
+
+
+def as_input(thing: Any, what: str) -> Array:
+    return direct(view_as_array(thing, what), what)
+
+
+def as_output(thing: Any) -> Array:
+    if not (isinstance(thing, np.ndarray) or hasattr(thing, "__dlpack__")):
+        raise TypeError(f"out must be an array or a tuple of arrays, not {type(thing).__name__}")
+    array = view_as_array(thing, "out")
+    if not array.flags.writeable:
+        raise ValueError("out is read-only")
+    return array

@@ -1,0 +1,107 @@
+"""What loaded models, jitted functions and expressions share: options, variants, out= and dumps.
+
+A variant is a program with the conditions under which it is right. The extension reads these tuples by position.
+"""
+
+import os
+from collections.abc import Callable, Mapping
+from enum import IntEnum
+from typing import Any, NamedTuple, TypeAlias
+
+from . import _native
+from ._arrays import as_output, direct
+
+Options: TypeAlias = tuple[tuple[str, bytes], ...]
+ANY_SIZE = -1
+
+
+class GuardKind(IntEnum):
+    ARRAY = 0  # of the dtype whose code is `expected`, and of `shape`, in which ANY_SIZE is any but 0
+    NUMBER = 1  # a float of the same type as `expected`
+    PINNED_NUMBER = 2  # the float `expected` itself
+    STATIC = 3  # `expected` itself; the only kind that is not an input of the program
+
+
+class Guard(NamedTuple):
+    kind: GuardKind
+    expected: Any = None
+    shape: tuple[int, ...] | None = None  # None leaves both dtype and shape for the program to check
+
+
+class Variant(NamedTuple):
+    key: object  # how the arguments were named and nested; None if they all came by position
+    guards: tuple[Guard, ...]
+    program: "_native.Program"
+    finish: Callable[..., Any] | None = None  # makes the result of the outputs, unless it is the one or their tuple
+
+
+class Cache(NamedTuple):
+    watches: tuple[Any, ...] = ()
+    variants: tuple[Variant, ...] = ()
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, list | tuple):
+        return ",".join(value)
+    return os.fsdecode(value) if isinstance(value, os.PathLike | bytes) else str(value)
+
+
+def spell_options(options: Mapping[str, Any]) -> Options:
+    return tuple((name, os.fsencode(_spell(value))) for name, value in options.items() if value is not None)
+
+
+def _known(name: str, count: int) -> int:
+    if count < 0:
+        raise ValueError(f"there is no counter named {name!r}")
+    return count
+
+
+def counter(name: str) -> int:
+    """A count for the whole process: "kernels_compiled", "kernels_from_disk" or "kernels_loaded"."""
+    return _known(name, _native.engine_counter(name))
+
+
+def run(variant: Variant, arguments: tuple[Any, ...], out: Any) -> Any:
+    if out is None:
+        return _native.run(variant, arguments, None)
+    given = tuple(out) if isinstance(out, tuple | list) else (out,)
+    targets = [as_output(thing) for thing in given]
+    outputs = tuple(direct(target, "out") for target in targets)
+    _native.run(variant, arguments, outputs)
+    for target, output in zip(targets, outputs, strict=True):
+        if output is not target:
+            target[...] = output
+    return given[0] if len(given) == 1 else given
+
+
+class Compiled(_native.Dispatcher):
+    """Something to call on arrays. `out=` takes an array, or a tuple with one for each output."""
+
+    def _select(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Variant, tuple[Any, ...]]:
+        """The variant for a call, made if need be, and the arguments as it takes them."""
+        raise NotImplementedError
+
+    def _call_slowly(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+        return run(*self._select(args, kwargs), out)
+
+    def _latest_variant(self) -> Variant:
+        if self._latest is None:
+            raise ValueError("nothing is compiled yet: call this first, or pass example arguments")
+        return self._latest
+
+    def dump(self, stage: str, /, *args: Any, **kwargs: Any) -> str:
+        """The stage "graph", "fused", "plan", "llvm", "asm" or "dot", for these arguments or else the latest call's."""
+        if not args and not kwargs:
+            return _native.dump(self._latest_variant(), stage)
+        variant, arguments = self._select(args, kwargs)
+        return _native.dump(variant, stage, arguments)
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """What fused, what did not and why, for these arguments or else the latest call's."""
+        return self.dump("explain", *args, **kwargs)
+
+    def counter(self, name: str) -> int:
+        """A count of the program that ran last, such as "launches", "plans_made" or "kernels_compiled"."""
+        return _known(name, _native.program_counter(self._latest_variant().program, name))

@@ -1,0 +1,146 @@
+// Building and reading graphs. A graph is a capsule, and a value is its jit_id.
+#include "native.h"
+
+enum { MAX_ATTRS = 8, MAX_INTS = 2 * JIT_MAX_RANK };
+
+static const char capsule_name[] = "jitfuse.graph";
+
+jit_graph *graph_from_python(PyObject *capsule) { return PyCapsule_GetPointer(capsule, capsule_name); }
+
+static int convert_graph(PyObject *capsule, void *graph) {
+    *(jit_graph **)graph = graph_from_python(capsule);
+    return *(jit_graph **)graph != NULL;
+}
+
+static void destroy_graph(PyObject *capsule) { jit_graph_destroy(graph_from_python(capsule)); }
+
+static PyObject *graph_to_python(jit_graph *graph) {
+    PyObject *capsule = graph ? PyCapsule_New(graph, capsule_name, destroy_graph) : PyErr_NoMemory();
+    if (!capsule) jit_graph_destroy(graph);
+    return capsule;
+}
+
+static PyObject *value_to_python(const jit_graph *graph, jit_id value) {
+    jit_error error;
+    return jit_graph_status(graph, &error) == JIT_OK ? PyLong_FromUnsignedLongLong(value) : raise_error(&error);
+}
+
+static PyObject *graph_create(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
+    return graph_to_python(jit_graph_create());
+}
+
+static PyObject *graph_read(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *path = NULL;
+    PyObject *contents = NULL;
+    if (!PyArg_ParseTuple(args, "y|S", &path, &contents)) return NULL;
+    const char *data = contents ? PyBytes_AsString(contents) : NULL;
+    size_t size = contents ? (size_t)PyBytes_Size(contents) : 0;
+    jit_graph *graph = NULL;
+    jit_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    jit_status status =
+        data ? jit_graph_parse(NULL, path, data, size, &graph, &error) : jit_graph_load(NULL, path, &graph, &error);
+    PyEval_RestoreThread(thread);
+    return status == JIT_OK ? graph_to_python(graph) : raise_error(&error);
+}
+
+// Returns how many there are, or -1.
+static int read_ints(PyObject *tuple, int64_t ints[MAX_INTS]) {
+    Py_ssize_t count = PyTuple_Size(tuple);
+    if (count > MAX_INTS) PyErr_Format(PyExc_ValueError, "%zd axes are past the limit of rank %d", count, JIT_MAX_RANK);
+    for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++) ints[i] = PyLong_AsLongLong(PyTuple_GetItem(tuple, i));
+    return PyErr_Occurred() ? -1 : (int)count;
+}
+
+static PyObject *graph_input(PyObject *Py_UNUSED(module), PyObject *args) {
+    jit_graph *graph = NULL;
+    const char *name = NULL;
+    PyArray_Descr *descr = NULL;
+    PyObject *dims = NULL;
+    if (!PyArg_ParseTuple(args, "O&sO!O", convert_graph, &graph, &name, &PyArrayDescr_Type, &descr, &dims)) return NULL;
+    int64_t shape[MAX_INTS];
+    int rank = read_ints(dims, shape);
+    return rank < 0 ? NULL : value_to_python(graph, jit_graph_input(graph, name, dtype_from_numpy(descr), rank, shape));
+}
+
+static PyObject *graph_constant(PyObject *Py_UNUSED(module), PyObject *args) {
+    jit_graph *graph = NULL;
+    PyObject *array = NULL;
+    jit_tensor tensor;
+    Layout layout;
+    if (!PyArg_ParseTuple(args, "O&O", convert_graph, &graph, &array) || !view_array(array, &tensor, &layout))
+        return NULL;
+    return value_to_python(graph, jit_graph_constant(graph, &tensor));
+}
+
+static PyObject *graph_output(PyObject *Py_UNUSED(module), PyObject *args) {
+    jit_graph *graph = NULL;
+    const char *name = NULL;
+    unsigned long long value = 0;
+    if (!PyArg_ParseTuple(args, "O&sK", convert_graph, &graph, &name, &value)) return NULL;
+    jit_graph_output(graph, name, value);
+    return value_to_python(graph, value);
+}
+
+static PyObject *graph_spec(PyObject *Py_UNUSED(module), PyObject *args) {
+    jit_graph *graph = NULL;
+    unsigned long long value = 0;
+    if (!PyArg_ParseTuple(args, "O&K", convert_graph, &graph, &value)) return NULL;
+    jit_spec spec;
+    jit_error error;
+    return jit_graph_spec(graph, value, &spec, &error) == JIT_OK ? spec_to_python(&spec) : raise_error(&error);
+}
+
+typedef struct {
+    jit_attr items[MAX_ATTRS];
+    int64_t ints[MAX_ATTRS][MAX_INTS];
+    size_t count;
+} Attrs;
+
+static jit_attr read_attr(const char *name, PyObject *value, int64_t ints[MAX_INTS]) {
+    if (PyFloat_Check(value)) return jit_attr_float(name, PyFloat_AsDouble(value));
+    if (PyUnicode_Check(value)) return jit_attr_string(name, PyUnicode_AsUTF8AndSize(value, NULL));
+    if (PyTuple_Check(value)) return jit_attr_ints(name, ints, read_ints(value, ints));
+    if (PyArray_DescrCheck(value)) return jit_attr_dtype(name, dtype_from_numpy((PyArray_Descr *)value));
+    return jit_attr_int(name, PyLong_AsLongLong(value));
+}
+
+static bool read_attrs(PyObject *dict, bool are_values, Attrs *attrs) {
+    PyObject *key = NULL, *value = NULL;
+    for (Py_ssize_t position = 0; PyDict_Next(dict, &position, &key, &value); attrs->count++) {
+        if (attrs->count == MAX_ATTRS) return PyErr_SetString(PyExc_ValueError, "too many attributes"), false;
+        const char *name = PyUnicode_AsUTF8AndSize(key, NULL);
+        if (!name) return false;
+        attrs->items[attrs->count] = are_values ? jit_attr_value(name, PyLong_AsUnsignedLongLong(value))
+                                                : read_attr(name, value, attrs->ints[attrs->count]);
+        if (PyErr_Occurred()) return false;
+    }
+    return true;
+}
+
+static PyObject *graph_apply(PyObject *Py_UNUSED(module), PyObject *args) {
+    jit_graph *graph = NULL;
+    const char *op = NULL;
+    PyObject *operands = NULL, *plain = NULL, *late = NULL;
+    Attrs attrs = {0};
+    if (!PyArg_ParseTuple(args, "O&sO!O!O!", convert_graph, &graph, &op, &PyList_Type, &operands, &PyDict_Type, &plain,
+                          &PyDict_Type, &late) ||
+        !read_attrs(plain, false, &attrs) || !read_attrs(late, true, &attrs))
+        return NULL;
+    size_t count = (size_t)PyList_Size(operands);
+    jit_id *ids = PyMem_Calloc(count, sizeof *ids);
+    if (!ids) return PyErr_NoMemory();
+    for (size_t i = 0; i < count; i++) ids[i] = PyLong_AsUnsignedLongLong(PyList_GetItem(operands, (Py_ssize_t)i));
+    PyObject *result = PyErr_Occurred()
+                           ? NULL
+                           : value_to_python(graph, jit_graph_apply(graph, op, ids, count, attrs.items, attrs.count));
+    PyMem_Free(ids);
+    return result;
+}
+
+PyMethodDef graph_functions[] = {
+    {"graph_create", graph_create, METH_NOARGS, NULL}, {"graph_read", graph_read, METH_VARARGS, NULL},
+    {"graph_input", graph_input, METH_VARARGS, NULL},  {"graph_constant", graph_constant, METH_VARARGS, NULL},
+    {"graph_apply", graph_apply, METH_VARARGS, NULL},  {"graph_output", graph_output, METH_VARARGS, NULL},
+    {"graph_spec", graph_spec, METH_VARARGS, NULL},    {0},
+};

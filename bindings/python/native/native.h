@@ -1,0 +1,71 @@
+// jitfuse._native: the public C API as Python functions, and the whole path of a call that has been seen before.
+// _native.pyi describes what Python sees. A function that returns a pointer or `bool` fails with an exception set,
+// unless it says otherwise.
+#pragma once
+
+#include <Python.h>
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL jitfuse_numpy_api
+#ifndef IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+#include <jitfuse/jitfuse.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+// ---- module.c
+
+PyObject *raise_error(const jit_error *error); // always NULL
+PyObject *decode(const char *text);            // a name from a file need not be valid UTF-8
+
+// ---- arrays.c
+
+// What a jit_tensor points to. It is a copy, as another thread may reshape an array while the GIL is released.
+typedef struct {
+    int64_t shape[JIT_MAX_RANK], strides[JIT_MAX_RANK];
+    double number;
+} Layout;
+
+jit_dtype dtype_from_numpy(PyArray_Descr *descr); // 0, with no exception, if there is none
+PyArray_Descr *dtype_to_numpy(jit_dtype dtype);
+// Whether kernels can use the object as it is: a plain, aligned ndarray of one of our dtypes. Sets no exception.
+bool is_direct(PyObject *object);
+bool view_array(PyObject *object, jit_tensor *tensor, Layout *layout);
+PyObject *spec_to_python(const jit_spec *spec);
+extern PyMethodDef array_functions[];
+
+// ---- allocator.c
+
+PyObject *allocate_array(const jit_spec *spec);
+
+// ---- graph.c
+
+jit_graph *graph_from_python(PyObject *capsule);
+extern PyMethodDef graph_functions[];
+
+// ---- guards.c. Variants, guards and watches are the named tuples of _compiled.py and _captures.py.
+
+enum { VARIANT_KEY, VARIANT_GUARDS, VARIANT_PROGRAM, VARIANT_FINISH };
+enum { GUARD_KIND, GUARD_EXPECTED, GUARD_SHAPE };
+typedef enum { GUARD_ARRAY, GUARD_NUMBER, GUARD_PINNED_NUMBER, GUARD_STATIC } GuardKind;
+
+static inline long int_item(PyObject *tuple, Py_ssize_t index) { return PyLong_AsLong(PyTuple_GetItem(tuple, index)); }
+
+// Neither sets an exception: what cannot be read has changed.
+bool watches_hold(PyObject *watches);
+bool variant_accepts(PyObject *variant, PyObject *key, PyObject *arguments);
+
+// ---- program.c
+
+// `out` is None, an array or a tuple of arrays.
+PyObject *run_variant(PyObject *variant, PyObject *arguments, PyObject *out);
+extern PyMethodDef program_functions[];
+
+// ---- dispatcher.c
+
+extern PyType_Spec dispatcher_spec;

@@ -1,0 +1,277 @@
+// Compiling a graph, and running the program on Python's objects. A program is a capsule.
+#include "native.h"
+
+#include <time.h>
+
+enum {
+    FEW_PORTS = 16,            // a call with no more than these allocates only its outputs
+    QUICK_NANOSECONDS = 20000, // a shorter run keeps the GIL, since winning it back may take milliseconds
+};
+
+// The tensors of one call: inputs, then outputs.
+typedef struct {
+    jit_tensor *tensors;
+    Layout *layouts;
+    jit_spec *specs; // of the outputs
+} Ports;
+
+typedef struct {
+    jit_program *handle;
+    size_t input_count, output_count;
+    Ports latest; // the inputs of the latest run, without their data, for dumps
+    bool has_run, was_quick;
+} Program;
+
+static const char capsule_name[] = "jitfuse.program";
+
+static Program *program_from_python(PyObject *capsule) { return PyCapsule_GetPointer(capsule, capsule_name); }
+
+// One block, which starts at `tensors`.
+static bool allocate_ports(const Program *program, Ports *ports) {
+    size_t count = program->input_count + program->output_count;
+    ports->tensors = PyMem_Calloc(count, sizeof(jit_tensor) + sizeof(Layout) + sizeof(jit_spec));
+    if (!ports->tensors) return PyErr_NoMemory(), false;
+    ports->layouts = (Layout *)(ports->tensors + count);
+    ports->specs = (jit_spec *)(ports->layouts + count);
+    return true;
+}
+
+// ---- Compiling
+
+static void destroy_program(PyObject *capsule) {
+    Program *program = program_from_python(capsule);
+    jit_program_destroy(program->handle);
+    PyMem_Free(program->latest.tensors);
+    PyMem_Free(program);
+}
+
+static PyObject *program_to_python(jit_program *handle) {
+    Program *program = PyMem_Malloc(sizeof *program);
+    PyObject *capsule = program ? PyCapsule_New(program, capsule_name, destroy_program) : PyErr_NoMemory();
+    if (!capsule) {
+        jit_program_destroy(handle);
+        PyMem_Free(program);
+        return NULL;
+    }
+    *program = (Program){handle, jit_program_input_count(handle), .output_count = jit_program_output_count(handle)};
+    if (!allocate_ports(program, &program->latest)) Py_CLEAR(capsule);
+    return capsule;
+}
+
+static bool set_options(jit_options *options, PyObject *pairs) {
+    for (Py_ssize_t i = 0; i < PyTuple_Size(pairs); i++) {
+        const char *name = NULL, *value = NULL;
+        jit_error error;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(pairs, i), "sy", &name, &value)) return false;
+        if (jit_options_set(options, name, value, &error) != JIT_OK) return raise_error(&error), false;
+    }
+    return true;
+}
+
+static PyObject *compile_with(const jit_graph *graph, const jit_options *options) {
+    jit_program *handle = NULL;
+    jit_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    jit_status status = jit_compile_graph(graph, options, &handle, &error);
+    PyEval_RestoreThread(thread);
+    return status == JIT_OK ? program_to_python(handle) : raise_error(&error);
+}
+
+static PyObject *compile_graph(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *capsule = NULL, *pairs = NULL;
+    if (!PyArg_ParseTuple(args, "OO!", &capsule, &PyTuple_Type, &pairs)) return NULL;
+    const jit_graph *graph = graph_from_python(capsule);
+    if (!graph) return NULL;
+    jit_options *options = jit_options_create();
+    if (!options) return PyErr_NoMemory();
+    PyObject *program = set_options(options, pairs) ? compile_with(graph, options) : NULL;
+    jit_options_destroy(options);
+    return program;
+}
+
+// ---- Running
+
+static bool view_number(PyObject *number, jit_tensor *tensor, Layout *layout) {
+    layout->number = PyFloat_AsDouble(number);
+    *tensor = (jit_tensor){.data = &layout->number, .shape = layout->shape, .dtype = JIT_F64};
+    return !PyErr_Occurred();
+}
+
+// Every argument that is not static is an input.
+static bool view_inputs(const Program *program, PyObject *guards, PyObject *arguments, const Ports *ports) {
+    size_t port = 0;
+    for (Py_ssize_t i = 0; port < program->input_count; i++) {
+        PyObject *argument = PyTuple_GetItem(arguments, i);
+        if (!argument) return false;
+        long kind = int_item(PyTuple_GetItem(guards, i), GUARD_KIND);
+        if (kind == GUARD_STATIC) continue;
+        if (!(kind == GUARD_ARRAY ? view_array : view_number)(argument, &ports->tensors[port], &ports->layouts[port]))
+            return false;
+        port++;
+    }
+    return true;
+}
+
+static PyObject *allocate_outputs(const Program *program, const Ports *ports) {
+    jit_error error;
+    if (jit_program_output_specs(program->handle, ports->tensors, program->input_count, ports->specs,
+                                 program->output_count, &error) != JIT_OK)
+        return raise_error(&error);
+    PyObject *outputs = PyTuple_New((Py_ssize_t)program->output_count);
+    for (size_t i = 0; outputs && i < program->output_count; i++) {
+        PyObject *array = allocate_array(&ports->specs[i]);
+        if (!array || PyTuple_SetItem(outputs, (Py_ssize_t)i, array) < 0) Py_CLEAR(outputs);
+    }
+    return outputs;
+}
+
+static bool view_outputs(const Program *program, PyObject *outputs, const Ports *ports) {
+    if ((size_t)PyTuple_Size(outputs) != program->output_count)
+        return PyErr_Format(PyExc_ValueError, "out needs an array for each of %zu outputs, but has %zd",
+                            program->output_count, PyTuple_Size(outputs)),
+               false;
+    for (size_t i = 0, port = program->input_count; i < program->output_count; i++, port++) {
+        PyObject *array = PyTuple_GetItem(outputs, (Py_ssize_t)i);
+        if (!view_array(array, &ports->tensors[port], &ports->layouts[port]) ||
+            PyArray_FailUnlessWriteable((PyArrayObject *)array, "out") < 0)
+            return false;
+    }
+    return true;
+}
+
+// Returns whether the inputs' shapes were those of `copy` already.
+static bool copy_layouts(const Program *program, const Ports *ports, const Ports *copy) {
+    bool were_same = true;
+    for (size_t i = 0; i < program->input_count; i++) {
+        const jit_tensor *tensor = &ports->tensors[i];
+        Layout *layout = &copy->layouts[i];
+        were_same &= copy->tensors[i].rank == tensor->rank;
+        for (int axis = 0; axis < tensor->rank; axis++) {
+            were_same &= layout->shape[axis] == tensor->shape[axis];
+            layout->shape[axis] = tensor->shape[axis];
+            layout->strides[axis] = ports->layouts[i].strides[axis];
+        }
+        copy->tensors[i] =
+            (jit_tensor){NULL, layout->shape, tensor->strides ? layout->strides : NULL, tensor->rank, tensor->dtype};
+    }
+    return were_same;
+}
+
+static int64_t now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+// Sizes do not tell how long a run takes (a language model's inputs are tiny), but the run before it does.
+static bool execute(Program *program, const Ports *ports) {
+    bool keeps_gil = copy_layouts(program, ports, &program->latest) && program->was_quick;
+    program->has_run = true;
+    PyThreadState *thread = keeps_gil ? NULL : PyEval_SaveThread();
+    jit_error error;
+    int64_t start = now();
+    jit_status status = jit_program_run(program->handle, ports->tensors, program->input_count,
+                                        ports->tensors + program->input_count, program->output_count, &error);
+    bool was_quick = status == JIT_OK && now() - start < QUICK_NANOSECONDS;
+    if (thread) PyEval_RestoreThread(thread);
+    program->was_quick = was_quick;
+    return status == JIT_OK || raise_error(&error);
+}
+
+static PyObject *pack_results(PyObject *finish, PyObject *outputs) {
+    if (finish != Py_None) return PyObject_CallObject(finish, outputs);
+    return Py_NewRef(PyTuple_Size(outputs) == 1 ? PyTuple_GetItem(outputs, 0) : outputs);
+}
+
+static PyObject *run_on(Program *program, PyObject *variant, PyObject *arguments, PyObject *out, const Ports *ports) {
+    if (!view_inputs(program, PyTuple_GetItem(variant, VARIANT_GUARDS), arguments, ports)) return NULL;
+    PyObject *outputs = NULL, *results = NULL;
+    if (out == Py_None)
+        outputs = allocate_outputs(program, ports);
+    else
+        outputs = PyTuple_Check(out) ? Py_NewRef(out) : PyTuple_Pack(1, out);
+    if (outputs && view_outputs(program, outputs, ports) && execute(program, ports))
+        results = pack_results(out == Py_None ? PyTuple_GetItem(variant, VARIANT_FINISH) : Py_None, outputs);
+    Py_XDECREF(outputs);
+    return results;
+}
+
+PyObject *run_variant(PyObject *variant, PyObject *arguments, PyObject *out) {
+    Program *program = program_from_python(PyTuple_GetItem(variant, VARIANT_PROGRAM));
+    if (!program) return NULL;
+    jit_tensor tensors[FEW_PORTS];
+    Layout layouts[FEW_PORTS];
+    jit_spec specs[FEW_PORTS];
+    Ports ports = {tensors, layouts, specs};
+    if (program->input_count + program->output_count > FEW_PORTS && !allocate_ports(program, &ports)) return NULL;
+    PyObject *results = run_on(program, variant, arguments, out, &ports);
+    if (ports.tensors != tensors) PyMem_Free(ports.tensors);
+    return results;
+}
+
+static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *variant = NULL, *arguments = NULL, *out = NULL;
+    if (!PyArg_ParseTuple(args, "O!O!O", &PyTuple_Type, &variant, &PyTuple_Type, &arguments, &out)) return NULL;
+    return run_variant(variant, arguments, out);
+}
+
+// ---- Asking
+
+static PyObject *dump_for(const Program *program, const char *stage, const jit_tensor *inputs) {
+    char *text = NULL;
+    jit_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    jit_status status =
+        jit_program_dump(program->handle, stage, inputs, inputs ? program->input_count : 0, &text, &error);
+    PyEval_RestoreThread(thread);
+    PyObject *result = status == JIT_OK ? decode(text) : raise_error(&error);
+    jit_string_destroy(text);
+    return result;
+}
+
+static PyObject *dump(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *variant = NULL, *arguments = NULL, *text = NULL;
+    const char *stage = NULL;
+    if (!PyArg_ParseTuple(args, "O!s|O!", &PyTuple_Type, &variant, &stage, &PyTuple_Type, &arguments)) return NULL;
+    const Program *program = program_from_python(PyTuple_GetItem(variant, VARIANT_PROGRAM));
+    Ports ports;
+    if (!program || !allocate_ports(program, &ports)) return NULL;
+    copy_layouts(program, &program->latest, &ports);
+    if (!arguments || view_inputs(program, PyTuple_GetItem(variant, VARIANT_GUARDS), arguments, &ports))
+        text = dump_for(program, stage, arguments || program->has_run ? ports.tensors : NULL);
+    PyMem_Free(ports.tensors);
+    return text;
+}
+
+static PyObject *list_ports(const jit_program *program, const jit_port *(*port_at)(const jit_program *, size_t)) {
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && port_at(program, i); i++) {
+        const jit_port *port = port_at(program, i);
+        PyObject *item = Py_BuildValue("NN", decode(port->name), spec_to_python(&port->spec));
+        if (!item || PyList_Append(list, item) < 0) Py_CLEAR(list);
+        Py_XDECREF(item);
+    }
+    return list;
+}
+
+static PyObject *program_ports(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    const Program *program = program_from_python(capsule);
+    PyObject *inputs = program ? list_ports(program->handle, jit_program_input) : NULL;
+    return inputs ? Py_BuildValue("NN", inputs, list_ports(program->handle, jit_program_output)) : NULL;
+}
+
+static PyObject *program_counter(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *capsule = NULL;
+    const char *name = NULL;
+    const Program *program = PyArg_ParseTuple(args, "Os", &capsule, &name) ? program_from_python(capsule) : NULL;
+    return program ? PyLong_FromLongLong(jit_program_counter(program->handle, name)) : NULL;
+}
+
+PyMethodDef program_functions[] = {
+    {"compile_graph", compile_graph, METH_VARARGS, NULL},
+    {"run", run, METH_VARARGS, NULL},
+    {"dump", dump, METH_VARARGS, NULL},
+    {"program_ports", program_ports, METH_O, NULL},
+    {"program_counter", program_counter, METH_VARARGS, NULL},
+    {0},
+};
