@@ -13,11 +13,12 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any
 
-from bench.peers.adapters import Settings
+from bench.peers.adapters import RIVALS, Settings
 from bench.peers.case import Case
 
 ROOT = Path(__file__).parents[2]
 SECONDS_A_TURN = 0.03
+HOPELESS = 2  # a rival that takes this many times as long as another gets no more turns
 
 # Freed pages stay in one heap, on huge pages as NumPy's arrays are, so a peer that allocates its results pays no faults.
 KEEP_PAGES = ":".join(
@@ -112,6 +113,16 @@ def describe(peers: Sequence[Peer]) -> Record:
     return {"cpu": model[1] if model else platform.machine(), "python": platform.python_version(), "versions": versions}
 
 
+def contenders(peers: Sequence[Peer], records: Mapping[str, Record]) -> list[Peer]:
+    """Leaves out the rivals that two rounds have shown cannot be the fastest: they would take most of the run."""
+    best = {
+        name: min(record["rounds"])
+        for name, record in records.items()
+        if name in RIVALS and "error" not in record and len(record["rounds"]) >= 2
+    }
+    return [peer for peer in peers if peer.name not in best or best[peer.name] < HOPELESS * min(best.values())]
+
+
 def race(peers: Sequence[Peer], case: Case, settings: Settings, rounds: int) -> dict[str, Record]:
     """Each peer's `seconds` a call and `first_result`, or its `error`. Taking turns cancels the machine's drift."""
     records: dict[str, Record] = {peer.name: {"rounds": []} for peer in peers}
@@ -125,7 +136,7 @@ def race(peers: Sequence[Peer], case: Case, settings: Settings, rounds: int) -> 
     for peer in peers:
         records[peer.name]["first_result"] = ask(peer, "prepare", case, settings)
     for _ in range(rounds):
-        for peer in peers:
+        for peer in contenders(peers, records):
             records[peer.name]["rounds"].append(ask(peer, "measure", SECONDS_A_TURN))
     return {
         name: {"error": record["error"]}

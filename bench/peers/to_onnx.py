@@ -35,7 +35,7 @@ class Value:
         return [dim.dim_value for dim in self.type.tensor_type.shape.dim]
 
     @property
-    def T(self) -> "Value":  # noqa: N802
+    def T(self) -> "Value":
         return node("Transpose", self)
 
     def __neg__(self) -> "Value":

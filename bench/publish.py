@@ -1,0 +1,61 @@
+"""Writes measured figures into docs/performance.md, and draws its chart.
+
+    python -m bench.publish FILE.json...
+
+The files come from `./dev bench --peers --json` and `./dev bench --models --json`. The first run of the peers gets the
+table and the chart; each run gets a row of the overview. What no file measures is left as it is.
+"""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+from bench.models.report import SECTIONS
+from bench.peers import report
+from bench.peers.chart import draw_chart
+from bench.peers.race import ROOT, Record
+
+PAGE = ROOT / "docs/performance.md"
+
+
+def overview(runs: list[Record]) -> str:
+    titles = ["Conditions", "Speedup", "Over unfused", "Slower than a peer", "Slower than unfused"]
+    rows = [
+        [
+            report.conditions(run),
+            report.times(report.mean_speedup(run)),
+            report.times(report.mean_speedup(run, ["unfused"])),
+        ]
+        + [report.losses(report.ratios(run)), report.losses(report.ratios(run, ["unfused"]))]
+        for run in runs
+    ]
+    return report.table(titles, rows)
+
+
+def workloads(run: Record) -> str:
+    table = "\n".join([report.heading(run), *(report.row(run, name) for name in run["workloads"])])
+    return f"![Speedup over the fastest peer of each workload](performance.svg)\n\n{table}\n\n{report.summary(run)}"
+
+
+def fill(page: str, name: str, text: str) -> str:
+    before, _, after = re.split(rf"(<!-- {name} -->.*<!-- /{name} -->)", page, flags=re.DOTALL)
+    return f"{before}<!-- {name} -->\n{text}\n<!-- /{name} -->{after}"
+
+
+def publish(results: list[Record], page: Path) -> None:
+    runs = [result for result in results if "workloads" in result]
+    sections = {name: write(result[name]) for result in results for name, write in SECTIONS.items() if name in result}
+    if runs:
+        sections |= {"workloads": workloads(runs[0]), "overview": overview(runs)}
+        page.with_suffix(".svg").write_text(draw_chart(runs[0]))
+    text = page.read_text()
+    for name, section in sections.items():
+        text = fill(text, name, section)
+    page.write_text(text)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    publish([json.loads(Path(name).read_text()) for name in sys.argv[1:]], PAGE)
