@@ -127,8 +127,14 @@ static LLVMValueRef carry_out(const Emitter *e, const CountedLoop *loop, LLVMVal
     return last;
 }
 
+// A frozen value costs no instruction, but hides the induction from LLVM. Its strength reduction would take a third of
+// the compile time, and a base with a scaled index is already the address that we want.
+LLVMValueRef advance(const Emitter *e, LLVMValueRef index, LLVMValueRef step) {
+    return LLVMBuildFreeze(e->builder, plus(e, index, step), "");
+}
+
 LLVMValueRef loop_end(const Emitter *e, CountedLoop *loop) {
-    LLVMValueRef next = plus(e, loop->index, integer(e, loop->step));
+    LLVMValueRef next = advance(e, loop->index, integer(e, loop->step));
     LLVMBasicBlockRef latch = LLVMGetInsertBlock(e->builder);
     LLVMBuildCondBr(e->builder, is_less(e, next, loop->limit), loop->body, loop->after);
     LLVMPositionBuilderAtEnd(e->builder, loop->after);

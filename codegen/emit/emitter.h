@@ -56,6 +56,7 @@ typedef struct {
 LLVMValueRef loop_begin(const Emitter *e, CountedLoop *loop); // returns the index
 LLVMValueRef loop_end(const Emitter *e, CountedLoop *loop);   // returns the first index that did not run
 
+LLVMValueRef advance(const Emitter *e, LLVMValueRef index, LLVMValueRef step); // for an index that a loop carries
 LLVMValueRef trip_count(const Emitter *e, const KernelLoop *loop);
 
 // The address of each access of a stage, with the loops entered so far at their indices and the others at 0.

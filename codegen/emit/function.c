@@ -33,7 +33,7 @@ static void count_up(Emitter *e, const Kernel *kernel, LLVMValueRef *digits) {
         digits[loop] = LLVMBuildSelect(e->builder, wraps, integer(e, 0), next, "");
         carry = LLVMBuildZExt(e->builder, wraps, e->i64, "");
     }
-    digits[0] = plus(e, digits[0], carry);
+    digits[0] = advance(e, digits[0], carry);
 }
 
 static void emit_chunks(Emitter *e, const Kernel *kernel, LLVMValueRef begin, LLVMValueRef end) {
