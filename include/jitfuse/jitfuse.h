@@ -3,6 +3,7 @@
 //   graph.h    build, parse or load a graph       program.h  compile it, run it, look inside it
 //   ops.h      shorthands such as jit_add         call.h     bind once and run many times; the host's own threads
 //   options.h  how to compile and run             engine.h   shared state, and ops of your own
+//   rules.h    rewrite rules of your own          partition.h  regions, for a runtime with its own executor
 //
 // Handles are opaque and may be destroyed in any order; destroying NULL does nothing. Callers own all tensor data.
 // Strings and structs are copied before a function returns. A struct of callbacks starts with its own size: set that
@@ -15,7 +16,9 @@
 #include <jitfuse/graph.h>
 #include <jitfuse/ops.h>
 #include <jitfuse/options.h>
+#include <jitfuse/partition.h>
 #include <jitfuse/program.h>
+#include <jitfuse/rules.h>
 #include <jitfuse/syntax.h>
 #include <jitfuse/types.h>
 

@@ -3,6 +3,7 @@
 #include "jit/passes/text_rules.h"
 
 #include "jit/passes/graph_pattern.h"
+#include "jit/passes/passes.h"
 #include "lib/formats/jit.h"
 
 typedef struct {
@@ -69,6 +70,7 @@ static jit_status compile_for(Arena *arena, Compiled rule, const Module *module,
     Graph *model = NULL;
     const Pattern *pattern = NULL;
     TRY(lower_function(arena, module, function, types, registry, &model, error));
+    TRY(run_pipeline(SHAPE_FREE_PIPELINE, model, NULL, error)); // as on the graphs that it will meet
     TRY(pattern_from_graph(model, &pattern, error));
     rule.model = model;
     Value *parameters[MAX_CAPTURES];
@@ -108,3 +110,10 @@ jit_status compile_text_rule(Arena *arena, const TextRule *text, const Registry 
     // If no dtype suits it, f32 tells why.
     return rules->count > before ? JIT_OK : compile_for(arena, rule, pattern, JIT_F32, registry, rules, error);
 }
+
+static bool run_rules(const Pass *pass, Graph *graph, PassContext *context) {
+    (void)pass;
+    return context->user_rules && context->user_rules->count && apply_rules(context->user_rules, graph, context);
+}
+
+const Pass rules_pass = {.name = "rules", .run = run_rules};

@@ -2,9 +2,12 @@
 #include "jit/runtime/builder.h"
 
 #include "jit/runtime/arguments.h"
+#include "jit/runtime/foreign_op.h"
 #include "jit/runtime/host_op.h"
 #include "jit/runtime/operand.h"
 #include "lib/formats/onnx.h"
+
+#include <jitfuse/partition.h>
 
 static bool has_failed(const jit_graph *graph) { return !graph || graph->graph->error.status; }
 
@@ -56,7 +59,7 @@ static Value **values_of(Arena *scratch, jit_graph *graph, const char *op, const
 static jit_id publish(jit_graph *graph, Value *value, int result_count) {
     if (has_failed(graph)) return JIT_NONE;
     PUSH(graph->arena, &graph->values, (KnownValue){value, result_count});
-    return (jit_id)graph->tag << 32 | (jit_id)(graph->values.count - 1);
+    return graph_handle_id(graph, graph->values.count - 1);
 }
 
 static jit_id publish_results(jit_graph *graph, Node *node) {
@@ -246,6 +249,31 @@ jit_id jit_graph_apply_host(jit_graph *graph, const jit_host_op *op, const jit_i
     RETURN_BUILT(graph, JIT_NONE, apply_host(scratch, graph, op, operands, operand_count));
 }
 
+static jit_id apply_foreign(Arena *scratch, jit_graph *graph, const char *name, const jit_id *operands,
+                            size_t operand_count, const jit_spec *outputs, size_t output_count) {
+    jit_error *error = &graph->graph->error;
+    const Op *op = NULL;
+    if (blame(error, foreign_op_create(graph->graph, name, outputs, output_count, &op, error), "foreign op"))
+        return JIT_NONE;
+    return apply(scratch, graph, op, operands, operand_count, NULL, 0);
+}
+
+jit_id jit_graph_apply_foreign(jit_graph *graph, const char *name, const jit_id *operands, size_t operand_count,
+                               const jit_spec *outputs, size_t output_count) {
+    RETURN_BUILT(graph, JIT_NONE, apply_foreign(scratch, graph, name, operands, operand_count, outputs, output_count));
+}
+
+// A node such as Sum of one input converts to nothing, but the caller may name it or ask which region it joined.
+static void add_onnx_node(Graph *graph, const OnnxNode *node, Value **outputs) {
+    const char *op = arena_string(graph->arena, node->op_type, strlen(node->op_type));
+    graph->origin = COPY(graph->arena, Origin, &(Origin){.op = op}, 1);
+    onnx_add_node(graph, node, outputs);
+    for (int i = 0; i < node->output_count; i++)
+        for (int j = 0; outputs[i] && j < node->input_count; j++)
+            if (outputs[i] == node->inputs[j]) outputs[i] = APPLY(graph, OP_IDENTITY, outputs[i]);
+    graph->origin = NULL;
+}
+
 static jit_id apply_onnx(Arena *scratch, jit_graph *graph, OnnxNode node, const jit_id *inputs, size_t input_count,
                          const jit_attr *attrs, size_t attr_count) {
     node.inputs = values_of(scratch, graph, node.op_type, inputs, input_count, true);
@@ -254,7 +282,7 @@ static jit_id apply_onnx(Arena *scratch, jit_graph *graph, OnnxNode node, const 
     node.attr_count = (int)attr_count;
     if (!has_room(graph)) return JIT_NONE;
     Value **outputs = NEW(scratch, Value *, node.output_count);
-    onnx_add_node(graph->graph, &node, outputs);
+    add_onnx_node(graph->graph, &node, outputs);
     jit_id first = publish(graph, outputs[0], node.output_count);
     for (int i = 1; i < node.output_count; i++) publish(graph, outputs[i], 1);
     return first;

@@ -17,10 +17,14 @@ struct jit_graph {
     uint32_t tag; // the upper half of each id
     LIST(KnownValue) values;
     int operator_count;
+    bool is_parsed; // so it has values without ids
 };
 
 // A handle with no graph yet, in a new child of `scratch`. Detaching its arena hands it to the caller.
 jit_graph *graph_handle_create(Arena *scratch, jit_engine *engine);
 
+static inline jit_id graph_handle_id(const jit_graph *graph, int index) {
+    return (jit_id)graph->tag << 32 | (jit_id)index;
+}
 // NULL if the id is not one of this graph's.
 Value *graph_handle_value(const jit_graph *graph, jit_id id);

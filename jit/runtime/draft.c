@@ -10,6 +10,7 @@ const char *program_pipeline(const jit_program *program) {
 
 jit_status draft_fuse(Draft *draft, const Request *request, const char *pipeline, jit_error *error) {
     TRY(request_specialize(draft->arena, draft->program, request, &draft->graph, error));
+    draft->passes.user_rules = &draft->program->rules;
     return run_pipeline(pipeline, draft->graph, &draft->passes, error);
 }
 

@@ -19,6 +19,7 @@ static jit_status create_engine(Arena *scratch, jit_engine **created) {
     arena_defer(arena, destroy_loader, engine);
     engine->arena = arena;
     engine->registry = registry_create(arena);
+    engine->rules = rule_book_create(arena);
     engine->pool = pool_create(arena);
     engine->code = table_create(arena, 0, 0);
     arena_detach(arena);
@@ -78,4 +79,12 @@ static jit_status add_host_op(Arena *scratch, jit_engine *engine, const jit_host
 
 jit_status jit_engine_add_host_op(jit_engine *engine, const jit_host_op *op, jit_error *error) {
     RETURN_GUARDED(error, add_host_op(scratch, engine_or_default(scratch, engine), op, error));
+}
+
+static jit_status add_rule(Arena *scratch, jit_engine *engine, const jit_rule *rule, jit_error *error) {
+    return rule_book_add(scratch, engine->rules, rule, engine->registry, error);
+}
+
+jit_status jit_engine_add_rule(jit_engine *engine, const jit_rule *rule, jit_error *error) {
+    RETURN_GUARDED(error, add_rule(scratch, engine_or_default(scratch, engine), rule, error));
 }

@@ -3,6 +3,7 @@
 
 #include "codegen/loader.h"
 #include "jit/runtime/pool.h"
+#include "jit/runtime/rule_book.h"
 #include "jit/runtime/table.h"
 #include "lib/graph/registry.h"
 
@@ -12,6 +13,7 @@
 struct jit_engine {
     Arena *arena; // its references are the engine's: graphs, options and programs hold it
     Registry *registry;
+    RuleBook *rules;
     Pool *pool;
     Loader *loader; // made with the first kernel, under LOADER_LOCK
     Table *code;    // loaded kernels, each for as long as some program has it

@@ -57,6 +57,7 @@ jit_status jit_graph_status(const jit_graph *graph, jit_error *error) {
 
 static jit_status load(Arena *scratch, jit_engine *engine, const char *path, jit_graph **handle, jit_error *error) {
     jit_graph *graph = graph_handle_create(scratch, engine);
+    graph->is_parsed = true;
     if (path_has_suffix(path, ".onnx")) {
         start_empty(graph);
         TRY(onnx_load(graph->graph, path, error));
@@ -76,6 +77,7 @@ jit_status jit_graph_load(jit_engine *engine, const char *path, jit_graph **grap
 static jit_status parse(Arena *scratch, jit_engine *engine, const char *name, Bytes bytes, jit_graph **handle,
                         jit_error *error) {
     jit_graph *graph = graph_handle_create(scratch, engine);
+    graph->is_parsed = true;
     if (path_has_suffix(name, ".onnx")) {
         Blob *model = blob_create(scratch, bytes.size);
         memcpy(model->data, bytes.data, bytes.size);

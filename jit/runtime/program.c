@@ -7,6 +7,7 @@
 #include "jit/runtime/call.h"
 #include "jit/runtime/debug.h"
 #include "jit/runtime/disk_cache.h"
+#include "jit/runtime/foreign_op.h"
 #include "jit/runtime/kernels.h"
 #include "jit/runtime/machine.h"
 #include "jit/runtime/profile.h"
@@ -84,6 +85,7 @@ static void describe_graph(jit_program *program, const Graph *graph) {
 }
 
 static jit_status take_graph(Arena *scratch, jit_program *program, const Graph *given, jit_error *error) {
+    TRY(refuse_foreign_ops(given, error));
     Graph *source = graph_copy(program->arena, given);
     TRY(graph_status(source, error));
     if (program->options.outputs) TRY(choose_outputs(scratch, source, program->options.outputs, error));
@@ -123,6 +125,7 @@ static jit_program *create_program(Arena *scratch, const jit_graph *graph, const
     program->engine = program->options.engine ? program->options.engine : graph->engine;
     arena_hold(arena, program->engine->arena);
     arena_hold(arena, graph->arena);
+    program->rules = rule_book_copy(arena, graph->engine->rules);
     program->team = choose_team(program);
     if (program->options.profile) program->profile = profile_create(arena);
     program->kernels = table_create(arena, MAX_KERNELS_KEPT, INT64_MAX);

@@ -16,7 +16,8 @@ struct jit_program {
     jit_engine *engine;
     jit_options options;
     Team team;
-    int number; // among the programs of this process, for the names of dumped files
+    RuleSet rules; // the user's, as they were when it was compiled, so that all its plans agree
+    int number;    // among the programs of this process, for the names of dumped files
 
     const Graph *source; // as it was given
     const Graph *graph;  // after the passes that need no shapes

@@ -17,6 +17,7 @@ typedef struct {
     // Called for each rule whose pattern matches at `node`: with the reason if it refuses, or else with NULL.
     void (*trace)(void *observer, const char *rule, const Node *node, const char *refusal);
     void *observer;
+    const struct RuleSet *user_rules; // may be NULL
     bool wants_remarks;
     LIST(Remark) remarks; // in the graph's arena
 } PassContext;

@@ -21,7 +21,7 @@ typedef struct {
     const void *data;
 } Rule;
 
-typedef struct {
+typedef struct RuleSet {
     const Rule *rules;
     int count;
 } RuleSet;
