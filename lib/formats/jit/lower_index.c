@@ -114,6 +114,9 @@ static Value *pick_and_add_axes(Frame *frame, Value *x, const Subscript *subscri
             x = pick_one(frame, x, &index->item, axis);
         } else {
             Value *positions = to_tensor(frame, &index->item, 0);
+            if (positions && !dtype_in(positions->type.dtype, INTEGERS))
+                refuse(frame, JIT_ERR_DTYPE, index->item.at, "an index holds integers, not %s%s",
+                       dtype_name(positions->type.dtype), positions->type.dtype == JIT_BOOL ? "; use where" : "");
             done += added_axes(frame, subscript, index, positions);
             x = APPLY_WITH(frame->graph, OP_TAKE, VALUES(x, positions), ATTRS(INT_ATTR("axis", axis)));
         }

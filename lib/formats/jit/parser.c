@@ -160,8 +160,10 @@ static Expr *parse_atom(Parser *p) {
         return inner;
     }
     Expr *items = make(p, list);
-    expect(p, '[', "a value");
-    parse_items(p, items, parse_value, ']');
+    if (accept(p, '['))
+        parse_items(p, items, parse_value, ']');
+    else
+        refuse_token(p, "a value");
     return items;
 }
 
