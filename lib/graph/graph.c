@@ -41,10 +41,13 @@ jit_status fail_at(const Node *node, jit_status status, const char *format, ...)
 }
 
 int64_t graph_named_dim(Graph *graph, const char *name) {
-    int index = 0;
-    while (index < graph->dim_names.count && strcmp(graph->dim_names.items[index], name) != 0) index++;
-    if (index == graph->dim_names.count) PUSH(graph->arena, &graph->dim_names, copy_name(graph, name));
-    return JIT_DYNAMIC - 1 - index;
+    for (int index = (int)graph->dim_indices.count;; index++) { // a copy of a graph starts with names but no map
+        const int *known = map_get(&graph->dim_indices, name, strlen(name));
+        if (known) return JIT_DYNAMIC - 1 - *known;
+        if (index == graph->dim_names.count) PUSH(graph->arena, &graph->dim_names, copy_name(graph, name));
+        const char *next = graph->dim_names.items[index];
+        *map_slot(graph->arena, &graph->dim_indices, next, strlen(next)) = COPY(graph->arena, int, &index, 1);
+    }
 }
 
 const char *graph_dim_name(const Graph *graph, int64_t dim) {

@@ -7,6 +7,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/list.h"
+#include "lib/base/map.h"
 #include "lib/graph/op.h"
 #include "lib/graph/type.h"
 
@@ -61,6 +62,7 @@ struct Graph {
     Node *first, *last;
     NodeList parameters, results; // in an executor's body, the parameters are its placeholders
     LIST(const char *) dim_names;
+    Map dim_indices; // by name
     int node_count, node_ids, value_ids;
     Node *cursor;         // new nodes go before this one, or at the end if it is NULL
     const Origin *origin; // of new nodes; if NULL, each gets one of its own
