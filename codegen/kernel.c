@@ -1,6 +1,7 @@
 // A kernel description as a cache key, and as text.
 #include "codegen/kernel.h"
 
+#include "lib/base/decimal.h"
 #include <inttypes.h>
 
 // Every field before `last` is a 32-bit number, so there is no padding to spoil the key.
@@ -69,7 +70,8 @@ static void print_expr(const Stage *stage, int index, Text *text) {
     text_printf(text, "%s%s", kinds[expr->kind], has_op ? ops[expr->op].name : "");
     if (expr->access != NONE) print_access(stage, &stage->accesses[expr->access], text);
     if (expr->kind == EXPR_ARGUMENT || expr->kind == EXPR_CALL) text_printf(text, " $%d", expr->argument);
-    if (expr->kind == EXPR_CONSTANT && dtype_in(expr->dtype, FLOATS)) text_printf(text, " %g", expr->value.f);
+    if (expr->kind == EXPR_CONSTANT && dtype_in(expr->dtype, FLOATS))
+        text_printf(text, " %s", decimal_text(expr->value.f, 6).text);
     if (expr->kind == EXPR_CONSTANT && !dtype_in(expr->dtype, FLOATS)) text_printf(text, " %" PRId64, expr->value.i);
     for (int i = 0; i < expr->operand_count; i++) text_printf(text, " %%%d", expr->operand[i]);
     text_put(text, "\n");

@@ -4,6 +4,7 @@
 #include "lib/base/error.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -44,6 +45,8 @@ static void examine_host(void) {
 jit_status target_named(const char *name, const Target **target, jit_error *error) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, examine_host);
+    const char *stand_in = secure_getenv("JITFUSE_TARGET");
+    if (stand_in && *stand_in && !strcmp(name, "host")) name = stand_in;
     bool wants_host = strcmp(name, "host") == 0;
     for (int isa = ISA_COUNT - 1; isa >= 0; isa--) {
         if (wants_host ? targets[isa].runs_here : strcmp(name, targets[isa].name) == 0) {

@@ -17,6 +17,6 @@ typedef struct {
     int64_t l1_bytes, l2_bytes, l3_bytes; // the host's data caches
 } Target;
 
-// "host" (the best row that runs here), or a name from our own table: LLVM ends the process on a CPU name that it
-// does not know. Targets live as long as the process, and equal targets have equal addresses.
+// "host" ($JITFUSE_TARGET, or else the best row that runs here), or a name from our own table: LLVM ends the process
+// on a CPU name that it does not know. Targets live as long as the process, and equal targets have equal addresses.
 jit_status target_named(const char *name, const Target **target, jit_error *error);
