@@ -25,6 +25,8 @@ if(JITFUSE_WERROR)
 endif()
 if(JITFUSE_SANITIZE)
   add_compile_options(-fsanitize=${JITFUSE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
+  # Clang's check of indirect calls reads the bytes before a function, and a kernel may start a mapping.
+  add_compile_options($<$<C_COMPILER_ID:Clang>:-fno-sanitize=function>)
   add_link_options(-fsanitize=${JITFUSE_SANITIZE})
 endif()
 

@@ -6,7 +6,7 @@ target_link_libraries(test_support PUBLIC jitfuse_lib PkgConfig::CHECK)
 target_compile_definitions(test_support PUBLIC SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # Each FOLDER/NAME_test.c is one program, linked with that layer alone: the tests of lib run without LLVM.
-foreach(layer lib codegen jit)
+foreach(layer lib codegen jit tools)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*_test.c)
   foreach(source ${sources})
     get_filename_component(name ${source} NAME_WE)
@@ -15,3 +15,11 @@ foreach(layer lib codegen jit)
     add_test(NAME ${name} COMMAND ${name})
   endforeach()
 endforeach()
+
+target_compile_definitions(locale_test PRIVATE LOCALE_DIR="${CMAKE_CURRENT_BINARY_DIR}")
+add_test(NAME make_locale COMMAND localedef -i de_DE -f ISO-8859-15 ${CMAKE_CURRENT_BINARY_DIR}/de_DE)
+set_property(TEST make_locale PROPERTY FIXTURES_SETUP locale)
+set_property(TEST locale_test PROPERTY FIXTURES_REQUIRED locale)
+
+add_subdirectory(command)
+add_subdirectory(fuzz)

@@ -1,5 +1,6 @@
 #include "tools/check.h"
 
+#include "lib/base/file.h"
 #include "lib/reference/interpreter.h"
 #include "tools/compare.h"
 #include "tools/inputs.h"

@@ -28,5 +28,4 @@ Command run_command, check_command, bench_command, dump_command;
 // The status of a check that ran and found a wrong result.
 #define CHECK_FAILED JIT_ERR_INTERNAL
 
-bool is_folder(const char *path);
 jit_status check_folders(Arena *arena, const Arguments *arguments, jit_error *error);

@@ -7,7 +7,6 @@
 #include <jitfuse/jitfuse.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { BAD_INPUT = 1, BAD_USAGE = 2 };
@@ -62,11 +61,6 @@ static const Subcommand subcommands[] = {
 };
 
 #define MISUSE(...) fail(error, JIT_ERR_ARGUMENT, __VA_ARGS__)
-
-bool is_folder(const char *path) {
-    struct stat status;
-    return !stat(path, &status) && S_ISDIR(status.st_mode);
-}
 
 static Pair split_pair(Arena *arena, const char *text) {
     const char *equals = strchr(text, '=');

@@ -8,11 +8,15 @@ static void destroy_graph(void *graph) { jit_graph_destroy(graph); }
 static void destroy_options(void *options) { jit_options_destroy(options); }
 static void destroy_program(void *program) { jit_program_destroy(program); }
 
+Model own_model(Arena *arena, const char *path, jit_graph *handle) {
+    arena_defer(arena, destroy_graph, handle);
+    return (Model){path, handle, handle->graph};
+}
+
 jit_status load_model(Arena *arena, const char *path, Model *model, jit_error *error) {
     jit_graph *handle;
     TRY(jit_graph_load(NULL, path, &handle, error));
-    arena_defer(arena, destroy_graph, handle);
-    *model = (Model){path, handle, handle->graph};
+    *model = own_model(arena, path, handle);
     return JIT_OK;
 }
 

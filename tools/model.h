@@ -20,6 +20,7 @@ typedef struct {
     Tensor *results; // the same memory as `outputs`
 } Run;
 
+Model own_model(Arena *arena, const char *path, jit_graph *handle);
 jit_status load_model(Arena *arena, const char *path, Model *model, jit_error *error);
 // With the command's settings and then `extra`, whose name may be NULL. With a NULL value, it drops that setting.
 jit_status make_options(Arena *arena, const Arguments *arguments, Pair extra, jit_options **options, jit_error *error);

@@ -26,15 +26,23 @@ static bool write_parts(const char *path, const Bytes *parts, int count) {
 
 jit_status file_write(Arena *scratch, const char *path, const Bytes *parts, int count, jit_error *error) {
     struct stat existing;
-    if (!stat(path, &existing) && !S_ISREG(existing.st_mode))
+    bool exists = !stat(path, &existing);
+    if (exists && !S_ISREG(existing.st_mode))
         return write_parts(path, parts, count) ? JIT_OK : fail_with_errno(path, error);
     char real[PATH_MAX];
     const char *target = realpath(path, real) ? real : path; // a link stays a link
     const char *temporary = arena_printf(scratch, "%s/.jitfuse-%d.tmp", path_folder(scratch, target), gettid());
-    if (write_parts(temporary, parts, count) && !rename(temporary, target)) return JIT_OK;
+    bool is_written = write_parts(temporary, parts, count);
+    if (is_written && exists) chmod(temporary, existing.st_mode & ACCESSPERMS); // a private file stays private
+    if (is_written && !rename(temporary, target)) return JIT_OK;
     jit_status status = fail_with_errno(path, error);
     unlink(temporary);
     return status;
+}
+
+bool is_folder(const char *path) {
+    struct stat status;
+    return !stat(path, &status) && S_ISDIR(status.st_mode);
 }
 
 const char *path_base_name(const char *path) {

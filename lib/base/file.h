@@ -14,6 +14,7 @@ typedef struct {
 // A device or a pipe, such as /dev/stdout, is written directly.
 jit_status file_write(Arena *scratch, const char *path, const Bytes *parts, int count, jit_error *error);
 
+bool is_folder(const char *path);
 const char *path_folder(Arena *arena, const char *path);
 const char *path_base_name(const char *path);
 bool path_has_suffix(const char *path, const char *suffix); // in either case

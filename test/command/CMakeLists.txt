@@ -1,0 +1,25 @@
+# Tests that run the jitfuse command: transcripts, FileCheck on dumps, and ONNX's own cases.
+function(command_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_property(TEST ${name} PROPERTY ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${LLVM_bindir}
+                                                              PATH=path_list_prepend:${PROJECT_BINARY_DIR})
+  # A sanitizer reserves terabytes of addresses.
+  set_property(TEST ${name} PROPERTY ENVIRONMENT MEMORY_CAP=$<IF:$<STREQUAL:${JITFUSE_SANITIZE},>,2097152,unlimited>)
+endfunction()
+
+file(GLOB transcripts CONFIGURE_DEPENDS *.md ../../docs/command.md ../../docs/text-format.md ../../docs/limits.md)
+foreach(file ${transcripts})
+  get_filename_component(name ${file} NAME)
+  command_test(${name} ${CMAKE_CURRENT_SOURCE_DIR}/run_transcript.sh ${file})
+endforeach()
+
+file(GLOB dumps CONFIGURE_DEPENDS ../dumps/*.jit)
+foreach(file ${dumps})
+  get_filename_component(name ${file} NAME)
+  command_test(${name} ${CMAKE_CURRENT_SOURCE_DIR}/run_lines.sh ${file})
+endforeach()
+
+# 609 node cases use only our ops and dtypes, and five of them are exceptions.
+command_test(onnx_node_cases jitfuse check --skip ${PROJECT_SOURCE_DIR}/test/onnx_exceptions.txt --min-passed 604
+             /usr/share/libonnx-testdata/data/node)
+set_property(TEST onnx_node_cases PROPERTY COST 100) # the longest test starts first

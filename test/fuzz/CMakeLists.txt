@@ -1,0 +1,15 @@
+# With JITFUSE_SANITIZE=fuzzer-no-link,... these are libFuzzer programs. In any build, a test runs each on its seeds.
+add_library(fuzz_support OBJECT exercise.c)
+target_link_libraries(fuzz_support PUBLIC jitfuse_tools test_support)
+if(JITFUSE_SANITIZE MATCHES fuzzer)
+  target_link_options(fuzz_support PUBLIC -fsanitize=fuzzer)
+else()
+  target_sources(fuzz_support PRIVATE replay.c)
+endif()
+
+foreach(format jit onnx npy)
+  add_executable(${format}_fuzzer ${format}_fuzzer.c)
+  target_link_libraries(${format}_fuzzer fuzz_support)
+  file(GLOB_RECURSE seeds CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/test/*.${format})
+  add_test(NAME ${format}_fuzzer COMMAND ${format}_fuzzer ${seeds})
+endforeach()
