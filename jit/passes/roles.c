@@ -1,5 +1,7 @@
 // Each node's part in a grouping: an input, cloned into its readers, a member of one group, or a barrier.
 #include "jit/passes/grouping.h"
+#include "jit/passes/rule_parts.h"
+#include "lib/graph/operands.h"
 #include "lib/graph/visitor.h"
 
 enum {
@@ -27,10 +29,38 @@ static bool must_be_stored(const Grouping *grouping, const Value *value) {
     return false;
 }
 
+static bool has_axis_of_stride(const Type *type, int64_t stride) {
+    int64_t inner = 1;
+    for (int axis = type->rank - 1; inner < stride; axis--) inner *= type->dim[axis];
+    return inner == stride;
+}
+
+// Whether a reshape merges axes that a transpose has brought together, as when attention's heads are joined.
+static bool has_no_strides(const Node *view) {
+    if (!node_is(view, OP_RESHAPE) || !is_static_view(node_input(view, 0), OP_PERMUTE_DIMS)) return false;
+    const Type *type = input_type(view, 0);
+    int axes[JIT_MAX_RANK];
+    permutation(node_input(view, 0)->producer, axes);
+    int64_t stride = 1;
+    for (int axis = type->rank - 1; axis > 0 && type_elements(type); axis--) {
+        stride *= type->dim[axis];
+        if (axes[axis - 1] + 1 != axes[axis] && !has_axis_of_stride(&view->outputs->type, stride)) return true;
+    }
+    return false;
+}
+
+// A product would have to copy such a view. Left with its producer, it is written in that order to begin with.
+static bool is_copied_by_product(const Node *view) {
+    EACH_USE (use, view->outputs)
+        if (use->user->op->fuses_as == CONTRACTION) return has_no_strides(view);
+    return false;
+}
+
 // Cheap arithmetic on positions alone, such as a causal mask, is cloned too: stored, it could dwarf every input.
 static bool is_cheap_to_redo(const Grouping *grouping, const Node *node, const Value *source) {
     if (grouping->goal == GROUP_FOR_HOST || has_late_attr(node)) return false;
-    if (node->op->fuses_as == VIEW || node->op->fuses_as == GENERATOR) return true;
+    if (node->op->fuses_as == VIEW) return grouping->goal != GROUP_FOR_KERNELS || !is_copied_by_product(node);
+    if (node->op->fuses_as == GENERATOR) return true;
     return grouping->goal == GROUP_FOR_KERNELS && node->op->fuses_as == ELEMENTWISE && !source &&
            node->op->cost <= MAX_CLONED_COST && !node_is(node, OP_USER);
 }

@@ -7,6 +7,8 @@ bool is_static(const Value *value) {
     return type_is_static(&value->type) && !has_late_attr(node);
 }
 
+bool is_static_view(const Value *value, OpCode view) { return node_is(value->producer, view) && is_static(value); }
+
 static const Tensor *uniform_tensor(const Value *value) {
     if (node_is(value->producer, OP_BROADCAST_TO)) value = node_input(value->producer, 0);
     const Tensor *tensor = value_constant(value);
@@ -19,15 +21,18 @@ double uniform_number(const Value *value) {
     return scalar_convert(uniform_scalar(value), value->type.dtype, JIT_F64).f;
 }
 
-static Value *view_like(Graph *graph, OpCode view, Value *x, const Value *like) {
-    if (!x || type_same_shape(&x->type, &like->type)) return x;
-    if (node_is(x->producer, view) && is_static(x)) x = node_input(x->producer, 0); // only the last of a kind matters
-    if (type_same_shape(&x->type, &like->type)) return x;
-    return APPLY_WITH(graph, view, VALUES(x), ATTRS(INTS_ATTR("shape", like->type.dim, like->type.rank)));
+Value *viewed_as(Graph *graph, OpCode view, Value *x, const Type *shape) {
+    if (!x || type_same_shape(&x->type, shape)) return x;
+    if (is_static_view(x, view)) x = node_input(x->producer, 0); // only the last of a kind matters
+    if (type_same_shape(&x->type, shape)) return x;
+    return APPLY_WITH(graph, view, VALUES(x), ATTRS(INTS_ATTR("shape", shape->dim, shape->rank)));
 }
 
-Value *reshaped_like(Graph *graph, Value *x, const Value *like) { return view_like(graph, OP_RESHAPE, x, like); }
-Value *broadcast_like(Graph *graph, Value *x, const Value *like) { return view_like(graph, OP_BROADCAST_TO, x, like); }
+Value *reshaped_like(Graph *graph, Value *x, const Value *like) { return viewed_as(graph, OP_RESHAPE, x, &like->type); }
+
+Value *broadcast_like(Graph *graph, Value *x, const Value *like) {
+    return viewed_as(graph, OP_BROADCAST_TO, x, &like->type);
+}
 
 Value *filled_like(Graph *graph, Scalar element, const Value *like) {
     return broadcast_like(graph, graph_scalar(graph, like->type.dtype, element), like);

@@ -5,13 +5,15 @@
 
 // Whether the value and all that its producer reads have static shapes.
 bool is_static(const Value *value);
+bool is_static_view(const Value *value, OpCode view);
 
 // A constant of one element, or a broadcast of one.
 bool is_uniform(const Value *value);
 Scalar uniform_scalar(const Value *value);
 double uniform_number(const Value *value);
 
-// Each returns `x` itself if it has the shape of `like` already.
+// Each returns `x` itself if it has the shape already. `view` is a reshape or a broadcast.
+Value *viewed_as(Graph *graph, OpCode view, Value *x, const Type *shape);
 Value *reshaped_like(Graph *graph, Value *x, const Value *like);
 Value *broadcast_like(Graph *graph, Value *x, const Value *like);
 Value *filled_like(Graph *graph, Scalar element, const Value *like);

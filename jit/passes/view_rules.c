@@ -48,8 +48,7 @@ static bool is_reshape_in_effect(const Value *value) {
     const Node *node = value->producer;
     if (!(node_is(node, OP_RESHAPE) || node_is(node, OP_BROADCAST_TO)) || !keeps_count(value)) return false;
     const Value *x = node_input(node, 0);
-    return !node_is(node, OP_RESHAPE) || type_same_shape(&x->type, &value->type) ||
-           (node_is(x->producer, OP_RESHAPE) && is_static(x));
+    return !node_is(node, OP_RESHAPE) || type_same_shape(&x->type, &value->type) || is_static_view(x, OP_RESHAPE);
 }
 
 static Value *rewrite_to_reshape(Graph *graph, const Match *match) {
@@ -73,8 +72,7 @@ static Value *rewrite_uniform(Graph *graph, const Match *match) {
 static bool maps_broadcast(const Value *value) {
     const Node *node = value->producer;
     for (int i = 0; node->op->fuses_as == ELEMENTWISE && i < node->operand_count; i++)
-        if (node_is(node_input(node, i)->producer, OP_BROADCAST_TO) && is_static(node_input(node, i)))
-            return is_static(value);
+        if (is_static_view(node_input(node, i), OP_BROADCAST_TO)) return is_static(value);
     return false;
 }
 
@@ -84,7 +82,7 @@ static Value *rewrite_broadcast_last(Graph *graph, const Match *match) {
     Value *operands[MAX_C_ARGUMENTS];
     for (int i = 0; i < node->operand_count; i++) {
         Value *x = node_input(node, i);
-        operands[i] = node_is(x->producer, OP_BROADCAST_TO) && is_static(x) ? node_input(x->producer, 0) : x;
+        operands[i] = is_static_view(x, OP_BROADCAST_TO) ? node_input(x->producer, 0) : x;
     }
     Node *smaller = graph_add(graph, node->op, operands, node->operand_count, node->attrs, node->op->attr_count);
     return broadcast_like(graph, first_output(smaller), match->root);
@@ -110,15 +108,111 @@ static Verdict verify_keeps_order(const Match *match) {
     return ACCEPT_IF(keeps_order(&operand(match)->type, axes), "it reorders elements");
 }
 
-static Value *rewrite_transposes(Graph *graph, const Match *match) {
-    Value *x = match->at[X];
-    int inner[JIT_MAX_RANK], both[JIT_MAX_RANK];
-    int64_t axes[JIT_MAX_RANK];
-    permutation(match->at[INNER]->producer, inner);
-    permutation(match->root->producer, both);
-    for (int i = 0; i < x->type.rank; i++) axes[i] = both[i] = inner[both[i]];
-    if (keeps_order(&x->type, both)) return reshaped_like(graph, x, match->root);
-    return APPLY_WITH(graph, OP_PERMUTE_DIMS, VALUES(x), ATTRS(INTS_ATTR("axes", axes, x->type.rank)));
+// Merges with a transpose before it, and goes ahead of a broadcast.
+static Value *transposed(Graph *graph, Value *x, const int *order) {
+    Type result = x->type;
+    int rank = result.rank, axes[JIT_MAX_RANK];
+    for (int i = 0; i < rank; i++) result.dim[i] = x->type.dim[axes[i] = order[i]];
+    if (is_static_view(x, OP_BROADCAST_TO)) x = node_input(x->producer, 0);
+    if (is_static_view(x, OP_PERMUTE_DIMS) && x->type.rank == rank) {
+        int inner[JIT_MAX_RANK];
+        permutation(x->producer, inner);
+        for (int i = 0; i < rank; i++) axes[i] = inner[axes[i]];
+        x = node_input(x->producer, 0);
+    }
+    Type before = result, after = result;
+    int64_t listed[JIT_MAX_RANK];
+    for (int i = 0, added = rank - x->type.rank; i < rank; i++) before.dim[i] = i < added ? 1 : x->type.dim[i - added];
+    for (int i = 0; i < rank; i++) after.dim[i] = before.dim[listed[i] = axes[i]];
+    bool moves = !keeps_order(&before, axes);
+    x = viewed_as(graph, OP_RESHAPE, x, moves ? &before : &after);
+    if (moves) x = APPLY_WITH(graph, OP_PERMUTE_DIMS, VALUES(x), ATTRS(INTS_ATTR("axes", listed, rank)));
+    return viewed_as(graph, OP_BROADCAST_TO, x, &result);
+}
+
+static bool is_strided_view(const Value *value) {
+    return is_static_view(value, OP_PERMUTE_DIMS) || is_static_view(value, OP_BROADCAST_TO);
+}
+
+static Value *rewrite_transpose(Graph *graph, const Match *match) {
+    int axes[JIT_MAX_RANK];
+    permutation(match->root->producer, axes);
+    return transposed(graph, operand(match), axes);
+}
+
+// If the reshape only merges axes, its axis i is made of its operand's first[i] up to first[i + 1].
+static bool only_merges(const Value *reshape, int *first) {
+    const Type *from = input_type(reshape->producer, 0), *to = &reshape->type;
+    for (int axis = 0, source = 0; axis < to->rank; axis++) {
+        int64_t size = 1;
+        for (first[axis] = source; size < to->dim[axis];) size *= from->dim[source++];
+        if (size != to->dim[axis]) return false;
+    }
+    first[to->rank] = from->rank;
+    return true;
+}
+
+static Verdict verify_merges(const Match *match) {
+    if (!is_static(match->root) || !is_static(match->at[INNER])) return verify_static(match);
+    return ACCEPT_IF(only_merges(match->at[INNER], (int[JIT_MAX_RANK + 1]){0}), "the reshape splits an axis");
+}
+
+// PyTorch transposes keys with their batch and heads merged, which no strides can express. Transposing first lets the
+// merge meet the reshape that undoes it.
+static Value *rewrite_merge_last(Graph *graph, const Match *match) {
+    int first[JIT_MAX_RANK + 1] = {0}, merged[JIT_MAX_RANK], axes[JIT_MAX_RANK] = {0};
+    only_merges(match->at[INNER], first);
+    permutation(match->root->producer, merged);
+    for (int i = 0, count = 0; i < match->root->type.rank; i++)
+        for (int axis = first[merged[i]]; axis < first[merged[i] + 1]; axis++) axes[count++] = axis;
+    return reshaped_like(graph, transposed(graph, match->at[X], axes), match->root);
+}
+
+// ---- Repeats. A reshape of a broadcast is a copy, which grouped-query attention would make of its whole cache.
+
+static bool is_repeat(const Value *value) {
+    return is_static_view(value, OP_RESHAPE) && is_static_view(node_input(value->producer, 0), OP_BROADCAST_TO);
+}
+
+static bool maps_repeat(const Value *value) {
+    const Node *node = value->producer;
+    if (node->op->fuses_as != ELEMENTWISE || !node->operand_count || !is_repeat(node_input(node, 0))) return false;
+    for (int i = 1; i < node->operand_count; i++)
+        if (input_type(node, i)->rank) return false;
+    return true;
+}
+
+static Value *rewrite_repeat_last(Graph *graph, const Match *match) {
+    const Node *node = match->root->producer;
+    const Value *broadcast = node_input(operand(match)->producer, 0);
+    Value *operands[MAX_C_ARGUMENTS] = {node_input(broadcast->producer, 0)};
+    for (int i = 1; i < node->operand_count; i++) operands[i] = node_input(node, i);
+    Node *smaller = graph_add(graph, node->op, operands, node->operand_count, node->attrs, node->op->attr_count);
+    return reshaped_like(graph, broadcast_like(graph, first_output(smaller), broadcast), match->root);
+}
+
+static bool same_matrices(const Type *a, const Type *b) {
+    return a->rank >= 2 && b->rank >= 2 && !memcmp(a->dim + a->rank - 2, b->dim + b->rank - 2, 2 * sizeof *a->dim);
+}
+
+static Verdict verify_repeated_matrices(const Match *match) {
+    if (!is_static(match->root)) return verify_static(match);
+    const Type *left = &match->at[X]->type, *right = &match->at[INNER]->type;
+    const Value *broadcast = node_input(match->at[INNER]->producer, 0);
+    if (!same_matrices(right, &broadcast->type) || !same_matrices(right, input_type(broadcast->producer, 0)))
+        return REFUSE("it repeats within a matrix");
+    bool same_batch = left->rank == right->rank && !memcmp(left->dim, right->dim, (left->rank - 2) * sizeof *left->dim);
+    return ACCEPT_IF(same_batch, "the operands' batches differ");
+}
+
+// The left operand's batch is split as the right one's was, and the product broadcasts.
+static Value *rewrite_shared_matrices(Graph *graph, const Match *match) {
+    const Value *broadcast = node_input(match->at[INNER]->producer, 0);
+    Value *left = match->at[X];
+    Type split = broadcast->type;
+    memcpy(split.dim + split.rank - 2, left->type.dim + left->type.rank - 2, 2 * sizeof *split.dim);
+    left = viewed_as(graph, OP_RESHAPE, left, &split);
+    return reshaped_like(graph, APPLY(graph, OP_MATMUL, left, node_input(broadcast->producer, 0)), match->root);
 }
 
 // ---- Slices.
@@ -200,14 +294,20 @@ static const Rule rules[] = {
      .verify = verify_static,
      .rewrite = rewrite_to_broadcast},
     {.name = "broadcast-last", .pattern = WHEN(maps_broadcast), .rewrite = rewrite_broadcast_last},
-    {.name = "transpose-twice",
-     .pattern = TWICE(OP_PERMUTE_DIMS),
-     .verify = verify_static,
-     .rewrite = rewrite_transposes},
+    {.name = "repeat-last", .pattern = WHEN(maps_repeat), .rewrite = rewrite_repeat_last},
+    {.name = "share-matrices",
+     .pattern = PAT(OP_MATMUL, ANY(X), AS(INNER, WHEN(is_repeat))),
+     .verify = verify_repeated_matrices,
+     .rewrite = rewrite_shared_matrices},
+    {.name = "transpose-first", .pattern = PAT(OP_PERMUTE_DIMS, WHEN(is_strided_view)), .rewrite = rewrite_transpose},
     {.name = "idle-transpose",
      .pattern = MADE_BY(OP_PERMUTE_DIMS),
      .verify = verify_keeps_order,
      .rewrite = rewrite_to_reshape},
+    {.name = "merge-last",
+     .pattern = PAT(OP_PERMUTE_DIMS, AS(INNER, PAT(OP_RESHAPE, AS(X, WHEN(is_strided_view))))),
+     .verify = verify_merges,
+     .rewrite = rewrite_merge_last},
     {.name = "slice-twice", .pattern = TWICE(OP_SLICE), .verify = verify_static, .rewrite = rewrite_slices},
     {.name = "idle-slice", .pattern = MADE_BY(OP_SLICE), .verify = verify_takes_all, .rewrite = rewrite_to_reshape},
     {.name = "idle-concat", .pattern = MADE_BY(OP_CONCAT), .verify = verify_idle_parts, .rewrite = rewrite_concat},

@@ -52,6 +52,9 @@ static void check(const char *pipeline, Case expected, Tolerance tolerance) {
     if (!count_nodes(original, OP_HOST)) assert_same_results(graph, original, tolerance);
 }
 
+// Each of two matrices, twice.
+#define REPEATED "reshape(broadcast_to(reshape(x, shape=[2, 1, 2, 6]), shape=[2, 2, 2, 6]), shape=[4, 2, 6])"
+
 static const Case simplified[] = {
     {"identity(x)", ""},
     {"astype(x, f32)", ""},
@@ -100,6 +103,14 @@ static const Case simplified[] = {
     {"permute_dims(permute_dims(reshape(x, shape=[2, 3, 4]), axes=[1, 2, 0]), axes=[0, 2, 1])", "reshape permute_dims"},
     {"permute_dims(u, axes=[1, 0, 2])", "reshape"},
     {"reshape(permute_dims(x), shape=[4, 6])", "permute_dims reshape"},
+    {"permute_dims(broadcast_to(x, shape=[3, 4, 6]), axes=[2, 0, 1])", "reshape permute_dims broadcast_to"},
+    {"permute_dims(broadcast_to(x, shape=[3, 4, 6]), axes=[1, 0, 2])", "reshape broadcast_to"},
+    {"permute_dims(reshape(permute_dims(reshape(x, shape=[2, 3, 4])), shape=[12, 2]))", "reshape permute_dims reshape"},
+    {"permute_dims(reshape(permute_dims(x), shape=[3, 8]))", "permute_dims reshape permute_dims"},
+    {REPEATED " * 3.0", "reshape multiply broadcast_to reshape"},
+    {REPEATED " * x[:2]", "reshape broadcast_to reshape slice multiply"},
+    {"reshape(y, shape=[4, 3, 2]) @ " REPEATED, "reshape reshape matmul reshape"},
+    {"reshape(y, shape=[12, 2]) @ " REPEATED, "reshape reshape broadcast_to reshape matmul"},
     {"x[1:, ::2][::-1, 1:]", "slice"},
     {"x[::-1][::-1]", ""},
     {"x[::-1]", "slice"},
