@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[2]
 SECONDS_A_TURN = 0.03
 HOPELESS = 2  # a rival that takes this many times as long as another gets no more turns
 
-# Freed pages stay in one heap, on huge pages as NumPy's arrays are, so a peer that allocates its results pays no faults.
+# Freed pages stay in one heap, on huge pages as NumPy's arrays are, so a peer that allocates results pays no faults.
 KEEP_PAGES = ":".join(
     f"glibc.malloc.{setting}" for setting in ("mmap_max=0", f"trim_threshold={1 << 40}", "arena_max=1", "hugetlb=1")
 )

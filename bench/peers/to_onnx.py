@@ -109,7 +109,7 @@ def reshape(x: Value, shape: Sequence[int]) -> Value:
 
 
 def group_norm(x: Value, weight: Value, bias: Value, num_groups: int) -> Value:
-    """As PyTorch exports it: ONNX Runtime has a kernel for InstanceNormalization, and only expands GroupNormalization."""
+    """As PyTorch exports it: ONNX Runtime has a kernel for InstanceNormalization, but expands GroupNormalization."""
     ones = np.ones(num_groups, x.dtype)
     normal = node("InstanceNormalization", reshape(x, [x.shape[0], num_groups, -1]), ones, 0 * ones)
     per_channel = [-1] + [1] * (len(x.shape) - 2)

@@ -216,31 +216,51 @@ static void add_nodes(Importer *im, Scope *scope, Field body, uint32_t tag) {
     }
 }
 
-static int64_t read_dim(Importer *im, Field dim) {
-    Field size = field_of(im->reader, dim, DIM_VALUE);
-    const char *name = string_of(im->reader, dim, DIM_NAME);
+// A named dim is declared in `graph`, or is merely dynamic if that is NULL.
+static int64_t read_dim(Reader *r, Field dim, Graph *graph) {
+    Field size = field_of(r, dim, DIM_VALUE);
+    const char *name = string_of(r, dim, DIM_NAME);
     if (size.tag && size.number <= INT64_MAX) return (int64_t)size.number;
-    return *name && strcmp(name, "?") != 0 ? graph_named_dim(im->graph, name) : JIT_DYNAMIC;
+    return graph && *name && strcmp(name, "?") != 0 ? graph_named_dim(graph, name) : JIT_DYNAMIC;
+}
+
+static Field tensor_type_of(Reader *r, Field info) { return field_of(r, field_of(r, info, INFO_TYPE), TYPE_TENSOR); }
+
+static Type read_type(Reader *r, Field info, Graph *graph) {
+    const char *name = string_of(r, info, INFO_NAME);
+    Field tensor = tensor_type_of(r, info), shape = field_of(r, tensor, SHAPE);
+    Type type = {.dtype = read_dtype(r, field_of(r, tensor, ELEMENT_TYPE).number, name)};
+    EACH_FIELD (dim, r, shape, SHAPE_DIM) {
+        if (type.rank < JIT_MAX_RANK)
+            type.dim[type.rank++] = read_dim(r, dim, graph);
+        else
+            refuse_file(r, JIT_ERR_LIMIT, "'%s' is past the limit of rank %d", name, JIT_MAX_RANK);
+    }
+    if (!shape.tag) type.rank = JIT_DYNAMIC;
+    return type;
 }
 
 static void add_input(Importer *im, Scope *scope, Field info) {
     Reader *r = im->reader;
-    Field key = field_of(r, info, INFO_NAME), tensor = field_of(r, field_of(r, info, INFO_TYPE), TYPE_TENSOR);
+    Field key = field_of(r, info, INFO_NAME);
     if (find(scope, key)) return; // an initializer
-    const char *name = text_of(r->arena, key);
-    Field shape = field_of(r, tensor, SHAPE);
-    Type type = {.dtype = read_dtype(r, field_of(r, tensor, ELEMENT_TYPE).number, name)};
-    EACH_FIELD (dim, r, shape, SHAPE_DIM) {
-        if (type.rank < JIT_MAX_RANK)
-            type.dim[type.rank++] = read_dim(im, dim);
-        else
-            refuse_file(r, JIT_ERR_LIMIT, "input '%s' is past the limit of rank %d", name, JIT_MAX_RANK);
-    }
-    if (!shape.tag) type.rank = JIT_DYNAMIC;
-    bind(im, scope, key, graph_parameter(im->graph, name, &type));
+    Type type = read_type(r, info, im->graph);
+    bind(im, scope, key, graph_parameter(im->graph, text_of(r->arena, key), &type));
 }
 
-// The declared types of outputs are not read: exporters leave stale ones, and inference finds the true ones.
+// A declared size does not bind one that is dynamic: exporters leave the sizes of their example there.
+static void add_output(Importer *im, const Scope *scope, Field info) {
+    Reader *r = im->reader;
+    const char *name = string_of(r, info, INFO_NAME);
+    Value *value = look_up(im, scope, field_of(r, info, INFO_NAME));
+    graph_result(im->graph, name, value);
+    if (!value || !field_of(r, tensor_type_of(r, info), ELEMENT_TYPE).number) return;
+    Type declared = read_type(r, info, NULL);
+    if (!r->error->status && !type_may_equal(&declared, &value->type))
+        refuse_file(r, declared.dtype == value->type.dtype ? JIT_ERR_SHAPE : JIT_ERR_DTYPE,
+                    "output '%s' is declared as %s, but is %s", name, show(&declared).text, show(&value->type).text);
+}
+
 static void read_model(Importer *im) {
     Reader *r = im->reader;
     Field model = whole_file(r), graph = field_of(r, model, MODEL_GRAPH);
@@ -265,8 +285,7 @@ static void read_model(Importer *im) {
         bind(im, &scope, field_of(r, tensor, TENSOR_NAME), read_constant(im, tensor));
     EACH_FIELD (info, r, graph, GRAPH_INPUT) add_input(im, &scope, info);
     add_nodes(im, &scope, graph, GRAPH_NODE);
-    EACH_FIELD (info, r, graph, GRAPH_OUTPUT)
-        graph_result(im->graph, string_of(r, info, INFO_NAME), look_up(im, &scope, field_of(r, info, INFO_NAME)));
+    EACH_FIELD (info, r, graph, GRAPH_OUTPUT) add_output(im, &scope, info);
     if (!im->graph->results.count) refuse_file(r, JIT_ERR_FORMAT, "the model has no outputs");
 }
 
