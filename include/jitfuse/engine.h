@@ -19,25 +19,25 @@ JIT_API jit_status jit_engine_add_scalar_op(jit_engine *engine, const char *name
                                             jit_dtype result, const jit_dtype *arguments, size_t argument_count,
                                             jit_error *error);
 
-typedef enum jit_pass_kind {
-    JIT_PASS_DATA = 1,    // the tensor's data pointer
-    JIT_PASS_DIM = 2,     // the tensor's size along `axis`, as a `dtype`
-    JIT_PASS_STRIDE = 3,  // the tensor's stride along `axis`, in elements, as a `dtype`
-    JIT_PASS_NUMBER = 4,  // `number`, as a `dtype`
-    JIT_PASS_CONTEXT = 5, // the op's context pointer
-} jit_pass_kind;
+typedef enum jit_native_kind {
+    JIT_NATIVE_DATA = 1,    // the tensor's data pointer
+    JIT_NATIVE_DIM = 2,     // the tensor's size along `axis`, as a `dtype`
+    JIT_NATIVE_STRIDE = 3,  // the tensor's stride along `axis`, in elements, as a `dtype`
+    JIT_NATIVE_NUMBER = 4,  // `number`, as a `dtype`
+    JIT_NATIVE_CONTEXT = 5, // the op's context pointer
+} jit_native_kind;
 
 // One argument of a native function. Tensors are numbered: the op's inputs, then its outputs.
 typedef struct jit_native_argument {
-    jit_pass_kind kind;
+    jit_native_kind kind;
     jit_dtype dtype;
     int32_t tensor;
     int32_t axis; // may count from the end
     double number;
 } jit_native_argument;
 
-// An operator that the host runs itself, between our kernels, on the thread that runs the program. Its outputs must
-// depend on its inputs alone, since unused or repeated applications are dropped. Outputs never overlap inputs.
+// An operator that the host runs itself, between our kernels, on the thread that runs the program. Every application
+// runs in every run, in the graph's order, even if nothing uses its outputs. Outputs never overlap inputs.
 typedef struct jit_host_op {
     size_t size;
     const char *name;

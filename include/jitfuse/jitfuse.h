@@ -7,7 +7,8 @@
 //
 // Handles are opaque and may be destroyed in any order; destroying NULL does nothing. Callers own all tensor data.
 // Strings and structs are copied before a function returns. A struct of callbacks starts with its own size: set that
-// to its sizeof, and the fields that you do not use to zero. Nothing prints or aborts.
+// to its sizeof, and the fields that you do not use to zero. Nothing prints or aborts, except that LLVM ends the
+// process if its own heap allocation fails.
 #ifndef JITFUSE_JITFUSE_H
 #define JITFUSE_JITFUSE_H
 

@@ -44,7 +44,6 @@ JIT_BINARY(minimum) JIT_BINARY(equal) JIT_BINARY(less) JIT_BINARY(greater) JIT_B
     }
 JIT_REDUCTION(sum) JIT_REDUCTION(mean) JIT_REDUCTION(max) JIT_REDUCTION(min)
 #undef JIT_REDUCTION
-// clang-format on
 
 static inline jit_id jit_where(jit_graph *graph, jit_id condition, jit_id a, jit_id b) {
     const jit_id operands[] = {condition, a, b};

@@ -37,8 +37,8 @@ typedef struct jit_dim_range {
     int64_t low, high; // both included
 } jit_dim_range;
 
-// Compiles ahead for row-major tensors, for every combination of sizes of the named dims, so that no such run compiles
-// anything. For other layouts, bind a jit_call to each size.
+// Compiles ahead for row-major tensors, for every combination of sizes of the named dims (at most 2^20), so that no
+// such run compiles anything. For other layouts, bind a jit_call to each size.
 JIT_API jit_status jit_program_prepare(jit_program *program, const jit_dim_range *ranges, size_t range_count,
                                        jit_error *error);
 

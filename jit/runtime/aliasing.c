@@ -45,7 +45,7 @@ jit_status find_endangered_inputs(const jit_program *program, const Plan *plan, 
             if (first < inputs && (is_endangered[first] || is_safe_to_overwrite(plan, data, first, second))) continue;
             if (!overlap(plan, data, first, second)) continue;
             if (first >= inputs)
-                return fail(error, JIT_ERR_ARGUMENT, "outputs %s and %s overlap", program->ports[first].name,
+                return fail(error, JIT_ERR_ARGUMENT, "outputs '%s' and '%s' overlap", program->ports[first].name,
                             program->ports[second].name);
             is_endangered[first] = true;
             ++*found;

@@ -52,7 +52,8 @@ void jit_call_destroy(jit_call *call) {
 static int64_t needed_bytes(const jit_call *call) {
     const Plan *plan = call->bound.plan;
     if (!plan) return 0;
-    return call->bound.scratch_offset + min64(plan->most_parts, (int64_t)call->team.threads.count) * plan->scratch_stride;
+    return call->bound.scratch_offset +
+           min64(plan->most_parts, (int64_t)call->team.threads.count) * plan->scratch_stride;
 }
 
 // A host's block may start anywhere, so it needs room to be aligned in.
@@ -64,7 +65,7 @@ size_t jit_call_scratch_size(const jit_call *call) {
 // Our own block only grows, and by at least a quarter, so a decoder whose length creeps up seldom allocates.
 static jit_status fit_block(jit_call *call, jit_error *error) {
     int64_t bytes = needed_bytes(call);
-    call->bound.is_ready = false;
+    call->bound.is_ready = call->bound.has_begun = false;
     if (!call->bound.plan) return JIT_OK;
     if (call->has_host_block && (int64_t)jit_call_scratch_size(call) > call->block_bytes) return JIT_OK;
     if (bytes > call->block_bytes) {
@@ -142,9 +143,8 @@ static jit_status list_chores(jit_call *call, const Plan *plan, jit_error *error
 }
 
 static jit_status bind_call(Arena *scratch, jit_call *call, const jit_tensor *inputs, size_t input_count,
-                       const jit_tensor *outputs, size_t output_count, jit_error *error) {
+                            const jit_tensor *outputs, size_t output_count, jit_error *error) {
     const jit_program *program = call->program;
-    unbind(call);
     Arena *arena = call->bound.arena = arena_create(call->arena);
     Request request;
     TRY(request_from_inputs(arena, program, inputs, input_count, &request, error));
@@ -166,7 +166,6 @@ static jit_status bind_call(Arena *scratch, jit_call *call, const jit_tensor *in
 jit_status jit_call_bind(jit_call *call, const jit_tensor *inputs, size_t input_count, const jit_tensor *outputs,
                          size_t output_count, jit_error *error) {
     REQUIRE(call, error);
-    call->bound.plan = NULL;
-    call->bound.is_ready = false;
+    unbind(call);
     RETURN_GUARDED(error, bind_call(scratch, call, inputs, input_count, outputs, output_count, error));
 }

@@ -101,7 +101,7 @@ static jit_id add_input(jit_graph *graph, const char *name, jit_dtype dtype, int
     jit_error *error = &graph->graph->error;
     Type type;
     jit_status status = make_type(dtype, rank, shape, JIT_DYNAMIC - graph->graph->dim_names.count, &type, error);
-    if (blame(error, status, "input %s", name)) return JIT_NONE;
+    if (blame(error, status, "input '%s'", name)) return JIT_NONE;
     return publish(graph, graph_parameter(graph->graph, name, &type), 1);
 }
 

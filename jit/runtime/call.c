@@ -36,8 +36,8 @@ __attribute__((always_inline)) static inline jit_status begin(jit_call *call, co
     int input_count = call->program->input_count, count = port_count(call->program);
     void **data = call->data, **buffers = call->workspace.frame->buffers + FIRST_PORT_SLOT;
     for (int i = 0; i < count; i++) {
-        void *given = i < input_count ? (inputs ? (void *)inputs[i] : data[i])
-                                      : (outputs ? outputs[i - input_count] : data[i]);
+        void *given =
+            i < input_count ? (inputs ? (void *)inputs[i] : data[i]) : (outputs ? outputs[i - input_count] : data[i]);
         if (!given && call->bound.operands[i].high) return refuse_port(call, i, "its data is NULL", error);
         buffers[i] = data[i] = given;
     }
@@ -67,7 +67,9 @@ jit_status jit_call_begin(jit_call *call, const void *const *inputs, void *const
     REQUIRE(call, error);
     REQUIRE(step_count, error);
     *step_count = 0;
+    call->bound.has_begun = false;
     TRY(begin(call, inputs, outputs, error));
+    call->bound.has_begun = true;
     *step_count = (size_t)call->bound.plan->steps.count;
     return JIT_OK;
 }
@@ -75,7 +77,7 @@ jit_status jit_call_begin(jit_call *call, const void *const *inputs, void *const
 // Part 0 is in every step, so it stands for the step in a profile.
 jit_status jit_call_run_part(jit_call *call, size_t step, size_t part, size_t part_count, jit_error *error) {
     REQUIRE(call, error);
-    if (!call->bound.is_ready) return call_explain_unready(call, error);
+    if (!call->bound.has_begun) return fail(error, JIT_ERR_ARGUMENT, "call has not begun: see jit_call_begin");
     const Plan *plan = call->bound.plan;
     size_t threads = call->team.threads.count;
     if (step >= (size_t)plan->steps.count)

@@ -19,7 +19,8 @@ typedef struct {
     const Operand *operands; // as the caller has them, whereas the plan has a copied input as row-major
     LIST(Chore) copies, deciders;
     int64_t scratch_offset;
-    bool is_ready; // the block is large enough
+    bool is_ready;  // the block is large enough
+    bool has_begun; // the frame is filled in, for jit_call_run_part
 } CallBinding;
 
 struct jit_call {

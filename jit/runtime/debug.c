@@ -13,8 +13,8 @@
 static void write_file(jit_program *program, const char *folder, const char *name, const Text *text) {
     Arena *scratch = text->arena;
     make_folders(scratch, folder);
-    const char *path =
-        arena_printf(scratch, "%s/%d-%03d-%04" PRId64 "-%s", folder, getpid(), program->number, program->files_dumped++, name);
+    const char *path = arena_printf(scratch, "%s/%d-%03d-%04" PRId64 "-%s", folder, getpid(), program->number,
+                                    program->files_dumped++, name);
     jit_error error;
     if (file_write(scratch, path, &(Bytes){text_string(text), text->size}, 1, &error))
         fprintf(stderr, "jitfuse: %s\n", error.message);
@@ -58,7 +58,8 @@ void debug_dump_stages(Arena *scratch, jit_program *program, const Request *requ
     for (const PlannedStage *stage = planned_stages; program->options.dump_dir && stage->name; stage++) {
         Text text = {.arena = arena_create(scratch)};
         jit_error error;
-        if (dump_planned_stage(text.arena, program, request, stage->name, &text, &error)) text_put(&text, error.message);
+        if (dump_planned_stage(text.arena, program, request, stage->name, &text, &error))
+            text_put(&text, error.message);
         write_file(program, program->options.dump_dir, stage->file, &text);
         arena_release(text.arena);
     }

@@ -67,7 +67,7 @@ bool disk_cache_read(Arena *arena, const jit_options *options, Digest kernel, Ob
     return true;
 }
 
-// mkostemp makes a file that only its owner can write, whatever the umask.
+// Only its owner can write an entry, whatever the umask; the folder's mode decides who can read it.
 void disk_cache_write(Arena *scratch, const jit_options *options, Digest kernel, const Object *object) {
     if (!options->cache_dir) return;
     Text rest = {.arena = scratch};
@@ -78,6 +78,7 @@ void disk_cache_write(Arena *scratch, const jit_options *options, Digest kernel,
     char *unfinished = arena_printf(scratch, "%s.XXXXXX", path);
     int file = mkostemp(unfinished, O_CLOEXEC);
     if (file < 0) return;
+    fchmod(file, S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH);
     bool is_whole = write(file, &checksum, sizeof checksum) == sizeof checksum &&
                     write(file, rest.data, rest.size) == (ssize_t)rest.size;
     if (close(file) || !is_whole || rename(unfinished, path)) unlink(unfinished);
@@ -102,14 +103,14 @@ static void close_folder(void *folder) { closedir(folder); }
 
 void disk_cache_trim(Arena *scratch, const jit_options *options) {
     DIR *folder = options->cache_dir ? opendir(options->cache_dir) : NULL;
-    if (!folder) return;
+    int descriptor = folder ? dirfd(folder) : -1;
+    if (descriptor < 0) return;
     arena_defer(scratch, close_folder, folder);
     LIST(CachedFile) files = {0};
     int64_t total = 0;
     for (struct dirent *item; (item = readdir(folder));) {
         struct stat status;
-        if (!is_entry_name(item->d_name) || fstatat(dirfd(folder), item->d_name, &status, AT_SYMLINK_NOFOLLOW))
-            continue;
+        if (!is_entry_name(item->d_name) || fstatat(descriptor, item->d_name, &status, AT_SYMLINK_NOFOLLOW)) continue;
         const char *name = arena_string(scratch, item->d_name, strlen(item->d_name));
         int64_t microseconds = status.st_mtim.tv_sec * 1000000 + status.st_mtim.tv_nsec / 1000;
         PUSH(scratch, &files, (CachedFile){name, status.st_size, microseconds});
@@ -118,7 +119,7 @@ void disk_cache_trim(Arena *scratch, const jit_options *options) {
     if (!files.count || total <= options->cache_bytes) return;
     qsort(files.items, (size_t)files.count, sizeof(CachedFile), by_last_use);
     for (int i = 0; i < files.count && total > options->cache_bytes; i++) {
-        unlinkat(dirfd(folder), files.items[i].name, 0);
+        unlinkat(descriptor, files.items[i].name, 0);
         total -= files.items[i].bytes;
     }
 }

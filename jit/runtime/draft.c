@@ -191,16 +191,24 @@ static jit_status add_operator(Draft *draft, Buffer **of_value, const Node *node
     return JIT_OK;
 }
 
-// A user's own pipeline need not end by making executors.
-static bool is_ready_to_schedule(const char *pipeline) {
+static bool has_only_primitives(const Graph *body) {
+    EACH_NODE (node, body)
+        if (node->op->fuses_as == COMPOSITE || node_is(node, OP_EXECUTOR)) return false;
+    return true;
+}
+
+// A user's own pipeline need not decompose, nor end by making executors.
+static bool is_ready_to_schedule(const Graph *graph, const char *pipeline) {
     if (!pipeline) return true;
+    EACH_NODE (node, graph)
+        if (node_is(node, OP_EXECUTOR) && !has_only_primitives(node->body)) return false;
     const char *last = strrchr(pipeline, ',');
-    return strstr(pipeline, "decompose") && last && (!strcmp(last, ",fuse") || !strcmp(last, ",isolate"));
+    return last && (!strcmp(last, ",fuse") || !strcmp(last, ",isolate"));
 }
 
 jit_status draft_schedule(Draft *draft, const Request *request, jit_error *error) {
     const jit_program *program = draft->program;
-    if (!is_ready_to_schedule(program->options.passes))
+    if (!is_ready_to_schedule(draft->graph, program->options.passes))
         TRY(run_pipeline(program->options.fuse ? "decompose,dce,fuse" : "decompose,dce,isolate", draft->graph,
                          &draft->passes, error));
     describe_ports(draft, request);

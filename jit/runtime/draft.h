@@ -43,7 +43,7 @@ typedef struct Task {
     bool must_run_now; // it is precomputed, and the program lacks its results
     Digest kernel_key;
     const struct Task *first_alike; // the first with the same kernel, set by distinct_kernels
-    KernelFunction function; // once it is loaded
+    KernelFunction function;        // once it is loaded
 } Task;
 
 typedef LIST(Task *) TaskList;
@@ -51,7 +51,7 @@ typedef LIST(Task *) TaskList;
 // One of the caller's tensors, with what decides whether others may overlap it.
 typedef struct {
     Operand operand;
-    int turn;                   // the position of the last operator that reads an input, or of an output's writer
+    int turn;                  // the position of the last operator that reads an input, or of an output's writer
     LIST(int) in_place_inputs; // those that this output may be, although its own writer reads them
 } Port;
 

@@ -9,7 +9,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-const PlannedStage planned_stages[] = {{"fused", "fused.jit"}, {"dot", "fused.dot"}, {"plan", "plan.txt"}, {"llvm", "kernels.ll"}, {"asm", "kernels.s"}, {"explain", "explain.txt"}, {0}};
+const PlannedStage planned_stages[] = {{"fused", "fused.jit"},
+                                       {"dot", "fused.dot"},
+                                       {"plan", "plan.txt"},
+                                       {"llvm", "kernels.ll"},
+                                       {"asm", "kernels.s"},
+                                       {"explain", "explain.txt"},
+                                       {0}};
 
 void print_origins(Text *text, const Task *task, int most) {
     int count = task->launch->origins.count;

@@ -17,7 +17,8 @@ static void add_traffic(Arena *arena, const Task *task, Traffic *traffic) {
     EACH (binding, task->launch->bindings) {
         int key[] = {binding->buffer, binding->writes};
         void **slot = map_slot(scratch, &seen, key, sizeof key);
-        if (!*slot) *(binding->writes ? &traffic->written : &traffic->read) += (double)bound_buffer(task, binding)->bytes;
+        if (!*slot)
+            *(binding->writes ? &traffic->written : &traffic->read) += (double)bound_buffer(task, binding)->bytes;
         *slot = traffic;
     }
     arena_release(scratch);

@@ -54,13 +54,13 @@ static jit_status check_native_arguments(const Node *node) {
     const jit_host_op *definition = &node->op->host->definition;
     for (size_t i = 0; i < definition->argument_count; i++) {
         const jit_native_argument *argument = &definition->arguments[i];
-        if (argument->kind > JIT_PASS_STRIDE) continue;
+        if (argument->kind > JIT_NATIVE_STRIDE) continue;
         int tensor = argument->tensor, count = node->input_count + node->output_count;
         if (tensor < 0 || tensor >= count)
             return fail_at(node, JIT_ERR_ARGUMENT, "argument %zu asks for tensor %d of %d", i, tensor, count);
         int rank = (tensor < node->input_count ? node_input(node, tensor) : &node->outputs[tensor - node->input_count])
                        ->type.rank;
-        if (argument->kind != JIT_PASS_DATA && rank >= 0 && (argument->axis < -rank || argument->axis >= rank))
+        if (argument->kind != JIT_NATIVE_DATA && rank >= 0 && (argument->axis < -rank || argument->axis >= rank))
             return fail_at(node, JIT_ERR_SHAPE, "argument %zu asks for axis %d of a tensor of rank %d", i,
                            argument->axis, rank);
     }
@@ -127,11 +127,11 @@ static ffi_type *native_type(const jit_native_argument *argument) {
         [JIT_F32] = &ffi_type_float,  [JIT_F64] = &ffi_type_double,
     };
     switch (argument->kind) {
-    case JIT_PASS_DATA:
-    case JIT_PASS_CONTEXT: return &ffi_type_pointer;
-    case JIT_PASS_DIM:
-    case JIT_PASS_STRIDE:
-    case JIT_PASS_NUMBER: return dtype_in(argument->dtype, ALL_DTYPES) ? of_dtype[argument->dtype] : NULL;
+    case JIT_NATIVE_DATA:
+    case JIT_NATIVE_CONTEXT: return &ffi_type_pointer;
+    case JIT_NATIVE_DIM:
+    case JIT_NATIVE_STRIDE:
+    case JIT_NATIVE_NUMBER: return dtype_in(argument->dtype, ALL_DTYPES) ? of_dtype[argument->dtype] : NULL;
     }
     return NULL;
 }
@@ -148,7 +148,7 @@ static jit_status prepare_native(Arena *arena, HostOp *host, jit_error *error) {
         types[i] = native_type(&definition->arguments[i]);
         if (!types[i])
             return fail(error, JIT_ERR_ARGUMENT,
-                        "op->arguments[%zu] needs a jit_pass_kind, and for a number a dtype that C has", i);
+                        "op->arguments[%zu] needs a jit_native_kind, and for a number a dtype that C has", i);
     }
     host->interface = NEW(arena, ffi_cif, 1);
     ffi_type *result = definition->returns_status ? &ffi_type_sint : &ffi_type_void;
@@ -190,17 +190,17 @@ jit_status host_op_create(Arena *arena, const jit_host_op *definition, const Gra
 
 // False if a size does not fit the argument's dtype.
 static bool fill_argument(const jit_native_argument *argument, void *context, const jit_tensor *tensors, Scalar *slot) {
-    if (argument->kind == JIT_PASS_DATA || argument->kind == JIT_PASS_CONTEXT) {
-        slot->u = (uintptr_t)(argument->kind == JIT_PASS_DATA ? tensors[argument->tensor].data : context);
+    if (argument->kind == JIT_NATIVE_DATA || argument->kind == JIT_NATIVE_CONTEXT) {
+        slot->u = (uintptr_t)(argument->kind == JIT_NATIVE_DATA ? tensors[argument->tensor].data : context);
         return true;
     }
     jit_dtype dtype = argument->dtype;
-    if (argument->kind == JIT_PASS_NUMBER) {
+    if (argument->kind == JIT_NATIVE_NUMBER) {
         scalar_store(dtype, slot, scalar_convert((Scalar){.f = argument->number}, JIT_F64, dtype));
         return true;
     }
     const jit_tensor *tensor = &tensors[argument->tensor];
-    const int64_t *sizes = argument->kind == JIT_PASS_DIM ? tensor->shape : tensor->strides;
+    const int64_t *sizes = argument->kind == JIT_NATIVE_DIM ? tensor->shape : tensor->strides;
     Scalar size = {.i = sizes[argument->axis < 0 ? argument->axis + tensor->rank : argument->axis]};
     scalar_store(dtype, slot, scalar_convert(size, JIT_I64, dtype));
     return dtype_in(dtype, FLOATS) || scalar_load(dtype, slot).i == size.i;

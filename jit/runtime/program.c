@@ -18,7 +18,7 @@
 
 jit_status blame_port(const jit_program *program, int port, jit_status status, jit_error *error) {
     if (status == JIT_OK) return JIT_OK;
-    return blame(error, status, "%s %s", port < program->input_count ? "input" : "output", program->ports[port].name);
+    return blame(error, status, "%s '%s'", port < program->input_count ? "input" : "output", program->ports[port].name);
 }
 
 // ---- The graph
@@ -191,7 +191,13 @@ static jit_status check_range(const jit_program *program, const jit_dim_range *r
 // Only the scheduler knows where a size changes a kernel, so every size is planned; an odometer turns through them.
 static jit_status prepare(Arena *scratch, jit_program *program, const jit_dim_range *ranges, size_t count,
                           jit_error *error) {
-    for (size_t i = 0; i < count; i++) TRY(check_range(program, &ranges[i], error));
+    double combinations = 1;
+    for (size_t i = 0; i < count; i++) {
+        TRY(check_range(program, &ranges[i], error));
+        combinations *= (double)(ranges[i].high - ranges[i].low) + 1;
+    }
+    if (combinations > MAX_PREPARED_SIZES)
+        return fail(error, JIT_ERR_LIMIT, "ranges is past the limit of %d combinations of sizes", MAX_PREPARED_SIZES);
     jit_dim_range *sizes = COPY(scratch, jit_dim_range, ranges, count);
     for (;;) {
         TRY(plan_ahead(scratch, program, sizes, count, error));

@@ -9,7 +9,7 @@
 
 #include <jitfuse/program.h>
 
-enum { MAX_IDLE_CALLS = 64 };
+enum { MAX_IDLE_CALLS = 64, MAX_PREPARED_SIZES = 1 << 20 };
 
 struct jit_program {
     Arena *arena; // its references are the program's: the caller's calls hold it
@@ -36,7 +36,7 @@ struct jit_program {
 
 static inline int port_count(const jit_program *program) { return program->input_count + program->output_count; }
 
-// Puts "input x: " or "output y: " before the error's message, and returns `status`.
+// Puts "input 'x': " or "output 'y': " before the error's message, and returns `status`.
 jit_status blame_port(const jit_program *program, int port, jit_status status, jit_error *error);
 
 // Tensor memory, from the host's allocator if there is one. It is aligned to a cache line.

@@ -126,7 +126,7 @@ START_TEST(a_replacement_may_be_a_host_op) {
                       .output_count = 1,
                       .infer = infer_same,
                       .native = (void (*)(void))write_answer,
-                      .arguments = &(jit_native_argument){.kind = JIT_PASS_DATA, .tensor = 1},
+                      .arguments = &(jit_native_argument){.kind = JIT_NATIVE_DATA, .tensor = 1},
                       .argument_count = 1};
     ASSERT_OK(jit_engine_add_host_op(engine, &op, &error), error);
     add_rule(engine, "def p(x): return tanh(exp(x))", "def r(x): return answer(x)");
