@@ -19,6 +19,7 @@ add_custom_command(
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=generated/build_digest.h -DSOURCES=generator_sources.txt
           -DLLVM_VERSION=${LLVM_version} -P ${PROJECT_SOURCE_DIR}/cmake/build_digest.cmake
   DEPENDS ${generator_sources} ${LLVM_library})
-target_sources(jitfuse_jit PRIVATE generated/build_digest.h)
+add_custom_target(build_digest DEPENDS generated/build_digest.h)
+add_dependencies(jitfuse_jit build_digest)
 target_include_directories(jitfuse_jit PRIVATE ${PROJECT_BINARY_DIR}/generated)
 set_property(SOURCE jit/runtime/engine.c PROPERTY COMPILE_DEFINITIONS JITFUSE_VERSION="${PROJECT_VERSION}")

@@ -23,3 +23,17 @@ set_property(TEST locale_test PROPERTY FIXTURES_REQUIRED locale)
 
 add_subdirectory(command)
 add_subdirectory(fuzz)
+
+find_library(CBLAS_LIBRARY NAMES cblas blas REQUIRED)
+target_link_libraries(host_op_test ${CBLAS_LIBRARY})
+
+# The examples' expected values are NumPy's.
+set(quickstart_output "-0.0155 -0.1587 0.3457 0.3457 1.9545 3.4992")
+add_test(NAME quickstart COMMAND quickstart)
+add_test(NAME decode COMMAND decode)
+set_tests_properties(quickstart PROPERTIES PASS_REGULAR_EXPRESSION "^${quickstart_output}\n$")
+set_tests_properties(decode PROPERTIES PASS_REGULAR_EXPRESSION "gives 7.89 -6.6[34] -7.11 .*, 0 while decoding\n$")
+if(NOT JITFUSE_SANITIZE)
+  add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/run.sh ${PROJECT_BINARY_DIR}
+                                ${CMAKE_INSTALL_LIBDIR} ${quickstart_output} ${CBLAS_LIBRARY})
+endif()

@@ -1,0 +1,4 @@
+foreach(name quickstart decode)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} jitfuse::jitfuse Threads::Threads m)
+endforeach()

@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# usage: run.sh BUILD_FOLDER LIBDIR QUICKSTART_OUTPUT CBLAS_LIBRARY
+# Installs the build, and uses it from outside as C and C++, by CMake and by pkg-config. Then runs the manual's examples.
+set -euo pipefail
+here=$(cd "$(dirname "$0")" && pwd) root=$here/../..
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cmake --install "$1" --prefix "$work/prefix" >/dev/null
+cd "$work"
+prefix/bin/jitfuse --version
+cp "$here/CMakeLists.txt" "$root/examples/quickstart.c" .
+cp quickstart.c quickstart.cpp
+
+cmake -B build -DCMAKE_PREFIX_PATH="$work/prefix" --log-level=WARNING
+cmake --build build
+
+export PKG_CONFIG_PATH=$work/prefix/$2/pkgconfig LD_LIBRARY_PATH=$work/prefix/$2
+read -ra shared <<<"$(pkg-config --cflags --libs jitfuse)"
+read -ra static <<<"$(pkg-config --cflags --libs --static jitfuse)"
+strict=(-Wall -Wextra -Wpedantic -Werror)
+cc -std=c99 "${strict[@]}" quickstart.c "${shared[@]}" -o build/host_c_pkgconfig
+c++ -std=c++11 "${strict[@]}" quickstart.cpp "${shared[@]}" -o build/host_cpp_pkgconfig
+cc quickstart.c "${static[@]/#-ljitfuse/-l:libjitfuse.a}" -o build/host_c_static_pkgconfig
+for host in build/host_*; do
+    diff <("$host") - <<<"$3"
+done
+
+# shellcheck disable=SC2016 # the backquotes are Markdown's
+sed -n '/^```c$/,/^```$/{/^```/!p}' "$root/docs/embedding.md" >manual.inc
+cc "${strict[@]}" -I. -DMANUAL='"manual.inc"' "$here/manual.c" "${shared[@]}" "$4" -lm -o manual
+./manual
