@@ -5,7 +5,9 @@ import numpy  # noqa: F401
 
 from . import _native
 from ._compiled import Compiled, counter
+from ._evaluate import Expression, evaluate
+from ._jit import Jitted, jit
 from ._program import Port, Program, load
 
-__all__ = ["Compiled", "Port", "Program", "counter", "load"]
+__all__ = ["Compiled", "Expression", "Jitted", "Port", "Program", "counter", "evaluate", "jit", "load"]
 __version__ = _native.version

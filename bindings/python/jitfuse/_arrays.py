@@ -23,7 +23,7 @@ def supported_dtype(dtype: Any, what: str) -> DType:
 
 def is_array_like(thing: object) -> bool:
     kind = type(thing)
-    return not isinstance(thing, np.generic) and (hasattr(kind, "__dlpack__") or hasattr(kind, "__array__"))
+    return not issubclass(kind, np.generic) and (hasattr(kind, "__dlpack__") or hasattr(kind, "__array__"))
 
 
 def _from_dlpack(tensor: Any) -> Array:
@@ -33,7 +33,7 @@ def _from_dlpack(tensor: Any) -> Array:
     import ml_dtypes
 
     int16 = sys.modules["torch"].int16 if str(tensor.dtype).startswith("torch.") else np.int16
-    return np.from_dlpack(tensor.view(int16)).view(ml_dtypes.bfloat16)
+    return np.from_dlpack(tensor.view(int16)).view(np.dtype(ml_dtypes.bfloat16))
 
 
 def view_as_array(thing: Any, what: str) -> Array:
@@ -43,6 +43,8 @@ def view_as_array(thing: Any, what: str) -> Array:
             raise TypeError(f"{what} is a masked array, whose mask jitfuse would lose; pass its .filled() values")
         if isinstance(thing, np.matrix):
             raise TypeError(f"{what} is an np.matrix, whose operators differ from an array's; pass np.asarray of it")
+        if type(thing).__array_ufunc__ is not np.ndarray.__array_ufunc__:
+            raise TypeError(f"{what} is a {type(thing).__name__}, with its own arithmetic; pass np.asarray of it")
     elif hasattr(thing, "__dlpack__"):
         try:
             return _from_dlpack(thing)

@@ -9,10 +9,11 @@ from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
 
 from . import _native
-from ._arrays import as_output, direct
+from ._arrays import Array, as_output, direct
 
 Options: TypeAlias = tuple[tuple[str, bytes], ...]
 ANY_SIZE = -1
+_MAX_VARIANTS = 64
 
 
 class GuardKind(IntEnum):
@@ -28,6 +29,11 @@ class Guard(NamedTuple):
     shape: tuple[int, ...] | None = None  # None leaves both dtype and shape for the program to check
 
 
+def array_guard(array: Array, is_pinned: bool = False) -> Guard:
+    shape = tuple(size if is_pinned or size == 0 else ANY_SIZE for size in array.shape)
+    return Guard(GuardKind.ARRAY, _native.dtype_code(array.dtype), shape)
+
+
 class Variant(NamedTuple):
     key: object  # how the arguments were named and nested; None if they all came by position
     guards: tuple[Guard, ...]
@@ -37,7 +43,21 @@ class Variant(NamedTuple):
 
 class Cache(NamedTuple):
     watches: tuple[Any, ...] = ()
-    variants: tuple[Variant, ...] = ()
+    variants: tuple[Variant, ...] = ()  # the newest first
+
+    def adding(self, variant: Variant) -> "Cache":
+        return Cache(self.watches, (variant, *self.variants)[:_MAX_VARIANTS])
+
+
+def bind(callee: str, names: tuple[str, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    """The arguments in the order of `names`."""
+    rest = names[len(args) :]
+    if len(args) <= len(names) and kwargs.keys() == set(rest):
+        return (*args, *[kwargs[name] for name in rest])
+    problems = [f"{len(args)} were given by position"] if len(args) > len(names) else []
+    problems += [f"{name} is {'given twice' if name in names else 'unknown'}" for name in kwargs if name not in rest]
+    problems += [f"{name} is missing" for name in rest if name not in kwargs]
+    raise TypeError(f"{callee} takes the inputs ({', '.join(names)}), but {', '.join(problems)}")
 
 
 def _spell(value: Any) -> str:

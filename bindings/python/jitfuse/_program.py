@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _native
 from ._arrays import Array, DType, as_input
-from ._compiled import Cache, Compiled, Guard, GuardKind, Options, Variant, spell_options
+from ._compiled import Cache, Compiled, Guard, GuardKind, Options, Variant, bind, spell_options
 
 _KEPT_BYTES = 1 << 20  # a file up to this size is kept for pickling; a larger one is read again
 
@@ -57,26 +57,15 @@ class Program(Compiled):
         inputs, outputs = _native.program_ports(program)
         self.inputs = tuple(_port(*port) for port in inputs)
         self.outputs = tuple(_port(*port) for port in outputs)
+        self._names = tuple(port.name for port in self.inputs)
         self._latest = Variant(None, (Guard(GuardKind.ARRAY),) * len(inputs), program)
         self._cache = Cache(variants=(self._latest,))
 
     def _select(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Variant, tuple[Any, ...]]:
-        rest = [port.name for port in self.inputs[len(args) :]]
-        if len(args) > len(self.inputs) or kwargs.keys() != set(rest):
-            raise TypeError(self._describe_mismatch(len(args), rest, kwargs))
-        variant, arguments = self._latest_variant(), (*args, *[kwargs[name] for name in rest])
+        variant, arguments = self._latest_variant(), bind(self._path.name, self._names, args, kwargs)
         if self._find(None, arguments):
             return variant, arguments
         return variant, tuple(map(_convert, arguments, self.inputs))
-
-    def _describe_mismatch(self, count: int, rest: list[str], kwargs: dict[str, Any]) -> str:
-        names = [port.name for port in self.inputs]
-        problems = [f"{count} were given by position"] if count > len(names) else []
-        problems += [
-            f"{name} is {'given twice' if name in names else 'unknown'}" for name in kwargs if name not in rest
-        ]
-        problems += [f"{name} is missing" for name in rest if name not in kwargs]
-        return f"{self._path.name} takes the inputs ({', '.join(names)}), but {', '.join(problems)}"
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(port.name for port in ports) for ports in (self.inputs, self.outputs))

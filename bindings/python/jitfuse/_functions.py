@@ -1,0 +1,447 @@
+"""NumPy's functions and array methods on tracers. Parameters have NumPy's names and order; any other is refused."""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from ._trace import Value, moved_order
+from ._tracer import FUNCTIONS, Tracer, operand_of, trace_among, value_of
+from ._ufuncs import cast, common_dtype
+from ._views import Broadcast, MaybeCopied, Permuted, Reshaped, Sliced, as_indices
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _traces(*keys: Any) -> Callable[[_Function], _Function]:
+    def register(function: _Function) -> _Function:
+        FUNCTIONS.update(dict.fromkeys(keys, function))
+        return function
+
+    return register
+
+
+def _ints(sizes: Any) -> tuple[int, ...]:
+    return tuple(map(operator.index, sizes)) if np.iterable(sizes) else (operator.index(sizes),)
+
+
+def _axes(a: Tracer, axis: Any) -> tuple[int, ...]:
+    return tuple(range(a.ndim)) if axis is None else normalize_axis_tuple(axis, a.ndim)
+
+
+def _arrays(*things: Any) -> list[Tracer]:
+    trace = trace_among(things)
+    return [thing if isinstance(thing, Tracer) else Tracer(value_of(trace, thing)) for thing in things]
+
+
+def _along(a: Tracer, axis: Any) -> tuple[Value, int]:
+    """Where an axis of None means the flattened array."""
+    return (_ravel(a).value, 0) if axis is None else (a.value, normalize_axis_index(axis, a.ndim))
+
+
+def _sample(a: Tracer) -> Any:
+    """An ordinary array on which NumPy can show a result's dtype."""
+    return np.ones(1, a.dtype)
+
+
+# ---- What needs no elements
+
+FUNCTIONS[np.shape] = lambda a: a.shape
+FUNCTIONS[np.ndim] = lambda a: a.ndim
+FUNCTIONS[np.size] = lambda a, axis=None: a.size if axis is None else a.shape[axis]
+FUNCTIONS[np.iscomplexobj] = lambda x: False
+FUNCTIONS[np.result_type] = lambda *things: np.result_type(*(x.dtype if isinstance(x, Tracer) else x for x in things))
+
+# ---- New arrays
+
+
+@_traces(np.astype)
+def _astype(x: Tracer, dtype: Any, *, copy: bool = True) -> Tracer:
+    return x if x.dtype == dtype and not copy else Tracer(x.value.astype(dtype), is_scalar=x.is_scalar)
+
+
+@_traces(np.copy)
+def _copy(a: Tracer) -> Tracer:
+    return Tracer(a.value)
+
+
+@_traces(np.full_like)
+def _full_like(a: Tracer, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Tracer:
+    fill = value_of(a.value.trace, fill_value, np.dtype(a.dtype if dtype is None else dtype))
+    return Tracer(fill.broadcast_like(a.value) if shape is None else Broadcast(_ints(shape)).read(fill))
+
+
+@_traces(np.full)
+def _full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, like: Tracer, device: Any = None) -> Any:
+    return _full_like(_arrays(fill_value, like)[0], fill_value, dtype, shape=shape)
+
+
+def _trace_filled(plain: Any, alike: Any, fill: float) -> None:
+    FUNCTIONS[alike] = lambda a, dtype=None, *, shape=None: _full_like(a, fill, dtype, shape=shape)
+    FUNCTIONS[plain] = lambda shape, dtype=None, order="C", **others: _full(shape, fill, dtype, **others)
+
+
+_trace_filled(np.zeros, np.zeros_like, 0.0)
+_trace_filled(np.empty, np.empty_like, 0.0)
+_trace_filled(np.ones, np.ones_like, 1.0)
+
+# ---- Elementwise
+
+
+@_traces(np.where)
+def _where(condition: Any, x: Any, y: Any) -> Tracer:
+    trace = trace_among(condition, x, y)
+    choices = operand_of(trace, x), operand_of(trace, y)
+    values = [cast(trace, choice, common_dtype(*choices)) for choice in choices]
+    return Tracer(value_of(trace, condition).astype(bool).apply("where", *values))
+
+
+@_traces(np.clip)
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    a = _arrays(a, low if low is not None else 0, high if high is not None else 0)[0]
+    if a.dtype.kind in "iu":  # a Python int beyond the dtype bounds nothing
+        low = None if type(low) is int and low <= np.iinfo(a.dtype).min else low
+        high = None if type(high) is int and high >= np.iinfo(a.dtype).max else high
+    trace = a.value.trace
+    bounds = {op: operand_of(trace, x) for op, x in (("maximum", low), ("minimum", high)) if x is not None}
+    value = a.value.astype(common_dtype(a.value, *bounds.values()))
+    for op, bound in bounds.items():
+        value = value.apply(op, cast(trace, bound, value.dtype))
+    return Tracer.of_result(value)
+
+
+@_traces(np.round, np.around)
+def _round(a: Any, decimals: int = 0) -> Any:
+    if a.dtype.kind in "iu" and decimals >= 0:
+        return +a
+    scale = 10.0 ** abs(decimals)
+    if decimals < 0:
+        return (np.rint(a / scale) * scale).astype(a.dtype)
+    return np.rint(a * scale) / scale if decimals else np.rint(a)
+
+
+@_traces(np.nan_to_num)
+def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    if x.dtype.kind in "biu":
+        return _astype(x, x.dtype)
+    largest, result = np.finfo(x.dtype).max, _copy(x)
+    result[np.isnan(x)] = nan
+    result[x == np.inf] = largest if posinf is None else posinf
+    result[x == -np.inf] = -largest if neginf is None else neginf
+    return Tracer.of_result(result.value)
+
+
+FUNCTIONS[np.real] = lambda val: val
+FUNCTIONS[np.imag] = np.zeros_like
+
+# ---- Reductions
+
+
+def _reduce(op: str, a: Tracer, axis: Any, keepdims: bool, dtype: Any = None, **attrs: Any) -> Tracer:
+    value, axes = a.value.astype(a.dtype if dtype is None else dtype), _axes(a, axis)
+    if not axes:
+        value, axes, keepdims = value.apply("expand_dims", axis=(0,)), (0,), False
+    if len(axes) < value.ndim:  # argmax takes one axis, or by default all
+        attrs["axis"] = axes[0] if len(axes) == 1 else axes
+    return Tracer.of_result(value.apply(op, keepdims=bool(keepdims), **attrs))
+
+
+def _reduce_nonempty(op: str, a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Tracer:
+    """The library gives an empty maximum a value, but NumPy refuses it."""
+    value, axes = a.value, _axes(a, axis)
+    if not all(value.shape[axis] for axis in axes):
+        raise ValueError(f"an empty array has no {op}")
+    if axes and value.trace.has_slices:  # at a size that leaves it empty, this reshape fails
+        first = value.apply("slice", starts=(0,) * len(axes), ends=(1,) * len(axes), axes=axes)
+        shape = (first if keepdims else first.apply("squeeze", axis=axes)).late_shape()
+        return Tracer.of_result(_reduce(op, a, axes, keepdims).value.apply("reshape", shape=shape))
+    return _reduce(op, a, axes, keepdims)
+
+
+def _accumulate(function: Any, a: Tracer, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tracer:
+    dtype = function(_sample(a), dtype=dtype).dtype
+    op = {np.sum: "any", np.prod: "all"}[function] if dtype.kind == "b" else function.__name__
+    return _reduce(op, a, axis, keepdims, dtype)
+
+
+def _spread(
+    function: Any, a: Tracer, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False
+) -> Any:
+    dtype = function(_sample(a), dtype=dtype).dtype
+    return _reduce(function.__name__, a, axis, keepdims, dtype, correction=float(ddof))
+
+
+def _test(op: str, a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Tracer:
+    return _reduce(op, a, axis, keepdims)
+
+
+def _locate(op: str, a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Tracer:
+    return _reduce_nonempty(op, a, axis if axis is None else operator.index(axis), keepdims=keepdims)
+
+
+FUNCTIONS.update({function: partial(_accumulate, function) for function in (np.sum, np.prod, np.mean)})
+FUNCTIONS.update({function: partial(_spread, function) for function in (np.var, np.std)})
+FUNCTIONS.update({function: partial(_test, function.__name__) for function in (np.any, np.all)})
+FUNCTIONS.update({function: partial(_locate, function.__name__) for function in (np.argmax, np.argmin)})
+FUNCTIONS.update(dict.fromkeys((np.max, np.amax), partial(_reduce_nonempty, "max")))
+FUNCTIONS.update(dict.fromkeys((np.min, np.amin), partial(_reduce_nonempty, "min")))
+
+
+def _along_first_axis(function: Any) -> Callable[..., Any]:
+    return lambda array, axis=0, **others: function(array, axis, **others)
+
+
+for _ufunc, _function in (
+    *((np.add, np.sum), (np.multiply, np.prod), (np.maximum, np.max), (np.minimum, np.min)),
+    *((np.logical_or, np.any), (np.logical_and, np.all)),
+):
+    FUNCTIONS[_ufunc, "reduce"] = _along_first_axis(_function)
+FUNCTIONS[np.add, "accumulate"] = _along_first_axis(np.cumsum)
+
+
+@_traces(np.ptp)
+def _ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
+
+
+@_traces(np.count_nonzero)
+def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.sum(a.astype(bool), axis, keepdims=keepdims)
+
+
+@_traces(np.nansum)
+def _nansum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    return np.sum(np.where(np.isnan(a), a.dtype.type(0), a), axis, dtype, keepdims=keepdims)
+
+
+@_traces(np.linalg.norm)
+def _norm(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tracer:
+    if ord is not None and len(_axes(x, axis)) != 1:
+        raise TypeError("jitfuse can trace numpy.linalg.norm with an ord only along one axis")
+    dtype = np.linalg.norm(_sample(x)).dtype
+    return _reduce("vector_norm", x, axis, keepdims, dtype, ord=2.0 if ord is None else float(ord))
+
+
+@_traces(np.cumsum)
+def _cumsum(a: Tracer, axis: Any = None, dtype: Any = None) -> Tracer:
+    value, axis = _along(a, axis)
+    return Tracer(value.astype(np.cumsum(_sample(a), dtype=dtype).dtype).apply("cumulative_sum", axis=axis))
+
+
+@_traces(np.diff)
+def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+    if n < 0:
+        raise ValueError(f"order must be non-negative but got {n}")
+    if n == 0:
+        return a
+    parts = _arrays(*(part for part in (prepend, a, append) if part is not None))
+    a = parts[prepend is not None]
+    axis = normalize_axis_index(axis, a.ndim)
+    if len(parts) > 1:
+        edge = np.sum(a, axis, keepdims=True).value
+        a = _concatenate([part if part.ndim else Tracer(part.value.broadcast_like(edge)) for part in parts], axis)
+    for _ in range(n):
+        later, earlier = (a.view(Sliced.of(axis, part)) for part in (slice(1, None), slice(-1)))
+        a = later != earlier if a.dtype.kind == "b" else later - earlier
+    return a
+
+
+# ---- Products
+
+
+@_traces(np.dot)
+def _dot(a: Any, b: Any) -> Any:
+    a, b = _arrays(a, b)
+    if a.ndim > 1 and b.ndim > 2:
+        raise TypeError("jitfuse cannot trace numpy.dot with a second operand past rank 2; use @")
+    return a @ b if a.ndim and b.ndim else a * b
+
+
+@_traces(np.outer)
+def _outer(a: Any, b: Any) -> Any:
+    a, b = map(_ravel, _arrays(a, b))
+    return a[:, None] * b
+
+
+# ---- Views
+
+
+@_traces(np.reshape)
+def _reshape(a: Tracer, shape: Any, order: str = "C") -> Tracer:
+    if order != "C":
+        raise TypeError(f"jitfuse cannot trace a reshape in the order {order!r}")
+    step = Reshaped("reshape", {"shape": _ints(shape)})
+    is_contiguous = all(isinstance(earlier, Reshaped) for earlier in a.steps)
+    return a.view(step) if is_contiguous else a.view(MaybeCopied(a.value), step)
+
+
+@_traces(np.ravel)
+def _ravel(a: Tracer, order: str = "C") -> Tracer:
+    return _reshape(a, -1, order)
+
+
+@_traces(np.squeeze)
+def _squeeze(a: Tracer, axis: Any = None) -> Tracer:
+    axes = tuple(i for i, size in enumerate(a.shape) if size == 1) if axis is None else _axes(a, axis)
+    return a.view(Reshaped("squeeze", {"axis": axes})) if axes else a
+
+
+@_traces(np.expand_dims)
+def _expand_dims(a: Tracer, axis: Any) -> Tracer:
+    axes = normalize_axis_tuple(axis, a.ndim + len(_ints(axis)))
+    return a.view(Reshaped("expand_dims", {"axis": axes})) if axes else a
+
+
+def _at_least(rank: int, a: Tracer) -> Tracer:
+    return _expand_dims(a, tuple(range(rank - a.ndim)))
+
+
+FUNCTIONS[np.atleast_1d] = partial(_at_least, 1)
+FUNCTIONS[np.atleast_2d] = partial(_at_least, 2)
+
+
+@_traces(np.transpose)
+def _transpose(a: Tracer, axes: Any = None) -> Tracer:
+    order = _axes(a, axes)
+    if len(order) != a.ndim:
+        raise ValueError(f"the axes {axes} do not match an array of rank {a.ndim}")
+    return a.view(Permuted(order[::-1] if axes is None else order)) if a.ndim else a
+
+
+@_traces(np.swapaxes)
+def _swapaxes(a: Tracer, axis1: int, axis2: int) -> Tracer:
+    return _transpose(a, np.empty(range(a.ndim), "V0").swapaxes(axis1, axis2).shape)
+
+
+FUNCTIONS[np.moveaxis] = lambda a, source, destination: _transpose(a, moved_order(a.ndim, source, destination))
+FUNCTIONS[np.matrix_transpose] = lambda x: _swapaxes(x, -1, -2)
+FUNCTIONS[np.broadcast_to] = lambda array, shape: array.view(Broadcast(_ints(shape)))
+
+
+@_traces(np.flip)
+def _flip(m: Tracer, axis: Any = None) -> Tracer:
+    return m[tuple(slice(None, None, -1 if i in _axes(m, axis) else None) for i in range(m.ndim))]
+
+
+@_traces(np.split)
+def _split(ary: Tracer, indices_or_sections: Any, axis: int = 0) -> list[Tracer]:
+    axis, cuts = normalize_axis_index(axis, ary.ndim), indices_or_sections
+    if not np.iterable(cuts):
+        size, rest = divmod(ary.shape[axis], cuts)
+        if rest or cuts < 0:
+            raise ValueError("array split does not result in an equal division")
+        cuts = [size * i for i in range(1, cuts)]
+    return [ary.view(Sliced.of(axis, slice(*ends))) for ends in zip([0, *cuts], [*cuts, None], strict=True)]
+
+
+# ---- Joining and rearranging
+
+
+@_traces(np.concatenate)
+def _concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Tracer:
+    values, axes = zip(*(_along(array, axis) for array in _arrays(*arrays)), strict=True)
+    dtype = np.concatenate([np.empty(0, value.dtype) for value in values], dtype=dtype).dtype
+    return Tracer(values[0].trace.apply("concat", *(value.astype(dtype) for value in values), axis=axes[0]))
+
+
+@_traces(np.stack)
+def _stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Tracer:
+    return _concatenate([_expand_dims(array, axis) for array in _arrays(*arrays)], axis, dtype=dtype)
+
+
+@_traces(np.hstack)
+def _hstack(tup: Any) -> Tracer:
+    arrays = [_at_least(1, array) for array in _arrays(*tup)]
+    return _concatenate(arrays, 0 if arrays[0].ndim == 1 else 1)
+
+
+@_traces(np.vstack)
+def _vstack(tup: Any) -> Tracer:
+    return _concatenate([_at_least(2, array) for array in _arrays(*tup)])
+
+
+@_traces(np.roll)
+def _roll(a: Tracer, shift: Any, axis: Any = None) -> Tracer:
+    if axis is None:
+        return Tracer(a.value.apply("roll", shift=(sum(_ints(shift)),)))
+    value = a.value
+    for places, along in np.broadcast(_ints(shift), _ints(axis)):
+        value = value.apply("roll", shift=(int(places),), axis=_axes(a, int(along)))
+    return Tracer(value)
+
+
+@_traces(np.tile)
+def _tile(A: Tracer, reps: Any) -> Tracer:
+    counts = _ints(reps)
+    value = _at_least(len(counts), A).value
+    return Tracer(value.apply("tile", repetitions=(1,) * (value.ndim - len(counts)) + counts))
+
+
+@_traces(np.repeat)
+def _repeat(a: Tracer, repeats: Any, axis: Any = None) -> Tracer:
+    if np.ndim(repeats):
+        raise TypeError("jitfuse can trace numpy.repeat only with one count")
+    value, axis = _along(a, axis)
+    return Tracer(value.apply("repeat", repeats=operator.index(repeats), axis=axis))
+
+
+@_traces(np.pad)
+def _pad(array: Tracer, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Tracer:
+    widths, fill = (
+        np.broadcast_to(pad_width, (array.ndim, 2)),
+        value_of(array.value.trace, constant_values, array.dtype),
+    )
+    if fill.ndim:
+        raise TypeError("jitfuse can trace numpy.pad only with one constant value")
+    if (widths < 0).any():
+        raise ValueError("numpy.pad takes no negative widths")
+    return Tracer(array.value.apply("pad", fill, pads=_ints(widths.T.ravel()), mode=mode))
+
+
+FUNCTIONS[np.tril] = lambda m, k=0: Tracer(m.value.apply("tril", k=k))
+FUNCTIONS[np.triu] = lambda m, k=0: Tracer(m.value.apply("triu", k=k))
+
+
+def _gather(op: str, a: Any, indices: Any, axis: Any) -> Tracer:
+    a, indices = _arrays(a, indices)
+    value, axis = _along(a, axis)
+    return Tracer.of_result(value.apply(op, as_indices(indices.value), axis=axis))
+
+
+FUNCTIONS[np.take] = lambda a, indices, axis=None: _gather("take", a, indices, axis)
+FUNCTIONS[np.take_along_axis] = lambda arr, indices, axis=-1: _gather("take_along_axis", arr, indices, axis)
+
+# ---- Methods
+
+
+def _method(function: Any) -> Callable[..., Any]:
+    return lambda self, *args, **kwargs: self.__array_function__(function, (), (self, *args), kwargs)
+
+
+def _packing(function: Any) -> Callable[..., Any]:
+    """For a method that takes its numbers in one tuple or one by one."""
+    return lambda self, *args, **kwargs: _method(function)(self, *(args if len(args) < 2 else [args]), **kwargs)
+
+
+_METHODS = """all any argmax argmin astype clip copy cumsum dot max mean min prod ravel repeat round squeeze std sum
+    swapaxes take var"""
+
+for _name, _attribute in {
+    **{name: _method(getattr(np, name)) for name in _METHODS.split()},
+    "reshape": _packing(np.reshape),
+    "transpose": _packing(np.transpose),
+    "flatten": lambda self, order="C": _copy(_ravel(self, order)),
+    "fill": lambda self, value: self.__setitem__(..., value),
+    "conj": lambda self: self,
+    "T": property(_transpose),
+    "mT": property(np.matrix_transpose),
+    "real": property(np.real),
+    "imag": property(np.imag),
+    "__copy__": _copy,
+    "__deepcopy__": lambda self, memo: _copy(self),
+}.items():
+    setattr(Tracer, _name, _attribute)

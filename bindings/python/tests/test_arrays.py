@@ -1,0 +1,162 @@
+"""What may be passed in and out, by each of the three ways to compile."""
+
+import gc
+import sys
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import jitfuse
+import numpy as np
+import pytest
+from agreement import assert_same, normal
+
+
+@pytest.fixture(params=["load", "jit", "expression"])
+def double(request, tmp_path):
+    """2 x, on float64 matrices."""
+    if request.param == "load":
+        (tmp_path / "double.jit").write_text("def double(x: f64[None, None]):\n    return x + x\n")
+        return jitfuse.load(tmp_path / "double.jit")
+    return jitfuse.jit(lambda x: x + x) if request.param == "jit" else jitfuse.Expression("x + x")
+
+
+def unaligned(array):
+    result = np.zeros(array.nbytes + 1, np.uint8)[1:].view(array.dtype).reshape(array.shape)
+    result[...] = array
+    return result
+
+
+def field(array):
+    records = np.zeros(array.shape, [("tag", "u1"), ("value", array.dtype)])
+    records["value"] = array
+    return records["value"]
+
+
+def swapped(array):
+    return array.astype(array.dtype.newbyteorder())
+
+
+class OnlyDLPack:
+    def __init__(self, array):
+        self.__array = array
+
+    def __dlpack__(self, **keywords):
+        return self.__array.__dlpack__(**keywords)
+
+    def __dlpack_device__(self):
+        return self.__array.__dlpack_device__()
+
+
+@pytest.mark.parametrize("lay_out", [np.asfortranarray, np.flip, lambda x: x[::2, 1::3], unaligned, field, swapped])
+def test_any_layout_in_and_out(double, lay_out):
+    x, out = lay_out(normal(7, 33)), lay_out(np.zeros((7, 33)))
+    expected = np.array(x * 2, float)
+    assert_same(double(x), expected)
+    assert double(x, out=out) is out
+    assert_same(np.array(out, float), expected)
+
+
+def test_broadcast_empty_and_read_only_inputs(double):
+    for x in np.broadcast_to(normal(5), (3, 5)), np.zeros((0, 5)):
+        assert_same(double(x=x), x * 2)
+
+
+def test_no_input_is_copied(double):
+    x = normal(1000, 1000)[::-2, ::2].T
+    out = np.empty_like(x)
+    double(x, out=out)
+    tracemalloc.start()
+    double(x, out=out)
+    double(OnlyDLPack(x), out=OnlyDLPack(out))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes / 20
+    assert double.counter("intermediate_bytes") == 0
+    assert_same(out, x * 2)
+
+
+def test_out_may_overlap_an_input(double):
+    x = normal(9, 9)
+    expected = x.T * 4
+    double(x, out=(x,))
+    double(x.T, out=x)
+    assert_same(x, expected)
+
+
+def test_bad_out(double):
+    x, frozen = normal(3, 4), np.zeros((3, 4))
+    frozen.flags.writeable = False
+    double(x)
+    for out, error, cause in [
+        (frozen, ValueError, "read-only"),
+        (np.zeros((4, 3)), ValueError, "dim 0 is 4, but must be 3"),
+        (np.zeros((3, 4), np.float32), TypeError, "f32"),
+        ((x, x), ValueError, "but has 2"),
+        (1.5, TypeError, "out must be an array"),
+    ]:
+        with pytest.raises(error, match=cause):
+            double(x, out=out)
+    assert not frozen.any()
+
+
+@pytest.mark.parametrize(
+    ("x", "cause"),
+    [
+        (np.ones((2, 2), complex), "x has dtype complex128"),
+        (np.ones((2, 2), object), "x has dtype object"),
+        (np.ones((2, 2), "M8[s]"), "x has dtype datetime64"),
+        (np.ma.ones((2, 2)), "x is a masked array"),
+        (np.ones((2, 2)).view(np.matrix), "x is an np.matrix"),
+        (np.ones((1,) * 17), "x has rank 17"),
+    ],
+)
+def test_bad_arrays(double, x, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        double(x)
+
+
+def test_large_outputs_are_aligned_ordinary_arrays_whose_memory_is_reused(double):
+    x = normal(300, 301)
+    first, second = double(x), double(x)
+    address = first.ctypes.data
+    assert address % 64 == 0
+    assert not np.shares_memory(first, second)
+    del first
+    assert double(x).ctypes.data == address
+    second.resize(400, 301, refcheck=False)
+    assert_same(second[:300], x * 2)
+
+
+def test_calls_leak_no_references(double):
+    x, out = normal(3, 4), np.zeros((3, 4))
+    double(x)
+    gc.collect()
+    counts = sys.getrefcount(x), sys.getrefcount(out), sys.getallocatedblocks()
+    for _ in range(1000):
+        double(x), double(x=x), double(x, out=out)
+    gc.collect()
+    assert (sys.getrefcount(x), sys.getrefcount(out)) == counts[:2]
+    assert sys.getallocatedblocks() < counts[2] + 500
+
+
+def test_threads_share_a_program(double):
+    inputs = [normal(1 + n % 7, 50 * n + 5, seed=n) for n in range(60)]
+    with ThreadPoolExecutor(4) as pool:
+        assert_same(list(pool.map(double, inputs)), [x * 2 for x in inputs])
+
+
+def test_a_long_run_releases_the_gil(double):
+    """With so long a switch interval, the other thread runs only if this one lets it."""
+    x, may_go, has_gone = normal(1000, 1000), threading.Event(), []
+    double(x)
+    thread = threading.Thread(target=lambda: has_gone.append(may_go.wait()))
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    try:
+        thread.start()
+        may_go.set()
+        assert any(double(x) is not None and has_gone for _ in range(5000))
+    finally:
+        sys.setswitchinterval(interval)
+        thread.join()

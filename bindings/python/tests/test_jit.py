@@ -1,0 +1,210 @@
+"""Whole functions as people write them, and what a jitted function refuses."""
+
+import collections
+import math
+
+import jitfuse
+import ml_dtypes
+import numpy as np
+import pytest
+import scipy.special
+from agreement import assert_agrees, assert_same, normal
+
+WEIGHTS = normal(6, 3)
+
+
+def softmax(x):
+    e = np.exp(x - x.max(axis=-1, keepdims=True))
+    return e / e.sum(axis=-1, keepdims=True)
+
+
+def heat_step(x):
+    new = x.copy()
+    new[1:-1, 1:-1] += 0.1 * (x[2:, 1:-1] + x[:-2, 1:-1] + x[1:-1, 2:] + x[1:-1, :-2] - 4 * x[1:-1, 1:-1])
+    new[0] = new[-1] = 0
+    return new
+
+
+def masked_assignment(x):
+    t = np.empty_like(x)
+    t.fill(2)
+    t[x < 0] = 0.5
+    t[x[:, 0] > 0] = -1
+    return t
+
+
+def scalars_do_not_change(x):
+    total = before = x[0, 0]
+    total += x
+    return total, before
+
+
+def ufunc_arguments(x):
+    t = np.zeros(x.shape, np.float32, like=x)
+    np.multiply(x, 2, out=t[::-1])
+    return t, np.add(x, 1, dtype=np.float32), np.maximum.reduce(x), np.add.accumulate(x > 0)
+
+
+def write_through_a_reshape(x):
+    t = x * 2
+    t.reshape(-1)[::3] = 0
+    return t
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(softmax, heat_step, masked_assignment, scalars_do_not_change, ufunc_arguments, write_through_a_reshape),
+        lambda x: (x - x.mean(0)) / x.std(0, ddof=1),
+        lambda x: 0.5 * x * (1 + scipy.special.erf(abs(x) / math.sqrt(2))) * scipy.special.expit(x),
+        lambda x: (abs(x) @ abs(WEIGHTS), np.dot(abs(x), abs(x).mT), np.outer(x[0], x[1])),
+        lambda x: (np.linalg.norm(x), np.linalg.norm(x, 1, axis=0), np.linalg.norm(x, np.inf, -1, True)),
+        lambda x: (np.round(x, 2), np.round(x * 100, -1), x.round(), np.nan_to_num(np.log(x))),
+        lambda x: [np.pad(x, ((1, 2), (0, 3)), mode) for mode in ("constant", "edge", "reflect", "symmetric", "wrap")],
+        lambda x: (np.tril(x), np.triu(x, 1), np.broadcast_to(x[0], (2, 6)), np.atleast_2d(x[0]), *np.split(x, 3, 1)),
+        lambda x: (x[np.arange(len(x)), x.argmax(1)], np.take_along_axis(x, x.argmin(1, keepdims=True), 1)),
+        lambda x: (x[[0, 2]], x[[]], x.take([1, 1], 1), [row * 2 for row in x], x.transpose(1, 0), x.flatten()),
+        lambda x: (x, x, x.real, x.imag, WEIGHTS, x.shape, x.size, None),
+        lambda x: np.clip((x * 10).astype(np.int8), -1000, 5),
+    ],
+)
+def test_agrees_with_numpy(function):
+    assert_agrees(function, normal(4, 6), ulps=16)
+
+
+def test_a_parameter_may_have_the_outputs_name():
+    assert_agrees(lambda result: result + 1, normal(3))
+    assert_agrees(lambda result: result, normal(3))
+
+
+def test_arguments_and_results_may_nest():
+    Pair = collections.namedtuple("Pair", "low high")
+
+    @jitfuse.jit
+    def function(layers, *, bounds):
+        return {"y": Pair(layers[0]["w"] + bounds.low, [layers[1] * bounds.high])}
+
+    x = normal(3)
+    result = function([{"w": x}, x], bounds=Pair(1.5, 2))
+    assert list(result) == ["y"]
+    assert_same(result["y"], Pair(x + 1.5, [x * 2]))
+
+
+def test_a_jitted_function_joins_the_one_that_calls_it():
+    inner = jitfuse.jit(lambda x: x * 2)
+    outer = jitfuse.jit(lambda x: inner(x) + 1)
+    assert_same(outer(np.ones(5)), np.full(5, 3.0))
+    assert outer.counter("launches") == 1
+
+
+def test_bfloat16():
+    x = normal(40, dtype=ml_dtypes.bfloat16)
+    assert_agrees(lambda x: x * x + x, x)
+
+
+def test_explain_and_dump():
+    jitted = jitfuse.jit(softmax)
+    with pytest.raises(ValueError, match="nothing is compiled yet"):
+        jitted.explain()
+    assert "1 kernel" in jitted.explain(normal(8, 64))
+    jitted(normal(8, 64, dtype=np.float32))
+    assert "x: f32" in jitted.dump("graph")
+    assert "define" in jitted.dump("llvm")
+    with pytest.raises(ValueError, match="nonsense"):
+        jitted.dump("nonsense")
+
+
+def test_options():
+    unfused = jitfuse.jit(fuse=False, threads=1)(lambda x: np.exp(x) * x + x)
+    unfused(normal(100))
+    assert unfused.counter("launches") == 3
+    with pytest.raises(ValueError, match="thraeds"):
+        jitfuse.jit(thraeds=1)(softmax)(normal(3))
+
+
+def add_in_place(x):
+    x += 1
+
+
+def assign_to_a_view(x):
+    x.T[0] = 1
+
+
+def accumulate_in_an_ordinary_array(x):
+    total = np.zeros(6)
+    total += x[0]
+
+
+def write_under_a_reshape(x):
+    t = x + 1
+    flat = t.T.reshape(-1)
+    t += 1
+    return flat
+
+
+def narrow_in_place(x):
+    t = x.astype(int)
+    t += x
+
+
+def grow_in_place(x):
+    t = x[:1] + 1
+    t += x
+
+
+@pytest.mark.parametrize(
+    ("function", "error", "cause"),
+    [
+        (np.sort, TypeError, "cannot trace numpy.sort"),
+        (np.fft.fft, TypeError, "cannot trace numpy.fft.fft"),
+        (scipy.special.gamma, TypeError, "cannot trace the ufunc gamma"),
+        (lambda x: np.frompyfunc(math.exp, 1, 1)(x), TypeError, "cannot trace the ufunc exp"),
+        (lambda x: np.add.reduceat(x, [0]), TypeError, "cannot trace add.reduceat"),
+        (lambda x: np.add(x, 1, where=x > 0, out=x * 1), TypeError, "'where' of the ufunc add"),
+        (lambda x: x.sum(initial=1), TypeError, "numpy.sum .* 'initial'"),
+        (lambda x: x.argsort(), AttributeError, "argsort"),
+        (lambda x: x if x.sum() > 0 else -x, TypeError, "cannot branch on an array's value"),
+        (lambda x: x * math.sqrt(x[0, 0]), TypeError, "into a Python number"),
+        (lambda x: np.asarray(x), TypeError, "np.asarray"),
+        (lambda x: x[x > 0], TypeError, "boolean mask"),
+        (lambda x: x[x], IndexError, "integer type"),
+        (lambda x: x[4], IndexError, "index 4 is out of bounds"),
+        (lambda x: x.take(x.argmax() + 24), IndexError, "index"),
+        (lambda x: x + x.T, ValueError, r"\[4, ?6\].*\[6, ?4\]"),
+        (lambda x: x * 1j, TypeError, "complex"),
+        (lambda x: x.astype(complex), TypeError, "complex"),
+        (lambda x: None, TypeError, "must return an array"),
+        (lambda x: {x.sum}, TypeError, "not <class 'set'>"),
+        (add_in_place, TypeError, "cannot write to its argument x"),
+        (assign_to_a_view, TypeError, "cannot write to its argument x"),
+        (lambda x: np.exp(x, out=x), TypeError, "cannot write to its argument x"),
+        (accumulate_in_an_ordinary_array, TypeError, "np.zeros_like"),
+        (write_under_a_reshape, TypeError, "may or may not share memory"),
+        (narrow_in_place, TypeError, "same_kind"),
+        (grow_in_place, ValueError, "broadcast"),
+    ],
+)
+def test_refusals_name_their_cause(function, error, cause):
+    x = normal(4, 6)
+    with pytest.raises(error, match=cause):
+        jitfuse.jit(function)(x)
+    assert_same(x, normal(4, 6))
+
+
+def test_a_function_may_catch_an_error():
+    def function(x):
+        try:
+            return x.reshape(5, 5)
+        except ValueError:
+            return x * 2
+
+    assert_agrees(function, normal(4))
+
+
+def test_a_tracer_is_useless_after_its_call():
+    kept = []
+    jitfuse.jit(lambda x: kept.append(x) or x)(normal(3))
+    with pytest.raises(TypeError, match="outlived"):
+        kept[0] + 1
+    with pytest.raises(TypeError, match="outlived"):
+        jitfuse.jit(lambda x: x + kept[0])(normal(3))

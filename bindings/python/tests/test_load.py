@@ -1,0 +1,71 @@
+import pickle
+
+import jitfuse
+import numpy as np
+import onnx
+import pytest
+from agreement import assert_same, normal
+
+TEXT = "def pair(x: f32[N, 3], bias: f32[3]):\n    y = x + bias\n    top = max(y, axis=1)\n    return y, top\n"
+X, BIAS = normal(4, 3, dtype=np.float32), np.float32([1, 2, 3])
+EXPECTED = X + BIAS, (X + BIAS).max(1)
+
+
+@pytest.fixture
+def path(tmp_path):
+    path = tmp_path / "pair é.jit"
+    path.write_text(TEXT)
+    return path
+
+
+def test_inputs_by_position_or_name(path):
+    program = jitfuse.load(path, threads=1)
+    assert program.inputs == (("x", np.float32, (None, 3)), ("bias", np.float32, (3,)))
+    assert [port.name for port in program.outputs] == ["y", "top"]
+    for result in program(X, BIAS), program(bias=BIAS, x=X), program(X, bias=[1, 2, 3]):
+        assert_same(result, EXPECTED)
+    out = np.empty_like(X), np.empty(4, np.float32)
+    program(X, BIAS, out=out)
+    assert_same(out, EXPECTED)
+    assert "kernel 0" in program.explain()
+
+
+def test_options(path):
+    assert_same(jitfuse.load(path, outputs=["top"], fuse=False)(X, BIAS), EXPECTED[1])
+    with pytest.raises(ValueError, match="threads"):
+        jitfuse.load(path, threads="many")
+
+
+def test_onnx(tmp_path):
+    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 17]>
+        model (float[N, 3] x) => (float[N, 3] y) <float[3] bias = {1, 2, 3}> { y = Add(x, bias) }""")
+    onnx.save(model, tmp_path / "model.onnx")
+    assert_same(jitfuse.load(str(tmp_path / "model.onnx"))(x=X), EXPECTED[0])
+
+
+def test_bad_calls(path):
+    program = jitfuse.load(path)
+    for args, kwargs, error, cause in [
+        ((X,), {}, TypeError, "bias is missing"),
+        ((X, BIAS, X), {}, TypeError, "3 were given"),
+        ((X, BIAS), {"x": X}, TypeError, "x is given twice"),
+        ((X,), {"bais": BIAS}, TypeError, "bais is unknown"),
+        ((X.astype(float), BIAS), {}, TypeError, "x.*f64"),
+        ((X.T, BIAS), {}, ValueError, "'x': dim 1 must be 3, not 4"),
+    ]:
+        with pytest.raises(error, match=cause):
+            program(*args, **kwargs)
+
+
+def test_bad_files(path):
+    with pytest.raises(FileNotFoundError, match="absent"):
+        jitfuse.load(path.with_name("absent.onnx"))
+    path.write_text("def f(x: f32[3]):\n    return x +\n")
+    with pytest.raises(ValueError, match=r"pair é\.jit:2:"):
+        jitfuse.load(path)
+
+
+def test_a_pickle_needs_no_file(path):
+    pickled = pickle.dumps(jitfuse.load(path, outputs="y"))
+    path.unlink()
+    assert_same(pickle.loads(pickled)(X, BIAS), EXPECTED[0])
