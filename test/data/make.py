@@ -47,6 +47,16 @@ MODELS = {
             least = Where(below, a, b)
             c = Concat<axis: int = @axis>(least, b)
         }""",
+    "recursive": """<ir_version: 9, opset_import: ["": 18, "local": 1]>
+        recursive (float[4] x) => (float[4] y) { y = local.again(x) }
+        <domain: "local", opset_import: ["local": 1]> again (a) => (b) { b = local.again(a) }""",
+    "doubling": """<ir_version: 9, opset_import: ["": 18, "local": 1]>
+        doubling (float[4] x) => (float[4] y) { y = local.f20(x) }
+        <domain: "local", opset_import: ["": 18]> f0 (a) => (b) { b = Neg(a) }"""
+    + "".join(
+        f'<domain: "local", opset_import: ["local": 1]> f{i + 1} (a) => (c) {{ b = local.f{i}(a) c = local.f{i}(b) }}'
+        for i in range(20)
+    ),
     "unsupported": """<ir_version: 9, opset_import: ["": 20]>
         unsupported (float[1, 1, 4, 4] x) => (float[1, 1, 1, 1] y) {
             a = Conv(x, x)

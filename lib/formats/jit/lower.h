@@ -46,8 +46,8 @@ typedef struct Item {
 typedef struct {
     Arena *scratch;
     const Module *module;
-    int depth, operators, calls;
-    struct Body *bodies; // of executors, by the function's index
+    int depth;
+    const Graph **bodies; // of executors, by the function's index
 } Lowering;
 
 // One call of a function.

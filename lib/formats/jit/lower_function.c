@@ -1,11 +1,7 @@
 // Lowers functions: binds their parameters and dims, runs their statements, and makes graphs and executors of them.
+#include "lib/base/arithmetic.h"
 #include "lib/base/file.h"
 #include "lib/formats/jit/lower.h"
-
-typedef struct Body {
-    const Graph *graph;
-    int operators;
-} Body;
 
 Item refuse(Frame *frame, jit_status status, Position at, const char *format, ...) {
     if (has_failed(frame)) return (Item){0};
@@ -61,12 +57,6 @@ static void set_variable(Frame *frame, const char *name, const Item *item) {
     *map_slot(frame->arena, &frame->variables, name, strlen(name)) = COPY(frame->arena, Item, item, 1);
 }
 
-static void count_operators(Frame *frame, int count, Position at) {
-    frame->lowering->operators += count;
-    if (frame->lowering->operators > MAX_OPERATORS)
-        refuse(frame, JIT_ERR_LIMIT, at, "the graph is past the limit of %d operators", MAX_OPERATORS);
-}
-
 void begin_operator(Frame *frame, const Expr *expr, const char *op) {
     Arena *arena = frame->graph->arena;
     const Expr *target = frame->statement && frame->statement->value == expr ? frame->statement->target : NULL;
@@ -74,7 +64,6 @@ void begin_operator(Frame *frame, const Expr *expr, const char *op) {
     Origin origin = {op, target ? name_in_graph(frame, target->text) : NULL,
                      arena_printf(arena, "%s:%d:%d", frame->lowering->module->name, expr->at.line, expr->at.column)};
     frame->graph->origin = COPY(arena, Origin, &origin, 1);
-    if (op != ops[OP_CONSTANT].name && op != ops[OP_EXECUTOR].name) count_operators(frame, 1, expr->at);
 }
 
 // ---- Types.
@@ -220,8 +209,6 @@ Item lower_function_call(Frame *frame, const Expr *call, const Function *functio
     if (call->count != count)
         return refuse(frame, JIT_ERR_ARGUMENT, call->at, "%s takes %d argument%s, not %d", function->name, count,
                       count == 1 ? "" : "s", call->count);
-    if (++frame->lowering->calls > MAX_OPERATORS)
-        return refuse(frame, JIT_ERR_LIMIT, call->at, "the graph is past the limit of %d calls", MAX_OPERATORS);
     Frame callee = enter(frame->lowering, frame->graph, function);
     Map arguments = {0};
     int position = 0;
@@ -287,23 +274,25 @@ static Graph *make_graph(Lowering *lowering, Arena *arena, const Function *funct
     return graph;
 }
 
+static int executor_nesting(const Graph *body) {
+    int deepest = 0;
+    EACH_NODE (node, body)
+        if (node_is(node, OP_EXECUTOR)) deepest = (int)max64(deepest, executor_nesting(node->body));
+    return deepest + 1;
+}
+
 // Executors of one function share a body. Where a placeholder has no type, it takes the first input's dtype alone.
 static const Graph *body_of(Frame *frame, const Expr *call, const Function *function, const ValueList *inputs) {
     Lowering *lowering = frame->lowering;
-    Body *body = &lowering->bodies[function->index];
-    if (body->graph) {
-        count_operators(frame, body->operators, call->at);
-        return body->graph;
-    }
+    const Graph **body = &lowering->bodies[function->index];
+    if (*body) return *body;
     Type *types = NEW(frame->arena, Type, function->parameters.count);
     for (int i = 0; i < function->parameters.count; i++)
         types[i] = (Type){.dtype = inputs->items[i]->type.dtype, .rank = JIT_DYNAMIC};
-    int before = lowering->operators;
-    body->graph = make_graph(lowering, frame->graph->arena, function, types, frame->graph->registry);
-    body->operators = lowering->operators - before;
-    if (body->operators == 0) body->operators = 1; // so that empty bodies cannot nest without bound
-    graph_status(body->graph, &frame->graph->error);
-    return body->graph;
+    *body = make_graph(lowering, frame->graph->arena, function, types, frame->graph->registry);
+    if (!graph_status(*body, &frame->graph->error) && executor_nesting(*body) > MAX_EXECUTOR_NESTING)
+        refuse(frame, JIT_ERR_LIMIT, call->at, "executors are nested past the limit of %d", MAX_EXECUTOR_NESTING);
+    return *body;
 }
 
 Item call_executor(Frame *frame, const Expr *call) {
@@ -326,7 +315,7 @@ Item call_executor(Frame *frame, const Expr *call) {
 
 static Lowering begin_lowering(Arena *arena, const Module *module) {
     Arena *scratch = arena_create(arena);
-    return (Lowering){scratch, module, .bodies = NEW(scratch, Body, module->functions.count)};
+    return (Lowering){scratch, module, .bodies = NEW(scratch, const Graph *, module->functions.count)};
 }
 
 jit_status lower_function(Arena *arena, const Module *module, const Function *function, const Type *types,

@@ -19,8 +19,9 @@ static const int binding_power[SIGN_COUNT] = {
 typedef struct {
     Lexer *lexer;
     Arena *arena;
-    int depth;     // of the recursion
-    int operators; // written in this function, so that a huge one is refused before any of it is built
+    const Map *functions; // those defined so far
+    int depth;            // of the recursion
+    int operators;        // of this function, so that a huge one is refused before any of it is built
 } Parser;
 
 static const Token *token(const Parser *p) { return &p->lexer->token; }
@@ -91,13 +92,14 @@ static Expr *make_parent(Parser *p, Expr expr, Expr *first, Expr *second) {
     return parent;
 }
 
-static void count_operator(Parser *p, Position at) {
-    if (++p->operators > MAX_OPERATORS)
+static void count_operators(Parser *p, int count, Position at) {
+    if (p->operators <= MAX_OPERATORS) p->operators += count;
+    if (p->operators > MAX_OPERATORS)
         lexer_fail(p->lexer, JIT_ERR_LIMIT, at, "the graph is past the limit of %d operators", MAX_OPERATORS);
 }
 
 static Expr *make_binary(Parser *p, const Expr *sign, Expr *left, Expr *right) {
-    count_operator(p, sign->at);
+    count_operators(p, 1, sign->at);
     return make_parent(p, (Expr){.kind = EXPR_BINARY, .at = sign->at, .sign = sign->sign}, left, right);
 }
 
@@ -167,14 +169,24 @@ static Expr *parse_atom(Parser *p) {
     return items;
 }
 
+static int operators_within(const Parser *p, const Expr *call) {
+    const Expr *callee = !strcmp(call->text, ops[OP_EXECUTOR].name) && call->first && call->first->kind == EXPR_NAME
+                             ? call->first
+                             : call;
+    const Function *function = map_get(p->functions, callee->text, strlen(callee->text));
+    return function ? function->operators : 0;
+}
+
 // `f(x)` and `x.f()` both become a call of f.
 static Expr *parse_call(Parser *p, Expr *callee) {
-    if (callee->kind != EXPR_NAME && callee->kind != EXPR_MEMBER)
+    if (callee->kind != EXPR_NAME && callee->kind != EXPR_MEMBER) {
         REFUSE(p, here(p), "only an op or a function can be called");
+        return callee;
+    }
     callee->kind = EXPR_CALL;
-    count_operator(p, callee->at);
     expect(p, '(', "'('");
     parse_items(p, callee, parse_argument, ')');
+    count_operators(p, 1 + operators_within(p, callee), callee->at);
     return callee;
 }
 
@@ -187,9 +199,11 @@ static Expr *parse_postfix(Parser *p) {
             if (is_at(p, ']')) REFUSE(p, at, "empty brackets; a type of rank 0 is written as f32[()]");
             expr = make_parent(p, (Expr){.kind = EXPR_SUBSCRIPT, .at = at}, expr, NULL);
             parse_items(p, expr, parse_index, ']');
+            count_operators(p, 1, at);
         } else if (accept(p, '.')) {
             at = here(p);
             expr = make_parent(p, (Expr){.kind = EXPR_MEMBER, .at = at, .text = expect_name(p, "a name")}, expr, NULL);
+            count_operators(p, !is_at(p, '('), at);
         } else {
             return expr;
         }
@@ -200,7 +214,9 @@ static Expr *parse_unary(Parser *p) {
     if (!is_at_sign(p, SIGN_MINUS) && !is_at_sign(p, SIGN_PLUS) && !is_at_sign(p, SIGN_INVERT)) return parse_postfix(p);
     Expr unary = {.kind = EXPR_UNARY, .at = here(p), .sign = token(p)->leaf.sign};
     lexer_advance(p->lexer);
-    return make_parent(p, unary, parse_above(p, UNARY_POWER), NULL);
+    Expr *operand = parse_above(p, UNARY_POWER);
+    count_operators(p, operand->kind != EXPR_INTEGER && operand->kind != EXPR_FLOAT, unary.at);
+    return make_parent(p, unary, operand, NULL);
 }
 
 // An expression whose operators all bind more tightly than `power`.
@@ -312,9 +328,11 @@ static void parse_function(Parser *p, Module *module) {
         REFUSE(p, function->at, "%s is already defined on line %d", function->name, ((Function *)*slot)->at.line);
     *slot = function;
     PUSH(p->arena, &module->functions, function);
-    p->operators = 0;
     parse_signature(p, function);
+    p->operators = 0;
     parse_body(p, function, def_column);
+    function->operators = p->operators;
+    p->operators = 0;
 }
 
 static jit_status finish(const Parser *p, jit_error *error) {
@@ -326,7 +344,7 @@ jit_status parse_module(Arena *arena, const char *name, const char *text, size_t
                         jit_error *error) {
     *module = NEW(arena, Module, 1);
     (*module)->name = arena_string(arena, name, strlen(name));
-    Parser p = {lexer_create(arena, name, text, size), arena, 0, 0};
+    Parser p = {lexer_create(arena, name, text, size), arena, &(*module)->function_named, 0, 0};
     while (!is_at(&p, TOKEN_END))
         if (!skip_docstring(&p)) parse_function(&p, *module);
     if (!(*module)->functions.count) REFUSE(&p, here(&p), "the text is empty: it defines no function");
@@ -335,7 +353,7 @@ jit_status parse_module(Arena *arena, const char *name, const char *text, size_t
 
 jit_status parse_expression(Arena *arena, const char *name, const char *text, size_t size, const Expr **expr,
                             jit_error *error) {
-    Parser p = {lexer_create(arena, name, text, size), arena, 0, 0};
+    Parser p = {lexer_create(arena, name, text, size), arena, &(Map){0}, 0, 0};
     *expr = parse_value(&p);
     accept(&p, TOKEN_NEWLINE);
     if (!is_at(&p, TOKEN_END)) refuse_token(&p, "the end of the expression");

@@ -15,6 +15,7 @@
 enum {
     MAX_NESTING = 256,            // of brackets
     MAX_HEIGHT = 8 * MAX_NESTING, // of a tree, as each pair of brackets may hold several operators
+    MAX_EXECUTOR_NESTING = 16,    // each level infers all those within it again
     MAX_TEXT_SIZE = 64 << 20,
 };
 
@@ -104,6 +105,7 @@ typedef struct {
     const char *name;
     Position at;
     int index;              // in its module
+    int operators;          // written in its body, and in a function that it calls for each such call
     const Expr *decorators; // a list of calls
     LIST(Parameter) parameters;
     LIST(Assignment) body;

@@ -44,11 +44,15 @@ enum {
 enum { MAX_CALL_DEPTH = 256 };
 
 typedef struct {
+    Field message;
+    int expanded_count; // of its nodes; 0 until they are counted
+} LocalFunction;
+
+typedef struct {
     Reader *reader;
     Graph *graph;
     Map functions, lacking;
     Text lacking_list;
-    int nodes_added;
 } Importer;
 
 // The graph, or one call of a function.
@@ -95,18 +99,35 @@ static const char *qualified_name(Reader *r, Field message, uint32_t domain, uin
                         *suffix ? ":" : "", suffix);
 }
 
-static const Field *callee(Importer *im, Field node) {
+static LocalFunction *callee(Importer *im, Field node) {
     if (!im->functions.count) return NULL;
     const char *name = qualified_name(im->reader, node, NODE_DOMAIN, NODE_OP, NODE_OVERLOAD);
     return map_get(&im->functions, name, strlen(name));
 }
 
+static bool may_call(Importer *im, int depth) {
+    return depth < MAX_CALL_DEPTH ||
+           !refuse_file(im->reader, JIT_ERR_LIMIT, "functions nest past the limit of %d", MAX_CALL_DEPTH);
+}
+
+// With every call expanded, so that a huge model is refused before any of it is built.
+static int count_nodes(Importer *im, Field body, uint32_t tag, int depth) {
+    int count = 0;
+    EACH_FIELD (node, im->reader, body, tag) {
+        LocalFunction *function = callee(im, node);
+        if (function && !function->expanded_count && may_call(im, depth))
+            function->expanded_count = 1 + count_nodes(im, function->message, FUNCTION_NODE, depth + 1);
+        if (im->reader->error->status) break;
+        count += function ? function->expanded_count : 1;
+        if (count > MAX_OPERATORS)
+            refuse_file(im->reader, JIT_ERR_LIMIT, "the model is past the limit of %d operators", MAX_OPERATORS);
+    }
+    return count;
+}
+
 static void list_lacking(Importer *im, Field body, uint32_t tag, int64_t opset) {
     Reader *r = im->reader;
-    int count = 0;
-    EACH_FIELD (node, r, body, tag)
-        if (++count > MAX_OPERATORS)
-            refuse_file(r, JIT_ERR_LIMIT, "the model is past the limit of %d operators", MAX_OPERATORS);
+    count_nodes(im, body, tag, 0);
     EACH_FIELD (node, r, body, tag) {
         const char *op = string_of(r, node, NODE_OP), *domain = string_of(r, node, NODE_DOMAIN);
         if (onnx_supports(op, domain, opset) || callee(im, node)) continue;
@@ -164,8 +185,7 @@ static void lower_function_call(Importer *im, const Scope *caller, Field functio
                                 Value **outputs) {
     Reader *r = im->reader;
     Scope scope = {.opset = read_opset(r, function, FUNCTION_OPSET, caller->opset), .depth = caller->depth + 1};
-    if (scope.depth > MAX_CALL_DEPTH)
-        refuse_file(r, JIT_ERR_LIMIT, "functions nest past the limit of %d", MAX_CALL_DEPTH);
+    if (!may_call(im, caller->depth)) return;
     EACH_FIELD (fallback, r, function, FUNCTION_DEFAULT) offer_attr(r->arena, &scope, read_attr(im, &scope, fallback));
     for (int i = 0; i < call->attr_count; i++) offer_attr(r->arena, &scope, call->attrs[i]);
     int input = 0, output = 0;
@@ -199,9 +219,9 @@ static void add_node(Importer *im, Scope *scope, Field message) {
     node.attrs = attrs.items;
     node.attr_count = attrs.count;
     Value **outputs = NEW(r->arena, Value *, position);
-    const Field *function = callee(im, message);
+    const LocalFunction *function = callee(im, message);
     if (function)
-        lower_function_call(im, scope, *function, &node, outputs);
+        lower_function_call(im, scope, function->message, &node, outputs);
     else
         onnx_add_node(im->graph, &node, outputs);
     im->graph->origin = NULL;
@@ -209,11 +229,7 @@ static void add_node(Importer *im, Scope *scope, Field message) {
 }
 
 static void add_nodes(Importer *im, Scope *scope, Field body, uint32_t tag) {
-    EACH_FIELD (node, im->reader, body, tag) {
-        if (++im->nodes_added > MAX_OPERATORS)
-            refuse_file(im->reader, JIT_ERR_LIMIT, "the model is past the limit of %d operators", MAX_OPERATORS);
-        add_node(im, scope, node);
-    }
+    EACH_FIELD (node, im->reader, body, tag) add_node(im, scope, node);
 }
 
 // A named dim is declared in `graph`, or is merely dynamic if that is NULL.
@@ -272,7 +288,8 @@ static void read_model(Importer *im) {
     Scope scope = {.opset = read_opset(r, model, MODEL_OPSET, ONNX_NEWEST_OPSET)};
     EACH_FIELD (function, r, model, MODEL_FUNCTION) {
         const char *name = qualified_name(r, function, FUNCTION_DOMAIN, FUNCTION_NAME, FUNCTION_OVERLOAD);
-        *map_slot(r->arena, &im->functions, name, strlen(name)) = COPY(r->arena, Field, &function, 1);
+        *map_slot(r->arena, &im->functions, name, strlen(name)) =
+            COPY(r->arena, LocalFunction, &(LocalFunction){.message = function}, 1);
     }
     list_lacking(im, graph, GRAPH_NODE, scope.opset);
     EACH_FIELD (function, r, model, MODEL_FUNCTION)
