@@ -4,6 +4,7 @@ project(jitfuse VERSION 0.1.0 LANGUAGES C)
 option(JITFUSE_WERROR "Treat warnings as errors" OFF)
 option(JITFUSE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(JITFUSE_PYTHON "Build the Python extension" OFF)
+set(JITFUSE_ONNXRUNTIME "" CACHE PATH "A prefix with ONNX Runtime's headers, to build its plugin")
 set(JITFUSE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -46,6 +47,10 @@ endif()
 
 if(JITFUSE_PYTHON)
   add_subdirectory(bindings/python)
+endif()
+
+if(JITFUSE_ONNXRUNTIME)
+  add_subdirectory(bindings/onnxruntime)
 endif()
 
 if(JITFUSE_TESTS)

@@ -15,6 +15,7 @@ import numpy as np
 
 from bench.models import report
 from bench.models.inputs import model_inputs
+from bench.models.store import FOLDER, find_models
 from bench.peers.adapters import Settings
 from bench.peers.adapters.floor import library
 from bench.peers.adapters.onnxruntime import open_session
@@ -40,20 +41,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--threads", type=int, nargs="+", default=[1, 2])
     add("--lengths", type=int, nargs="+", default=[16, 128, 512])
     add("--rounds", type=int, default=3)
-    add("--folder", type=Path, default=ROOT / ".models_cache", help="where the models are kept; missing ones are made")
+    add("--folder", type=Path, default=FOLDER, help="where the models are kept; missing ones are made")
     add("--json", type=Path, metavar="FILE")
     arguments = parser.parse_args()
     if min(arguments.rounds, *arguments.lengths) < 1:
         parser.error("--rounds and --lengths must be positive")
     return arguments
-
-
-def find_models(arguments: argparse.Namespace) -> list[Path]:
-    folder = arguments.folder.resolve()
-    paths = [folder / f"{name}.onnx" for name in arguments.model or MODELS]
-    if missing := [path.stem for path in paths if not path.exists()]:
-        subprocess.run([sys.executable, "-m", "bench.models.export", folder, *missing], cwd=ROOT, check=True)
-    return paths
 
 
 def agreement(path: Path) -> dict[str, float]:
@@ -112,7 +105,7 @@ def product(rounds: int, folder: Path) -> dict[str, float]:
 def measure(part: str, arguments: argparse.Namespace, folder: Path) -> Any:
     if part == "product":
         return product(arguments.rounds, folder)
-    paths = find_models(arguments)
+    paths = find_models(arguments.folder, arguments.model or MODELS)
     if part == "speed":
         return [speed(paths, threads, arguments, folder) for threads in arguments.threads]
     return {path.stem: agreement(path) if part == "agreement" else startup(path, folder) for path in paths}

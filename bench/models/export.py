@@ -1,4 +1,4 @@
-"""Makes the ONNX files of the model benchmark: python -m bench.models.export FOLDER minilm|distilgpt2|llama..."""
+"""Makes the benchmarks' ONNX files: python -m bench.models.export FOLDER minilm|distilgpt2|llama|resnet50..."""
 
 import shutil
 import sys
@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from huggingface_hub import hf_hub_download
-from transformers import AutoModelForCausalLM, LlamaConfig
+from transformers import AutoModelForCausalLM, AutoModelForImageClassification, LlamaConfig
 
 SMALL_LLAMA = {
     "vocab_size": 8000,
@@ -39,6 +39,9 @@ def export(model: Any, path: Path) -> None:
 def make(name: str, path: Path) -> None:
     if name == "minilm":
         shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+    elif name == "resnet50":
+        model = AutoModelForImageClassification.from_pretrained("microsoft/resnet-50").eval()
+        torch.onnx.export(model, (torch.zeros(2, 3, 224, 224),), path, dynamic_shapes=({0: "batch"},), verbose=False)
     elif name == "llama":
         torch.manual_seed(0)
         export(AutoModelForCausalLM.from_config(LlamaConfig(**SMALL_LLAMA)), path)

@@ -14,16 +14,23 @@ def version() -> str:
     return str(onnxruntime.__version__)
 
 
-def open_session(path: Path, threads: int) -> Any:
+def session_options(threads: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return options
+
+
+def open_session(model: Path | bytes, threads: int) -> Any:
+    return onnxruntime.InferenceSession(model, session_options(threads), providers=["CPUExecutionProvider"])
 
 
 def prepare(case: Case, inputs: dict[str, Array], outputs: tuple[Array, ...], settings: Settings) -> Call:
-    session = open_session(case.onnx, settings.threads)
+    return bound_call(open_session(case.onnx, settings.threads), inputs, outputs)
+
+
+def bound_call(session: Any, inputs: dict[str, Array], outputs: tuple[Array, ...]) -> Call:
     binding = session.io_binding()
     for name, array in inputs.items():
         binding.bind_cpu_input(name, array)
