@@ -5,7 +5,7 @@
 // sinks to the latest level that its readers allow, to join them.
 //
 // Attention is the exception. In softmax(q @ k) @ v the edge into the second product does not cut, and the first one
-// sinks, so the scores need never be stored.
+// sinks, so the scores need never be stored. A mask stops one level short of them.
 #include "jit/passes/grouping.h"
 #include "lib/graph/pattern.h"
 
@@ -99,7 +99,7 @@ static void place_early(const Leveller *leveller) {
     int last_barrier = 0; // barriers keep their order
     EACH (item, leveller->grouping->operators) {
         Node *node = *item;
-        int level = *level_of(leveller, node);
+        int level = is_product(leveller, node) ? 1 : *level_of(leveller, node); // 0 is left for masks
         if (is_barrier(leveller, node))
             level = last_barrier;
         else if (is_product(leveller, node))
@@ -127,6 +127,15 @@ static bool is_anchored(const Leveller *leveller, const Node *node) {
     return false;
 }
 
+// Computed among the scores, a value that the heads share would keep them from being separate chunks.
+static bool masks_attention(const Leveller *leveller, const Node *from, const Node *node) {
+    const Node *product = flow_of(leveller, node)->product;
+    return product && flow_of(leveller, product)->opens_attention && flow_of(leveller, from)->product != product &&
+           *level_of(leveller, from) < *level_of(leveller, node) && type_is_static(&node->outputs->type) &&
+           type_is_static(&from->outputs->type) &&
+           type_elements(&from->outputs->type) < type_elements(&node->outputs->type);
+}
+
 static void sink(const Leveller *leveller) {
     const NodeList *operators = &leveller->grouping->operators;
     EACH (node, *operators) {
@@ -140,7 +149,9 @@ static void sink(const Leveller *leveller) {
         for (int i = 0; i < node->input_count; i++) {
             const Node *from = feeder(leveller, node, i);
             if (!from) continue;
-            int latest = *level_of(leveller, node) - cuts(leveller, from, node, i);
+            bool is_mask = masks_attention(leveller, from, node);
+            notes_of(leveller->grouping, from)->is_mask |= is_mask;
+            int latest = *level_of(leveller, node) - (is_mask || cuts(leveller, from, node, i));
             if (latest < flow_of(leveller, from)->latest) flow_of(leveller, from)->latest = latest;
         }
     }
@@ -148,17 +159,17 @@ static void sink(const Leveller *leveller) {
 
 // A stable counting sort, so each operator still follows its inputs.
 static void sort_by_level(Grouping *grouping) {
-    int count = grouping->operators.count; // no level reaches this
-    int *start = NEW(grouping->arena, int, 2 * count + 1);
+    int count = grouping->operators.count, levels = count + 1;
+    int *start = NEW(grouping->arena, int, 2 * levels + 1);
     EACH (node, grouping->operators) {
         Notes *notes = notes_of(grouping, *node);
         if (notes->tied_to)
             notes->level = notes_of(grouping, notes->tied_to)->level;
         else if (!notes->is_constant)
-            notes->level += count;
+            notes->level += levels;
         start[notes->level + 1]++;
     }
-    for (int level = 0; level < 2 * count; level++) start[level + 1] += start[level];
+    for (int level = 0; level < 2 * levels; level++) start[level + 1] += start[level];
     Node **sorted = NEW(grouping->arena, Node *, count);
     EACH (node, grouping->operators) sorted[start[notes_of(grouping, *node)->level]++] = *node;
     grouping->operators = (NodeList){sorted, count, count};

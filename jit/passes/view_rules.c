@@ -168,27 +168,45 @@ static Value *rewrite_merge_last(Graph *graph, const Match *match) {
     return reshaped_like(graph, transposed(graph, match->at[X], axes), match->root);
 }
 
-// ---- Repeats. A reshape of a broadcast is a copy, which grouped-query attention would make of its whole cache.
+// ---- Attention's keys and values. A reshape of a broadcast is a copy, and so is a transpose that is then scaled. A
+// decoder would make them of its whole cache, for every token.
 
 static bool is_repeat(const Value *value) {
     return is_static_view(value, OP_RESHAPE) && is_static_view(node_input(value->producer, 0), OP_BROADCAST_TO);
 }
 
-static bool maps_repeat(const Value *value) {
-    const Node *node = value->producer;
-    if (node->op->fuses_as != ELEMENTWISE || !node->operand_count || !is_repeat(node_input(node, 0))) return false;
+static bool maps_one_tensor(const Node *node) {
     for (int i = 1; i < node->operand_count; i++)
         if (input_type(node, i)->rank) return false;
-    return true;
+    return node->op->fuses_as == ELEMENTWISE && node->operand_count;
+}
+
+// The node, with `x` for its first operand.
+static Value *applied_to(Graph *graph, const Node *node, Value *x) {
+    Value *operands[MAX_C_ARGUMENTS] = {x};
+    for (int i = 1; i < node->operand_count; i++) operands[i] = node_input(node, i);
+    return first_output(graph_add(graph, node->op, operands, node->operand_count, node->attrs, node->op->attr_count));
+}
+
+static bool maps_repeat(const Value *value) {
+    return maps_one_tensor(value->producer) && is_repeat(node_input(value->producer, 0));
 }
 
 static Value *rewrite_repeat_last(Graph *graph, const Match *match) {
-    const Node *node = match->root->producer;
     const Value *broadcast = node_input(operand(match)->producer, 0);
-    Value *operands[MAX_C_ARGUMENTS] = {node_input(broadcast->producer, 0)};
-    for (int i = 1; i < node->operand_count; i++) operands[i] = node_input(node, i);
-    Node *smaller = graph_add(graph, node->op, operands, node->operand_count, node->attrs, node->op->attr_count);
-    return reshaped_like(graph, broadcast_like(graph, first_output(smaller), broadcast), match->root);
+    Value *smaller = applied_to(graph, match->root->producer, node_input(broadcast->producer, 0));
+    return reshaped_like(graph, broadcast_like(graph, smaller, broadcast), match->root);
+}
+
+// A product reads its right operand through any strides.
+static bool maps_transpose_for_product(const Value *value) {
+    return maps_one_tensor(value->producer) && is_static_view(node_input(value->producer, 0), OP_PERMUTE_DIMS) &&
+           has_one_use(value) && node_is(value->uses->user, OP_MATMUL) && node_input(value->uses->user, 1) == value;
+}
+
+static Value *rewrite_transpose_last(Graph *graph, const Match *match) {
+    const Node *transpose = operand(match)->producer;
+    return applied_to(graph, transpose, applied_to(graph, match->root->producer, node_input(transpose, 0)));
 }
 
 static bool same_matrices(const Type *a, const Type *b) {
@@ -295,6 +313,7 @@ static const Rule rules[] = {
      .rewrite = rewrite_to_broadcast},
     {.name = "broadcast-last", .pattern = WHEN(maps_broadcast), .rewrite = rewrite_broadcast_last},
     {.name = "repeat-last", .pattern = WHEN(maps_repeat), .rewrite = rewrite_repeat_last},
+    {.name = "transpose-last", .pattern = WHEN(maps_transpose_for_product), .rewrite = rewrite_transpose_last},
     {.name = "share-matrices",
      .pattern = PAT(OP_MATMUL, ANY(X), AS(INNER, WHEN(is_repeat))),
      .verify = verify_repeated_matrices,

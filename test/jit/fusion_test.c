@@ -70,6 +70,8 @@ static const Case fused[] = {
      "a matrix product reads"},
     {SOFTMAX "return p @ w", "{matmul exp sum divide matmul}", NULL},
     {SOFTMAX "return p @ (w @ w @ w)", "{matmul} {matmul} {matmul exp sum divide matmul}", "a matrix product reads"},
+    {"p = exp(x @ y + sin(s))\n  return p / sum(p, axis=-1, keepdims=True) @ w",
+     "{sin} {matmul add exp sum divide matmul}", "shared by many"},
     {SOFTMAX "return p @ c", "{matmul exp sum divide} {reshape matmul}", "a matrix product reads"},
     {"return exp(x @ y) @ w", "{matmul exp} {matmul}", "a matrix product reads"},
     {"return x * sin(exp(c))", "{reshape exp sin} {multiply}", "only on constants"},

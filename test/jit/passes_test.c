@@ -107,6 +107,8 @@ static const Case simplified[] = {
     {"permute_dims(broadcast_to(x, shape=[3, 4, 6]), axes=[1, 0, 2])", "reshape broadcast_to"},
     {"permute_dims(reshape(permute_dims(reshape(x, shape=[2, 3, 4])), shape=[12, 2]))", "reshape permute_dims reshape"},
     {"permute_dims(reshape(permute_dims(x), shape=[3, 8]))", "permute_dims reshape permute_dims"},
+    {"y @ (permute_dims(x) * 3.0)", "multiply permute_dims matmul"},
+    {"(permute_dims(x) * 3.0) @ y", "permute_dims multiply matmul"},
     {REPEATED " * 3.0", "reshape multiply broadcast_to reshape"},
     {REPEATED " * x[:2]", "reshape broadcast_to reshape slice multiply"},
     {"reshape(y, shape=[4, 3, 2]) @ " REPEATED, "reshape reshape matmul reshape"},
