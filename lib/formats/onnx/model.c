@@ -3,6 +3,9 @@
 #include "lib/formats/onnx/reader.h"
 
 #include <inttypes.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdlib.h>
 
 // Field numbers of onnx.proto.
 enum { MODEL_GRAPH = 7, MODEL_OPSET = 8, MODEL_FUNCTION = 25, OPSET_DOMAIN = 1, OPSET_VERSION = 2 };
@@ -306,19 +309,24 @@ static void read_model(Importer *im) {
     if (!im->graph->results.count) refuse_file(r, JIT_ERR_FORMAT, "the model has no outputs");
 }
 
-jit_status onnx_parse(Graph *graph, Blob *model, const char *folder, jit_error *error) {
-    Reader reader = {.arena = arena_create(graph->arena), .error = &graph->error, .file = model, .folder = folder};
-    if (model->size > MAX_ONNX_BYTES) refuse_file(&reader, JIT_ERR_LIMIT, "the model is past the limit of 2 GiB");
+static jit_status import(Graph *graph, Reader reader, jit_error *error) {
+    reader.arena = arena_create(graph->arena);
+    reader.error = &graph->error;
+    if (reader.file->size > MAX_ONNX_BYTES) refuse_file(&reader, JIT_ERR_LIMIT, "the model is past the limit of 2 GiB");
     read_model(&(Importer){.reader = &reader, .graph = graph, .lacking_list = {.arena = reader.arena}});
     arena_release(reader.arena);
     return graph_status(graph, error);
 }
 
+jit_status onnx_parse(Graph *graph, Blob *model, const char *folder, jit_error *error) {
+    return import(graph, (Reader){.file = model, .folder = folder}, error);
+}
+
 jit_status onnx_load(Graph *graph, const char *path, jit_error *error) {
-    Blob *model;
-    TRY(blob_map(graph->arena, path, MAX_ONNX_BYTES, &model, error));
-    const char *slash = strrchr(path, '/');
-    if (!onnx_parse(graph, model, slash ? arena_string(graph->arena, path, (size_t)(slash - path) + 1) : ".", NULL))
-        return JIT_OK;
+    Reader reader = {.folder = dirname(arena_string(graph->arena, path, strlen(path)))};
+    TRY(blob_map(graph->arena, path, MAX_ONNX_BYTES, &reader.file, error));
+    char real[PATH_MAX];
+    if (realpath(path, real)) reader.store = dirname(real);
+    if (!import(graph, reader, NULL)) return JIT_OK;
     return fail(error, graph->error.status, "%s: %s", path, graph->error.message);
 }

@@ -13,6 +13,7 @@ typedef struct {
     jit_error *error;
     Blob *file;
     const char *folder; // of external data; may be NULL
+    const char *store;  // the folder that the model's path really leads into, if it has a path
     Map external;       // mapped files by path
 } Reader;
 

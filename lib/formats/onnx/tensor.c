@@ -49,7 +49,12 @@ jit_dtype read_dtype(Reader *reader, uint64_t data_type, const char *owner) {
     return dtype;
 }
 
-// Links are resolved before the check, so none leads out of the folder.
+static bool is_within(const char *path, const char *folder) {
+    return folder && !strncmp(path, folder, strlen(folder)) && (!folder[1] || path[strlen(folder)] == '/');
+}
+
+// Links are resolved before the check, so one leads only where the model itself lies. In the Hugging Face hub's cache,
+// both are links into another folder.
 static Blob *map_external(Reader *reader, const char *location) {
     void **mapped = map_slot(reader->arena, &reader->external, location, strlen(location));
     if (*mapped) return *mapped;
@@ -60,7 +65,7 @@ static Blob *map_external(Reader *reader, const char *location) {
     else if (!realpath(reader->folder, root) ||
              !realpath(*location == '/' ? location : arena_printf(reader->arena, "%s/%s", root, location), path))
         refuse_file(reader, JIT_ERR_IO, "external data '%s': %s", location, strerror(errno));
-    else if (strncmp(path, root, strlen(root)) != 0 || (root[1] && path[strlen(root)] != '/'))
+    else if (!is_within(path, root) && !is_within(path, reader->store))
         refuse_file(reader, JIT_ERR_FORMAT, "external data '%s' is outside the model's folder", location);
     else if (!blob_map(reader->arena, path, SIZE_MAX, &blob, reader->error))
         *mapped = blob;
