@@ -26,8 +26,9 @@ def overview(runs: list[Record]) -> str:
             report.conditions(run),
             report.times(report.mean_speedup(run)),
             report.times(report.mean_speedup(run, ["unfused"])),
+            report.losses(report.ratios(run)),
+            report.losses(report.ratios(run, ["unfused"])),
         ]
-        + [report.losses(report.ratios(run)), report.losses(report.ratios(run, ["unfused"]))]
         for run in runs
     ]
     return report.table(titles, rows)

@@ -30,9 +30,14 @@ def agreement(models: Record) -> str:
 
 def startup(models: Record) -> str:
     titles = ["Model", "Run by".ljust(12), "First result, ms", "Peak MiB", "New length, ms", "Kernels", "Later kernels"]
+    units = {"first_result": 1e-3, "peak_bytes": 2**20, "new_length": 1e-3}
     rows = [
-        [name, TITLES[peer], number(cost["first_result"], 1e-3), number(cost["peak_bytes"], 2**20)]
-        + [number(cost["new_length"], 1e-3), str(cost.get("kernels", "-")), str(cost.get("new_kernels", "-"))]
+        [
+            name,
+            TITLES[peer],
+            *(number(cost[key], unit) for key, unit in units.items()),
+            *(str(cost.get(key, "-")) for key in ("kernels", "new_kernels")),
+        ]
         for name, peers in models.items()
         for peer, cost in peers.items()
     ]

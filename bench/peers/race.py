@@ -89,6 +89,7 @@ def start_peers(names: Sequence[str], settings: Settings, **variables: str) -> I
         "GLIBC_TUNABLES": KEEP_PAGES,
         "JAX_PLATFORMS": "cpu",
         "OMP_NUM_THREADS": str(settings.threads),
+        "OMP_PROC_BIND": "true",  # or two spinning threads may wake on one core
         "TORCHINDUCTOR_COMPILE_THREADS": "1",  # a pool of compilers would start up during the others' turns
         **(HELD_TO_AVX2 if settings.target else {}),
         **variables,
