@@ -29,8 +29,9 @@ static inline void *list_make_room(Arena *arena, void *items, int count, int *ca
     } while (0)
 
 // Runs with `item` pointing at each element in turn. The list must not grow meanwhile.
-// NOLINTNEXTLINE(bugprone-macro-parentheses): item is a declarator
+// NOLINTBEGIN(bugprone-macro-parentheses): item is a declarator
 #define EACH(item, list)                                                                                               \
     for (__typeof__(&*(list).items) item = (list).items; item && item < (list).items + (list).count; item++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))

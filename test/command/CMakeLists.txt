@@ -4,7 +4,7 @@ function(command_test name)
   set_property(TEST ${name} PROPERTY ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${LLVM_bindir}
                                                               PATH=path_list_prepend:${PROJECT_BINARY_DIR})
   # A sanitizer reserves terabytes of addresses.
-  set_property(TEST ${name} PROPERTY ENVIRONMENT MEMORY_CAP=$<IF:$<STREQUAL:${JITFUSE_SANITIZE},>,2097152,unlimited>)
+  set_property(TEST ${name} PROPERTY ENVIRONMENT MEMORY_CAP=$<IF:$<BOOL:${JITFUSE_SANITIZE}>,unlimited,2097152>)
 endfunction()
 
 file(GLOB transcripts CONFIGURE_DEPENDS *.md ../../docs/command.md ../../docs/text-format.md ../../docs/limits.md)
