@@ -149,6 +149,7 @@ static jit_status read_arguments(Arena *arena, const Subcommand *command, int ar
         int flag = getopt_long(argc, argv, "-:o:", flags, &index);
         if (flag == -1) break;
         if (flag == ':') return MISUSE("%s needs a value", argv[optind - 1]);
+        if (flag == '?' && optopt && strncmp(argv[optind - 1], "--", 2) != 0) return MISUSE("unknown flag -%c", optopt);
         if (flag == '?') return MISUSE("unknown flag %s", argv[optind - 1]);
         if (flag == 1)
             add_operand(arena, a, optarg);
