@@ -1,10 +1,14 @@
 # Tests that run the jitfuse command: transcripts, FileCheck on dumps, and ONNX's own cases.
+set(memory_cap 2097152)
+if(JITFUSE_SANITIZE)
+  set(memory_cap unlimited) # a sanitizer reserves terabytes of addresses
+endif()
+
 function(command_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_property(TEST ${name} PROPERTY ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${LLVM_bindir}
                                                               PATH=path_list_prepend:${PROJECT_BINARY_DIR})
-  # A sanitizer reserves terabytes of addresses.
-  set_property(TEST ${name} PROPERTY ENVIRONMENT MEMORY_CAP=$<IF:$<BOOL:${JITFUSE_SANITIZE}>,unlimited,2097152>)
+  set_property(TEST ${name} PROPERTY ENVIRONMENT MEMORY_CAP=${memory_cap})
 endfunction()
 
 file(GLOB transcripts CONFIGURE_DEPENDS *.md ../../docs/command.md ../../docs/text-format.md ../../docs/limits.md)
