@@ -15,11 +15,11 @@ cd "$scratch"
 command='' expected='' count=0 failures=0
 run_pending() {
     [[ $command ]] || return 0
-    local actual pattern
-    actual=$(bash -o pipefail -c "$command" 2>&1 </dev/null || echo "[$?]")
+    local actual pattern status=''
+    actual=$(bash -o pipefail -c "$command" 2>&1 </dev/null) || status="[$?]" actual+=$'\n'$status
     pattern=$(sed 's/[][\\*?()|+@!]/\\&/g; s/\.\.\./*/g' <<<"$expected")
     # shellcheck disable=SC2053 # it is a pattern
-    if [[ $actual != $pattern || ($actual =~ $'\n'\[[0-9]+\]$ && $pattern != *\]) ]]; then
+    if [[ $actual != $pattern || $expected != *"$status"* ]]; then
         printf '$ %s\n--- expected\n%s--- got\n%s\n\n' "$command" "$expected" "$actual"
         ((++failures))
     fi
