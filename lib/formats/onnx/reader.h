@@ -40,6 +40,7 @@ const char *string_of(Reader *reader, Field message, uint32_t tag);
 int64_t read_numbers(Reader *reader, Field message, uint32_t tag, int width, void *numbers, int size);
 
 jit_status read_tensor_proto(Reader *reader, Field message, Tensor *tensor);
+const char *data_type_name(Arena *arena, uint64_t data_type); // of one that has no dtype
 jit_dtype read_dtype(Reader *reader, uint64_t data_type, const char *owner);
 enum { TENSOR_NAME = 8 };
 

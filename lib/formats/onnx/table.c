@@ -1,5 +1,6 @@
 // The ONNX operators that we import, and adding one node through that table.
 #include "lib/formats/onnx/converters.h"
+#include "lib/formats/onnx/reader.h"
 
 #include <stdlib.h>
 
@@ -212,7 +213,8 @@ jit_dtype dtype_attr(const Conversion *c, const char *name) {
     int64_t data_type = int_or(c, name, 0);
     if (data_type && !onnx_dtype(data_type))
         refuse_node(c, JIT_ERR_UNSUPPORTED,
-                    arena_printf(c->graph->arena, "ONNX data type %lld is not supported", (long long)data_type));
+                    arena_printf(c->graph->arena, "ONNX data type %s is not supported",
+                                 data_type_name(c->graph->arena, (uint64_t)data_type)));
     return onnx_dtype(data_type);
 }
 

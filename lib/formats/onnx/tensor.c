@@ -39,13 +39,32 @@ jit_dtype onnx_dtype(int64_t data_type) {
     return 0;
 }
 
+const char *data_type_name(Arena *arena, uint64_t data_type) {
+    static const char *const lacking[] = {[0] = "UNDEFINED",
+                                          [8] = "STRING",
+                                          [14] = "COMPLEX64",
+                                          "COMPLEX128",
+                                          [17] = "FLOAT8E4M3FN",
+                                          "FLOAT8E4M3FNUZ",
+                                          "FLOAT8E5M2",
+                                          "FLOAT8E5M2FNUZ",
+                                          "UINT4",
+                                          "INT4",
+                                          "FLOAT4E2M1",
+                                          "FLOAT8E8M0",
+                                          "UINT2",
+                                          "INT2"};
+    return data_type < COUNT_OF(lacking) && lacking[data_type] ? lacking[data_type]
+                                                               : arena_printf(arena, "%" PRIu64, data_type);
+}
+
 jit_dtype read_dtype(Reader *reader, uint64_t data_type, const char *owner) {
     jit_dtype dtype = onnx_dtype((int64_t)data_type);
     if (!dtype)
         refuse_file(reader, JIT_ERR_UNSUPPORTED,
-                    "'%s' has ONNX data type %" PRIu64
-                    "; only tensors of bool, 8- to 64-bit integers and 16- to 64-bit floats are supported",
-                    owner, data_type);
+                    "'%s' has ONNX data type %s; only tensors of bool, 8- to 64-bit integers and 16- to 64-bit floats "
+                    "are supported",
+                    owner, data_type_name(reader->arena, data_type));
     return dtype;
 }
 
