@@ -67,23 +67,6 @@ bool disk_cache_read(Arena *arena, const jit_options *options, Digest kernel, Ob
     return true;
 }
 
-// Only its owner can write an entry, whatever the umask; the folder's mode decides who can read it.
-void disk_cache_write(Arena *scratch, const jit_options *options, Digest kernel, const Object *object) {
-    if (!options->cache_dir) return;
-    Text rest = {.arena = scratch};
-    text_append(&rest, object->symbol, strlen(object->symbol) + 1);
-    text_append(&rest, object->bytes, object->size);
-    Digest key = entry_key(options, kernel), checksum = digest_add(key, rest.data, rest.size);
-    const char *path = entry_path(scratch, options, key);
-    char *unfinished = arena_printf(scratch, "%s.XXXXXX", path);
-    int file = mkostemp(unfinished, O_CLOEXEC);
-    if (file < 0) return;
-    fchmod(file, S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH);
-    bool is_whole = write(file, &checksum, sizeof checksum) == sizeof checksum &&
-                    write(file, rest.data, rest.size) == (ssize_t)rest.size;
-    if (close(file) || !is_whole || rename(unfinished, path)) unlink(unfinished);
-}
-
 typedef struct {
     const char *name;
     int64_t bytes, used_at;
@@ -101,8 +84,9 @@ static int by_last_use(const void *a, const void *b) {
 
 static void close_folder(void *folder) { closedir(folder); }
 
-void disk_cache_trim(Arena *scratch, const jit_options *options) {
-    DIR *folder = options->cache_dir ? opendir(options->cache_dir) : NULL;
+// Removes the entries used longest ago until the rest fit in `limit` bytes.
+static void trim(Arena *scratch, const char *path, int64_t limit) {
+    DIR *folder = opendir(path);
     int descriptor = folder ? dirfd(folder) : -1;
     if (descriptor < 0) return;
     arena_defer(scratch, close_folder, folder);
@@ -116,10 +100,31 @@ void disk_cache_trim(Arena *scratch, const jit_options *options) {
         PUSH(scratch, &files, (CachedFile){name, status.st_size, microseconds});
         total += status.st_size;
     }
-    if (!files.count || total <= options->cache_bytes) return;
+    if (!files.count || total <= limit) return;
     qsort(files.items, (size_t)files.count, sizeof(CachedFile), by_last_use);
-    for (int i = 0; i < files.count && total > options->cache_bytes; i++) {
+    for (int i = 0; i < files.count && total > limit; i++) {
         unlinkat(descriptor, files.items[i].name, 0);
         total -= files.items[i].bytes;
     }
+}
+
+// Only its owner can write an entry, whatever the umask; the folder's mode decides who can read it.
+void disk_cache_write(Arena *scratch, const jit_options *options, Digest kernel, const Object *object) {
+    if (!options->cache_dir) return;
+    Text rest = {.arena = scratch};
+    text_append(&rest, object->symbol, strlen(object->symbol) + 1);
+    text_append(&rest, object->bytes, object->size);
+    Digest key = entry_key(options, kernel), checksum = digest_add(key, rest.data, rest.size);
+    const char *path = entry_path(scratch, options, key);
+    char *unfinished = arena_printf(scratch, "%s.XXXXXX", path);
+    int file = mkostemp(unfinished, O_CLOEXEC);
+    if (file < 0) return;
+    fchmod(file, S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH);
+    bool is_whole = write(file, &checksum, sizeof checksum) == sizeof checksum &&
+                    write(file, rest.data, rest.size) == (ssize_t)rest.size;
+    if (close(file) || !is_whole || rename(unfinished, path)) unlink(unfinished);
+    // Listing a full folder takes longer than a compile. So keys draw lots, for one trim in each 1/1024 of the limit
+    // that any processes write, and a trim leaves 1/64 free. The chance that this fills before the next is e^-16.
+    int64_t limit = options->cache_bytes;
+    if (key.low64 % (uint64_t)(limit / 1024 + 1) < rest.size) trim(scratch, options->cache_dir, limit - limit / 64);
 }

@@ -15,6 +15,5 @@ typedef struct {
 jit_status disk_cache_open(Arena *scratch, const jit_options *options, jit_error *error);
 
 bool disk_cache_read(Arena *arena, const jit_options *options, Digest kernel, Object *object);
+// Also keeps the folder within options->cache_bytes.
 void disk_cache_write(Arena *scratch, const jit_options *options, Digest kernel, const Object *object);
-// Removes the entries used longest ago until the rest fit options->cache_bytes.
-void disk_cache_trim(Arena *scratch, const jit_options *options);

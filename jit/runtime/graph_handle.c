@@ -96,5 +96,6 @@ jit_status jit_graph_parse(jit_engine *engine, const char *name, const void *dat
     *graph = NULL;
     REQUIRE(name, error);
     REQUIRE(data, error);
-    RETURN_GUARDED(error, parse(scratch, engine, name, (Bytes){data, size}, graph, error));
+    const Bytes bytes = {data, size};
+    RETURN_GUARDED(error, parse(scratch, engine, name, bytes, graph, error));
 }

@@ -24,7 +24,6 @@ typedef struct {
     jit_program *program;
     Task *task;
     HeldCode *held;
-    bool was_compiled;
     jit_error error;
 } Compilation;
 
@@ -130,7 +129,6 @@ static jit_status compile(Arena *scratch, Compilation *job) {
     TRY(kernel_generate(job->task->launch->kernel, options->target, symbol, CODE_OBJECT, &code, &job->error));
     program->kernels_compiled++;
     engine->kernels_compiled++;
-    job->was_compiled = true;
     object = (Object){symbol, code.data, code.size};
     TRY(load(scratch, engine, &object, job->held, &job->error));
     disk_cache_write(scratch, options, job->task->kernel_key, &object);
@@ -170,13 +168,10 @@ jit_status load_kernels(const Draft *draft, TaskList tasks, const Team *team, Ar
             PUSH(draft->arena, &jobs, (Compilation){.program = program, .task = *task, .held = held});
     }
     team_run(team, &(Work){compile_range, jobs.items, jobs.count, (double)jobs.count * COMPILE_NANOSECONDS});
-    bool has_compiled = false;
     EACH (job, jobs) {
         if (!job->held->code) return fail(error, job->error.status, "%s", job->error.message);
         use_code(holder, job->task, table_add(program->kernels, &job->held->entry));
-        has_compiled |= job->was_compiled;
     }
-    if (has_compiled) disk_cache_trim(draft->arena, &program->options);
     EACH (task, tasks)
         if ((*task)->launch->kernel) (*task)->function = (*task)->first_alike->function;
     return JIT_OK;

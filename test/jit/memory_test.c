@@ -169,6 +169,21 @@ START_TEST(each_allocation_may_fail) {
     ck_assert_int_eq(paths_matching("/proc/self/fd", "*").count, files);
 }
 
+START_TEST(each_allocation_of_reading_and_compiling_onnx_may_fail) {
+    for (long nth = 1, left = 0; !left; nth++) {
+        Handles h = {0};
+        jit_error error;
+        heap_fail_at(nth);
+        jit_status status = jit_graph_load(
+            NULL, "/usr/share/libonnx-testdata/data/node/test_gemm_all_attributes/model.onnx", &h.graph, &error);
+        if (status == JIT_OK) status = jit_compile_graph(h.graph, NULL, &h.program, &error);
+        left = heap_fail_at(0);
+        destroy_all(&h);
+        ck_assert_msg(status == JIT_OK || (status == JIT_ERR_MEMORY && !left), "allocation %ld: %s", nth,
+                      error.message);
+    }
+}
+
 START_TEST(a_program_works_after_a_run_that_ran_out_of_memory) {
     jit_program *program = program_of("def f(x: f32[N]):\n  return flip(x) - min(x)", "fuse=off threads=1 max_plans=1");
     for (long nth = 1, left = 0; !left; nth++) {
@@ -184,6 +199,7 @@ START_TEST(a_program_works_after_a_run_that_ran_out_of_memory) {
 }
 
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, each_allocation_of_reading_and_compiling_onnx_may_fail);
     tcase_add_test(tests, code_goes_with_the_last_program_that_has_it);
     tcase_add_test(tests, a_program_keeps_its_latest_plans_and_a_call_its_own);
     tcase_add_test(tests, a_program_works_after_a_run_that_ran_out_of_memory);
