@@ -23,7 +23,7 @@ typedef struct {
         Scope scope[1];                                                                                                \
         scope->status = NULL;                                                                                          \
         scope->owned = NULL;                                                                                           \
-        if (!setjmp(scope->unwind)) call;                                                                              \
+        if (!setjmp(scope->unwind)) (call);                                                                            \
         return scope_close(scope);                                                                                     \
     } while (0)
 
