@@ -57,6 +57,7 @@ static void print_expr(const Stage *stage, int index, Text *text) {
         [EXPR_LOAD] = "load",
         [EXPR_CALL] = "call",
         [EXPR_INDEX] = "checked_index",
+        [EXPR_PREFETCH] = "prefetch",
         [EXPR_STORE] = "store",
         [EXPR_STORE_TOTAL] = "store_total",
         [EXPR_ACCUMULATE] = "accumulate_",
@@ -66,7 +67,8 @@ static void print_expr(const Stage *stage, int index, Text *text) {
     const Expr *expr = &stage->exprs[index];
     bool has_op = expr->kind == EXPR_APPLY || expr->kind == EXPR_ACCUMULATE || expr->kind == EXPR_STORE_UPDATE;
     text_printf(text, "%*s", 2 * stage->loop_count + 2, "");
-    if (!is_store(expr)) text_printf(text, "%%%d: %s = ", index, dtype_name(expr->dtype));
+    if (!is_store(expr) && expr->kind != EXPR_PREFETCH)
+        text_printf(text, "%%%d: %s = ", index, dtype_name(expr->dtype));
     text_printf(text, "%s%s", kinds[expr->kind], has_op ? ops[expr->op].name : "");
     if (expr->access != NONE) print_access(stage, &stage->accesses[expr->access], text);
     if (expr->kind == EXPR_ARGUMENT || expr->kind == EXPR_CALL) text_printf(text, " $%d", expr->argument);

@@ -60,6 +60,7 @@ typedef enum {
     EXPR_CALL,         // the C function at arguments[argument]
     EXPR_INDEX,        // operand 0 as a position on an axis of size operand 1; if it is outside, check `argument` fails
     EXPR_ACCUMULATE,   // the running total by `op` over the reduced loops, from `value`; numbered by `argument`
+    EXPR_PREFETCH,     // of the elements that a load would take; the address need not be valid
     EXPR_STORE,        // of its operands to consecutive elements
     EXPR_STORE_TOTAL,  // of an accumulator, once the reduced loops end
     EXPR_STORE_UPDATE, // of operand 0, at the address plus operand 1, and combined by `op` unless that is the identity
@@ -84,7 +85,7 @@ typedef enum {
     // Any expressions: a map, a reduction, a scan or a scatter.
     STAGE_GENERAL,
     // A copy from access 0 to access 1, transposed in registers. The last loops are ACROSS, contiguous in the source,
-    // and VECTOR, contiguous in the destination.
+    // and VECTOR, contiguous in the destination. Access 2, if there is one, is prefetched.
     STAGE_TRANSPOSE,
     // Access 2 is the matrix product of accesses 0 and 1. The last loops are VECTOR (columns), ACROSS (rows) and the
     // reduced one. Access 1 is packed in panels of lanes * parts columns, and its address holds at each panel's start.
@@ -95,6 +96,7 @@ typedef struct {
     StageKind kind;
     int32_t lanes, parts; // the main loop takes lanes * parts elements a step; with 0 parts there is only the tail loop
     int32_t rows;         // of a contraction's block
+    int32_t is_short;     // the main loop and the tail loop each take exactly one step
     int32_t loop_count, access_count, expr_count;
     KernelLoop *loops; // the shared loops first, unless this is a finishing stage
     KernelAccess *accesses;

@@ -4,9 +4,9 @@
 #include "lib/base/error.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define X86(level) .name = (level), .triple = "x86_64-unknown-linux-gnu", .cpu = (level), .features = ""
 
@@ -21,10 +21,15 @@ static Target targets[ISA_COUNT] = {
      .vector_bytes = 16, .vector_registers = 32, .has_fma = true},
 };
 
-// Arm hosts and some virtual machines do not say.
-static int64_t cache_size(int question, int64_t usual_kib) {
-    long bytes = sysconf(question);
-    return bytes > 0 ? bytes : usual_kib * 1024;
+// Linux numbers a core's caches: data, instructions, second level, third. sysconf would not do: it knows none on Arm,
+// and on AMD it counts the last level of the whole socket. Some virtual machines do not say.
+static int64_t cache_size(int index, int64_t usual_kib) {
+    char path[64], size[32] = "";
+    snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu0/cache/index%d/size", index);
+    FILE *file = fopen(path, "re");
+    int64_t kib = file && fgets(size, sizeof size, file) ? strtoll(size, NULL, 10) : 0;
+    if (file) fclose(file);
+    return (kib > 0 ? kib : usual_kib) * 1024;
 }
 
 static void examine_host(void) {
@@ -35,10 +40,10 @@ static void examine_host(void) {
 #elif defined(__aarch64__)
     targets[ISA_NEON].runs_here = true;
 #endif
+    int64_t l2_bytes = cache_size(2, 1024), l3_bytes = cache_size(3, 16384);
     for (Target *target = targets; target < targets + ISA_COUNT; target++) {
-        target->l1_bytes = cache_size(_SC_LEVEL1_DCACHE_SIZE, 32);
-        target->l2_bytes = cache_size(_SC_LEVEL2_CACHE_SIZE, 1024);
-        target->l3_bytes = cache_size(_SC_LEVEL3_CACHE_SIZE, 16384);
+        target->l2_bytes = l2_bytes;
+        target->l3_bytes = l3_bytes;
     }
 }
 

@@ -14,7 +14,7 @@ typedef struct {
     int narrowest_masked_bytes; // the smallest element with native masked loads and stores; 0 if there is none
     bool has_fma;
     bool runs_here;
-    int64_t l1_bytes, l2_bytes, l3_bytes; // the host's data caches
+    int64_t l2_bytes, l3_bytes; // the host's data caches
 } Target;
 
 // "host" ($JITFUSE_TARGET, or else the best row that runs here), or a name from our own table: LLVM ends the process

@@ -53,6 +53,16 @@ LLVMValueRef store_to(const Emitter *e, LLVMValueRef value, LLVMValueRef pointer
     return store;
 }
 
+void prefetch(const Emitter *e, LLVMValueRef first, int64_t bytes) {
+    enum { CACHE_LINE = 64, FOR_READING = 0, EVERY_LEVEL = 3, OF_DATA = 1 };
+    for (int64_t byte = 0; byte < bytes; byte += CACHE_LINE) {
+        LLVMValueRef arguments[] = {element_at(e, JIT_U8, first, integer(e, byte)),
+                                    LLVMConstInt(e->i32, FOR_READING, false), LLVMConstInt(e->i32, EVERY_LEVEL, false),
+                                    LLVMConstInt(e->i32, OF_DATA, false)};
+        call_intrinsic(e->module, "llvm.prefetch", (LLVMTypeRef[]){e->pointer}, 1, arguments, COUNT_OF(arguments));
+    }
+}
+
 void add_metadata(const Emitter *e, LLVMValueRef instruction, const char *kind, LLVMValueRef operand_or_null) {
     LLVMContextRef context = e->module->context;
     LLVMMetadataRef operand = operand_or_null ? LLVMValueAsMetadata(operand_or_null) : NULL;
@@ -103,6 +113,7 @@ static LLVMValueRef phi_from(const Emitter *e, LLVMValueRef value, LLVMBasicBloc
 
 LLVMValueRef loop_begin(const Emitter *e, CountedLoop *loop) {
     if (!loop->first) loop->first = integer(e, 0);
+    if (loop->runs_once) return loop->index = loop->first;
     loop->before = LLVMGetInsertBlock(e->builder);
     loop->after = add_block(e->module, "");
     loop->body = add_block(e->module, loop->name);
@@ -134,6 +145,7 @@ LLVMValueRef advance(const Emitter *e, LLVMValueRef index, LLVMValueRef step) {
 }
 
 LLVMValueRef loop_end(const Emitter *e, CountedLoop *loop) {
+    if (loop->runs_once) return plus(e, loop->index, integer(e, loop->step));
     LLVMValueRef next = advance(e, loop->index, integer(e, loop->step));
     LLVMBasicBlockRef latch = LLVMGetInsertBlock(e->builder);
     LLVMBuildCondBr(e->builder, is_less(e, next, loop->limit), loop->body, loop->after);

@@ -26,6 +26,7 @@ LLVMValueRef frame_field(const Emitter *e, size_t offset);
 // Neither assumes any alignment: weights in a mapped file have none.
 LLVMValueRef load_from(const Emitter *e, LLVMTypeRef type, LLVMValueRef pointer);
 LLVMValueRef store_to(const Emitter *e, LLVMValueRef value, LLVMValueRef pointer);
+void prefetch(const Emitter *e, LLVMValueRef first, int64_t bytes);
 void add_metadata(const Emitter *e, LLVMValueRef instruction, const char *kind, LLVMValueRef operand_or_null);
 
 LLVMValueRef argument(const Emitter *e, LLVMTypeRef type, int index);
@@ -45,7 +46,7 @@ typedef struct {
     const char *name;
     LLVMValueRef first, limit;
     int64_t step;
-    bool may_be_empty;
+    bool may_be_empty, runs_once;
     LLVMValueRef *carried;
     int carried_count;
 

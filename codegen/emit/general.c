@@ -6,6 +6,7 @@
 // a result in each lane.
 #include "codegen/abi.h"
 #include "codegen/elementwise.h"
+#include "codegen/emit/fold.h"
 #include "codegen/emit/memory.h"
 #include "lib/base/arithmetic.h"
 
@@ -139,7 +140,10 @@ static Vec total_of(const StageEmitter *s, const Expr *accumulator, int parts) {
 
 static bool reduces_along_lanes(const StageEmitter *s) { return s->vector_loop >= s->first_reduced; }
 
+// Along the lanes, the parts are folded before they meet the one accumulator. That keeps the chain from step to step
+// short, and a sum nearer to a pairwise one.
 static Vec emit_accumulate(const StageEmitter *s, const Expr *expr, Vec term) {
+    if (reduces_along_lanes(s)) term = fold_parts(expr->op, term);
     Vec before = total_of(s, expr, term.parts), after = combine(expr->op, before, term);
     if (s->step.live && reduces_along_lanes(s)) after = vec_select(live_mask(s->e, s->step), after, before);
     for (int part = 0; part < term.parts; part++) total_parts(s, expr)[part] = after.part[part];
@@ -166,6 +170,7 @@ static Vec emit_expr(const StageEmitter *s, int index, Addresses addresses) {
     case EXPR_CALL: return emit_call(s, index, operands);
     case EXPR_INDEX: return emit_checked_index(s, expr->argument, operands[0], operands[1], step);
     case EXPR_ACCUMULATE: return emit_accumulate(s, expr, operands[0]);
+    case EXPR_PREFETCH: prefetch(s->e, run.first, (int64_t)step.lanes * step.parts * dtype_size(run.dtype)); break;
     case EXPR_STORE: emit_store(s->e, run, step, operands, expr->operand_count); break;
     case EXPR_STORE_UPDATE: emit_update(s, expr, offset_run(s, run, expr->operand[1]), operands[0]); break;
     case EXPR_STORE_TOTAL: break; // waits for the reduced loops to end
@@ -194,8 +199,10 @@ static LLVMValueRef emit_counted(StageEmitter *s, int depth, CountedLoop loop, b
         loop.carried = s->totals;
         loop.carried_count = s->total_count * s->total_parts;
     }
+    loop.runs_once = depth == s->vector_loop && s->stage->is_short;
     s->e->index[depth] = loop_begin(s->e, &loop);
-    if (is_tail) s->step.live = lesser(s->e, minus(s->e, loop.limit, loop.index), integer(s->e, loop.step));
+    if (is_tail) s->step.live = minus(s->e, loop.limit, loop.index);
+    if (is_tail && !loop.runs_once) s->step.live = lesser(s->e, s->step.live, integer(s->e, loop.step));
     Addresses inside = enter_loop(s->e, s->stage, outside, depth);
     emit_exprs(s, depth, depth + 1, inside);
     emit_loops(s, depth + 1, inside);
@@ -220,45 +227,75 @@ static void emit_loop(StageEmitter *s, int depth, Addresses addresses) {
     s->step = uniform_step(s);
 }
 
-// Folds the parts in pairs and then the lanes in halves, into lane 0.
-static Vec fold_lanes(const StageEmitter *s, OpCode op, Vec total) {
-    for (int gap = 1; gap < total.parts; gap *= 2)
-        for (int i = 0; i + gap < total.parts; i += 2 * gap)
-            total.part[i] =
-                combine(op, one_part(s, total.dtype, total.part[i]), one_part(s, total.dtype, total.part[i + gap]))
-                    .part[0];
-    total.parts = 1;
-    int narrowest = (int)max64(2, 16 / max64(dtype_size(total.dtype), 4)); // nothing is gained below 128 bits
-    for (int half = total.lanes / 2; half; half /= 2) {
-        int lanes = (int)min64(total.lanes, max64(half, narrowest));
-        Vec low = {total.module, total.dtype, lanes, 1, {take_lanes(total.module, total.part[0], 0, lanes)}},
-            high = low;
-        high.part[0] = take_lanes(total.module, total.part[0], half, lanes);
-        total = combine(op, low, high);
-    }
-    return total;
+#define EACH_EXPR(expr, stage, wanted)                                                                                 \
+    for (const Expr *(expr) = (stage)->exprs; (expr) < (stage)->exprs + (stage)->expr_count; (expr)++)                 \
+        if ((expr)->kind == (wanted))
+
+static void accumulate_over_reduced_loops(StageEmitter *s, Addresses addresses) {
+    s->total_parts = reduces_along_lanes(s) ? 1 : s->step.parts;
+    EACH_EXPR (expr, s->stage, EXPR_ACCUMULATE)
+        for (int part = 0; part < s->total_parts; part++)
+            total_parts(s, expr)[part] =
+                vec_constant(s->e->module, expr->dtype, s->stage->lanes, 1, expr->value).part[0];
+    emit_loop(s, s->first_reduced, addresses);
 }
 
 static void emit_reduced_loops(StageEmitter *s, Addresses addresses) {
-    const Stage *stage = s->stage;
-    s->total_parts = reduces_along_lanes(s) ? (int)max64(stage->parts, 1) : s->step.parts;
-    for (const Expr *expr = stage->exprs; expr < stage->exprs + stage->expr_count; expr++)
-        for (int part = 0; expr->kind == EXPR_ACCUMULATE && part < s->total_parts; part++)
-            total_parts(s, expr)[part] = vec_constant(s->e->module, expr->dtype, stage->lanes, 1, expr->value).part[0];
-    emit_loop(s, s->first_reduced, addresses);
-    for (const Expr *expr = stage->exprs; expr < stage->exprs + stage->expr_count; expr++) {
-        if (expr->kind != EXPR_STORE_TOTAL) continue;
-        const Expr *accumulator = &stage->exprs[expr->operand[0]];
+    accumulate_over_reduced_loops(s, addresses);
+    EACH_EXPR (store, s->stage, EXPR_STORE_TOTAL) {
+        const Expr *accumulator = &s->stage->exprs[store->operand[0]];
         Vec total = total_of(s, accumulator, s->total_parts);
-        if (reduces_along_lanes(s)) total = fold_lanes(s, accumulator->op, total);
-        emit_store(s->e, run_of(s, expr, addresses), s->step, &total, 1);
+        if (reduces_along_lanes(s)) total = fold_lanes(s->e, accumulator->op, total);
+        emit_store(s->e, run_of(s, store, addresses), s->step, &total, 1);
     }
+}
+
+static LLVMValueRef vector_at(const Emitter *e, Vec like, LLVMValueRef vectors, LLVMValueRef index) {
+    return LLVMBuildGEP2(e->builder, vec_type(like), vectors, &index, 1, "");
+}
+
+// A fold is one long chain of latencies, so the accumulators of a few rows wait on the stack and share one.
+static void emit_rows_in_batches(StageEmitter *s, int depth, Addresses outside) {
+    Emitter *e = s->e;
+    int size = (int)min64(ROWS_FOLDED_TOGETHER, s->stage->lanes);
+    LLVMValueRef *waiting = NEW(e->module->arena, LLVMValueRef, s->total_count);
+    CountedLoop batches = {"batch", .limit = trip_count(e, &s->stage->loops[depth]), .step = size};
+    LLVMValueRef first = loop_begin(e, &batches);
+    CountedLoop rows = {"row", .limit = lesser(e, minus(e, batches.limit, first), integer(e, size)), .step = 1};
+    e->index[depth] = plus(e, first, loop_begin(e, &rows));
+    Addresses inside = enter_loop(e, s->stage, outside, depth);
+    emit_exprs(s, depth, depth + 1, inside);
+    accumulate_over_reduced_loops(s, inside);
+    EACH_EXPR (expr, s->stage, EXPR_ACCUMULATE) {
+        Vec total = total_of(s, expr, 1);
+        waiting[expr->argument] = stack_slot(e->module, LLVMArrayType2(vec_type(total), (uint64_t)size));
+        LLVMBuildStore(e->builder, total.part[0], vector_at(e, total, waiting[expr->argument], rows.index));
+    }
+    loop_end(e, &rows);
+
+    e->index[depth] = first;
+    inside = enter_loop(e, s->stage, outside, depth);
+    EACH_EXPR (store, s->stage, EXPR_STORE_TOTAL) {
+        const Expr *accumulator = &s->stage->exprs[store->operand[0]];
+        Vec totals = repeat(total_of(s, accumulator, 1), size);
+        for (int row = 0; row < size; row++)
+            totals.part[row] =
+                LLVMBuildLoad2(e->builder, vec_type(totals),
+                               vector_at(e, totals, waiting[accumulator->argument], integer(e, row)), "");
+        totals = fold_lanes(e, accumulator->op, totals);
+        Run run = {totals.dtype, inside[store->access], s->stage->accesses[store->access].stride[depth],
+                   .streams = false};
+        emit_store(e, run, (Step){size, 1, rows.limit}, &totals, 1);
+    }
+    loop_end(e, &batches);
 }
 
 static void emit_loops(StageEmitter *s, int depth, Addresses addresses) {
     if (depth == s->stage->loop_count) return;
     if (depth == s->first_reduced)
         emit_reduced_loops(s, addresses);
+    else if (depth + 1 == s->first_reduced && reduces_along_lanes(s))
+        emit_rows_in_batches(s, depth, addresses);
     else
         emit_loop(s, depth, addresses);
 }

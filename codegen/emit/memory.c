@@ -24,7 +24,18 @@ LLVMValueRef lane_numbers(LLVMTypeRef element, int first, int lanes) {
     return LLVMConstVector(numbers, (unsigned)lanes);
 }
 
+// AVX-512 keeps masks as bits, which the scalar units can make.
+static LLVMValueRef mask_from_bits(const Emitter *e, Step step) {
+    LLVMValueRef bits =
+        LLVMBuildSub(e->builder, LLVMBuildShl(e->builder, integer(e, 1), step.live, ""), integer(e, 1), "");
+    bits = LLVMBuildTrunc(e->builder, bits, LLVMIntTypeInContext(e->module->context, (unsigned)step.lanes), "");
+    return LLVMBuildBitCast(e->builder, bits, LLVMVectorType(element_type(e->module, JIT_BOOL), (unsigned)step.lanes),
+                            "");
+}
+
 Vec live_mask(const Emitter *e, Step step) {
+    if (e->module->target->isa == ISA_AVX512 && step.lanes < 64)
+        return (Vec){e->module, JIT_BOOL, step.lanes, 1, {mask_from_bits(e, step)}};
     // Compared at the width that fills a register, the mask needs no widening for the usual element.
     int bytes = e->module->target->vector_bytes / step.lanes;
     LLVMTypeRef element = LLVMIntTypeInContext(e->module->context, bytes > 4 ? 64 : bytes ? 8 * (unsigned)bytes : 8);
@@ -160,8 +171,12 @@ static void store_full(const Emitter *e, Run run, Step step, const LLVMValueRef 
     store_dense(e, run, step, elements);
 }
 
-// Even a native masked store is slow on some CPUs, so only the very last vector of a row takes one.
+// Before AVX-512, even a native masked store is slow on some CPUs, so only the very last vector of a row takes one.
 static void store_tail(const Emitter *e, Run run, Step step, LLVMValueRef elements, int count) {
+    if (e->module->target->isa == ISA_AVX512 && run.stride.value == 1) {
+        masked_store(e->module, elements, run.first, 1, live_mask(e, step).part[0]);
+        return;
+    }
     Branch partial = branch_if(e, is_less(e, step.live, integer(e, step.lanes)), "partial");
     if (run.stride.value == 1 && has_masks_for(e, run.dtype))
         masked_store(e->module, elements, run.first, 1, live_mask(e, step).part[0]);

@@ -2,6 +2,8 @@
 #include "codegen/emit/block.h"
 #include "codegen/emit/memory.h"
 
+enum { SOURCE, DESTINATION, AHEAD };
+
 // Each round swaps the off-diagonal quarters of every square of twice the gap. These shuffles are single instructions,
 // or a duplicate and a blend, on every target.
 static void transpose_in_registers(const Emitter *e, LLVMValueRef *rows, int size) {
@@ -41,10 +43,14 @@ static void emit_tile(Emitter *e, const Stage *stage, Addresses addresses) {
     addresses = enter_loop(e, stage, addresses, row_loop);
     LLVMValueRef rows = lesser(e, minus(e, down.limit, down.index), integer(e, size));
 
-    Block from = block_of(e, stage, addresses, 0, row_loop, column_loop);
-    Block to = block_of(e, stage, addresses, 1, row_loop, column_loop);
+    Block from = block_of(e, stage, addresses, SOURCE, row_loop, column_loop);
+    Block to = block_of(e, stage, addresses, DESTINATION, row_loop, column_loop);
     Branch whole = branch_if(e, is_less(e, integer(e, size - 1), lesser(e, rows, columns)), "square");
     copy_square(e, dtype, from, to, size);
+    if (stage->access_count > AHEAD) {
+        Block ahead = block_of(e, stage, addresses, AHEAD, row_loop, column_loop);
+        for (int i = 0; i < size; i++) prefetch(e, block_at(e, dtype, ahead, integer(e, 0), integer(e, i)), 1);
+    }
     branch_otherwise(e, &whole);
     copy_block(e, dtype, from, to, rows, columns);
     branch_end(e, &whole);

@@ -48,10 +48,20 @@ static bool is_positive_zero(Vec x) {
     return vec_is_float_constant(x, &value) && value == 0 && !signbit(value);
 }
 
+enum { RANGE_MINIMUM = 4, RANGE_MAXIMUM = 5 }; // with the sign of the operand that is chosen
+
+// AVX-512's range instruction orders the zeros, but passes over a NaN.
+static Vec range_or_nan(int kind, Vec x, Vec y) {
+    Vec are_numbers = vec_compare_floats(LLVMRealORD, x, y);
+    Vec extreme = avx512_binary("range", x, y, &kind);
+    return where(are_numbers, extreme, splat(x, NAN));
+}
+
 static Vec x86_maximum(Vec x, Vec y) {
     double bound = 0;
     if (is_nonzero_constant(y, &bound)) return at_least(x, bound);
     if (is_positive_zero(y)) return where(less_equal(x, y), y, x);
+    if (x.module->target->isa == ISA_AVX512) return range_or_nan(RANGE_MAXIMUM, x, y);
     Vec first = bits_of(larger(x, y));
     Vec second = bits_of(larger(y, x));
     Vec either = from_bits(bit_or(first, second), x);
@@ -61,6 +71,7 @@ static Vec x86_maximum(Vec x, Vec y) {
 static Vec x86_minimum(Vec x, Vec y) {
     double bound = 0;
     if (is_nonzero_constant(y, &bound)) return at_most(x, bound);
+    if (x.module->target->isa == ISA_AVX512) return range_or_nan(RANGE_MINIMUM, x, y);
     Vec first = bits_of(smaller(x, y));
     return from_bits(bit_or(first, bits_of(smaller(y, x))), x);
 }

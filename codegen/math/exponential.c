@@ -27,22 +27,10 @@ static Exponent round_exponent(Vec x, double scale, int offset) {
 
 static Vec power_of_two(Vec biased, Vec like) { return from_bits(shift_left(biased, fraction_bits(like)), like); }
 
-static LLVMValueRef avx512_scale(Module *module, LLVMValueRef *operands, const void *intrinsic) {
-    enum { CURRENT_ROUNDING = 4 };
-    LLVMTypeRef mask = LLVMIntTypeInContext(module->context, LLVMGetVectorSize(LLVMTypeOf(operands[0])));
-    LLVMValueRef arguments[] = {operands[0], operands[1], operands[0], LLVMConstAllOnes(mask),
-                                LLVMConstInt(element_type(module, JIT_I32), CURRENT_ROUNDING, false)};
-    return call_intrinsic(module, intrinsic, NULL, 0, arguments, 5);
-}
-
 // p 2^n with one rounding, where 2^n alone may be out of range. The offset of `exponent` is twice the bias, so that
 // each half of it is the exponent field of a factor.
 static Vec times_power_of_two(Vec p, Exponent exponent) {
-    if (p.module->target->isa == ISA_AVX512) {
-        const char *name =
-            p.dtype == JIT_F32 ? "llvm.x86.avx512.mask.scalef.ps.512" : "llvm.x86.avx512.mask.scalef.pd.512";
-        return vec_in_pieces(512 / bit_width(p), p.dtype, (Vec[]){p, exponent.n}, 2, avx512_scale, name);
-    }
+    if (p.module->target->isa == ISA_AVX512) return avx512_binary("scalef", p, exponent.n, NULL);
     Vec half = shift_right(exponent.biased, 1);
     p = mul(p, power_of_two(half, p));
     return mul(p, power_of_two(sub(exponent.biased, half), p));

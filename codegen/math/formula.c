@@ -21,6 +21,33 @@ Vec mul_add(Vec x, Vec y, Vec z) {
     return x.module->target->has_fma ? vec_intrinsic("llvm.fma", (Vec[]){x, y, z}, 3) : add(mul(x, y), z);
 }
 
+typedef struct {
+    const char *intrinsic;
+    const int *immediate;
+} Avx512Call;
+
+// The operands of these intrinsics are: x, y, the immediate, what masked lanes get, the mask, and the rounding.
+static LLVMValueRef call_avx512(Module *module, LLVMValueRef *operands, const void *context) {
+    enum { CURRENT_ROUNDING = 4 };
+    const Avx512Call *call = context;
+    LLVMTypeRef i32 = element_type(module, JIT_I32);
+    LLVMValueRef arguments[6] = {operands[0], operands[1]};
+    int count = 2;
+    if (call->immediate) arguments[count++] = LLVMConstInt(i32, (unsigned)*call->immediate, false);
+    arguments[count++] = operands[0];
+    arguments[count++] =
+        LLVMConstAllOnes(LLVMIntTypeInContext(module->context, LLVMGetVectorSize(LLVMTypeOf(operands[0]))));
+    arguments[count++] = LLVMConstInt(i32, CURRENT_ROUNDING, false);
+    return call_intrinsic(module, call->intrinsic, NULL, 0, arguments, count);
+}
+
+Vec avx512_binary(const char *instruction, Vec x, Vec y, const int *immediate) {
+    Avx512Call call = {
+        arena_printf(x.module->arena, "llvm.x86.avx512.mask.%s.%s.512", instruction, x.dtype == JIT_F32 ? "ps" : "pd"),
+        immediate};
+    return vec_in_pieces(512 / bit_width(x), x.dtype, (Vec[]){x, y}, 2, call_avx512, &call);
+}
+
 // Horner's rule has the fewest instructions; the interleaved parts hide its latency.
 Vec scaled_polynomial(Vec x, const Series *series, double scale) {
     const Terms *terms = terms_for(x, series);

@@ -76,6 +76,9 @@ static inline Vec clamp(Vec x, double low, double high) { return at_most(at_leas
 // x y + z, rounded once where the target has FMA and twice elsewhere.
 Vec mul_add(Vec x, Vec y, Vec z);
 
+// An instruction of AVX-512 that LLVM has no generic form for, such as "scalef", with its immediate if it takes one.
+Vec avx512_binary(const char *instruction, Vec x, Vec y, const int *immediate);
+
 // Adding this rounds a small float to an integer, which appears in the low bits of the sum.
 static inline double rounding_shift(Vec x) { return ldexp(1.5, fraction_bits(x)); }
 

@@ -2,11 +2,12 @@
 #include "codegen/abi.h"
 #include "jit/schedule/vectorize.h"
 
+enum { MANY_ROWS = 1 << 15 };
+
 typedef struct {
     Scheduler *scheduler;
     Schedule *schedule;
     Launch launch;
-    bool streams;
 } Describer;
 
 static int add_argument(Describer *d, int64_t value) {
@@ -23,10 +24,14 @@ static KernelLoop describe_loop(Describer *d, const Loop *loop) {
 }
 
 // A stride is built into the code only where that makes better code.
-static bool is_fixed_stride(const Nest *nest, int loop, int64_t stride) {
+static bool is_fixed_stride(const Nest *nest, const Access *access, int loop) {
     LoopRole role = nest->loops[loop].role;
+    int64_t stride = access->at.stride[loop];
+    bool steps_through_totals = access->writes && loop + 1 == nest_first_reduced(nest) && loop + 1 < nest->loop_count &&
+                                !access->at.stride[loop + 1];
     if (nest->kind == STAGE_CONTRACT) return stride == 1 && (role == LOOP_VECTOR || nest->loops[loop].is_reduced);
-    return stride == 0 || (role == LOOP_VECTOR && stride >= -1 && stride <= MAX_SMALL_STRIDE);
+    return stride == 0 || (stride == 1 && steps_through_totals) ||
+           (role == LOOP_VECTOR && stride >= -1 && stride <= MAX_SMALL_STRIDE);
 }
 
 static int64_t locate(Describer *d, Buffer *buffer) {
@@ -42,13 +47,22 @@ static int64_t locate(Describer *d, Buffer *buffer) {
                s->executor->input_count + s->executor->output_count + d->schedule->temporary_bytes.count - 1;
 }
 
-static KernelAccess describe_access(Describer *d, const Nest *nest, const Access *access) {
-    KernelAccess described = {IN_NUMBERS, JIT_I64, .base = d->launch.arguments.count};
+// How far the access moves from most chunks to the next.
+static int64_t chunk_stride(const Nest *nest, const Access *access, int shared) {
+    int loop = shared - 1;
+    while (loop >= 0 && nest->loops[loop].extent == 1) loop--;
+    return loop < 0 ? 0 : access->at.stride[loop];
+}
+
+static KernelAccess describe_access(Describer *d, const Nest *nest, const Access *access, int shared) {
+    KernelAccess described = {IN_NUMBERS, JIT_I64, .base = d->launch.arguments.count,
+                              .streams = access->bypasses_cache};
     if (access->buffer == NONE) {
         add_argument(d, access->at.offset);
     } else {
         Buffer *buffer = buffer_at(d->scheduler, access->buffer);
-        int64_t location = locate(d, buffer), offset = access->at.offset * dtype_size(buffer->dtype);
+        int64_t location = locate(d, buffer), lead = access->is_ahead ? chunk_stride(nest, access, shared) : 0;
+        int64_t offset = (access->at.offset + lead) * dtype_size(buffer->dtype);
         described.dtype = buffer->dtype;
         described.space = buffer->is_scratch ? IN_SCRATCH : IN_BUFFER;
         if (!buffer->is_scratch)
@@ -59,7 +73,7 @@ static KernelAccess describe_access(Describer *d, const Nest *nest, const Access
     for (int loop = 0; loop < nest->loop_count; loop++) {
         int64_t stride = access->at.stride[loop];
         described.stride[loop] =
-            is_fixed_stride(nest, loop, stride) ? (Quantity){(int32_t)stride, false} : variable(d, stride);
+            is_fixed_stride(nest, access, loop) ? (Quantity){(int32_t)stride, false} : variable(d, stride);
     }
     return described;
 }
@@ -143,40 +157,45 @@ static void interleave_stores(Nest *nest, int vector) {
     if (changed) nest_prune(nest);
 }
 
+// Loops around a few vectors cost more than the vectors do. Code without them serves only a few lengths, so it is made
+// only where there are rows enough to repay compiling it.
+static bool has_many_short_rows(const Nest *nest, int vector) {
+    if (nest->kind != STAGE_GENERAL || vector == NONE || vector != nest->loop_count - 1) return false;
+    const Loop *row = &nest->loops[vector];
+    return row->extent < (int64_t)nest->lanes * nest->parts && (row->tiled_by == NONE || row->total == row->extent) &&
+           nest_work(nest) / row->extent >= MANY_ROWS;
+}
+
 static Stage describe_stage(Describer *d, Nest *nest, const KernelLoop *shared_loops, int shared) {
     Arena *arena = d->scheduler->arena;
     int vector = nest_loop_with_role(nest, LOOP_VECTOR);
     if (vector != NONE) interleave_stores(nest, vector);
-    Stage stage = {
-        nest->kind,       nest->lanes,          nest->parts,       nest->kind == STAGE_CONTRACT ? BLOCK_ROWS : 0,
-        nest->loop_count, nest->accesses.count, nest->exprs.count, .exprs = nest->exprs.items};
+    Stage stage = {nest->kind,
+                   nest->lanes,
+                   nest->parts,
+                   nest->kind == STAGE_CONTRACT ? BLOCK_ROWS : 0,
+                   false,
+                   nest->loop_count,
+                   nest->accesses.count,
+                   nest->exprs.count,
+                   .exprs = nest->exprs.items};
+    stage.is_short = has_many_short_rows(nest, vector);
+    if (stage.is_short) stage.parts = (int32_t)((nest->loops[vector].extent - 1) / nest->lanes);
     stage.loops = NEW(arena, KernelLoop, stage.loop_count);
     stage.accesses = NEW(arena, KernelAccess, stage.access_count);
     for (int loop = 0; loop < stage.loop_count; loop++)
         stage.loops[loop] = loop < shared ? shared_loops[loop] : describe_loop(d, &nest->loops[loop]);
-    for (int i = 0; i < stage.access_count; i++) {
-        const Access *access = &nest->accesses.items[i];
-        stage.accesses[i] = describe_access(d, nest, access);
-        stage.accesses[i].streams = d->streams && access->writes && stage.accesses[i].space == IN_BUFFER &&
-                                    !access->is_indexed && nest->kind == STAGE_GENERAL &&
-                                    vector == nest->loop_count - 1 && access->at.stride[vector] == 1;
-    }
+    for (int i = 0; i < stage.access_count; i++)
+        stage.accesses[i] = describe_access(d, nest, &nest->accesses.items[i], shared);
     describe_exprs(d, &stage);
     return stage;
 }
 
-static int64_t bytes_touched(const Scheduler *s, const Nest *nest, const Access *access) {
-    if (access->buffer == NONE || buffer_at(s, access->buffer)->is_scratch) return 0;
-    const Buffer *buffer = buffer_at(s, access->buffer);
-    double elements = 1;
-    EACH_BIT (loop, affine_loops(nest, &access->at)) elements *= (double)nest->loops[loop].extent;
-    return (elements < (double)buffer->elements ? (int64_t)elements : buffer->elements) * dtype_size(buffer->dtype);
-}
-
 // Two vector instructions a cycle at 3 GHz, and 40 bytes a nanosecond from the caches.
-static double estimate_nanoseconds(const Nest *nest, double bytes) {
+static double estimate_nanoseconds(const Scheduler *s, const Nest *nest) {
     int vector = nest_loop_with_role(nest, LOOP_VECTOR);
-    double cost = 0;
+    double cost = 0, bytes = 0;
+    EACH (access, nest->accesses) bytes += (double)bytes_touched(s, nest, access);
     EACH (expr, nest->exprs) cost += expr_cost(nest, expr, vector);
     if (nest->kind != STAGE_GENERAL) cost = nest->kind == STAGE_CONTRACT ? 1 : 6;
     int64_t lanes = vector == NONE ? 1 : min64(nest->lanes, nest->loops[vector].extent);
@@ -190,21 +209,9 @@ static bool is_plain_copy(const Scheduler *s, const Group *group) {
     return is_input(s, from->buffer) && is_output(s, to->buffer) && affine_equal(nest, &from->at, &to->at);
 }
 
-// A launch that moves more than the last cache holds would only evict its own outputs, after first reading them in.
-static void weigh_launch(Describer *d, const Group *group) {
-    double total = 0;
-    EACH (nest, group->nests) {
-        double bytes = 0;
-        EACH (access, (*nest)->accesses) bytes += (double)bytes_touched(d->scheduler, *nest, access);
-        d->launch.nanoseconds += estimate_nanoseconds(*nest, bytes);
-        total = bytes > total ? bytes : total;
-    }
-    d->streams = total > (double)d->scheduler->target->l3_bytes;
-}
-
 static Launch describe_group(Scheduler *s, Schedule *schedule, const Group *group) {
     Describer d = {s, schedule, .launch = {.chunks = 1, .is_plain_copy = is_plain_copy(s, group)}};
-    weigh_launch(&d, group);
+    EACH (nest, group->nests) d.launch.nanoseconds += estimate_nanoseconds(s, *nest);
     KernelLoop shared[MAX_LOOPS];
     for (int loop = 0; loop < group->shared; loop++) {
         shared[loop] = describe_loop(&d, &group->nests.items[0]->loops[loop]);
@@ -214,7 +221,6 @@ static Launch describe_group(Scheduler *s, Schedule *schedule, const Group *grou
     *kernel = (Kernel){group->shared, .finishing_from = group->nests.count,
                        .stages = NEW(s->arena, Stage, group->nests.count + group->finish.count)};
     EACH (nest, group->nests) kernel->stages[kernel->stage_count++] = describe_stage(&d, *nest, shared, group->shared);
-    d.streams = false;
     EACH (nest, group->finish) kernel->stages[kernel->stage_count++] = describe_stage(&d, *nest, NULL, 0);
     if (group->finish.count) kernel->chunks = variable(&d, d.launch.chunks);
     d.launch.kernel = kernel;

@@ -75,7 +75,7 @@ static int contiguous_loop(const Nest *nest, const Expr *expr, int vector) {
         return NONE;
     const Affine *at = &expr_access(nest, expr)->at;
     if (abs64(at->stride[vector]) <= MAX_SMALL_STRIDE) return NONE;
-    for (int loop = 0; loop < nest_first_reduced(nest); loop++)
+    for (int loop = 0; loop < nest->loop_count; loop++)
         if (at->stride[loop] == 1 && nest->loops[loop].extent >= LEAST_TRANSPOSED_EXTENT) return loop;
     return NONE;
 }
@@ -112,8 +112,7 @@ static void vectorize(Scheduler *s, Nest *nest, GroupList *groups) {
     }
     while (nest->loop_count > 1 && extract_redone_work(s, nest, groups)) {
     }
-    // A temporary is contiguous in the innermost loop, so it helps only if that is the vector loop.
-    while (vector == nest->loop_count - 1 && vector > 0 && extract_transposed_load(s, nest, vector, groups)) {
+    while (vector != NONE && extract_transposed_load(s, nest, vector, groups)) {
     }
     choose_vector_shape(s->target, nest);
 }

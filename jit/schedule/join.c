@@ -41,12 +41,6 @@ static Side side_of(Group *group) {
 
 static bool drops(const Side *side, int loop) { return loop < side->group->shared && !(side->kept & bit(loop)); }
 
-static bool contracts(const Group *group) {
-    EACH (nest, group->nests)
-        if ((*nest)->kind == STAGE_CONTRACT) return true;
-    return false;
-}
-
 // A product needs tiles of rows. It may take whole rows, as attention does, unless it multiplies by weights: with few
 // rows, only its columns can be dealt out to threads.
 static const char *check_contractions(const Side *side) {

@@ -120,7 +120,7 @@ static void build_scatter(Lowering *l, const Root *root, const Index *index) {
                    .operand_count = 2,
                    .operand = {lower_value(l, node_input(node, 2), index), offset},
                    .origin = node->origin};
-    nest_add(l->nest, update, &(Access){slice.buffer, true, true, address_in(l->nest, &slice, updates, index)});
+    nest_add(l->nest, update, &(Access){slice.buffer, true, true, .at = address_in(l->nest, &slice, updates, index)});
     l->nest->is_sequential = l->nest->stands_alone = true;
 }
 

@@ -67,7 +67,8 @@ void affine_range(const Nest *nest, const Affine *affine, int64_t *low, int64_t 
 static int add_access(Nest *nest, const Access *access) {
     EACH (known, nest->accesses)
         if (known->buffer == access->buffer && known->writes == access->writes &&
-            known->is_indexed == access->is_indexed && affine_equal(nest, &known->at, &access->at))
+            known->is_indexed == access->is_indexed && known->is_ahead == access->is_ahead &&
+            affine_equal(nest, &known->at, &access->at))
             return (int)(known - nest->accesses.items);
     PUSH(nest->arena, &nest->accesses, *access);
     return nest->accesses.count - 1;
@@ -164,7 +165,7 @@ void nest_prune(Nest *nest) {
     bool *is_live = NEW(nest->arena, bool, count);
     for (int i = count - 1; i >= 0; i--) {
         const Expr *expr = &nest->exprs.items[i];
-        is_live[i] |= is_store(expr) && expr->operand_count;
+        is_live[i] |= (is_store(expr) && expr->operand_count) || expr->kind == EXPR_PREFETCH;
         for (int j = 0; is_live[i] && j < expr->operand_count; j++) is_live[expr->operand[j]] = true;
         live_count += is_live[i];
     }

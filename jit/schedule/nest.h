@@ -25,6 +25,8 @@ typedef struct {
     bool writes;
     bool is_indexed; // an offset that is computed at run time is added
     Affine at;
+    bool is_ahead; // by one chunk, for a prefetch
+    bool bypasses_cache;
 } Access;
 
 typedef struct {

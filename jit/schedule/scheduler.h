@@ -72,9 +72,12 @@ static inline bool is_output(const Scheduler *s, int buffer) {
 }
 
 int add_buffer(Scheduler *s, jit_dtype dtype, int64_t elements, const char *name);
-// Adds a temporary with one element for each iteration of `loops`, the last of them contiguous, and gives its address.
+// Adds a temporary with one element for each iteration of `loops`, contiguous along the vector loop, and gives its
+// address.
 int add_buffer_over(Scheduler *s, const Nest *nest, uint64_t loops, const Expr *held, Affine *at);
+int64_t bytes_touched(const Scheduler *s, const Nest *nest, const Access *access); // outside the scratch
 Group *group_of(Nest *nest);
+bool contracts(const Group *group);
 
 // The most elements that one chunk should work on, if they are to stay in cache from stage to stage.
 static inline int64_t cached_elements(const Target *target) { return max64(target->l2_bytes, 512 << 10) / 4; }
@@ -86,6 +89,7 @@ bool unroll_tiny_loops(Scheduler *s);                   // unroll.c; returns whe
 void vectorize_nests(Scheduler *s);                     // hoist.c, with vectorize.c
 void join_groups(Scheduler *s);                         // join.c
 void find_in_place_pairs(Scheduler *s);                 // in_place.c
+void plan_traffic(Scheduler *s);                        // traffic.c
 void segment_reductions(Scheduler *s);                  // segment.c
 void tile_groups(Scheduler *s);                         // tile.c
 void describe_groups(Scheduler *s, Schedule *schedule); // describe.c

@@ -47,14 +47,7 @@ static Nest *reduce_partial_totals(Scheduler *s, Nest *nest, int first, int coun
         if (store->kind != EXPR_STORE_TOTAL) continue;
         const Expr *accumulator = &nest->exprs.items[store->operand[0]];
         Access *total = &nest->accesses.items[store->access], partial = {.writes = true};
-        // The final nest's vector loop must be contiguous.
-        uint64_t innermost = vector != NONE && vector < first ? bit(vector) : 0;
-        partial.buffer = add_buffer_over(s, nest, kept & ~innermost, accumulator, &partial.at);
-        if (innermost) {
-            for (int loop = 0; loop < first + count; loop++) partial.at.stride[loop] *= nest->loops[vector].extent;
-            partial.at.stride[vector] = 1;
-            buffer_at(s, partial.buffer)->elements *= nest->loops[vector].extent;
-        }
+        partial.buffer = add_buffer_over(s, nest, kept, accumulator, &partial.at);
         int term = nest_load(final, partial.buffer, accumulator->dtype, &partial.at);
         nest_store_total(final, total->buffer, &total->at, nest_accumulate(final, accumulator, term));
         *total = partial;

@@ -58,7 +58,8 @@ static int64_t vector_tile(const Group *group, int loop, const int64_t *tiles) {
         bool is_heavy = chunk_work(group, *nest, tiles) * 4 >= heaviest;
         tile = max64(tile, round_up(ceil_div(CHUNK_ELEMENTS, heaviest), is_heavy ? VECTOR_TILE_STEP : 1));
     }
-    return tile;
+    int64_t extent = group->nests.items[0]->loops[loop].extent;
+    return extent < 2 * tile ? extent : tile; // a row in one piece is one run of addresses
 }
 
 static void choose_tiles(const Target *target, const Group *group, int64_t *tiles) {

@@ -46,12 +46,21 @@ static bool should_unroll(const Nest *nest, int loop) {
            steps * nest->accesses.count <= MAX_UNROLLED_ACCESSES;
 }
 
+// A tiny loop along which a store is contiguous leaves gaps in any other vector loop, as when planes become pixels.
+static int loop_to_unroll(const Nest *nest) {
+    EACH (expr, nest->exprs)
+        for (int loop = 0; expr->kind == EXPR_STORE && loop < nest_first_reduced(nest); loop++)
+            if (expr_access(nest, expr)->at.stride[loop] == 1 && should_unroll(nest, loop)) return loop;
+    int loop = cheapest_loop(nest);
+    return should_unroll(nest, loop) ? loop : NONE;
+}
+
 bool unroll_tiny_loops(Scheduler *s) {
     bool unrolled = false;
     EACH (group, s->groups) {
         Nest *nest = (*group)->nests.items[0];
         if (nest->lanes || nest->is_sequential || nest->stands_alone) continue;
-        for (int loop; should_unroll(nest, loop = cheapest_loop(nest)); unrolled = true) unroll(nest, loop);
+        for (int loop; (loop = loop_to_unroll(nest)) != NONE; unrolled = true) unroll(nest, loop);
     }
     return unrolled;
 }

@@ -104,13 +104,14 @@ void choose_vector_shape(const Target *target, Nest *nest) {
     int64_t cost = 0;
     for (int i = 0; i < nest->exprs.count; i++)
         if (dependences[i] & bit(vector)) cost += expr_cost(nest, &nest->exprs.items[i], vector);
-    nest->parts = nest->loops[vector].is_reduced ? ROW_ACCUMULATORS : parts_for_cost(target, cost, nest->accesses.count);
+    nest->parts =
+        nest->loops[vector].is_reduced ? ROW_ACCUMULATORS : parts_for_cost(target, cost, nest->accesses.count);
 }
 
 void make_transposing(const Target *target, Nest *copy, int across) {
     copy->kind = STAGE_TRANSPOSE;
     copy->loops[across].role = LOOP_ACROSS;
-    copy->lanes = (int)min64(target->vector_bytes / dtype_size(copy->exprs.items->dtype), 8);
+    copy->lanes = (int)min64(target->vector_bytes / dtype_size(copy->exprs.items->dtype), 16);
     copy->parts = 1;
     nest_sort_loops(copy, 0);
 }
