@@ -1,14 +1,16 @@
 // The contracting stage: a matrix product, one block of registers at a time.
 //
-// A block is `rows` rows by one packed panel of columns. Each step down the panel loads one row of it, and multiplies
-// that by one broadcast element from each row of the left operand. Every result is summed in order along the depth, so
-// its bits do not depend on the block that it falls in.
+//     for each panel of columns, band of rows, and slab of the depth:      a slab of a panel stays in cache
+//         for each block of `rows` rows in the band: add the slab's products to the block's sums
+//
+// Each step down a panel loads one row of it, and multiplies that by one broadcast element from each row of the left
+// operand. Every result is summed in order along the depth, so its bits do not depend on the block that it falls in.
 #include "codegen/emit/block.h"
 #include "codegen/emit/memory.h"
 #include "lib/base/arithmetic.h"
 
 enum { LEFT, RIGHT, RESULT };
-enum { MAX_BLOCK_ROWS = 16, CACHE_LINE = 64 };
+enum { MAX_BLOCK_ROWS = 8, BAND_BLOCKS = 16, SLAB_BYTES = 128 << 10, BYTES_PER_PREFETCH = 128 };
 
 typedef struct {
     Emitter *e;
@@ -16,9 +18,37 @@ typedef struct {
     jit_dtype dtype;
     LLVMTypeRef vector;
     int column_loop, row_loop, depth_loop, width;
-    LLVMValueRef depth;
-    Block staging; // for a block that cannot be stored in place
+    LLVMValueRef depth, zeros;
+    Block band; // on the stack: sums between slabs, and results that cannot be stored as whole vectors
+
+    LLVMValueRef columns, is_narrow; // of the panel; a narrow one needs only half of the vectors
+    LLVMValueRef slab, steps;
+    LLVMValueRef ahead, ahead_step; // the block's share of the next slab, and the bytes of it to fetch in each step
 } Contraction;
+
+// A block's rows in the left operand, and where its sums come from and go to.
+typedef struct {
+    Block left, from, to;
+    LLVMValueRef live;
+} Rows;
+
+static LLVMValueRef choose(const Emitter *e, LLVMValueRef condition, LLVMValueRef a, LLVMValueRef b) {
+    return LLVMBuildSelect(e->builder, condition, a, b, "");
+}
+
+static Block choose_block(const Emitter *e, LLVMValueRef condition, Block a, Block b) {
+    a.first = choose(e, condition, a.first, b.first);
+    a.row_stride = choose(e, condition, a.row_stride, b.row_stride);
+    return a;
+}
+
+static LLVMValueRef row_start(const Contraction *c, Block block, LLVMValueRef row) {
+    return block_at(c->e, c->dtype, block, row, integer(c->e, 0));
+}
+
+static LLVMValueRef part_at(const Contraction *c, LLVMValueRef row, int part) {
+    return element_at(c->e, c->dtype, row, integer(c->e, (int64_t)part * c->stage->lanes));
+}
 
 static LLVMValueRef multiply_add(const Contraction *c, LLVMValueRef a, LLVMValueRef b, LLVMValueRef sum) {
     const Emitter *e = c->e;
@@ -28,109 +58,162 @@ static LLVMValueRef multiply_add(const Contraction *c, LLVMValueRef a, LLVMValue
     return LLVMBuildFAdd(e->builder, sum, LLVMBuildFMul(e->builder, a, b, ""), "");
 }
 
-// The next panel follows this one in memory, and is fetched into the second-level cache meanwhile.
-static void prefetch_next_panel(const Contraction *c, LLVMValueRef panel_row) {
-    const Emitter *e = c->e;
-    LLVMValueRef ahead = element_at(e, c->dtype, panel_row, times(e, c->depth, integer(e, c->width)));
-    for (int byte = 0; byte < c->width * dtype_size(c->dtype); byte += CACHE_LINE) {
-        LLVMValueRef read = LLVMConstInt(e->i32, 0, false), locality = LLVMConstInt(e->i32, 2, false);
-        LLVMValueRef arguments[] = {element_at(e, JIT_U8, ahead, integer(e, byte)), read, locality,
-                                    LLVMConstInt(e->i32, 1, false)};
-        call_intrinsic(e->module, "llvm.prefetch", (LLVMTypeRef[]){e->pointer}, 1, arguments, COUNT_OF(arguments));
-    }
+static int prefetches_per_step(const Contraction *c) {
+    return (int)ceil_div((int64_t)c->width * dtype_size(c->dtype), BYTES_PER_PREFETCH);
 }
 
-static void accumulate(const Contraction *c, Addresses addresses, int rows, LLVMValueRef live_rows,
-                       LLVMValueRef *sums) {
+static void accumulate(const Contraction *c, const LLVMValueRef *left_rows, LLVMValueRef left_stride, int rows,
+                       int parts, LLVMValueRef *sums) {
     const Emitter *e = c->e;
-    int lanes = c->stage->lanes, parts = c->stage->parts;
-    Block left = block_of(e, c->stage, addresses, LEFT, c->row_loop, c->depth_loop);
-    LLVMValueRef row_start[MAX_BLOCK_ROWS], last_row = minus(e, live_rows, integer(e, 1));
-    // Rows past the end repeat the last one.
-    for (int row = 0; row < rows; row++)
-        row_start[row] = block_at(e, c->dtype, left, lesser(e, integer(e, row), last_row), integer(e, 0));
-    for (int i = 0; i < rows * parts; i++) sums[i] = LLVMConstNull(c->vector);
-
-    CountedLoop down = {"depth", .limit = c->depth, .step = 1, .carried = sums, .carried_count = rows * parts};
-    LLVMValueRef step = loop_begin(e, &down), right[MAX_PARTS];
-    LLVMValueRef panel_row = element_at(e, c->dtype, addresses[RIGHT], times(e, step, integer(e, c->width)));
-    LLVMValueRef left_offset = times(e, step, left.column_stride);
-    prefetch_next_panel(c, panel_row);
-    for (int part = 0; part < parts; part++)
-        right[part] = load_from(e, c->vector, element_at(e, c->dtype, panel_row, integer(e, (int64_t)part * lanes)));
+    int carried = rows * parts;
+    LLVMValueRef *panel_row = &sums[carried++], *ahead = &sums[carried++], right[MAX_PARTS];
+    *panel_row = c->slab;
+    *ahead = c->ahead;
+    CountedLoop down = {"depth", .limit = c->steps, .step = 1, .carried = sums, .carried_count = carried};
+    LLVMValueRef left_offset = times(e, loop_begin(e, &down), left_stride);
+    for (int i = 0; i < prefetches_per_step(c); i++) {
+        prefetch(e, *ahead, 1, INTO_SECOND_LEVEL);
+        *ahead = LLVMBuildFreeze(e->builder, element_at(e, JIT_U8, *ahead, c->ahead_step), "");
+    }
+    for (int part = 0; part < parts; part++) right[part] = load_from(e, c->vector, part_at(c, *panel_row, part));
     for (int row = 0; row < rows; row++) {
         LLVMValueRef element =
-            load_from(e, memory_type(e, c->dtype), element_at(e, c->dtype, row_start[row], left_offset));
-        LLVMValueRef factor = fill_lanes(e, element, lanes);
+            load_from(e, memory_type(e, c->dtype), element_at(e, c->dtype, left_rows[row], left_offset));
+        LLVMValueRef factor = fill_lanes(e, element, c->stage->lanes);
         for (int part = 0; part < parts; part++)
             sums[row * parts + part] = multiply_add(c, factor, right[part], sums[row * parts + part]);
     }
+    *panel_row = LLVMBuildFreeze(e->builder, element_at(e, c->dtype, *panel_row, integer(e, c->width)), "");
     loop_end(e, &down);
 }
 
-static void emit_block(const Contraction *c, Addresses addresses, int rows, LLVMValueRef live_rows, Block to) {
+// Rows past the end repeat the last one.
+static void emit_block(const Contraction *c, const Rows *block, int rows, int parts) {
     const Emitter *e = c->e;
-    int lanes = c->stage->lanes, parts = c->stage->parts;
-    LLVMValueRef sums[MAX_BLOCK_ROWS * MAX_PARTS], last_row = minus(e, live_rows, integer(e, 1));
-    accumulate(c, addresses, rows, live_rows, sums);
+    LLVMValueRef sums[MAX_BLOCK_ROWS * MAX_PARTS + 2], left_rows[MAX_BLOCK_ROWS], clamped[MAX_BLOCK_ROWS];
+    LLVMValueRef last = minus(e, block->live, integer(e, 1));
     for (int row = 0; row < rows; row++) {
-        LLVMValueRef start = block_at(e, c->dtype, to, lesser(e, integer(e, row), last_row), integer(e, 0));
+        clamped[row] = row ? lesser(e, integer(e, row), last) : integer(e, 0);
+        left_rows[row] = row_start(c, block->left, clamped[row]);
+        LLVMValueRef start = row_start(c, block->from, clamped[row]);
         for (int part = 0; part < parts; part++)
-            store_to(e, sums[row * parts + part], element_at(e, c->dtype, start, integer(e, (int64_t)part * lanes)));
+            sums[row * parts + part] = load_from(e, c->vector, part_at(c, start, part));
+    }
+    accumulate(c, left_rows, block->left.column_stride, rows, parts, sums);
+    for (int row = 0; row < rows; row++) {
+        LLVMValueRef start = row_start(c, block->to, clamped[row]);
+        for (int part = 0; part < parts; part++) store_to(e, sums[row * parts + part], part_at(c, start, part));
     }
 }
 
 // The last rows take a block of two thirds or one third of the height, so that few sums are wasted.
-static void emit_block_that_fits(const Contraction *c, Addresses addresses, int thirds, LLVMValueRef live_rows,
-                                 Block to) {
-    int rows = (int)ceil_div((int64_t)c->stage->rows * thirds, 3),
-        fewer = (int)ceil_div((int64_t)c->stage->rows * (thirds - 1), 3);
-    if (!fewer) {
-        emit_block(c, addresses, rows, live_rows, to);
+static void emit_block_that_fits(const Contraction *c, const Rows *block, int rows) {
+    int fewer = rows - c->stage->rows / 3;
+    if (fewer <= 0) {
+        emit_block(c, block, rows, c->stage->parts);
         return;
     }
-    Branch needed = branch_if(c->e, is_less(c->e, integer(c->e, fewer), live_rows), "block");
-    emit_block(c, addresses, rows, live_rows, to);
+    Branch needed = branch_if(c->e, is_less(c->e, integer(c->e, fewer), block->live), "block");
+    emit_block(c, block, rows, c->stage->parts);
     branch_otherwise(c->e, &needed);
-    emit_block_that_fits(c, addresses, thirds - 1, live_rows, to);
+    emit_block_that_fits(c, block, fewer);
     branch_end(c->e, &needed);
 }
 
-static void emit_panel(const Contraction *c, Addresses addresses, LLVMValueRef columns) {
-    Emitter *e = c->e;
-    const Stage *stage = c->stage;
-    bool is_contiguous = quantity_is(stage->accesses[RESULT].stride[c->column_loop], 1);
-    LLVMValueRef is_staged = is_less(e, columns, integer(e, is_contiguous ? c->width : INT64_MAX));
-    CountedLoop down = {"rows", .limit = trip_count(e, &stage->loops[c->row_loop]), .step = stage->rows};
-    e->index[c->row_loop] = loop_begin(e, &down);
-    addresses = enter_loop(e, stage, addresses, c->row_loop);
-    LLVMValueRef rows = lesser(e, minus(e, down.limit, down.index), integer(e, stage->rows));
+// What follows a slab in memory is needed next. Each block fetches an even share of it.
+static void emit_slab(Contraction *c, Rows band) {
+    const Emitter *e = c->e;
+    int height = c->stage->rows;
+    LLVMValueRef blocks = LLVMBuildUDiv(e->builder, plus(e, band.live, integer(e, height - 1)), integer(e, height), "");
+    LLVMValueRef row_bytes = integer(e, (int64_t)c->width * dtype_size(c->dtype) / prefetches_per_step(c));
+    c->ahead_step = LLVMBuildUDiv(e->builder, plus(e, row_bytes, minus(e, blocks, integer(e, 1))), blocks, "");
+    c->ahead = element_at(e, c->dtype, c->slab, times(e, c->steps, integer(e, c->width)));
+    LLVMValueRef share = times(e, c->ahead_step, times(e, c->steps, integer(e, prefetches_per_step(c))));
 
-    Block result = block_of(e, stage, addresses, RESULT, c->row_loop, c->column_loop), to = c->staging;
-    to.first = LLVMBuildSelect(e->builder, is_staged, to.first, result.first, "");
-    to.row_stride = LLVMBuildSelect(e->builder, is_staged, to.row_stride, result.row_stride, "");
-    emit_block_that_fits(c, addresses, 3, rows, to);
-    Branch staged = branch_if(e, is_staged, "staged");
-    copy_block(e, c->dtype, c->staging, result, rows, columns);
-    branch_end(e, &staged);
+    CountedLoop down = {"rows", .limit = band.live, .step = height, .carried = &c->ahead, .carried_count = 1};
+    LLVMValueRef row = loop_begin(e, &down);
+    Rows block = band;
+    block.left.first = row_start(c, band.left, row);
+    block.from.first = row_start(c, band.from, row);
+    block.to.first = row_start(c, band.to, row);
+    block.live = minus(e, band.live, row);
+    Branch narrow = branch_if(e, c->is_narrow, "narrow");
+    emit_block(c, &block, height, c->stage->parts / 2);
+    branch_otherwise(e, &narrow);
+    emit_block_that_fits(c, &block, height);
+    branch_end(e, &narrow);
+    c->ahead = LLVMBuildFreeze(e->builder, element_at(e, JIT_U8, c->ahead, share), "");
     loop_end(e, &down);
 }
 
-static void emit_tile(Emitter *e, const Stage *stage, Addresses addresses) {
+static void copy_band(const Contraction *c, Block result, LLVMValueRef rows) {
+    const Emitter *e = c->e;
+    int lanes = c->stage->lanes;
+    CountedLoop down = {"edge_row", .limit = rows, .step = 1}, along = {"edge", .limit = c->columns, .step = lanes};
+    LLVMValueRef row = loop_begin(e, &down);
+    LLVMValueRef column = loop_begin(e, &along);
+    Vec sums = {e->module, c->dtype, lanes, 1, {load_from(e, c->vector, block_at(e, c->dtype, c->band, row, column))}};
+    Run run = {c->dtype, block_at(e, c->dtype, result, row, column), c->stage->accesses[RESULT].stride[c->column_loop],
+               .streams = false};
+    emit_store(e, run, (Step){lanes, 1, lesser(e, minus(e, c->columns, column), integer(e, lanes))}, &sums, 1);
+    loop_end(e, &along);
+    loop_end(e, &down);
+}
+
+static void emit_band(Contraction *c, Addresses addresses, LLVMValueRef rows) {
+    const Emitter *e = c->e;
+    Block left = block_of(e, c->stage, addresses, LEFT, c->row_loop, c->depth_loop);
+    Block result = block_of(e, c->stage, addresses, RESULT, c->row_loop, c->column_loop);
+    LLVMValueRef whole = choose(e, c->is_narrow, integer(e, c->width / 2), integer(e, c->width));
+    bool is_contiguous = quantity_is(c->stage->accesses[RESULT].stride[c->column_loop], 1);
+    LLVMValueRef is_staged = is_less(e, c->columns, is_contiguous ? whole : integer(e, INT64_MAX));
+    Block destination = choose_block(e, is_staged, c->band, result);
+
+    CountedLoop slabs = {"slab", .limit = c->depth, .step = SLAB_BYTES / (c->width * dtype_size(c->dtype))};
+    LLVMValueRef first = loop_begin(e, &slabs), left_over = minus(e, c->depth, first);
+    c->steps = lesser(e, left_over, integer(e, slabs.step));
+    c->slab = element_at(e, c->dtype, addresses[RIGHT], times(e, first, integer(e, c->width)));
+    Rows band = {left, .live = rows};
+    band.left.first = block_at(e, c->dtype, left, integer(e, 0), first);
+    band.from = choose_block(e, is_less(e, integer(e, 0), first), c->band, (Block){c->zeros, integer(e, 0), NULL});
+    band.to = choose_block(e, is_less(e, c->steps, left_over), c->band, destination);
+    emit_slab(c, band);
+    loop_end(e, &slabs);
+
+    Branch staged = branch_if(e, is_staged, "staged");
+    copy_band(c, result, rows);
+    branch_end(e, &staged);
+}
+
+static Contraction begin_contraction(Emitter *e, const Stage *stage) {
     int last = stage->loop_count - 1, width = stage->lanes * stage->parts;
     jit_dtype dtype = stage->accesses[RESULT].dtype;
     LLVMTypeRef vector = LLVMVectorType(memory_type(e, dtype), (unsigned)stage->lanes);
+    LLVMTypeRef row = LLVMArrayType2(vector, (uint64_t)stage->parts);
     Contraction c = {
         e, stage, dtype, vector, last - 2, last - 1, last, width, .depth = trip_count(e, &stage->loops[last])};
-    LLVMValueRef staging =
-        stack_slot(e->module, LLVMArrayType2(vector, (uint64_t)stage->rows * (uint64_t)stage->parts));
-    c.staging = (Block){staging, integer(e, width), integer(e, 1)};
+    c.zeros = stack_slot(e->module, row);
+    LLVMBuildStore(e->builder, LLVMConstNull(row), c.zeros);
+    LLVMValueRef band = stack_slot(e->module, LLVMArrayType2(row, (uint64_t)BAND_BLOCKS * (uint64_t)stage->rows));
+    c.band = (Block){band, integer(e, width), integer(e, 1)};
+    return c;
+}
 
-    CountedLoop along = {"panel", .limit = trip_count(e, &stage->loops[c.column_loop]), .step = width};
-    e->index[c.column_loop] = loop_begin(e, &along);
-    LLVMValueRef columns = lesser(e, minus(e, along.limit, along.index), integer(e, width));
-    emit_panel(&c, enter_loop(e, stage, addresses, c.column_loop), columns);
-    loop_end(e, &along);
+static void emit_tile(Emitter *e, const Stage *stage, Addresses addresses) {
+    Contraction c = begin_contraction(e, stage);
+    CountedLoop panels = {"panel", .limit = trip_count(e, &stage->loops[c.column_loop]), .step = c.width};
+    e->index[c.column_loop] = loop_begin(e, &panels);
+    addresses = enter_loop(e, stage, addresses, c.column_loop);
+    c.columns = lesser(e, minus(e, panels.limit, panels.index), integer(e, c.width));
+    c.is_narrow = is_less(e, c.columns, integer(e, c.width / 2 + 1));
+
+    CountedLoop bands = {"band", .limit = trip_count(e, &stage->loops[c.row_loop]),
+                         .step = (int64_t)BAND_BLOCKS * stage->rows};
+    e->index[c.row_loop] = loop_begin(e, &bands);
+    LLVMValueRef rows = lesser(e, minus(e, bands.limit, bands.index), integer(e, bands.step));
+    emit_band(&c, enter_loop(e, stage, addresses, c.row_loop), rows);
+    loop_end(e, &bands);
+    loop_end(e, &panels);
 }
 
 void emit_contracting_stage(Emitter *e, const Stage *stage, int shared_loops) {

@@ -53,11 +53,11 @@ LLVMValueRef store_to(const Emitter *e, LLVMValueRef value, LLVMValueRef pointer
     return store;
 }
 
-void prefetch(const Emitter *e, LLVMValueRef first, int64_t bytes) {
-    enum { CACHE_LINE = 64, FOR_READING = 0, EVERY_LEVEL = 3, OF_DATA = 1 };
+void prefetch(const Emitter *e, LLVMValueRef first, int64_t bytes, Locality locality) {
+    enum { CACHE_LINE = 64, FOR_READING = 0, OF_DATA = 1 };
     for (int64_t byte = 0; byte < bytes; byte += CACHE_LINE) {
         LLVMValueRef arguments[] = {element_at(e, JIT_U8, first, integer(e, byte)),
-                                    LLVMConstInt(e->i32, FOR_READING, false), LLVMConstInt(e->i32, EVERY_LEVEL, false),
+                                    LLVMConstInt(e->i32, FOR_READING, false), LLVMConstInt(e->i32, locality, false),
                                     LLVMConstInt(e->i32, OF_DATA, false)};
         call_intrinsic(e->module, "llvm.prefetch", (LLVMTypeRef[]){e->pointer}, 1, arguments, COUNT_OF(arguments));
     }

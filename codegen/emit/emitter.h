@@ -26,7 +26,8 @@ LLVMValueRef frame_field(const Emitter *e, size_t offset);
 // Neither assumes any alignment: weights in a mapped file have none.
 LLVMValueRef load_from(const Emitter *e, LLVMTypeRef type, LLVMValueRef pointer);
 LLVMValueRef store_to(const Emitter *e, LLVMValueRef value, LLVMValueRef pointer);
-void prefetch(const Emitter *e, LLVMValueRef first, int64_t bytes);
+typedef enum { INTO_SECOND_LEVEL = 2, INTO_FIRST_LEVEL = 3 } Locality; // as llvm.prefetch counts
+void prefetch(const Emitter *e, LLVMValueRef first, int64_t bytes, Locality locality);
 void add_metadata(const Emitter *e, LLVMValueRef instruction, const char *kind, LLVMValueRef operand_or_null);
 
 LLVMValueRef argument(const Emitter *e, LLVMTypeRef type, int index);

@@ -170,7 +170,9 @@ static Vec emit_expr(const StageEmitter *s, int index, Addresses addresses) {
     case EXPR_CALL: return emit_call(s, index, operands);
     case EXPR_INDEX: return emit_checked_index(s, expr->argument, operands[0], operands[1], step);
     case EXPR_ACCUMULATE: return emit_accumulate(s, expr, operands[0]);
-    case EXPR_PREFETCH: prefetch(s->e, run.first, (int64_t)step.lanes * step.parts * dtype_size(run.dtype)); break;
+    case EXPR_PREFETCH:
+        prefetch(s->e, run.first, (int64_t)step.lanes * step.parts * dtype_size(run.dtype), INTO_FIRST_LEVEL);
+        break;
     case EXPR_STORE: emit_store(s->e, run, step, operands, expr->operand_count); break;
     case EXPR_STORE_UPDATE: emit_update(s, expr, offset_run(s, run, expr->operand[1]), operands[0]); break;
     case EXPR_STORE_TOTAL: break; // waits for the reduced loops to end

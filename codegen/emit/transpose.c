@@ -49,7 +49,8 @@ static void emit_tile(Emitter *e, const Stage *stage, Addresses addresses) {
     copy_square(e, dtype, from, to, size);
     if (stage->access_count > AHEAD) {
         Block ahead = block_of(e, stage, addresses, AHEAD, row_loop, column_loop);
-        for (int i = 0; i < size; i++) prefetch(e, block_at(e, dtype, ahead, integer(e, 0), integer(e, i)), 1);
+        for (int i = 0; i < size; i++)
+            prefetch(e, block_at(e, dtype, ahead, integer(e, 0), integer(e, i)), 1, INTO_SECOND_LEVEL);
     }
     branch_otherwise(e, &whole);
     copy_block(e, dtype, from, to, rows, columns);

@@ -11,7 +11,7 @@ enum {
     VECTOR_TILE_STEP = 64,
     TRANSPOSED_ROWS = 32,
     TRANSPOSED_COLUMNS = 128,
-    PRODUCT_ROW_BLOCKS = 8,
+    PRODUCT_ROW_BLOCKS = 16,
     PRODUCT_COLUMNS = 64,
 };
 
@@ -29,13 +29,17 @@ static int64_t heaviest_chunk(const Group *group, const int64_t *tiles) {
     return work;
 }
 
-// The tile's panels stay in the second-level cache while the rows go by, and its rows while the panels do.
-static int64_t product_tile(const Target *target, const Nest *nest, int loop) {
-    int size = dtype_size(nest->exprs.items->dtype), columns = nest_loop_with_role(nest, LOOP_VECTOR);
-    int64_t depth_bytes = nest->loops[nest->loop_count - 1].extent * size, width = (int64_t)nest->lanes * nest->parts;
-    if (loop == columns)
-        return width * clamp64(target->l2_bytes / 2 / (depth_bytes * width), 1, ceil_div(PRODUCT_COLUMNS, width));
-    return BLOCK_ROWS * clamp64(target->l2_bytes / 4 / (depth_bytes * BLOCK_ROWS), 2, PRODUCT_ROW_BLOCKS);
+// One panel of columns, or rows in even tiles: so many that a panel's way into the cache is repaid, and so few that
+// their results stay there for the next stage.
+static int64_t product_tile(const Target *target, const Group *group, const Nest *nest, int loop) {
+    int64_t width = (int64_t)nest->lanes * nest->parts;
+    int columns = nest_loop_with_role(nest, LOOP_VECTOR);
+    if (loop == columns) return round_up(PRODUCT_COLUMNS, width);
+    int64_t row_bytes = dtype_size(nest->exprs.items->dtype) *
+                        (columns < group->shared ? PRODUCT_COLUMNS : nest->loops[columns].extent);
+    int64_t most = clamp64(target->l2_bytes / 16 / (row_bytes * BLOCK_ROWS), 4, PRODUCT_ROW_BLOCKS);
+    int64_t blocks = ceil_div(nest->loops[loop].extent, BLOCK_ROWS);
+    return BLOCK_ROWS * ceil_div(blocks, ceil_div(blocks, most));
 }
 
 // What a stage that works in blocks asks of the loop, or 0. A product has the last word.
@@ -44,7 +48,7 @@ static int64_t block_tile(const Target *target, const Group *group, int loop) {
     EACH (each, group->nests) {
         const Nest *nest = *each;
         LoopRole role = nest->loops[loop].role;
-        if (role != LOOP_PLAIN && nest->kind == STAGE_CONTRACT) return product_tile(target, nest, loop);
+        if (role != LOOP_PLAIN && nest->kind == STAGE_CONTRACT) return product_tile(target, group, nest, loop);
         if (role != LOOP_PLAIN && nest->kind == STAGE_TRANSPOSE)
             tile = max64(tile, role == LOOP_ACROSS ? TRANSPOSED_ROWS : TRANSPOSED_COLUMNS);
     }

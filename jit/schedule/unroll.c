@@ -1,7 +1,7 @@
 // Unrolls loops of 2 to 4 steps that would otherwise be the vector loop, so that the next loop fills the lanes.
 #include "jit/schedule/vectorize.h"
 
-enum { MAX_TINY_EXTENT = MAX_SMALL_STRIDE, MAX_UNROLLED_EXPRS = 512, MAX_UNROLLED_ACCESSES = 96 };
+enum { MAX_UNROLLED_EXPRS = 512, MAX_UNROLLED_ACCESSES = 96 };
 
 // Copies one expression for one step of the loop. Across the steps of a reduced loop, an accumulator's terms are
 // combined first, and accumulated after the last.
@@ -35,6 +35,12 @@ static void unroll(Nest *nest, int loop) {
     coalesce_loops(&nest, 1, 0, nest->loop_count);
 }
 
+static bool has_long_loop(const Nest *nest) {
+    for (int loop = 0; loop < nest->loop_count; loop++)
+        if (nest->loops[loop].extent > MAX_TINY_EXTENT) return true;
+    return false;
+}
+
 static bool should_unroll(const Nest *nest, int loop) {
     if (loop == NONE || nest->loops[loop].extent > MAX_TINY_EXTENT) return false;
     // The order of a row's sum may depend on its length, and on nothing else.
@@ -42,7 +48,7 @@ static bool should_unroll(const Nest *nest, int loop) {
         (loop == nest->loop_count - 1 || !nest->loops[loop + 1].is_reduced))
         return true;
     int64_t steps = nest->loops[loop].extent;
-    return nest->loop_count > 1 && steps * nest->exprs.count <= MAX_UNROLLED_EXPRS &&
+    return has_long_loop(nest) && steps * nest->exprs.count <= MAX_UNROLLED_EXPRS &&
            steps * nest->accesses.count <= MAX_UNROLLED_ACCESSES;
 }
 

@@ -1,6 +1,6 @@
 #include "jit/schedule/vectorize.h"
 
-enum { SHUFFLED_COST = 4, LANE_BY_LANE_COST = 12, ROW_ACCUMULATORS = 4 };
+enum { SHUFFLED_COST = 4, LANE_BY_LANE_COST = 12, ROW_PARTS = 4 };
 
 static int stride_cost(int64_t stride) {
     if (stride == 0) return 0;
@@ -20,16 +20,22 @@ static bool may_vectorize(const Nest *nest, int loop) {
     return nest->loops[loop].is_reduced || !nest->reduces_rows || nest_first_reduced(nest) == nest->loop_count;
 }
 
+static int access_cost(const Nest *nest, const uint64_t *dependences, const Expr *expr, int loop) {
+    const Access *access = expr_access(nest, expr);
+    if (access->buffer == NONE) return 0;
+    bool is_gathered = expr->kind == EXPR_LOAD && expr->operand_count && dependences[expr->operand[0]] & bit(loop);
+    return is_gathered ? LANE_BY_LANE_COST : stride_cost(access->at.stride[loop]);
+}
+
 // A store weighs more than a load, which a transposing stage can mend. A total is stored too seldom to count.
 static int64_t memory_cost(const Nest *nest, const uint64_t *dependences, int loop) {
     int64_t cost = 0;
     EACH (expr, nest->exprs) {
         const Access *access = expr_access(nest, expr);
-        if (!access || access->buffer == NONE || expr->kind == EXPR_STORE_TOTAL) continue;
-        bool is_gathered = expr->kind == EXPR_LOAD && expr->operand_count && dependences[expr->operand[0]] & bit(loop);
+        if (!access || expr->kind == EXPR_STORE_TOTAL) continue;
         bool is_reused = __builtin_popcountll(dependences[expr - nest->exprs.items]) < nest->loop_count;
         int weight = access->writes ? 10 : is_reused ? 1 : 4;
-        cost += (int64_t)weight * (is_gathered ? LANE_BY_LANE_COST : stride_cost(access->at.stride[loop]));
+        cost += (int64_t)weight * access_cost(nest, dependences, expr, loop);
     }
     return cost;
 }
@@ -100,12 +106,20 @@ void choose_vector_shape(const Target *target, Nest *nest) {
     nest->lanes = target->vector_bytes / size;
     // A tail with no native mask goes lane by lane, which is too much code for more lanes than this.
     if (size < target->narrowest_masked_bytes) nest->lanes = (int)min64(nest->lanes, 16);
-    if (vector == NONE) return;
-    int64_t cost = 0;
-    for (int i = 0; i < nest->exprs.count; i++)
-        if (dependences[i] & bit(vector)) cost += expr_cost(nest, &nest->exprs.items[i], vector);
+    if (vector == NONE || nest->loops[vector].extent <= MAX_TINY_EXTENT) {
+        nest->lanes = (int)min64(nest->lanes, MAX_TINY_EXTENT);
+        return;
+    }
+    int64_t size_of_code = 0;
+    for (int i = 0; i < nest->exprs.count; i++) {
+        const Expr *expr = &nest->exprs.items[i];
+        if (!(dependences[i] & bit(vector))) continue;
+        bool goes_lane_by_lane =
+            expr->access != NONE && access_cost(nest, dependences, expr, vector) == LANE_BY_LANE_COST;
+        size_of_code += goes_lane_by_lane ? 10 * nest->lanes : expr_cost(nest, expr, vector);
+    }
     nest->parts =
-        nest->loops[vector].is_reduced ? ROW_ACCUMULATORS : parts_for_cost(target, cost, nest->accesses.count);
+        nest->loops[vector].is_reduced ? ROW_PARTS : parts_for_cost(target, size_of_code, nest->accesses.count);
 }
 
 void make_transposing(const Target *target, Nest *copy, int across) {

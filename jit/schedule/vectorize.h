@@ -3,6 +3,7 @@
 
 #include "jit/schedule/scheduler.h"
 
+enum { MAX_TINY_EXTENT = MAX_SMALL_STRIDE };
 enum { BLOCK_ROWS = 6 }; // of a contraction: with 2 or 4 vectors a row, its sums fill three quarters of the registers
 
 // The loop along which memory is cheapest to reach, or NONE.
