@@ -35,7 +35,7 @@ def prepare(case: Case, inputs: dict[str, Array], outputs: tuple[Array, ...], se
     def mover(lines_at_a_time: int, bypass_cache: bool) -> Call:
         pieces = max(lines) // lines_at_a_time + settings.threads
         fields = [(address, count, -(-count // pieces)) for address, count in zip(addresses, lines, strict=True)]
-        streams = (Stream * len(fields))(*fields)
+        streams = (Stream * len(fields))(*(Stream(*field) for field in fields))
         return partial(library().move_bytes, streams, len(inputs), len(outputs), settings.threads, pieces, bypass_cache)
 
     calls = [mover(count, bypass_cache) for count in LINES_AT_A_TIME for bypass_cache in (False, True)]

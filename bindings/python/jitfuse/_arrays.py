@@ -33,12 +33,13 @@ def _from_dlpack(tensor: Any) -> Array:
     import ml_dtypes
 
     int16 = sys.modules["torch"].int16 if str(tensor.dtype).startswith("torch.") else np.int16
-    return np.from_dlpack(tensor.view(int16)).view(np.dtype(ml_dtypes.bfloat16))
+    array: Array = np.from_dlpack(tensor.view(int16)).view(ml_dtypes.bfloat16)
+    return array
 
 
 def view_as_array(thing: Any, what: str) -> Array:
     """A plain ndarray over the same memory, where there is any."""
-    if isinstance(thing, np.ndarray):
+    if issubclass(type(thing), np.ndarray):
         if type(thing) is not np.ndarray and isinstance(thing, np.ma.MaskedArray):
             raise TypeError(f"{what} is a masked array, whose mask jitfuse would lose; pass its .filled() values")
         if isinstance(thing, np.matrix):

@@ -154,6 +154,7 @@ def _reduce_nonempty(op: str, a: Tracer, axis: Any = None, *, keepdims: bool = F
     """The library gives an empty maximum a value, but NumPy refuses it."""
     value, axes = a.value, _axes(a, axis)
     if not all(value.shape[axis] for axis in axes):
+        value.pin()
         raise ValueError(f"an empty array has no {op}")
     if axes and value.trace.has_slices:  # at a size that leaves it empty, this reshape fails
         first = value.apply("slice", starts=(0,) * len(axes), ends=(1,) * len(axes), axes=axes)

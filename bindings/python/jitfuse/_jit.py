@@ -17,7 +17,7 @@ import numpy as np
 from . import _functions, _native  # noqa: F401 (importing _functions teaches tracers NumPy)
 from ._arrays import as_input, is_array_like
 from ._captures import watch
-from ._compiled import Cache, Compiled, Guard, GuardKind, Options, Variant, array_guard, spell_options
+from ._compiled import Cache, Compiled, Guard, GuardKind, Options, Variant, array_guard, run, spell_options
 from ._structure import Structure, flatten, rebuild
 from ._trace import Trace
 from ._tracer import Number, Tracer, value_of
@@ -38,6 +38,11 @@ def _leaf_names(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         leaves, structure = flatten(thing)
         names += [name] if structure is None else [f"{name}[{i}]" for i in range(len(leaves))]
     return names
+
+
+def _key(structure: Structure, count: int) -> Structure:
+    """None for plain arguments by position, which the extension matches without calling Python."""
+    return None if structure == (tuple, (), ((tuple, (), (None,) * count), (dict, (), ()))) else structure
 
 
 def _stand_in(trace: Trace, name: str, position: int, leaf: Any) -> Any:
@@ -96,46 +101,52 @@ class Jitted(Compiled):
         update_wrapper(self, function, updated=())
         self._options, self._cache = options, Cache()
 
-    def _record(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Trace, Callable[..., Any] | None]:
-        trace, (leaves, structure) = Trace(), flatten((args, kwargs))
-        names = _leaf_names(self.__wrapped__, args, kwargs)
+    def _record(self, trace: Trace, leaves: tuple[Any, ...], structure: Structure) -> Callable[..., Any] | None:
+        names = _leaf_names(self.__wrapped__, *rebuild(structure, leaves))
         args, kwargs = rebuild(structure, map(partial(_stand_in, trace), names, range(len(leaves)), leaves))
         token = _is_tracing.set(True)
         try:
-            return trace, _add_outputs(trace, self.__wrapped__(*args, **kwargs))
+            return _add_outputs(trace, self.__wrapped__(*args, **kwargs))
         finally:
             trace.is_open = False
             _is_tracing.reset(token)
+
+    def _compile(self, leaves: tuple[Any, ...], structure: Structure) -> Variant:
+        cache, trace = self._cache if self._is_fresh() else Cache(), Trace()
+        finish = self._record(trace, leaves, structure)
+        guards = tuple(_guard(leaf, bool(trace.pinned >> i & 1)) for i, leaf in enumerate(leaves))
+        program = _native.compile_graph(trace.graph, self._options)
+        variant = self._latest = Variant(_key(structure, len(leaves)), guards, program, finish)
+        variants = cache.adding(variant).variants
+        # Watching starts after the trace, so that the function's own side effects do not count as changes.
+        objects = [guard.expected for v in variants for guard in v.guards if guard.kind is GuardKind.STATIC]
+        self._cache = Cache(watch(self.__wrapped__, *objects), variants)
+        return variant
 
     def _convert(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], Structure]:
         leaves, structure = flatten((args, kwargs))
         for i, leaf in enumerate(leaves):
             try:
                 leaves[i] = as_input(leaf, "an argument") if is_array_like(leaf) else leaf
-            except (TypeError, ValueError):  # names are slow to find
-                as_input(leaf, f"the argument {_leaf_names(self.__wrapped__, args, kwargs)[i]}")
-                raise
+            except (TypeError, ValueError) as error:  # names are too slow to find beforehand
+                name = _leaf_names(self.__wrapped__, args, kwargs)[i]
+                raise type(error)(str(error).replace("an argument", f"the argument {name}", 1)) from None
         return tuple(leaves), structure
 
     def _select(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Variant, tuple[Any, ...]]:
         leaves, structure = self._convert(args, kwargs)
-        key = None if structure == (tuple, (), ((tuple, (), (None,) * len(args)), (dict, (), ()))) else structure
-        if variant := self._find(key, leaves):
-            return variant, leaves
-        cache = self._cache if self._is_fresh() else Cache()
-        trace, finish = self._record(*rebuild(structure, leaves))
-        guards = tuple(_guard(leaf, bool(trace.pinned >> i & 1)) for i, leaf in enumerate(leaves))
-        variant = self._latest = Variant(key, guards, _native.compile_graph(trace.graph, self._options), finish)
-        variants = cache.adding(variant).variants
-        # Watching starts after the trace, so that the function's own side effects do not count as changes.
-        objects = [guard.expected for v in variants for guard in v.guards if guard.kind is GuardKind.STATIC]
-        self._cache = Cache(watch(self.__wrapped__, *objects), variants)
-        return variant, leaves
+        return self._find(_key(structure, len(leaves)), leaves) or self._compile(leaves, structure), leaves
 
-    def _call_slowly(self, /, *args: Any, **kwargs: Any) -> Any:
-        if _is_tracing.get() and "out" not in kwargs:  # it becomes part of its caller
+    def _call_slowly(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+        if out is not None:
+            return super()._call_slowly(*args, out=out, **kwargs)
+        if _is_tracing.get():  # it becomes part of its caller
             return self.__wrapped__(*args, **kwargs)
-        return super()._call_slowly(*args, **kwargs)
+        leaves, structure = self._convert(args, kwargs)
+        if variant := self._find(_key(structure, len(leaves)), leaves):
+            with suppress(ValueError):  # these sizes do not fit it, and a new trace shows at which line
+                return run(variant, leaves, None)
+        return run(self._compile(leaves, structure), leaves, None)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -156,7 +167,7 @@ class Jitted(Compiled):
         return _restore, (pickled.getvalue(),)
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _Pickler(cloudpickle.Pickler):
     """One pickler for a function and all that it calls, since they may refer back to it."""
 
     def reducer_override(self, thing: Any) -> Any:

@@ -6,6 +6,7 @@ its operands'. A literal is an int32 if it fits, an int64, or a float64.
 
 import operator
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -98,6 +99,21 @@ def _fold(function: Callable[..., Any], *literals: Any) -> _Term:
     return result
 
 
+def _small_power(base: Value, exponent: int | float) -> Value:
+    """As numexpr spells it out: by squaring, times a root for a half. The exponent therefore promotes nothing."""
+    if base.dtype.kind == "i" and exponent < 0 and isinstance(exponent, int):
+        raise ValueError("Integers to negative integer powers are not allowed.")
+    real = base if base.dtype.kind == "f" else base.astype(_DOUBLE)
+    factors, square = [], base
+    for bit in reversed(f"{int(abs(exponent)):b}"):
+        factors += [square] * int(bit)
+        square = compute("multiply", square, square)
+    if exponent % 1:
+        factors = [*(factor.astype(real.dtype) for factor in factors), real.apply("sqrt")]
+    power = reduce(partial(compute, "multiply"), factors) if factors else _filled(1)(base)
+    return power.astype(real.dtype).apply("reciprocal") if exponent < 0 else power
+
+
 class _Node(NamedTuple):
     kind: str
     text: str
@@ -129,16 +145,6 @@ class _Evaluation:
         dtype = _highest(least, *(value.dtype for value in values))
         return [value.astype(dtype) for value in values]
 
-    def _power(self, base: Value, exponent: int | float) -> Value:
-        """numexpr spells a small power out as products and roots, so its exponent promotes nothing."""
-        if base.dtype.kind == "i" and exponent < 0 and isinstance(exponent, int):
-            raise ValueError("Integers to negative integer powers are not allowed.")
-        if base.dtype.kind != "f" and (exponent < 0 or exponent % 1):
-            base = base.astype(_DOUBLE)
-        if base.dtype == _BOOL:
-            return base.apply("logical_or", base.scalar(exponent == 0))
-        return base.apply("sqrt") if exponent == 0.5 else base.apply("pow", base.scalar(exponent))
-
     def _binary(self, sign: str, left: Any, right: Any) -> _Term:
         if sign not in _BINARY:
             raise ValueError(f"there is no operator {sign}")
@@ -146,7 +152,7 @@ class _Evaluation:
         if isinstance(left, int | float) and isinstance(right, int | float):
             return _fold(function, left, right)
         if sign == "**" and isinstance(right, int | float) and abs(right) <= 50 and 2 * right % 1 == 0:
-            return self._power(self.value(left), right)
+            return _small_power(self.value(left), right)
         values = self._common((left, right))
         return compute(
             name, *(self._common(values, _DOUBLE) if sign == "/" and values[0].dtype.kind != "f" else values)

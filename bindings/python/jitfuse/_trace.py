@@ -43,11 +43,16 @@ class Trace:
         plain = {name: attr for name, attr in attrs.items() if name not in late}
         used = (*operands, *late.values())
         self._require_own(*used)
-        dtype, shape = _infer(op, operands, plain | {name: attrs[name].now for name in late})
+        sources = reduce(or_, (value.sources for value in used), 0)
+        try:
+            dtype, shape = _infer(op, operands, plain | {name: attrs[name].now for name in late})
+        except ValueError:  # a function that catches this has learnt something of the shapes
+            self.pinned |= sources
+            raise
         identifier = _native.graph_apply(
             self.graph, op, [value.id for value in operands], plain, {name: value.id for name, value in late.items()}
         )
-        return Value(self, identifier, dtype, shape, reduce(or_, (value.sources for value in used), 0))
+        return Value(self, identifier, dtype, shape, sources)
 
 
 def _infer(op: str, operands: tuple["Value", ...], attrs: dict[str, Any]) -> tuple[DType, tuple[int, ...]]:

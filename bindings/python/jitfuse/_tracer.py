@@ -124,6 +124,10 @@ class Tracer(NDArrayOperatorsMixin):
 
     # ---- What is known
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # for isinstance
+        return self.dtype.type if self.is_scalar else np.ndarray
+
     @property
     def dtype(self) -> DType:
         return self._value.dtype
@@ -164,8 +168,8 @@ class Tracer(NDArrayOperatorsMixin):
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(
-            "a traced array cannot become an ordinary one, as np.asarray, np.array, most of SciPy and assignment to an "
-            "ordinary array ask; use it as it is, np.stack, or np.zeros_like"
+            "a traced array cannot become an ordinary one, as np.asarray, np.array and most of SciPy ask, nor index or "
+            "be assigned to one; use it as it is, np.stack or np.zeros_like, or pass the other array as an argument"
         )
 
     def __getattr__(self, name: str) -> Any:
@@ -192,7 +196,7 @@ class Tracer(NDArrayOperatorsMixin):
     def _index_item(self, item: Any) -> Any:
         if item is None or item is Ellipsis or isinstance(item, slice):
             return item
-        if isinstance(item, int | np.integer) and not isinstance(item, bool):
+        if issubclass(type(item), int | np.integer) and type(item) is not bool:
             return int(item)
         is_empty_list = isinstance(item, list) and not item
         return value_of(self.value.trace, item, np.dtype(np.int64) if is_empty_list else None)

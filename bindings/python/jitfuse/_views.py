@@ -141,8 +141,10 @@ class Selection(NamedTuple):
     is_view: bool
 
 
-def _single(axis: int, index: int, size: int) -> Sliced:
+def _single(array: Value, axis: int, index: int) -> Sliced:
+    size = array.shape[axis]
     if not -size <= index < size:
+        array.pin()
         raise IndexError(f"index {index} is out of bounds for axis {axis} with size {size}")
     return Sliced(axis, index, index + 1 or _FAR)
 
@@ -177,7 +179,7 @@ def select(array: Value, key: tuple[Any, ...]) -> Selection:
     old_items = [item for item in items if item is not None]
     for axis, item in enumerate(old_items):
         if isinstance(item, int):
-            steps.append(_single(axis, item, array.shape[axis]))
+            steps.append(_single(array, axis, item))
         elif isinstance(item, slice) and item != slice(None):
             steps.append(Sliced.of(axis, item))
     if dropped := tuple(axis for axis, item in enumerate(old_items) if isinstance(item, int)):

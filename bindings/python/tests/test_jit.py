@@ -65,6 +65,7 @@ def write_through_a_reshape(x):
         lambda x: (x[np.arange(len(x)), x.argmax(1)], np.take_along_axis(x, x.argmin(1, keepdims=True), 1)),
         lambda x: (x[[0, 2]], x[[]], x.take([1, 1], 1), [row * 2 for row in x], x.transpose(1, 0), x.flatten()),
         lambda x: (x, x, x.real, x.imag, WEIGHTS, x.shape, x.size, None),
+        lambda x: (x[x[:, 0].argmax()], isinstance(x, np.ndarray), np.isscalar(x), np.isscalar(x.sum())),
         lambda x: np.clip((x * 10).astype(np.int8), -1000, 5),
     ],
 )
@@ -198,7 +199,16 @@ def test_a_function_may_catch_an_error():
         except ValueError:
             return x * 2
 
-    assert_agrees(function, normal(4))
+    jitted = jitfuse.jit(function)
+    for size in 4, 25, 6:
+        assert_agrees(function, normal(size), jitted=jitted)
+
+
+def test_a_size_that_does_not_fit_fails_as_if_it_came_first():
+    fifth = jitfuse.jit(lambda x: x[4])
+    fifth(normal(9))
+    with pytest.raises(IndexError, match="index 4 is out of bounds for axis 0 with size 3"):
+        fifth(normal(3))
 
 
 def test_a_tracer_is_useless_after_its_call():
