@@ -20,14 +20,13 @@ PAGE = ROOT / "docs/performance.md"
 
 
 def overview(runs: list[Record]) -> str:
-    titles = ["Conditions", "Speedup", "Over unfused", "Slower than a peer", "Slower than unfused"]
+    titles = ["Conditions", "Speedup", "Over unfused", *(f"Slower than {title}" for title in report.BASELINES)]
     rows = [
         [
             report.conditions(run),
             report.times(report.mean_speedup(run)),
             report.times(report.mean_speedup(run, ["unfused"])),
-            report.losses(report.ratios(run)),
-            report.losses(report.ratios(run, ["unfused"])),
+            *(report.losses(report.ratios(run, others)) for others in report.BASELINES.values()),
         ]
         for run in runs
     ]

@@ -63,7 +63,8 @@ def read_workload(path: Path, arguments: argparse.Namespace) -> str:
 def measure(arguments: argparse.Namespace, folder: Path) -> Record:
     texts = {path.stem: read_workload(path, arguments) for path in find_workloads(arguments.workloads)}
     settings = Settings(arguments.threads, arguments.target)
-    names = [name for name in PEERS if name in (arguments.peer or PEERS)]
+    wanted = arguments.peer or [name for name in PEERS if name != "serial" or settings.threads > 1]
+    names = [name for name in PEERS if name in wanted]
     cache = folder if arguments.first_result else ROOT / f".inductor_cache/{arguments.target or 'native'}"
     with start_peers(names, settings, TORCHINDUCTOR_CACHE_DIR=str(cache)) as peers:
         run = {**describe(peers), **asdict(settings), "scale": arguments.scale, "odd": arguments.odd, "workloads": {}}

@@ -3,18 +3,20 @@
 import statistics
 from collections.abc import Sequence
 
-from bench.peers.adapters import RIVALS
+from bench.peers.adapters import OURS, RIVALS
 from bench.peers.race import Record
 
 TITLES = {
     "floor": "Floor",
     "jitfuse": "jitfuse",
     "unfused": "Unfused",
+    "serial": "One thread",
     "xla": "XLA",
     "inductor": "Inductor",
     "onnxruntime": "ONNX Runtime",
     "eager": "Eager PyTorch",
 }
+BASELINES = {"a peer": RIVALS, "unfused": ("unfused",), "one thread": ("serial",)}
 NAME_WIDTH = 22
 
 
@@ -80,7 +82,7 @@ def conditions(run: Record) -> str:
 
 def machine(run: Record) -> str:
     versions = [
-        f"{TITLES[peer]} {version}" for peer, version in run["versions"].items() if version and peer != "unfused"
+        f"{TITLES[peer]} {version}" for peer, version in run["versions"].items() if version and peer not in OURS[1:]
     ]
     return "; ".join([run["cpu"], f"Python {run['python']}", *versions]) + "."
 
@@ -100,9 +102,8 @@ def row(run: Record, workload: str) -> str:
 
 
 def losses(speedups: dict[str, float]) -> str:
-    return (
-        ", ".join(f"{name} ({times(speedup)})" for name, speedup in sorted(speedups.items()) if speedup < 1) or "none"
-    )
+    slower = [f"{name} ({times(speedup)})" for name, speedup in sorted(speedups.items()) if round(speedup, 2) < 1]
+    return ", ".join(slower) or ("none" if speedups else "-")
 
 
 def first_results(run: Record) -> str:
@@ -119,8 +120,7 @@ def summary(run: Record) -> str:
         lines.append(
             f"Speedup over the fastest peer of each workload, as a geometric mean: {times(mean_speedup(run))}."
         )
-        lines.append(f"Slower than a peer: {losses(ratios(run))}.")
-    if ratios(run, ["unfused"]):
-        lines.append(f"Slower than unfused: {losses(ratios(run, ['unfused']))}.")
+    compared = {title: ratios(run, others) for title, others in BASELINES.items()}
+    lines += [f"Slower than {title}: {losses(speedups)}." for title, speedups in compared.items() if speedups]
     lines += [f"{TITLES[peer]} failed on {workload}: `{error}`" for workload, peer, error in failures(run)]
     return "\n".join(f"- {text}" for text in lines)

@@ -1,6 +1,8 @@
 // Copying nodes and graphs, and the executor, whose outputs are inferred by copying its body.
 #include "lib/graph/node.h"
 
+#include <assert.h>
+
 static bool fits_placeholders(const Graph *body, Value *const *inputs) {
     for (int i = 0; i < body->parameters.count; i++) {
         const Type *placeholder = &body->parameters.items[i]->outputs->type;
@@ -40,6 +42,7 @@ Node *graph_add_executor(Graph *graph, const Graph *body, Value *const *inputs, 
 // A late attribute follows its tensor, which may have become a constant.
 static const Attr *attrs_for(Graph *graph, const Node *node, Value *const *inputs) {
     if (!has_late_attr(node)) return node->attrs;
+    assert(inputs);
     Attr *attrs = COPY(graph->arena, Attr, node->attrs, node->op->attr_count);
     for (int i = 0; i < node->op->attr_count; i++)
         if (attrs[i].kind == ATTR_LATE) attrs[i].tensor = inputs[attrs[i].i];

@@ -6,7 +6,7 @@ Each has `version()`, and `prepare(case, inputs, outputs, settings)`, which retu
 
 from dataclasses import dataclass
 
-OURS = ("jitfuse", "unfused")
+OURS = ("jitfuse", "unfused", "serial")
 RIVALS = ("xla", "inductor", "onnxruntime", "eager")
 
 

@@ -2,16 +2,17 @@
 
 import ctypes
 import os
+import timeit
 from functools import partial
 from pathlib import Path
 
 from bench.peers.adapters import Settings
 from bench.peers.case import CACHE_LINE, Call, Case
 from bench.peers.source import Array
-from bench.peers.timing import median_seconds
 
 BUILD = Path(os.environ.get("BUILD_DIR", Path(__file__).parents[3] / "build"))
 LINES_AT_A_TIME = (8, 64, 1 << 40)  # the last finishes one array before it starts the next
+TRIALS = 8  # the best of them counts: the first few refill the caches, and any may be interrupted
 
 
 class Stream(ctypes.Structure):
@@ -34,9 +35,9 @@ def prepare(case: Case, inputs: dict[str, Array], outputs: tuple[Array, ...], se
 
     def mover(lines_at_a_time: int, bypass_cache: bool) -> Call:
         pieces = max(lines) // lines_at_a_time + settings.threads
-        fields = [(address, count, -(-count // pieces)) for address, count in zip(addresses, lines, strict=True)]
-        streams = (Stream * len(fields))(*(Stream(*field) for field in fields))
+        each = [Stream(address, count, -(-count // pieces)) for address, count in zip(addresses, lines, strict=True)]
+        streams = (Stream * len(each))(*each)
         return partial(library().move_bytes, streams, len(inputs), len(outputs), settings.threads, pieces, bypass_cache)
 
     calls = [mover(count, bypass_cache) for count in LINES_AT_A_TIME for bypass_cache in (False, True)]
-    return min(calls, key=lambda call: median_seconds(call, 0.01))
+    return min(calls, key=lambda call: min(timeit.repeat(call, number=1, repeat=TRIALS)))
