@@ -44,10 +44,11 @@ jit_status compile_model(Arena *arena, const Model *model, const Arguments *argu
 }
 
 jit_tensor *as_public(Arena *arena, const Tensor *tensors, size_t count) {
-    jit_tensor *public = NEW(arena, jit_tensor, count);
+    jit_tensor *views = NEW(arena, jit_tensor, count);
     for (size_t i = 0; i < count; i++)
-    public[i] = (jit_tensor){tensors[i].data, tensors[i].type.dim, NULL, tensors[i].type.rank, tensors[i].type.dtype};
-    return public;
+        views[i] =
+            (jit_tensor){tensors[i].data, tensors[i].type.dim, NULL, tensors[i].type.rank, tensors[i].type.dtype};
+    return views;
 }
 
 jit_status run_program(Arena *arena, jit_program *program, const Tensor *inputs, Run *run, jit_error *error) {

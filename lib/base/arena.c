@@ -8,6 +8,7 @@
 #include <stdalign.h>
 #include <stdarg.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,8 +52,9 @@ long heap_fail_at(long nth) {
 }
 
 void *heap_try_alloc(size_t size, size_t alignment) {
-    if (allocations_until_failure && --allocations_until_failure == 0) return NULL;
-    if (size > PTRDIFF_MAX) return NULL;
+    bool must_fail = allocations_until_failure == 1;
+    if (allocations_until_failure) allocations_until_failure--;
+    if (must_fail || size > PTRDIFF_MAX) return NULL;
     void *memory = NULL;
     return posix_memalign(&memory, alignment < ALIGNMENT ? ALIGNMENT : alignment, size ? size : 1) ? NULL : memory;
 }
@@ -115,10 +117,12 @@ static void *try_take(Arena *arena, size_t size) {
     if (padded <= (size_t)(arena->end - memory)) {
         arena->cursor += padded;
     } else if (padded > arena->block_size / 2) {
-        if (!(memory = add_block(arena, padded))) return NULL; // a block of its own spares the rest of the current one
+        memory = add_block(arena, padded); // a block of its own spares the rest of the current one
+        if (!memory) return NULL;
     } else {
         if (arena->block_size < LARGEST_BLOCK) arena->block_size *= 2;
-        if (!(memory = add_block(arena, arena->block_size))) return NULL;
+        memory = add_block(arena, arena->block_size);
+        if (!memory) return NULL;
         arena->cursor = memory + padded;
         arena->end = memory + arena->block_size;
     }

@@ -14,7 +14,7 @@ static inline int64_t round_up(int64_t a, int64_t step) { return ceil_div(a, ste
 static inline uint64_t bit(int index) { return (uint64_t)1 << index; }
 
 // Runs with `index` at each set bit of a 64-bit mask, lowest first.
-#define EACH_BIT(index, mask) for (int index = next_bit(mask, 0); (index) < 64; (index) = next_bit(mask, (index) + 1))
+#define EACH_BIT(index, mask) for (int(index) = next_bit(mask, 0); (index) < 64; (index) = next_bit(mask, (index) + 1))
 
 static inline int next_bit(uint64_t mask, int from) {
     return from < 64 && mask >> from ? from + __builtin_ctzll(mask >> from) : 64;
