@@ -5,7 +5,7 @@
 
 #include <assert.h>
 
-// At most one is set: the one that has the type of the row's emitter.
+// At most one is set.
 typedef struct {
     Unary *unary;
     Binary *binary;
@@ -13,10 +13,12 @@ typedef struct {
     Conversion *conversion;
 } Emitter;
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses): Type is a type
-#define IF_A(Type, emitter) _Generic(emitter, Type *: (emitter), default: NULL)
-#define OP(id, emitter, ...)                                                                                           \
-    [OP_##id] = {IF_A(Unary, emitter), IF_A(Binary, emitter), IF_A(Ternary, emitter), IF_A(Conversion, emitter)},
+#define UNARY(name) .unary = name
+#define BINARY(name) .binary = name
+#define TERNARY(name) .ternary = name
+#define CONVERSION(name) .conversion = name
+#define NO_CODE .unary = NULL
+#define OP(id, emitter, ...) [OP_##id] = {emitter},
 static const Emitter emitters[OP_COUNT] = {
 #include "lib/graph/ops.def"
 };

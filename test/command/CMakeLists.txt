@@ -11,7 +11,7 @@ function(command_test name)
   set_property(TEST ${name} PROPERTY ENVIRONMENT MEMORY_CAP=${memory_cap})
 endfunction()
 
-file(GLOB transcripts CONFIGURE_DEPENDS *.md ../../docs/command.md ../../docs/text-format.md ../../docs/limits.md)
+file(GLOB transcripts CONFIGURE_DEPENDS *.md ../../README.md ../../docs/command.md ../../docs/text-format.md ../../docs/limits.md)
 foreach(file ${transcripts})
   get_filename_component(name ${file} NAME)
   command_test(${name} ${CMAKE_CURRENT_SOURCE_DIR}/run_transcript.sh ${file})
