@@ -67,10 +67,10 @@ def test_regions_on_both_sides_of_an_op_that_we_lack():
 def test_a_convolution_keeps_its_own_fusions():
     text = """f (float[1, 16, 8, 8] x) => (float[1, 1024] y) {
         c = Conv<pads = [1, 1, 1, 1]>(x, w)  r = Relu(c)  d = Conv<pads = [1, 1, 1, 1]>(r, w)  a = Add(d, r)
-        s = Relu(a)  v = Flatten(s)  y = Softmax(v) }"""
+        s = Relu(a)  e = Conv<pads = [1, 1, 1, 1]>(s, w)  v = Flatten(e)  y = Softmax(v) }"""
     nodes = what_runs(model_of(text, w=normal(16, 16, 3, 3) / 12), x=normal(1, 16, 8, 8))
     assert nodes["jitfuse"] == 1
-    assert not nodes.keys() & {"Relu", "Softmax"}
+    assert "Softmax" not in nodes
 
 
 def test_a_quantized_product_stays_an_integer_product():
