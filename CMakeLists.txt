@@ -7,7 +7,7 @@ option(JITFUSE_PYTHON "Build the Python extension" OFF)
 set(JITFUSE_ONNXRUNTIME "" CACHE PATH "A prefix with ONNX Runtime's headers, to build its plugin")
 set(JITFUSE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
-if(NOT CMAKE_BUILD_TYPE)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 set(CMAKE_C_FLAGS_RELEASE "-O2") # assertions stay: they are cheap, and a wrong kernel is not

@@ -3,6 +3,7 @@ function(jitfuse_layer name folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
   add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+  target_compile_options(${name} PRIVATE -fno-lto) # libraries.cmake edits the symbols of real objects
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 

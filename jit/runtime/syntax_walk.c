@@ -5,11 +5,10 @@
 #include <jitfuse/syntax.h>
 
 static const char *const kind_names[] = {
-    [EXPR_NONE] = "none",       [EXPR_ELLIPSIS] = "ellipsis", [EXPR_BOOL] = "bool",
-    [EXPR_INTEGER] = "integer", [EXPR_FLOAT] = "float",       [EXPR_STRING] = "string",
-    [EXPR_NAME] = "name",       [EXPR_UNARY] = "unary",       [EXPR_BINARY] = "binary",
-    [EXPR_LIST] = "list",       [EXPR_CALL] = "call",         [EXPR_KEYWORD] = "keyword",
-    [EXPR_MEMBER] = "member",   [EXPR_SLICE] = "slice",       [EXPR_SUBSCRIPT] = "subscript",
+    [EXPR_NONE] = "none",     [EXPR_ELLIPSIS] = "ellipsis", [EXPR_BOOL] = "bool",           [EXPR_INTEGER] = "integer",
+    [EXPR_FLOAT] = "float",   [EXPR_STRING] = "string",     [EXPR_NAME] = "name",           [EXPR_UNARY] = "unary",
+    [EXPR_BINARY] = "binary", [EXPR_LIST] = "list",         [EXPR_CALL] = "call",           [EXPR_KEYWORD] = "keyword",
+    [EXPR_MEMBER] = "member", [EXPR_SLICE] = "slice",       [EXPR_SUBSCRIPT] = "subscript",
 };
 
 static jit_syntax describe(const Expr *expr) {

@@ -21,7 +21,11 @@ jit_status tensor_memory_allocate(const jit_program *program, int64_t bytes, cha
     if (!bytes) return JIT_OK;
     *memory =
         host->allocate ? host->allocate(host->context, (size_t)bytes, CACHE_LINE) : allocate_from_heap((size_t)bytes);
-    return *memory ? JIT_OK : fail(error, JIT_ERR_MEMORY, "out of memory for %" PRId64 " bytes of tensors", bytes);
+    if (!*memory) return fail(error, JIT_ERR_MEMORY, "out of memory for %" PRId64 " bytes of tensors", bytes);
+    if ((uintptr_t)*memory % CACHE_LINE == 0) return JIT_OK;
+    tensor_memory_release(program, *memory);
+    *memory = NULL;
+    return fail(error, JIT_ERR_HOST, "allocator->allocate ignored its alignment of %d bytes", CACHE_LINE);
 }
 
 void tensor_memory_release(const jit_program *program, char *memory) {

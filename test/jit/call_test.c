@@ -85,19 +85,21 @@ START_TEST(nothing_compiles_after_preparing) {
 typedef struct {
     int allocations, live;
     bool is_exhausted;
+    size_t skew; // of every address from its alignment
 } Ledger;
 
 static void *allocate(void *context, size_t bytes, size_t alignment) {
     Ledger *ledger = context;
     void *memory = NULL;
-    if (ledger->is_exhausted || posix_memalign(&memory, alignment, bytes)) return NULL;
+    if (ledger->is_exhausted || posix_memalign(&memory, alignment, bytes + ledger->skew)) return NULL;
     ledger->allocations++, ledger->live++;
-    return memory;
+    return (char *)memory + ledger->skew;
 }
 
 static void release(void *context, void *memory) {
-    ((Ledger *)context)->live--;
-    free(memory);
+    Ledger *ledger = context;
+    ledger->live--;
+    free((char *)memory - ledger->skew);
 }
 
 static jit_program *centering_with(Ledger *ledger) {
@@ -111,7 +113,9 @@ START_TEST(tensor_memory_comes_from_the_hosts_allocator) {
     jit_call *call = NULL;
     MUST(jit_call_create, centering_with(&ledger), &call);
     REFUSED(JIT_ERR_MEMORY, "out of memory", bind_rows, call, ROWS);
-    ledger.is_exhausted = false;
+    ledger = (Ledger){.skew = 16};
+    REFUSED(JIT_ERR_HOST, "ignored its alignment of 64", bind_rows, call, ROWS);
+    ledger.skew = ledger.allocations = 0;
     for (int64_t rows = ROWS; rows > ROWS - 3; rows--) {
         MUST(bind_rows, call, rows);
         MUST(jit_call_run, call, NULL, NULL);
