@@ -47,11 +47,11 @@ static void destroy_program(PyObject *capsule) {
 
 static PyObject *program_to_python(jit_program *handle) {
     Program *program = PyMem_Malloc(sizeof *program);
-    PyObject *capsule = program ? PyCapsule_New(program, capsule_name, destroy_program) : PyErr_NoMemory();
+    PyObject *capsule = program ? PyCapsule_New(program, capsule_name, destroy_program) : NULL;
     if (!capsule) {
         jit_program_destroy(handle);
         PyMem_Free(program);
-        return NULL;
+        return PyErr_NoMemory();
     }
     *program = (Program){handle, jit_program_input_count(handle), .output_count = jit_program_output_count(handle)};
     if (!allocate_ports(program, &program->latest)) Py_CLEAR(capsule);
