@@ -20,13 +20,14 @@ PAGE = ROOT / "docs/performance.md"
 
 
 def overview(runs: list[Record]) -> str:
-    titles = ["Conditions", "Speedup", "Over unfused", *(f"Slower than {title}" for title in report.BASELINES)]
+    titles = ["Conditions", "Speedup", "Over unfused", *(f"Slower than {title}" for title in report.BASELINES), "Failed"]
     rows = [
         [
             report.conditions(run),
             report.times(report.mean_speedup(run)),
             report.times(report.mean_speedup(run, ["unfused"])),
             *(report.losses(report.ratios(run, others)) for others in report.BASELINES.values()),
+            ", ".join(f"{report.TITLES[peer]} on {name}" for name, peer, _ in report.failures(run)) or "none",
         ]
         for run in runs
     ]
