@@ -24,7 +24,7 @@ static int cut_reduced_loops(Nest *nest) {
     int first = nest_first_reduced(nest), vector = nest_loop_with_role(nest, LOOP_VECTOR), loop = nest->loop_count - 1;
     int64_t room = terms_allowed(nest, vector >= first), width = 1;
     for (; loop >= first; loop--) {
-        width = loop == vector ? (int64_t)nest->lanes * nest->parts : 1;
+        width = loop == vector ? nest->lanes * max64(nest->parts, 1) : 1;
         int64_t terms = ceil_div(nest->loops[loop].extent, width);
         if (terms > room) break;
         room /= terms;
