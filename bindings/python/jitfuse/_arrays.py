@@ -27,6 +27,8 @@ def is_array_like(thing: object) -> bool:
 
 
 def _from_dlpack(tensor: Any) -> Array:
+    if hasattr(tensor, "is_neg") and tensor.is_neg():  # PyTorch would export it without its sign
+        raise BufferError("its negation is pending; pass its .resolve_neg()")
     if not str(getattr(tensor, "dtype", "")).endswith("bfloat16"):
         return np.from_dlpack(tensor)
     # NumPy's DLPack reader knows no bfloat16, so the bits travel as int16.

@@ -102,11 +102,11 @@ def _where(condition: Any, x: Any, y: Any) -> Tracer:
 @_traces(np.clip)
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
-    a = _arrays(a, low if low is not None else 0, high if high is not None else 0)[0]
+    trace = trace_among(a, low, high)
+    a = Tracer(value_of(trace, a))
     if a.dtype.kind in "iu":  # a Python int beyond the dtype bounds nothing
         low = None if type(low) is int and low <= np.iinfo(a.dtype).min else low
         high = None if type(high) is int and high >= np.iinfo(a.dtype).max else high
-    trace = a.value.trace
     bounds = {op: operand_of(trace, x) for op, x in (("maximum", low), ("minimum", high)) if x is not None}
     value = a.value.astype(common_dtype(a.value, *bounds.values()))
     for op, bound in bounds.items():

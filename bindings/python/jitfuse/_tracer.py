@@ -53,11 +53,25 @@ def trace_among(*things: Any) -> Trace:
 def _call_traced(name: str, key: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if key not in FUNCTIONS:
         raise TypeError(f"jitfuse cannot trace {name}")
+    out = kwargs.pop("out", None)
     try:
         inspect.signature(FUNCTIONS[key]).bind(*args, **kwargs)
     except TypeError as error:
         raise TypeError(f"jitfuse cannot trace {name} with these arguments: {error}") from None
-    return FUNCTIONS[key](*args, **kwargs)
+    result = FUNCTIONS[key](*args, **kwargs)
+    return result if out is None else _store(name, result.value, out[0] if type(out) is tuple else out)
+
+
+def _store(name: str, result: Value, target: Any) -> "Tracer":
+    """What out= does."""
+    if not isinstance(target, Tracer):
+        raise TypeError(f"{name} cannot write traced values to an ordinary array; make that with np.zeros_like")
+    if not np.can_cast(result.dtype, target.dtype, "same_kind"):
+        raise TypeError(f"cannot cast the output of {name} from {result.dtype} to {target.dtype} by the rule same_kind")
+    if result.ndim > target.ndim:
+        raise ValueError(f"the output of {name} has rank {result.ndim}, but its target has rank {target.ndim}")
+    target.write((), result)
+    return target
 
 
 def _call_ufunc(ufunc: np.ufunc, inputs: tuple[Any, ...], out: Any = (), dtype: Any = None, **others: Any) -> Any:
@@ -70,17 +84,7 @@ def _call_ufunc(ufunc: np.ufunc, inputs: tuple[Any, ...], out: Any = (), dtype: 
         raise TypeError(f"jitfuse cannot trace the argument {next(iter(others))!r} of the ufunc {name}")
     trace = trace_among(inputs, out)
     result = apply_ufunc(trace, ufunc, [operand_of(trace, thing) for thing in inputs], dtype)
-    if not out:
-        return Tracer.of_result(result)
-    (target,) = out
-    if not isinstance(target, Tracer):
-        raise TypeError(f"{name} cannot write traced values to an ordinary array; make that with np.zeros_like")
-    if not np.can_cast(result.dtype, target.dtype, "same_kind"):
-        raise TypeError(f"cannot cast the output of {name} from {result.dtype} to {target.dtype} by the rule same_kind")
-    if result.ndim > target.ndim:
-        raise ValueError(f"the output of {name} has rank {result.ndim}, but its target has rank {target.ndim}")
-    target.write((), result)
-    return target
+    return _store(name, result, *out) if out else Tracer.of_result(result)
 
 
 @dataclass
@@ -178,7 +182,10 @@ class Tracer(NDArrayOperatorsMixin):
     # ---- Dispatch
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if method == "__call__":
+        if method == "outer":
+            left, right = (Tracer(value_of(self.value.trace, thing)) for thing in inputs)
+            inputs = left[(..., *[None] * right.ndim)], right
+        if method in ("__call__", "outer"):
             return _call_ufunc(ufunc, inputs, **kwargs)
         return _call_traced(f"{ufunc.__name__}.{method}", (ufunc, method), inputs, kwargs)
 

@@ -69,14 +69,15 @@ static PyObject *install_handler(void) {
     return capsule ? PyDataMem_SetHandler(capsule) : NULL;
 }
 
-PyObject *allocate_array(const jit_spec *spec) {
+PyObject *allocate_array(const jit_spec *spec, bool is_column_major) {
     PyArray_Descr *descr = dtype_to_numpy(spec->dtype);
     if (!descr) return NULL;
     double bytes = (double)PyDataType_ELSIZE(descr);
     for (int axis = 0; axis < spec->rank; axis++) bytes *= (double)spec->shape[axis];
     PyObject *previous = bytes >= LARGE_BYTES ? install_handler() : NULL;
     if (bytes >= LARGE_BYTES && !previous) return Py_DECREF(descr), NULL;
-    PyObject *array = PyArray_NewFromDescr(&PyArray_Type, descr, spec->rank, spec->shape, NULL, NULL, 0, NULL);
+    PyObject *array =
+        PyArray_NewFromDescr(&PyArray_Type, descr, spec->rank, spec->shape, NULL, NULL, is_column_major, NULL);
     if (previous) restore_handler(previous);
     return array;
 }

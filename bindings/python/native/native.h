@@ -41,7 +41,7 @@ extern PyMethodDef array_functions[];
 
 // ---- allocator.c
 
-PyObject *allocate_array(const jit_spec *spec);
+PyObject *allocate_array(const jit_spec *spec, bool is_column_major);
 
 // ---- graph.c
 

@@ -112,6 +112,25 @@ static bool view_inputs(const Program *program, PyObject *guards, PyObject *argu
     return true;
 }
 
+static bool is_column_major(const jit_tensor *tensor) {
+    if (!tensor->strides) return false;
+    int64_t stride = 1;
+    for (int axis = 0; axis < tensor->rank; stride *= tensor->shape[axis++])
+        if (tensor->shape[axis] > 1 && tensor->strides[axis] != stride) return false;
+    return true;
+}
+
+// As in NumPy, an output is column-major if the inputs of its shape are, which saves the kernel a transpose.
+static bool suits_column_major(const jit_spec *spec, const jit_tensor *inputs, size_t count) {
+    bool suits = false;
+    for (const jit_tensor *input = inputs; input < inputs + count; input++) {
+        if (input->rank != spec->rank || memcmp(input->shape, spec->shape, sizeof(int64_t) * spec->rank) != 0) continue;
+        if (!is_column_major(input)) return false;
+        suits = true;
+    }
+    return suits;
+}
+
 static PyObject *allocate_outputs(const Program *program, const Ports *ports) {
     jit_error error;
     if (jit_program_output_specs(program->handle, ports->tensors, program->input_count, ports->specs,
@@ -119,7 +138,8 @@ static PyObject *allocate_outputs(const Program *program, const Ports *ports) {
         return raise_error(&error);
     PyObject *outputs = PyTuple_New((Py_ssize_t)program->output_count);
     for (size_t i = 0; outputs && i < program->output_count; i++) {
-        PyObject *array = allocate_array(&ports->specs[i]);
+        const jit_spec *spec = &ports->specs[i];
+        PyObject *array = allocate_array(spec, suits_column_major(spec, ports->tensors, program->input_count));
         if (!array || PyTuple_SetItem(outputs, (Py_ssize_t)i, array) < 0) Py_CLEAR(outputs);
     }
     return outputs;

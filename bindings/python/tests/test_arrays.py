@@ -57,6 +57,11 @@ def test_any_layout_in_and_out(double, lay_out):
     assert_same(np.array(out, float), expected)
 
 
+def test_results_keep_fortran_order(double):
+    x = normal(3, 4)
+    assert (double(x).strides, double(x.T).strides) == ((x + x).strides, (x.T + x.T).strides)
+
+
 def test_broadcast_empty_and_read_only_inputs(double):
     for x in np.broadcast_to(normal(5), (3, 5)), np.zeros((0, 5)):
         assert_same(double(x=x), x * 2)

@@ -42,7 +42,16 @@ def scalars_do_not_change(x):
 def ufunc_arguments(x):
     t = np.zeros(x.shape, np.float32, like=x)
     np.multiply(x, 2, out=t[::-1])
-    return t, np.add(x, 1, dtype=np.float32), np.maximum.reduce(x), np.add.accumulate(x > 0)
+    np.clip(t, -1, 1, out=t)
+    np.maximum.reduce(x, out=t[0])
+    return (
+        t,
+        np.subtract.outer(x[0], x),
+        x.max(out=None),
+        np.add(x, 1, dtype=np.float32),
+        np.maximum.reduce(x),
+        np.add.accumulate(x > 0),
+    )
 
 
 def write_through_a_reshape(x):

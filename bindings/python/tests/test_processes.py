@@ -91,6 +91,8 @@ def test_torch_tensors_in_and_out():
         x, out = torch.arange(12).reshape(3, 4).to(dtype).T, torch.zeros(4, 3, dtype=dtype)
         assert jitfuse.jit(lambda x: x + x)(x, out=out) is out
         assert torch.equal(out, x + x)
+    with pytest.raises(TypeError, match="resolve_neg"):
+        importable(torch.tensor([1 + 2j]).conj().imag)
     with pytest.raises(TypeError, match="gradient"):
         importable(torch.ones(3, requires_grad=True))
 
