@@ -191,11 +191,6 @@ LLVMValueRef masked_load(Module *module, LLVMTypeRef type, LLVMValueRef pointer,
     return masked_access(module, "llvm.masked.load", type, arguments, 0, alignment);
 }
 
-LLVMValueRef masked_gather(Module *module, LLVMTypeRef type, LLVMValueRef pointers, int alignment, LLVMValueRef mask) {
-    LLVMValueRef arguments[4] = {pointers, mask, LLVMConstNull(type)};
-    return masked_access(module, "llvm.masked.gather", type, arguments, 0, alignment);
-}
-
 void masked_store(Module *module, LLVMValueRef value, LLVMValueRef pointer, int alignment, LLVMValueRef mask) {
     LLVMValueRef arguments[4] = {value, pointer, mask};
     masked_access(module, "llvm.masked.store", LLVMTypeOf(value), arguments, 1, alignment);

@@ -44,5 +44,4 @@ LLVMValueRef call_function(Module *module, LLVMValueRef function, LLVMValueRef *
 
 // `mask` is a vector of i1, and `alignment` counts bytes. Lanes that are off touch no memory and read as zero.
 LLVMValueRef masked_load(Module *module, LLVMTypeRef type, LLVMValueRef pointer, int alignment, LLVMValueRef mask);
-LLVMValueRef masked_gather(Module *module, LLVMTypeRef type, LLVMValueRef pointers, int alignment, LLVMValueRef mask);
 void masked_store(Module *module, LLVMValueRef value, LLVMValueRef pointer, int alignment, LLVMValueRef mask);

@@ -4,11 +4,14 @@
 #include "codegen/emit/emitter.h"
 
 typedef struct {
-    LLVMValueRef first, row_stride, column_stride;
+    LLVMValueRef first, row_stride;
+    Quantity column_stride;
 } Block;
 
 // The block that an access walks with these two loops.
 Block block_of(const Emitter *e, const Stage *stage, Addresses addresses, int access, int row_loop, int column_loop);
-LLVMValueRef block_at(const Emitter *e, jit_dtype dtype, Block block, LLVMValueRef row, LLVMValueRef column);
-// Copies one element at a time. This is for the ragged edges, where a block in registers would not fit.
-void copy_block(const Emitter *e, jit_dtype dtype, Block from, Block to, LLVMValueRef rows, LLVMValueRef columns);
+Block block_on_stack(const Emitter *e, LLVMTypeRef row, int width, int rows);
+Block choose_block(const Emitter *e, LLVMValueRef condition, Block a, Block b); // whose column strides are equal
+LLVMValueRef row_start(const Emitter *e, jit_dtype dtype, Block block, LLVMValueRef row);
+// Copies with masked vectors. A ragged edge, where a block in registers would not fit, goes through the stack this way.
+void copy_block(const Emitter *e, const Stage *stage, Block from, Block to, LLVMValueRef rows, LLVMValueRef columns);

@@ -4,13 +4,14 @@
 //         for each block of `rows` rows in the band: add the slab's products to the block's sums
 //
 // Each step down a panel loads one row of it, and multiplies that by one broadcast element from each row of the left
-// operand. Every result is summed in order along the depth, so its bits do not depend on the block that it falls in.
+// operand. Every result is summed in order within a slab, and then from slab to slab. That keeps the error of a long
+// product down, and its bits do not depend on the block that it falls in.
 #include "codegen/emit/block.h"
 #include "codegen/emit/memory.h"
 #include "lib/base/arithmetic.h"
 
 enum { LEFT, RIGHT, RESULT };
-enum { MAX_BLOCK_ROWS = 8, BAND_BLOCKS = 16, SLAB_BYTES = 128 << 10, BYTES_PER_PREFETCH = 128 };
+enum { MAX_BLOCK_ROWS = 8, BAND_BLOCKS = 16, SLAB_STEPS = 256, BYTES_PER_PREFETCH = 128 };
 
 typedef struct {
     Emitter *e;
@@ -18,7 +19,8 @@ typedef struct {
     jit_dtype dtype;
     LLVMTypeRef vector;
     int column_loop, row_loop, depth_loop, width;
-    LLVMValueRef depth, zeros;
+    LLVMValueRef depth;
+    Block zeros;
     Block band; // on the stack: sums between slabs, and results that cannot be stored as whole vectors
 
     LLVMValueRef columns, is_narrow; // of the panel; a narrow one needs only half of the vectors
@@ -31,20 +33,6 @@ typedef struct {
     Block left, from, to;
     LLVMValueRef live;
 } Rows;
-
-static LLVMValueRef choose(const Emitter *e, LLVMValueRef condition, LLVMValueRef a, LLVMValueRef b) {
-    return LLVMBuildSelect(e->builder, condition, a, b, "");
-}
-
-static Block choose_block(const Emitter *e, LLVMValueRef condition, Block a, Block b) {
-    a.first = choose(e, condition, a.first, b.first);
-    a.row_stride = choose(e, condition, a.row_stride, b.row_stride);
-    return a;
-}
-
-static LLVMValueRef row_start(const Contraction *c, Block block, LLVMValueRef row) {
-    return block_at(c->e, c->dtype, block, row, integer(c->e, 0));
-}
 
 static LLVMValueRef part_at(const Contraction *c, LLVMValueRef row, int part) {
     return element_at(c->e, c->dtype, row, integer(c->e, (int64_t)part * c->stage->lanes));
@@ -94,14 +82,17 @@ static void emit_block(const Contraction *c, const Rows *block, int rows, int pa
     LLVMValueRef last = minus(e, block->live, integer(e, 1));
     for (int row = 0; row < rows; row++) {
         clamped[row] = row ? lesser(e, integer(e, row), last) : integer(e, 0);
-        left_rows[row] = row_start(c, block->left, clamped[row]);
-        LLVMValueRef start = row_start(c, block->from, clamped[row]);
-        for (int part = 0; part < parts; part++)
-            sums[row * parts + part] = load_from(e, c->vector, part_at(c, start, part));
+        left_rows[row] = row_start(e, c->dtype, block->left, clamped[row]);
     }
-    accumulate(c, left_rows, block->left.column_stride, rows, parts, sums);
+    for (int i = 0; i < rows * parts; i++) sums[i] = LLVMConstNull(c->vector);
+    accumulate(c, left_rows, quantity(e, block->left.column_stride), rows, parts, sums);
     for (int row = 0; row < rows; row++) {
-        LLVMValueRef start = row_start(c, block->to, clamped[row]);
+        LLVMValueRef start = row_start(e, c->dtype, block->from, clamped[row]), *sum = &sums[(ptrdiff_t)row * parts];
+        for (int part = 0; part < parts; part++)
+            sum[part] = LLVMBuildFAdd(e->builder, sum[part], load_from(e, c->vector, part_at(c, start, part)), "");
+    }
+    for (int row = 0; row < rows; row++) {
+        LLVMValueRef start = row_start(e, c->dtype, block->to, clamped[row]);
         for (int part = 0; part < parts; part++) store_to(e, sums[row * parts + part], part_at(c, start, part));
     }
 }
@@ -133,9 +124,9 @@ static void emit_slab(Contraction *c, Rows band) {
     CountedLoop down = {"rows", .limit = band.live, .step = height, .carried = &c->ahead, .carried_count = 1};
     LLVMValueRef row = loop_begin(e, &down);
     Rows block = band;
-    block.left.first = row_start(c, band.left, row);
-    block.from.first = row_start(c, band.from, row);
-    block.to.first = row_start(c, band.to, row);
+    block.left.first = row_start(e, c->dtype, band.left, row);
+    block.from.first = row_start(e, c->dtype, band.from, row);
+    block.to.first = row_start(e, c->dtype, band.to, row);
     block.live = minus(e, band.live, row);
     Branch narrow = branch_if(e, c->is_narrow, "narrow");
     emit_block(c, &block, height, c->stage->parts / 2);
@@ -146,42 +137,28 @@ static void emit_slab(Contraction *c, Rows band) {
     loop_end(e, &down);
 }
 
-static void copy_band(const Contraction *c, Block result, LLVMValueRef rows) {
-    const Emitter *e = c->e;
-    int lanes = c->stage->lanes;
-    CountedLoop down = {"edge_row", .limit = rows, .step = 1}, along = {"edge", .limit = c->columns, .step = lanes};
-    LLVMValueRef row = loop_begin(e, &down);
-    LLVMValueRef column = loop_begin(e, &along);
-    Vec sums = {e->module, c->dtype, lanes, 1, {load_from(e, c->vector, block_at(e, c->dtype, c->band, row, column))}};
-    Run run = {c->dtype, block_at(e, c->dtype, result, row, column), c->stage->accesses[RESULT].stride[c->column_loop],
-               .streams = false};
-    emit_store(e, run, (Step){lanes, 1, lesser(e, minus(e, c->columns, column), integer(e, lanes))}, &sums, 1);
-    loop_end(e, &along);
-    loop_end(e, &down);
-}
-
 static void emit_band(Contraction *c, Addresses addresses, LLVMValueRef rows) {
     const Emitter *e = c->e;
     Block left = block_of(e, c->stage, addresses, LEFT, c->row_loop, c->depth_loop);
     Block result = block_of(e, c->stage, addresses, RESULT, c->row_loop, c->column_loop);
     LLVMValueRef whole = choose(e, c->is_narrow, integer(e, c->width / 2), integer(e, c->width));
-    bool is_contiguous = quantity_is(c->stage->accesses[RESULT].stride[c->column_loop], 1);
+    bool is_contiguous = quantity_is(result.column_stride, 1);
     LLVMValueRef is_staged = is_less(e, c->columns, is_contiguous ? whole : integer(e, INT64_MAX));
     Block destination = choose_block(e, is_staged, c->band, result);
 
-    CountedLoop slabs = {"slab", .limit = c->depth, .step = SLAB_BYTES / (c->width * dtype_size(c->dtype))};
+    CountedLoop slabs = {"slab", .limit = c->depth, .step = SLAB_STEPS};
     LLVMValueRef first = loop_begin(e, &slabs), left_over = minus(e, c->depth, first);
     c->steps = lesser(e, left_over, integer(e, slabs.step));
     c->slab = element_at(e, c->dtype, addresses[RIGHT], times(e, first, integer(e, c->width)));
     Rows band = {left, .live = rows};
-    band.left.first = block_at(e, c->dtype, left, integer(e, 0), first);
-    band.from = choose_block(e, is_less(e, integer(e, 0), first), c->band, (Block){c->zeros, integer(e, 0), NULL});
+    band.left.first = element_at(e, c->dtype, left.first, times(e, first, quantity(e, left.column_stride)));
+    band.from = choose_block(e, is_less(e, integer(e, 0), first), c->band, c->zeros);
     band.to = choose_block(e, is_less(e, c->steps, left_over), c->band, destination);
     emit_slab(c, band);
     loop_end(e, &slabs);
 
     Branch staged = branch_if(e, is_staged, "staged");
-    copy_band(c, result, rows);
+    copy_block(e, c->stage, c->band, result, rows, c->columns);
     branch_end(e, &staged);
 }
 
@@ -192,10 +169,9 @@ static Contraction begin_contraction(Emitter *e, const Stage *stage) {
     LLVMTypeRef row = LLVMArrayType2(vector, (uint64_t)stage->parts);
     Contraction c = {
         e, stage, dtype, vector, last - 2, last - 1, last, width, .depth = trip_count(e, &stage->loops[last])};
-    c.zeros = stack_slot(e->module, row);
-    LLVMBuildStore(e->builder, LLVMConstNull(row), c.zeros);
-    LLVMValueRef band = stack_slot(e->module, LLVMArrayType2(row, (uint64_t)BAND_BLOCKS * (uint64_t)stage->rows));
-    c.band = (Block){band, integer(e, width), integer(e, 1)};
+    c.band = block_on_stack(e, row, width, BAND_BLOCKS * stage->rows);
+    c.zeros = block_on_stack(e, row, 0, 1);
+    LLVMBuildStore(e->builder, LLVMConstNull(row), c.zeros.first);
     return c;
 }
 

@@ -25,9 +25,11 @@ LLVMValueRef is_less(const Emitter *e, LLVMValueRef a, LLVMValueRef b) {
     return LLVMBuildICmp(e->builder, LLVMIntSLT, a, b, "");
 }
 
-LLVMValueRef lesser(const Emitter *e, LLVMValueRef a, LLVMValueRef b) {
-    return LLVMBuildSelect(e->builder, is_less(e, a, b), a, b, "");
+LLVMValueRef choose(const Emitter *e, LLVMValueRef condition, LLVMValueRef a, LLVMValueRef b) {
+    return LLVMBuildSelect(e->builder, condition, a, b, "");
 }
+
+LLVMValueRef lesser(const Emitter *e, LLVMValueRef a, LLVMValueRef b) { return choose(e, is_less(e, a, b), a, b); }
 
 LLVMTypeRef memory_type(const Emitter *e, jit_dtype dtype) {
     return element_type(e->module, dtype == JIT_BOOL ? JIT_U8 : dtype);

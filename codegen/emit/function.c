@@ -30,7 +30,7 @@ static void count_up(Emitter *e, const Kernel *kernel, LLVMValueRef *digits) {
         LLVMValueRef next = plus(e, digits[loop], carry);
         LLVMValueRef wraps =
             LLVMBuildICmp(e->builder, LLVMIntEQ, next, quantity(e, kernel->stages->loops[loop].extent), "");
-        digits[loop] = LLVMBuildSelect(e->builder, wraps, integer(e, 0), next, "");
+        digits[loop] = choose(e, wraps, integer(e, 0), next);
         carry = LLVMBuildZExt(e->builder, wraps, e->i64, "");
     }
     digits[0] = advance(e, digits[0], carry);

@@ -1,5 +1,7 @@
 #include "codegen/emit/memory.h"
 
+#include "lib/base/arithmetic.h"
+
 enum { STREAMING_BYTES = 16 }; // narrow enough that what malloc and NumPy return is aligned for it
 
 LLVMValueRef lane_of(const Emitter *e, LLVMValueRef vector, int lane) {
@@ -19,28 +21,30 @@ LLVMValueRef fill_lanes(const Emitter *e, LLVMValueRef scalar, int lanes) {
 }
 
 LLVMValueRef lane_numbers(LLVMTypeRef element, int first, int lanes) {
-    LLVMValueRef numbers[MAX_LANES];
+    LLVMValueRef numbers[MAX_SMALL_STRIDE * MAX_LANES];
     for (int i = 0; i < lanes; i++) numbers[i] = LLVMConstInt(element, (unsigned)(first + i), false);
     return LLVMConstVector(numbers, (unsigned)lanes);
 }
 
-// AVX-512 keeps masks as bits, which the scalar units can make.
-static LLVMValueRef mask_from_bits(const Emitter *e, Step step) {
-    LLVMValueRef bits =
-        LLVMBuildSub(e->builder, LLVMBuildShl(e->builder, integer(e, 1), step.live, ""), integer(e, 1), "");
-    bits = LLVMBuildTrunc(e->builder, bits, LLVMIntTypeInContext(e->module->context, (unsigned)step.lanes), "");
-    return LLVMBuildBitCast(e->builder, bits, LLVMVectorType(element_type(e->module, JIT_BOOL), (unsigned)step.lanes),
-                            "");
+// A mask of the first `count` of `lanes` lanes, for elements of about `bytes` each.
+static LLVMValueRef first_lanes(const Emitter *e, LLVMValueRef count, int lanes, int bytes) {
+    LLVMContextRef context = e->module->context;
+    if (e->module->target->isa == ISA_AVX512 && lanes < 64) { // its masks are bits, which the scalar units can make
+        LLVMValueRef bits =
+            LLVMBuildSub(e->builder, LLVMBuildShl(e->builder, integer(e, 1), count, ""), integer(e, 1), "");
+        bits = LLVMBuildTrunc(e->builder, bits, LLVMIntTypeInContext(context, (unsigned)lanes), "");
+        return LLVMBuildBitCast(e->builder, bits, LLVMVectorType(LLVMInt1TypeInContext(context), (unsigned)lanes), "");
+    }
+    LLVMTypeRef element =
+        LLVMIntTypeInContext(context, 8 * (unsigned)clamp64(bytes, lanes > INT8_MAX / 2 + 1 ? 2 : 1, 8));
+    LLVMValueRef limit = fill_lanes(e, LLVMBuildTrunc(e->builder, count, element, ""), lanes);
+    return is_less(e, lane_numbers(element, 0, lanes), limit);
 }
 
+// Compared at the width that fills a register, the mask needs no widening for the usual element.
 Vec live_mask(const Emitter *e, Step step) {
-    if (e->module->target->isa == ISA_AVX512 && step.lanes < 64)
-        return (Vec){e->module, JIT_BOOL, step.lanes, 1, {mask_from_bits(e, step)}};
-    // Compared at the width that fills a register, the mask needs no widening for the usual element.
-    int bytes = e->module->target->vector_bytes / step.lanes;
-    LLVMTypeRef element = LLVMIntTypeInContext(e->module->context, bytes > 4 ? 64 : bytes ? 8 * (unsigned)bytes : 8);
-    LLVMValueRef live = fill_lanes(e, LLVMBuildTrunc(e->builder, step.live, element, ""), step.lanes);
-    return (Vec){e->module, JIT_BOOL, step.lanes, 1, {is_less(e, lane_numbers(element, 0, step.lanes), live)}};
+    LLVMValueRef mask = first_lanes(e, step.live, step.lanes, e->module->target->vector_bytes / step.lanes);
+    return (Vec){e->module, JIT_BOOL, step.lanes, 1, {mask}};
 }
 
 static LLVMTypeRef vector_type(const Emitter *e, jit_dtype dtype, int lanes) {
@@ -92,6 +96,23 @@ static LLVMValueRef load_and_pick(const Emitter *e, jit_dtype dtype, LLVMValueRe
     return shuffle(e, whole, whole, picks, lanes);
 }
 
+// The lanes of a tail at a small stride are among the elements that one wide masked access covers.
+static int covering_lanes(Run run, Step step) { return step.lanes * (run.stride.value == 3 ? 4 : run.stride.value); }
+
+static LLVMValueRef covering_mask(const Emitter *e, Run run, Step step, int count) {
+    LLVMValueRef span = times(e, step.live, integer(e, run.stride.value));
+    span = minus(e, span, integer(e, run.stride.value - count));
+    return first_lanes(e, span, covering_lanes(run, step), dtype_size(run.dtype));
+}
+
+static LLVMValueRef load_masked(const Emitter *e, Run run, Step step) {
+    LLVMTypeRef type = vector_type(e, run.dtype, covering_lanes(run, step));
+    LLVMValueRef whole = masked_load(e->module, type, run.first, 1, covering_mask(e, run, step, 1));
+    int picks[MAX_LANES];
+    for (int i = 0; i < step.lanes; i++) picks[i] = i * run.stride.value;
+    return run.stride.value == 1 ? whole : shuffle(e, whole, whole, picks, step.lanes);
+}
+
 static LLVMValueRef part_address(const Emitter *e, Run run, int lanes, int part) {
     int first_lane = part * lanes + (run.stride.value < 0 ? lanes - 1 : 0);
     return element_at(e, run.dtype, run.first, integer(e, (int64_t)first_lane * run.stride.value));
@@ -101,8 +122,7 @@ static LLVMValueRef load_part(const Emitter *e, Run run, Step step, int part) {
     LLVMTypeRef type = vector_type(e, run.dtype, step.lanes);
     if (run.offsets || run.stride.is_argument) return load_lane_by_lane(e, run, step, part);
     if (run.stride.value == 0) return fill_lanes(e, load_from(e, memory_type(e, run.dtype), run.first), step.lanes);
-    if (step.live && run.stride.value == 1 && has_masks_for(e, run.dtype))
-        return masked_load(e->module, type, run.first, 1, live_mask(e, step).part[0]);
+    if (step.live && run.stride.value > 0 && has_masks_for(e, run.dtype)) return load_masked(e, run, step);
     if (step.live) return load_lane_by_lane(e, run, step, part);
     LLVMValueRef address = part_address(e, run, step.lanes, part);
     if (run.stride.value > 1) return load_and_pick(e, run.dtype, address, run.stride.value, step.lanes);
@@ -171,17 +191,23 @@ static void store_full(const Emitter *e, Run run, Step step, const LLVMValueRef 
     store_dense(e, run, step, elements);
 }
 
+static void store_partial(const Emitter *e, Run run, Step step, LLVMValueRef elements, int count) {
+    if (run.stride.value < 0 || !has_masks_for(e, run.dtype)) {
+        store_lane_by_lane(e, run, step, 0, elements, count);
+        return;
+    }
+    elements = take_lanes(e->module, elements, 0, covering_lanes(run, step));
+    masked_store(e->module, elements, run.first, 1, covering_mask(e, run, step, count));
+}
+
 // Before AVX-512, even a native masked store is slow on some CPUs, so only the very last vector of a row takes one.
 static void store_tail(const Emitter *e, Run run, Step step, LLVMValueRef elements, int count) {
-    if (e->module->target->isa == ISA_AVX512 && run.stride.value == 1) {
-        masked_store(e->module, elements, run.first, 1, live_mask(e, step).part[0]);
+    if (e->module->target->isa == ISA_AVX512) {
+        store_partial(e, run, step, elements, count);
         return;
     }
     Branch partial = branch_if(e, is_less(e, step.live, integer(e, step.lanes)), "partial");
-    if (run.stride.value == 1 && has_masks_for(e, run.dtype))
-        masked_store(e->module, elements, run.first, 1, live_mask(e, step).part[0]);
-    else
-        store_lane_by_lane(e, run, step, 0, elements, count);
+    store_partial(e, run, step, elements, count);
     branch_otherwise(e, &partial);
     store_full(e, run, step, &elements);
     branch_end(e, &partial);

@@ -24,16 +24,50 @@ static void transpose_in_registers(const Emitter *e, LLVMValueRef *rows, int siz
 
 static void copy_square(const Emitter *e, jit_dtype dtype, Block from, Block to, int size) {
     LLVMTypeRef type = LLVMVectorType(memory_type(e, dtype), (unsigned)size);
-    LLVMValueRef vectors[MAX_LANES], zero = integer(e, 0);
-    for (int i = 0; i < size; i++) vectors[i] = load_from(e, type, block_at(e, dtype, from, zero, integer(e, i)));
+    LLVMValueRef vectors[MAX_LANES];
+    for (int i = 0; i < size; i++) {
+        vectors[i] = load_from(e, type, from.first);
+        from.first = element_at(e, dtype, from.first, from.row_stride);
+    }
     transpose_in_registers(e, vectors, size);
-    for (int i = 0; i < size; i++) store_to(e, vectors[i], block_at(e, dtype, to, integer(e, i), zero));
+    for (int i = 0; i < size; i++) {
+        store_to(e, vectors[i], to.first);
+        to.first = element_at(e, dtype, to.first, to.row_stride);
+    }
+}
+
+static void prefetch_square(const Emitter *e, jit_dtype dtype, Block ahead, int size) {
+    for (int i = 0; i < size; i++) {
+        prefetch(e, ahead.first, 1, INTO_SECOND_LEVEL);
+        ahead.first = element_at(e, dtype, ahead.first, ahead.row_stride);
+    }
+}
+
+// `rows` and `columns` are the destination's.
+static void emit_square(const Emitter *e, const Stage *stage, Addresses addresses, LLVMValueRef rows,
+                        LLVMValueRef columns) {
+    int row_loop = stage->loop_count - 2, column_loop = stage->loop_count - 1, size = stage->lanes;
+    jit_dtype dtype = stage->accesses->dtype;
+    Block from = block_of(e, stage, addresses, SOURCE, column_loop, row_loop);
+    Block to = block_of(e, stage, addresses, DESTINATION, row_loop, column_loop);
+    Block staging = block_on_stack(e, LLVMVectorType(memory_type(e, dtype), (unsigned)size), size, size);
+    if (stage->access_count > AHEAD)
+        prefetch_square(e, dtype, block_of(e, stage, addresses, AHEAD, column_loop, row_loop), size);
+
+    LLVMValueRef is_ragged = is_less(e, lesser(e, rows, columns), integer(e, size));
+    Branch ragged = branch_if(e, is_ragged, "stage_in");
+    copy_block(e, stage, from, staging, columns, rows);
+    branch_end(e, &ragged);
+    from = choose_block(e, is_ragged, staging, from);
+    copy_square(e, dtype, from, choose_block(e, is_ragged, staging, to), size);
+    ragged = branch_if(e, is_ragged, "stage_out");
+    copy_block(e, stage, staging, to, rows, columns);
+    branch_end(e, &ragged);
 }
 
 // The source is read in its own order, so that each of its cache lines is used up at once.
 static void emit_tile(Emitter *e, const Stage *stage, Addresses addresses) {
     int row_loop = stage->loop_count - 2, column_loop = stage->loop_count - 1, size = stage->lanes;
-    jit_dtype dtype = stage->accesses->dtype;
     CountedLoop down = {"rows", .limit = trip_count(e, &stage->loops[row_loop]), .step = size};
     CountedLoop along = {"columns", .limit = trip_count(e, &stage->loops[column_loop]), .step = size};
     e->index[column_loop] = loop_begin(e, &along);
@@ -41,20 +75,7 @@ static void emit_tile(Emitter *e, const Stage *stage, Addresses addresses) {
     LLVMValueRef columns = lesser(e, minus(e, along.limit, along.index), integer(e, size));
     e->index[row_loop] = loop_begin(e, &down);
     addresses = enter_loop(e, stage, addresses, row_loop);
-    LLVMValueRef rows = lesser(e, minus(e, down.limit, down.index), integer(e, size));
-
-    Block from = block_of(e, stage, addresses, SOURCE, row_loop, column_loop);
-    Block to = block_of(e, stage, addresses, DESTINATION, row_loop, column_loop);
-    Branch whole = branch_if(e, is_less(e, integer(e, size - 1), lesser(e, rows, columns)), "square");
-    copy_square(e, dtype, from, to, size);
-    if (stage->access_count > AHEAD) {
-        Block ahead = block_of(e, stage, addresses, AHEAD, row_loop, column_loop);
-        for (int i = 0; i < size; i++)
-            prefetch(e, block_at(e, dtype, ahead, integer(e, 0), integer(e, i)), 1, INTO_SECOND_LEVEL);
-    }
-    branch_otherwise(e, &whole);
-    copy_block(e, dtype, from, to, rows, columns);
-    branch_end(e, &whole);
+    emit_square(e, stage, addresses, lesser(e, minus(e, down.limit, down.index), integer(e, size)), columns);
     loop_end(e, &down);
     loop_end(e, &along);
 }

@@ -30,6 +30,7 @@ static bool is_fixed_stride(const Nest *nest, const Access *access, int loop) {
     bool steps_through_totals = access->writes && loop + 1 == nest_first_reduced(nest) && loop + 1 < nest->loop_count &&
                                 !access->at.stride[loop + 1];
     if (nest->kind == STAGE_CONTRACT) return stride == 1 && (role == LOOP_VECTOR || nest->loops[loop].is_reduced);
+    if (nest->kind == STAGE_TRANSPOSE) return stride == 1 && role != LOOP_PLAIN;
     return stride == 0 || (stride == 1 && steps_through_totals) ||
            (role == LOOP_VECTOR && stride >= -1 && stride <= MAX_SMALL_STRIDE);
 }

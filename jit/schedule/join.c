@@ -72,7 +72,9 @@ static int64_t least_chunk(const Side *side, const Nest *nest, bool partner_is_l
 }
 
 static const char *check_chunks(const Scheduler *s, const Side *side, const Side *partner) {
-    if (side->work * LIGHT_RATIO < partner->work) return NULL;
+    // A lone reduction has something to lose even if it keeps its loops: segment.c could deal it out to threads.
+    bool keeps_its_chunks = side->count == side->group->shared && side->group->nests.count > 1;
+    if (keeps_its_chunks || side->work * LIGHT_RATIO < partner->work) return NULL;
     bool partner_is_light = partner->work * LIGHT_RATIO < side->work;
     EACH (each, side->group->nests) {
         const Nest *nest = *each;

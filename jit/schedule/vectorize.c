@@ -110,16 +110,20 @@ void choose_vector_shape(const Target *target, Nest *nest) {
         nest->lanes = (int)min64(nest->lanes, MAX_TINY_EXTENT);
         return;
     }
-    int64_t size_of_code = 0;
+    if (nest->loops[vector].is_reduced) {
+        nest->parts = ROW_PARTS;
+        return;
+    }
+    int64_t cost = 0, scattered = 0;
     for (int i = 0; i < nest->exprs.count; i++) {
         const Expr *expr = &nest->exprs.items[i];
         if (!(dependences[i] & bit(vector))) continue;
-        bool goes_lane_by_lane =
-            expr->access != NONE && access_cost(nest, dependences, expr, vector) == LANE_BY_LANE_COST;
-        size_of_code += goes_lane_by_lane ? 10 * nest->lanes : expr_cost(nest, expr, vector);
+        cost += expr_cost(nest, expr, vector);
+        scattered += expr->access != NONE && access_cost(nest, dependences, expr, vector) == LANE_BY_LANE_COST;
     }
-    nest->parts =
-        nest->loops[vector].is_reduced ? ROW_PARTS : parts_for_cost(target, size_of_code, nest->accesses.count);
+    // What goes lane by lane gains nothing from more lanes or parts, and its code grows with both.
+    if (2 * scattered * LANE_BY_LANE_COST > cost) nest->lanes = (int)min64(nest->lanes, MAX_TINY_EXTENT);
+    nest->parts = scattered ? scattered <= 2 : parts_for_cost(target, cost, nest->accesses.count);
 }
 
 void make_transposing(const Target *target, Nest *copy, int across) {

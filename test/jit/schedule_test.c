@@ -27,6 +27,8 @@ static const Case cases[] = {
     {"x: f32[9, 64], c: f32[9, 64]", "return x * c + concat([-x[:, 32:], x[:, :32]], axis=1)", 1, 0},
     {"x: f32[9, 64]", "return reshape(stack([-x[:, 1::2], x[:, ::2]], axis=2), [9, 64]) * x", 1, 0},
     {"x: f32[40, 50]", "t = exp(x); return t[1:-1, 2:] + t[1:-1, :-2] + t[2:, 1:-1] + t[:-2, 1:-1]", 1, 0},
+    {"x: f32[2, 12, 33, 9]", "return permute_dims(relu(x), [0, 2, 3, 1])", 1, 0},
+    {"x: f32[3, 20, 21]", "return permute_dims(astype(x * 9.0, i8), [1, 2, 0])", 1, 0},
     // Work on a smaller domain
     {"x: f32[40, 50], s: f32[40, 1]", "return x * sigmoid(s)", 1, 0},
     {"x: f32[40, 50], s: f32[50]", "return x * sigmoid(s)", 2, 256},
@@ -34,6 +36,7 @@ static const Case cases[] = {
     {"x: f32[30, 100]", "return softmax(x * 0.5, axis=-1)", 1, 0},
     {"x: f32[300, 3]", "return softmax(x, axis=-1)", 1, 0},
     {"x: f32[4, 20, 70]", "return softmax(x, axis=1)", 1, 0},
+    {"x: f32[21, 20000]", "return softmax(x, axis=0)", 1, 0},
     {"x: f32[3, 5000]", "return log_softmax(x, axis=-1)", 1, 0},
     {"x: f32[100, 30]", "return softmax(x.T, axis=-1)", 1, 0},
     {"x: f16[7, 300]",
@@ -43,12 +46,15 @@ static const Case cases[] = {
      0},
     {"x: f32[300000]", "return mean(x * x)", 1, 4096},
     {"x: f32[9000, 40]", "d = x - mean(x, axis=0); return d / sqrt(mean(d * d, axis=0))", 3, 9000 * 40 * 4 / 8},
+    {"x: f32[33000, 6]", "return softmax(x, axis=1)", 1, 0},
+    {"a: f32[200, 1, 35], b: f32[170, 35]", "return sum((a - b) * (a - b), axis=-1)", 1, 0},
     {"x: f32[8, 5, 50]", "return sum(x, axis=[0, 2]), max(x, axis=[0, 2])", 1, 0},
     {"x: f32[20, 77]", "return argmax(x, axis=1)", 1, 0},
     {"x: f32[20, 77]", "return cumulative_sum(softmax(x, axis=1), axis=1)", 1, 0},
     // Products. A right operand that is not constant takes a launch to pack.
     {"x: f32[2, 25, 40], w: f32[40, 70], b: f32[70]", "return relu(x @ w + b)", 2, 48 * 128 * 4},
     {"x: f64[13, 40], w: f64[70, 40]", "return x @ w.T", 2, 48 * 96 * 8},
+    {"x: f32[101, 2500], w: f32[2500, 70]", "return x @ w", 2, 2560 * 128 * 4},
     {"x: f32[40], w: f32[70, 40]", "return w @ x", 1, 0},
     {"x: i32[9, 40], w: i32[40, 70]", "return x @ w", 1, 0},
     {"q: f32[2, 3, 200, 16], k: f32[2, 3, 200, 16], v: f32[2, 3, 200, 16]",
@@ -131,6 +137,17 @@ START_TEST(a_row_has_the_same_bits_among_any_number_of_rows) {
         ck_assert_mem_eq(run_on_matrix(program, data, rows, length, rows), many, (size_t)rows * sizeof(float));
 }
 
+// Many short rows get code with no inner loop.
+START_TEST(a_short_row_has_the_same_bits_among_very_many) {
+    enum { ROWS = 40000, FEW = 7 };
+    int64_t length = 5 + 13 * _i;
+    jit_program *program = compile(text_of("x: f32[R, N]", "return sum(x, axis=1)"));
+    float *data = NEW(test_arena, float, ROWS *length);
+    for (int64_t i = 0; i < ROWS * length; i++) data[i] = sinf((float)i);
+    ck_assert_mem_eq(run_on_matrix(program, data, FEW, length, FEW), run_on_matrix(program, data, ROWS, length, ROWS),
+                     FEW * sizeof(float));
+}
+
 // Adding the same number over and over is the worst case: every rounding errs the same way.
 START_TEST(a_long_sum_is_as_accurate_as_a_pairwise_one) {
     static const struct {
@@ -165,6 +182,7 @@ START_TEST(a_sweep_of_sizes_compiles_few_kernels) {
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, schedules_as_expected, 0, COUNT_OF(cases));
     tcase_add_loop_test(tests, a_row_has_the_same_bits_among_any_number_of_rows, 0, 7);
+    tcase_add_loop_test(tests, a_short_row_has_the_same_bits_among_very_many, 0, 5);
     tcase_add_loop_test(tests, a_long_sum_is_as_accurate_as_a_pairwise_one, 0, 4);
     tcase_add_loop_test(tests, a_sweep_of_sizes_compiles_few_kernels, 0, 2);
 }
