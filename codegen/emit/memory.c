@@ -2,6 +2,7 @@
 
 #include "lib/base/arithmetic.h"
 
+enum { MAX_JOINED_LANES = MAX_SMALL_STRIDE * MAX_LANES };
 enum { STREAMING_BYTES = 16 }; // narrow enough that what malloc and NumPy return is aligned for it
 
 LLVMValueRef lane_of(const Emitter *e, LLVMValueRef vector, int lane) {
@@ -9,7 +10,7 @@ LLVMValueRef lane_of(const Emitter *e, LLVMValueRef vector, int lane) {
 }
 
 LLVMValueRef shuffle(const Emitter *e, LLVMValueRef a, LLVMValueRef b, const int *picks, int count) {
-    LLVMValueRef mask[MAX_SMALL_STRIDE * MAX_LANES];
+    LLVMValueRef mask[MAX_JOINED_LANES];
     for (int i = 0; i < count; i++) mask[i] = LLVMConstInt(e->i32, (unsigned)picks[i], false);
     return LLVMBuildShuffleVector(e->builder, a, b, LLVMConstVector(mask, (unsigned)count), "");
 }
@@ -17,11 +18,11 @@ LLVMValueRef shuffle(const Emitter *e, LLVMValueRef a, LLVMValueRef b, const int
 LLVMValueRef fill_lanes(const Emitter *e, LLVMValueRef scalar, int lanes) {
     LLVMValueRef poison = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(scalar), (unsigned)lanes));
     LLVMValueRef one = LLVMBuildInsertElement(e->builder, poison, scalar, integer(e, 0), "");
-    return shuffle(e, one, poison, (int[MAX_LANES]){0}, lanes);
+    return shuffle(e, one, poison, (int[MAX_JOINED_LANES]){0}, lanes);
 }
 
 LLVMValueRef lane_numbers(LLVMTypeRef element, int first, int lanes) {
-    LLVMValueRef numbers[MAX_SMALL_STRIDE * MAX_LANES];
+    LLVMValueRef numbers[MAX_JOINED_LANES];
     for (int i = 0; i < lanes; i++) numbers[i] = LLVMConstInt(element, (unsigned)(first + i), false);
     return LLVMConstVector(numbers, (unsigned)lanes);
 }
@@ -215,7 +216,7 @@ static void store_tail(const Emitter *e, Run run, Step step, LLVMValueRef elemen
 
 // One part of the values in memory order: lane 0 of each, then lane 1 of each, and so on.
 static LLVMValueRef interleave(const Emitter *e, const Vec *values, int count, int part) {
-    int lanes = values->lanes, picks[MAX_SMALL_STRIDE * MAX_LANES];
+    int lanes = values->lanes, picks[MAX_JOINED_LANES];
     LLVMValueRef pieces[MAX_SMALL_STRIDE];
     for (int i = 0; i < MAX_SMALL_STRIDE; i++) pieces[i] = values[i % count].part[part];
     LLVMValueRef whole = pieces[0];

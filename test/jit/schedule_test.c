@@ -54,7 +54,7 @@ static const Case cases[] = {
     // Products. A right operand that is not constant takes a launch to pack.
     {"x: f32[2, 25, 40], w: f32[40, 70], b: f32[70]", "return relu(x @ w + b)", 2, 48 * 128 * 4},
     {"x: f64[13, 40], w: f64[70, 40]", "return x @ w.T", 2, 48 * 96 * 8},
-    {"x: f32[101, 2500], w: f32[2500, 70]", "return x @ w", 2, 2560 * 128 * 4},
+    {"x: f64[101, 600], w: f64[600, 70]", "return x @ w / 64.0", 2, 640 * 96 * 8},
     {"x: f32[40], w: f32[70, 40]", "return w @ x", 1, 0},
     {"x: i32[9, 40], w: i32[40, 70]", "return x @ w", 1, 0},
     {"q: f32[2, 3, 200, 16], k: f32[2, 3, 200, 16], v: f32[2, 3, 200, 16]",
