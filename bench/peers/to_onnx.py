@@ -108,8 +108,20 @@ def reshape(x: Value, shape: Sequence[int]) -> Value:
     return node("Reshape", x, integers(shape))
 
 
+def require_equal_parts(size: int, parts: int) -> None:
+    """ONNX allows a shorter last part, but the other peers do not."""
+    if size % parts:
+        raise onnx.shape_inference.InferenceError(f"{size} does not split into {parts} equal parts")
+
+
+def split(x: Value, sections: int, axis: int) -> list[Value]:
+    require_equal_parts(x.shape[axis], sections)
+    return x.recorder.add("Split", [x], sections, {"axis": axis, "num_outputs": sections})
+
+
 def group_norm(x: Value, weight: Value, bias: Value, num_groups: int) -> Value:
     """As PyTorch exports it: ONNX Runtime has a kernel for InstanceNormalization, but expands GroupNormalization."""
+    require_equal_parts(x.shape[1], num_groups)
     ones = np.ones(num_groups, x.dtype)
     normal = node("InstanceNormalization", reshape(x, [x.shape[0], num_groups, -1]), ones, 0 * ones)
     per_channel = [-1] + [1] * (len(x.shape) - 2)
@@ -138,7 +150,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "permute_dims": lambda x, axes: node("Transpose", x, perm=axes),
     "reshape": reshape,
     "silu": lambda x: node("Mul", x, node("Sigmoid", x)),
-    "split": lambda x, sections, axis: x.recorder.add("Split", [x], sections, {"axis": axis, "num_outputs": sections}),
+    "split": split,
     "stack": lambda parts, axis: node("Concat", *(node("Unsqueeze", x, integers(axis)) for x in parts), axis=axis),
 }
 

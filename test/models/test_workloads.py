@@ -36,6 +36,8 @@ def test_scaling_counts_an_extent_that_is_squared():
 
 def test_extents_that_depend_on_each_other_stay_even():
     assert shapes(with_odd_extents(workload("lstm_cell"))) == [(129, 4096), (129, 1024)]
+    assert shapes(with_odd_extents(workload("rope")))[0] == (1, 257, 33, 128)
+    assert shapes(with_odd_extents(workload("group_norm_silu")))[0][1] == 320
 
 
 @pytest.mark.parametrize(
