@@ -20,7 +20,13 @@ PAGE = ROOT / "docs/performance.md"
 
 
 def overview(runs: list[Record]) -> str:
-    titles = ["Conditions", "Speedup", "Over unfused", *(f"Slower than {title}" for title in report.BASELINES), "Failed"]
+    titles = [
+        "Conditions",
+        "Speedup",
+        "Over unfused",
+        *(f"Slower than {title}" for title in report.BASELINES),
+        "Failed",
+    ]
     rows = [
         [
             report.conditions(run),
