@@ -121,7 +121,7 @@ static Vec float_to_integer(Vec x, jit_dtype to) {
     bool has_sign = dtype_in(to, SIGNED_INTEGERS);
     int value_bits = 8 * dtype_size(to) - has_sign;
     double limit = ldexp(1, value_bits);
-    Vec number = at_least(where(is_nan(x), splat(x, 0), x), has_sign ? -limit : 0);
+    Vec number = has_sign ? at_least(where(is_nan(x), splat(x, 0), x), -limit) : larger(x, splat(x, 0));
     if (value_bits <= fraction_bits(x)) return truncate_to_integer(at_most(number, limit - 1), to);
     Vec fits = below(number, limit);
     Vec integer = truncate_to_integer(where(fits, number, splat(x, 0)), to);

@@ -4,7 +4,6 @@
 
 enum {
     LEAST_HOISTED_COST = 4, // it is replaced by a load, and a launch is not free
-    LEAST_REUSE = 16,
     LEAST_TRANSPOSED_EXTENT = 8,
 };
 
@@ -40,13 +39,6 @@ static Nest *extract(Scheduler *s, Nest *nest, const bool *is_chosen, uint64_t l
     return early;
 }
 
-static int64_t reuse_of(const Nest *nest, uint64_t loops) {
-    int64_t reuse = 1;
-    for (int loop = 0; loop < nest->loop_count && reuse < LEAST_REUSE; loop++)
-        if (!(loops & bit(loop))) reuse *= nest->loops[loop].extent;
-    return reuse;
-}
-
 // Chooses the costly expressions of the innermost loop that have one smaller domain and a user outside it.
 // Returns that domain's loops, or 0.
 static uint64_t choose_redone_work(const Nest *nest, bool *is_chosen) {
@@ -62,7 +54,7 @@ static uint64_t choose_redone_work(const Nest *nest, bool *is_chosen) {
             int operand = expr->operand[j];
             cost[i] = min64(cost[i] + cost[operand], LEAST_HOISTED_COST);
             if (loops[operand] == loops[i] || cost[operand] < LEAST_HOISTED_COST) continue;
-            if (!domain && reuse_of(nest, loops[operand]) >= LEAST_REUSE) domain = loops[operand];
+            if (!domain && nest_reuse(nest, loops[operand]) >= LEAST_REUSE) domain = loops[operand];
             is_chosen[operand] = loops[operand] == domain;
         }
     }

@@ -10,7 +10,7 @@ typedef struct Lowered {
 } Lowered;
 
 Index *index_create(Arena *arena, int rank) {
-    return COPY(arena, Index, (&(Index){rank, NEW(arena, Affine, rank)}), 1);
+    return COPY(arena, Index, (&(Index){rank, NEW(arena, Affine, rank), NULL}), 1);
 }
 
 const Affine *coordinate(const Index *index, const Type *type, int axis) {
@@ -123,36 +123,61 @@ static int lower_concat(Lowering *l, const Node *node, const Index *index) {
     return lower_value(l, node_input(node, operand), inner);
 }
 
-int lower_offset(Lowering *l, const Node *node, int position, int64_t size, int64_t stride) {
-    Nest *nest = l->nest;
+int checked_position(Nest *nest, const Node *node, int position, int64_t size) {
     // Read as signed, an unsigned index of 2^63 or more would count from the end.
     if (nest->exprs.items[position].dtype == JIT_U64)
         position = nest_apply(nest, OP_MINIMUM, position, nest_constant(nest, JIT_U64, (Scalar){.i = INT64_MAX}));
     Expr check = {EXPR_INDEX, .dtype = JIT_I64, .operand_count = 2, .value.i = size, .origin = node->origin};
     check.operand[0] = nest_cast(nest, position, JIT_I64);
     check.operand[1] = nest_constant(nest, JIT_I64, check.value);
-    int checked = nest_add(nest, check, NULL);
-    return stride == 1 ? checked
-                       : nest_apply(nest, OP_MULTIPLY, checked, nest_constant(nest, JIT_I64, (Scalar){.i = stride}));
+    return nest_add(nest, check, NULL);
+}
+
+int add_to_offset(Nest *nest, int offset, int position, int64_t stride) {
+    if (stride != 1)
+        position = nest_apply(nest, OP_MULTIPLY, position, nest_constant(nest, JIT_I64, (Scalar){.i = stride}));
+    return offset == NONE ? position : nest_apply(nest, OP_ADD, offset, position);
+}
+
+static bool depends_on(const Nest *nest, int expr, int operand) {
+    bool *depends = NEW(nest->arena, bool, nest->exprs.count);
+    depends[operand] = true;
+    for (int i = operand + 1; i <= expr; i++)
+        for (int j = 0; j < nest->exprs.items[i].operand_count; j++)
+            depends[i] |= depends[nest->exprs.items[i].operand[j]];
+    return depends[expr];
+}
+
+// An index is checked even where every position gives the same element, as on an axis of size 1.
+static int after_check(Nest *nest, int element, int position) {
+    if (depends_on(nest, element, position)) return element;
+    Expr either = {EXPR_APPLY, OP_WHERE, nest->exprs.items[element].dtype, .operand_count = 3};
+    either.operand[0] = nest_cast(nest, position, JIT_BOOL);
+    either.operand[1] = either.operand[2] = element;
+    return nest_add(nest, either, NULL);
 }
 
 static int lower_gather(Lowering *l, const Node *node, const Index *index) {
     const Value *source = node_input(node, 0);
-    const Place *place = find_place(l->scheduler, source);
-    if (!place) return give_up(l, source, (Obstacle){MUST_STORE, .value = source});
-    Place affine_part = *place;
-    int axes[JIT_MAX_RANK], offset = NONE;
+    const Type *type = &source->type;
+    if (!picks_sparsely(node) && !find_place(l->scheduler, source))
+        return give_up(l, source, (Obstacle){MUST_STORE, .value = source});
+    Index *inner = index_create(l->nest->arena, type->rank);
+    int *picked = NEW(l->nest->arena, int, type->rank), axes[JIT_MAX_RANK];
+    for (int axis = 0; axis < type->rank; axis++) {
+        inner->axis[axis] = *coordinate(index, type, axis);
+        picked[axis] = NONE;
+    }
     gathered_axes(node, axes);
     for (int i = 1; i < node->operand_count; i++) {
         int axis = axes[i - 1], position = lower_value(l, node_input(node, i), index);
-        int term = lower_offset(l, node, position, source->type.dim[axis], place->stride[axis]);
-        offset = offset == NONE ? term : nest_apply(l->nest, OP_ADD, offset, term);
-        affine_part.stride[axis] = 0;
+        inner->axis[axis] = (Affine){0};
+        picked[axis] = checked_position(l->nest, node, position, type->dim[axis]);
     }
-    Access access = {place->buffer, .is_indexed = true, .at = address_in(l->nest, &affine_part, &source->type, index)};
-    Expr load = {EXPR_LOAD, .dtype = buffer_at(l->scheduler, place->buffer)->dtype, .operand_count = 1,
-                 .operand = {offset}};
-    return nest_cast(l->nest, nest_add(l->nest, load, &access), source->type.dtype);
+    inner->picked = picked;
+    int element = lower_value(l, source, inner);
+    for (int i = 1; i < node->operand_count; i++) element = after_check(l->nest, element, picked[axes[i - 1]]);
+    return element;
 }
 
 static int lower_elementwise(Lowering *l, const Node *node, const Index *index) {
@@ -169,6 +194,10 @@ static int lower_iota(Lowering *l, const Node *node, const Index *index) {
 }
 
 static int lower_node(Lowering *l, const Node *node, const Index *index) {
+    bool passes_index_on =
+        node->op->fuses_as == ELEMENTWISE || node_is(node, OP_CONSTANT) || node_is(node, OP_BROADCAST_TO);
+    if (index->picked && !passes_index_on)
+        return give_up(l, node->outputs, (Obstacle){MUST_STORE, .value = node->outputs});
     switch (node->op->code) {
     case OP_CONSTANT: return nest_constant(l->nest, node->outputs->type.dtype, tensor_get(node->constant, 0));
     case OP_IOTA: return lower_iota(l, node, index);
@@ -183,9 +212,17 @@ static int lower_node(Lowering *l, const Node *node, const Index *index) {
 }
 
 static int lower_load(Lowering *l, const Value *value, const Place *place, const Index *index) {
-    Affine address = address_in(l->nest, place, &value->type, index);
-    int load = nest_load(l->nest, place->buffer, buffer_at(l->scheduler, place->buffer)->dtype, &address);
-    return nest_cast(l->nest, load, value->type.dtype);
+    const Type *type = &value->type;
+    int offset = NONE;
+    for (int axis = 0; index->picked && axis < type->rank; axis++) {
+        int position = index->picked[index->rank - type->rank + axis];
+        if (position != NONE && type->dim[axis] > 1)
+            offset = add_to_offset(l->nest, offset, position, place->stride[axis]);
+    }
+    Access access = {place->buffer, .is_indexed = offset != NONE, .at = address_in(l->nest, place, type, index)};
+    Expr load = {EXPR_LOAD, .dtype = buffer_at(l->scheduler, place->buffer)->dtype, .operand_count = offset != NONE,
+                 .operand = {offset}};
+    return nest_cast(l->nest, nest_add(l->nest, load, &access), type->dtype);
 }
 
 int lower_value(Lowering *l, const Value *value, const Index *index) {

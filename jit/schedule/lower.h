@@ -11,6 +11,7 @@
 typedef struct {
     int rank;
     Affine *axis;
+    const int *picked; // under a gather, for each axis NONE or the expression that gives its position; otherwise NULL
 } Index;
 
 typedef enum {
@@ -40,5 +41,7 @@ Affine address_in(const Nest *nest, const Place *place, const Type *type, const 
 
 // Returns the expression of the value at the index.
 int lower_value(Lowering *l, const Value *value, const Index *index);
-// The offset that `position`, an element of an index tensor of `node`, selects on an axis, once it has been checked.
-int lower_offset(Lowering *l, const Node *node, int position, int64_t size, int64_t stride);
+// `position`, an element of an index tensor of `node`, checked against an axis of that size.
+int checked_position(Nest *nest, const Node *node, int position, int64_t size);
+// offset + position * stride, where an offset of NONE counts as 0
+int add_to_offset(Nest *nest, int offset, int position, int64_t stride);

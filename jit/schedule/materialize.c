@@ -5,7 +5,7 @@
 
 static Root root_over(const Type *type, const Value *value, const Place *place,
                       void (*build)(Lowering *, const Root *, const Index *)) {
-    Root root = {type->rank, .build = build, .value = value, .place = place};
+    Root root = {type->rank, .build = build, .value = value, .place = place, .writer = value->producer};
     memcpy(root.shape, type->dim, sizeof type->dim);
     return root;
 }
@@ -16,8 +16,7 @@ static void store_at(Lowering *l, const Root *root, const Index *index, int expr
     Affine address = address_in(l->nest, root->place, &root->value->type, index);
     expr = nest_cast(l->nest, expr, place_dtype(l->scheduler, root->place));
     int store = nest_store(l->nest, root->place->buffer, &address, expr);
-    if (root->value->producer->op->fuses_as != STRUCTURAL)
-        l->nest->exprs.items[store].origin = root->value->producer->origin;
+    if (root->writer->op->fuses_as != STRUCTURAL) l->nest->exprs.items[store].origin = root->writer->origin;
 }
 
 static void build_map(Lowering *l, const Root *root, const Index *index) {
@@ -25,19 +24,24 @@ static void build_map(Lowering *l, const Root *root, const Index *index) {
 }
 
 // A concat is written operand by operand, however many it has.
-static void write_value(Scheduler *s, const Value *value, const Place *place) {
+static void write_part(Scheduler *s, const Value *value, const Place *place, const Node *writer) {
     const Node *node = value->producer;
     if (!type_elements(&value->type)) return;
     if (!node_is(node, OP_CONCAT) || notes_of(s, value)->place) {
         Root root = root_over(&value->type, value, place, build_map);
+        root.writer = writer;
         add_root(s, &root);
         return;
     }
     Place part = *place;
     for (int i = 0, axis = node_axis(node); i < node->operand_count; i++) {
-        write_value(s, node_input(node, i), &part);
+        write_part(s, node_input(node, i), &part, writer);
         part.offset += input_type(node, i)->dim[axis] * part.stride[axis];
     }
+}
+
+static void write_value(Scheduler *s, const Value *value, const Place *place) {
+    write_part(s, value, place, value->producer);
 }
 
 const Place *store_in_temporary(Scheduler *s, const Value *value, jit_dtype dtype) {
@@ -106,9 +110,8 @@ static void build_scatter(Lowering *l, const Root *root, const Index *index) {
         Index *entry = index_create(l->nest->arena, indices->rank);
         memcpy(entry->axis, index->axis, (size_t)listing_axes * sizeof(Affine));
         entry->axis[listing_axes].offset = axis;
-        int term = lower_offset(l, node, lower_value(l, node_input(node, 1), entry), target->dim[axis],
-                                root->place->stride[axis]);
-        offset = axis ? nest_apply(l->nest, OP_ADD, offset, term) : term;
+        int position = checked_position(l->nest, node, lower_value(l, node_input(node, 1), entry), target->dim[axis]);
+        offset = add_to_offset(l->nest, axis ? offset : NONE, position, root->place->stride[axis]);
     }
     Place slice = {root->place->buffer, .offset = root->place->offset};
     for (int axis = indexed_axes; axis < target->rank; axis++)

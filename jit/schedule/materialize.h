@@ -11,6 +11,7 @@ typedef struct Root {
     void (*build)(Lowering *l, const struct Root *root, const Index *index);
     const Value *value;
     const Place *place;
+    const Node *writer; // that its stores are credited to
 } Root;
 
 // Adds the nest of a root to the schedule, or several if concats cut it into pieces.

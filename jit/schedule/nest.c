@@ -22,12 +22,14 @@ int nest_add_loop(Nest *nest, int64_t extent, bool is_reduced) {
     return nest->loop_count++;
 }
 
-int64_t nest_work(const Nest *nest) {
-    int64_t work = 1;
-    for (int loop = 0; loop < nest->loop_count; loop++)
-        if (__builtin_mul_overflow(work, nest->loops[loop].extent, &work)) return MAX_ELEMENTS;
-    return min64(work, MAX_ELEMENTS);
+int64_t nest_reuse(const Nest *nest, uint64_t loops) {
+    int64_t reuse = 1;
+    EACH_BIT (loop, ~loops & (bit(nest->loop_count) - 1))
+        if (__builtin_mul_overflow(reuse, nest->loops[loop].extent, &reuse)) return MAX_ELEMENTS;
+    return min64(reuse, MAX_ELEMENTS);
 }
+
+int64_t nest_work(const Nest *nest) { return nest_reuse(nest, 0); }
 
 int nest_loop_with_role(const Nest *nest, LoopRole role) {
     for (int loop = 0; loop < nest->loop_count; loop++)

@@ -47,7 +47,8 @@ Nest *nest_create(Arena *arena);
 Nest *nest_with_loops_of(const Nest *model); // the same loops and flags, and no accesses or expressions
 int nest_add_loop(Nest *nest, int64_t extent, bool is_reduced);
 
-int64_t nest_work(const Nest *nest); // iterations
+int64_t nest_work(const Nest *nest);                  // iterations
+int64_t nest_reuse(const Nest *nest, uint64_t loops); // iterations that share each element over these loops
 int nest_loop_with_role(const Nest *nest, LoopRole role);
 int nest_first_reduced(const Nest *nest); // loop_count if there is none
 bool nest_is_copy(const Nest *nest);

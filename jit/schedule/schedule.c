@@ -70,7 +70,7 @@ jit_status schedule_executor(Arena *arena, const Node *executor, const Layout *l
     choose_stored_values(s);
     TRY(make_nests(s));
     merge_nests(s);
-    if (unroll_tiny_loops(s)) merge_nests(s);
+    if (unroll_short_loops(s)) merge_nests(s);
     vectorize_nests(s);
     join_groups(s);
     find_in_place_pairs(s);

@@ -82,10 +82,15 @@ bool contracts(const Group *group);
 // The most elements that one chunk should work on, if they are to stay in cache from stage to stage.
 static inline int64_t cached_elements(const Target *target) { return max64(target->l2_bytes, 512 << 10) / 4; }
 
+// Whether a gather takes so few of its source's elements that computing only those beats storing them all.
+static inline bool picks_sparsely(const Node *gather) {
+    return type_elements(&gather->outputs->type) <= type_elements(input_type(gather, 0)) / 8;
+}
+
 void choose_stored_values(Scheduler *s);                // storage.c
 jit_status make_nests(Scheduler *s);                    // materialize.c
 void merge_nests(Scheduler *s);                         // merge.c
-bool unroll_tiny_loops(Scheduler *s);                   // unroll.c; returns whether there were any
+bool unroll_short_loops(Scheduler *s);                  // unroll.c; returns whether there were any
 void vectorize_nests(Scheduler *s);                     // hoist.c, with vectorize.c
 void join_groups(Scheduler *s);                         // join.c
 void find_in_place_pairs(Scheduler *s);                 // in_place.c

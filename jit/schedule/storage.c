@@ -37,7 +37,8 @@ static void count_use(Evaluation *all, const Use *use, Evaluation *total, int *c
     } else {
         asked.context = use->value->id;
         double seen = (double)type_elements(&user->outputs->type) / (double)type_elements(&use->value->type);
-        if (node_is(user, OP_SLICE)) asked.share *= seen;
+        if (node_is(user, OP_SLICE) || (node_is(user, OP_GATHER) && use == user->inputs && picks_sparsely(user)))
+            asked.share *= seen;
     }
     total->context = asked.context;
     total->share += asked.share;

@@ -1,6 +1,6 @@
 #include "jit/schedule/vectorize.h"
 
-enum { SHUFFLED_COST = 4, LANE_BY_LANE_COST = 12, ROW_PARTS = 4 };
+enum { SHUFFLED_COST = 4, LANE_BY_LANE_COST = 12 };
 
 static int stride_cost(int64_t stride) {
     if (stride == 0) return 0;

@@ -3,7 +3,11 @@
 
 #include "jit/schedule/scheduler.h"
 
-enum { MAX_TINY_EXTENT = MAX_SMALL_STRIDE };
+enum {
+    MAX_TINY_EXTENT = MAX_SMALL_STRIDE,
+    ROW_PARTS = 4,    // of a reduction along the lanes; it decides the order of a sum
+    LEAST_REUSE = 16, // of elements that are worth a nest of their own
+};
 enum { BLOCK_ROWS = 6 }; // of a contraction: with 2 or 4 vectors a row, its sums fill three quarters of the registers
 
 // The loop along which memory is cheapest to reach, or NONE.

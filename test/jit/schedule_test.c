@@ -47,10 +47,13 @@ static const Case cases[] = {
     {"x: f32[300000]", "return mean(x * x)", 1, 4096},
     {"x: f32[9000, 40]", "d = x - mean(x, axis=0); return d / sqrt(mean(d * d, axis=0))", 3, 9000 * 40 * 4 / 8},
     {"x: f32[33000, 6]", "return softmax(x, axis=1)", 1, 0},
-    {"a: f32[200, 1, 35], b: f32[170, 35]", "return sum((a - b) * (a - b), axis=-1)", 1, 0},
+    {"a: f32[200, 1, 35], b: f32[170, 35]", "return sum((a - b) * (a - b), axis=-1)", 2, 35 * 1024},
     {"x: f32[8, 5, 50]", "return sum(x, axis=[0, 2]), max(x, axis=[0, 2])", 1, 0},
     {"x: f32[20, 77]", "return argmax(x, axis=1)", 1, 0},
     {"x: f32[20, 77]", "return cumulative_sum(softmax(x, axis=1), axis=1)", 1, 0},
+    // Only the elements that are picked are computed.
+    {"x: f32[50, 300]", "return take_along_axis(log_softmax(x, axis=1), argmin(x, axis=1, keepdims=True), axis=1)", 1,
+     0},
     // Products. A right operand that is not constant takes a launch to pack.
     {"x: f32[2, 25, 40], w: f32[40, 70], b: f32[70]", "return relu(x @ w + b)", 2, 48 * 128 * 4},
     {"x: f64[13, 40], w: f64[70, 40]", "return x @ w.T", 2, 48 * 96 * 8},
@@ -148,6 +151,26 @@ START_TEST(a_short_row_has_the_same_bits_among_very_many) {
                      FEW * sizeof(float));
 }
 
+// Among many pairs of rows, the sum is unrolled.
+START_TEST(a_pair_of_rows_has_the_same_bits_among_very_many) {
+    enum { ROWS = 300, FEW = 2 };
+    int64_t length = (int64_t[]){3, 13, 32, 45, 64}[_i];
+    jit_program *program = compile(text_of("x: f32[R, N]", "return reshape(sum(x[:, None] * x, axis=2), [-1])"));
+    float *data = NEW(test_arena, float, ROWS *length);
+    for (int64_t i = 0; i < ROWS * length; i++) data[i] = sinf((float)i);
+    const float *many = run_on_matrix(program, data, ROWS, length, (int64_t)ROWS * ROWS);
+    ck_assert_mem_eq(run_on_matrix(program, data, FEW, length, (int64_t)FEW * FEW), many, FEW * sizeof(float));
+}
+
+START_TEST(an_index_is_checked_where_every_position_gives_the_same) {
+    static const char *const sources[] = {"x[:1, 0]", "broadcast_to(exp(x[0, 0]), [100])"};
+    jit_program *program =
+        compile(text_of("x: f32[1, 1]", arena_printf(test_arena, "return take(%s, astype(x[0], i64))", sources[_i])));
+    jit_tensor input = {(float[]){100}, (int64_t[]){1, 1}, NULL, 2, JIT_F32};
+    jit_tensor output = {(float[1]){0}, (int64_t[]){1}, NULL, 1, JIT_F32};
+    ck_assert_int_eq(jit_program_run(program, &input, 1, &output, 1, NULL), JIT_ERR_INDEX);
+}
+
 // Adding the same number over and over is the worst case: every rounding errs the same way.
 START_TEST(a_long_sum_is_as_accurate_as_a_pairwise_one) {
     static const struct {
@@ -183,6 +206,8 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, schedules_as_expected, 0, COUNT_OF(cases));
     tcase_add_loop_test(tests, a_row_has_the_same_bits_among_any_number_of_rows, 0, 7);
     tcase_add_loop_test(tests, a_short_row_has_the_same_bits_among_very_many, 0, 5);
+    tcase_add_loop_test(tests, a_pair_of_rows_has_the_same_bits_among_very_many, 0, 5);
+    tcase_add_loop_test(tests, an_index_is_checked_where_every_position_gives_the_same, 0, 2);
     tcase_add_loop_test(tests, a_long_sum_is_as_accurate_as_a_pairwise_one, 0, 4);
     tcase_add_loop_test(tests, a_sweep_of_sizes_compiles_few_kernels, 0, 2);
 }
