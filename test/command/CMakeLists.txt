@@ -24,6 +24,6 @@ foreach(file ${dumps})
 endforeach()
 
 # 609 node cases use only our ops and dtypes, and five of them are exceptions.
-command_test(onnx_node_cases jitfuse check --skip ${PROJECT_SOURCE_DIR}/test/onnx_exceptions.txt --min-passed 604
-             /usr/share/libonnx-testdata/data/node)
+command_test(onnx_node_cases $<TARGET_FILE:jitfuse_command> check --skip ${PROJECT_SOURCE_DIR}/test/onnx_exceptions.txt
+             --min-passed 604 /usr/share/libonnx-testdata/data/node)
 set_property(TEST onnx_node_cases PROPERTY COST 100) # the longest test starts first
