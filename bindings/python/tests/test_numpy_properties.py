@@ -112,7 +112,6 @@ def test_reductions(names, data, array, keepdims):
     function = getattr(np, data.draw(st.sampled_from(names.split())))
     assume(array.ndim and not (function is np.prod and array.dtype.kind == "f" and array.size > 15))
     axis = data.draw(st.none() | st.integers(-array.ndim, array.ndim) | hnp.valid_tuple_axes(array.ndim))
-    assume(function is not np.count_nonzero or axis is not None)  # older NumPys return an int
     assert_agrees(lambda x: function(x, axis=axis, keepdims=keepdims), array, ulps=8)
 
 
