@@ -195,8 +195,9 @@ class Tracer(NDArrayOperatorsMixin):
         return _call_traced(f"{function.__module__}.{function.__name__}", function, args, kwargs)
 
     def __pow__(self, other: Any) -> Any:
-        is_square = type(other) is int and other == 2 and not self.is_scalar  # for bools, not the dtype of np.power
-        return np.square(self) if is_square else np.power(self, other)
+        if type(other) is int and other == 2 and not self.is_scalar:  # for bools, the dtype varies with NumPy's version
+            return np.square(self, dtype=(np.ones(1, self.dtype) ** 2).dtype)
+        return np.power(self, other)
 
     # ---- Indexing
 
