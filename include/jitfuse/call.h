@@ -19,7 +19,8 @@ JIT_API jit_status jit_call_bind(jit_call *call, const jit_tensor *inputs, size_
 // only as they did when they were bound, and values that decide shapes must be the same.
 JIT_API jit_status jit_call_run(jit_call *call, const void *const *inputs, void *const *outputs, jit_error *error);
 
-// In place of the threads that the program was compiled with.
+// In place of the threads that the program was compiled with. If there is no memory for their scratch, the call is
+// left unbound.
 JIT_API jit_status jit_call_set_threads(jit_call *call, const jit_threads *threads, jit_error *error);
 
 // The bytes that the present binding and threads need for intermediates and scratch; 0 while unbound.
@@ -31,7 +32,8 @@ JIT_API jit_status jit_call_set_scratch(jit_call *call, void *block, size_t size
 
 // For a host whose threads are already running. One thread calls jit_call_begin, whose pointers are those of
 // jit_call_run. Then, for each step in order, every part below `part_count` runs once, on any thread, and all return
-// before the next step starts. `part_count` is at most the call's number of threads.
+// before the next step starts. `part_count` is at most the call's number of threads. A run may be given up whenever
+// no part is running.
 JIT_API jit_status jit_call_begin(jit_call *call, const void *const *inputs, void *const *outputs, size_t *step_count,
                                   jit_error *error);
 JIT_API jit_status jit_call_run_part(jit_call *call, size_t step, size_t part, size_t part_count, jit_error *error);

@@ -71,7 +71,11 @@ static jit_status fit_block(jit_call *call, jit_error *error) {
     if (bytes > call->block_bytes) {
         bytes = max64(bytes, call->block_bytes + call->block_bytes / 4);
         release_block(call);
-        TRY(tensor_memory_allocate(call->program, bytes, &call->block, error));
+        jit_status status = tensor_memory_allocate(call->program, bytes, &call->block, error);
+        if (status != JIT_OK) {
+            unbind(call);
+            return status;
+        }
         call->block_bytes = bytes;
     }
     char *aligned = bytes ? call->block + (-(uintptr_t)call->block & (CACHE_LINE - 1)) : NULL;
@@ -158,9 +162,7 @@ static jit_status bind_call(Arena *scratch, jit_call *call, const jit_tensor *in
     call->workspace.scratch_stride = plan->scratch_stride;
     call->workspace.host_tensors = NEW(arena, jit_tensor, plan->most_host_tensors);
     call->bound.plan = plan;
-    jit_status status = fit_block(call, error);
-    if (status != JIT_OK) unbind(call);
-    return status;
+    return fit_block(call, error);
 }
 
 jit_status jit_call_bind(jit_call *call, const jit_tensor *inputs, size_t input_count, const jit_tensor *outputs,

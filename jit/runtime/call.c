@@ -44,6 +44,7 @@ __attribute__((always_inline)) static inline jit_status begin(jit_call *call, co
     int changed = call->bound.deciders.count ? changed_decider(call) : -1;
     if (changed >= 0) return refuse_port(call, changed, "its value decides a shape and has changed; bind again", error);
     if (call->bound.copies.count) copy_endangered_inputs(call);
+    call->workspace.frame->finished_chunks = 0; // the host may have given up on a run between two parts
     return JIT_OK;
 }
 

@@ -69,7 +69,7 @@ jit_status threads_from_host(const jit_threads *given, jit_threads *threads, jit
     jit_threads copy;
     TRY(copy_sized("threads", given, &copy, sizeof copy, error));
     if (!copy.count) return fail(error, JIT_ERR_ARGUMENT, "threads->count is 0");
-    if (copy.count > MAX_THREADS) copy.count = MAX_THREADS;
+    if (copy.count > INT32_MAX) copy.count = INT32_MAX; // parts are numbered by an int
     *threads = copy;
     return JIT_OK;
 }

@@ -24,6 +24,7 @@ enum { SMALLEST_PART_NANOSECONDS = 5000 };
 // Into how many parts work of this size is worth cutting.
 static inline int worthwhile_parts(size_t threads, int64_t count, double nanoseconds) {
     int64_t most = (int64_t)threads < count ? (int64_t)threads : count;
+    if (most > MAX_THREADS) most = MAX_THREADS;
     if (most < 2 || nanoseconds < 2 * SMALLEST_PART_NANOSECONDS) return 1;
     double repaid = nanoseconds / SMALLEST_PART_NANOSECONDS;
     return repaid < (double)most ? (int)repaid : (int)most;

@@ -60,6 +60,16 @@ START_TEST(an_onnx_node_may_omit_an_input) {
     ASSERT_FLOATS(y, -9, 1, 2, 2);
 }
 
+START_TEST(an_old_onnx_softmax_spans_the_later_axes_of_any_rank) {
+    jit_graph *graph = new_graph(NULL);
+    jit_id x = jit_graph_input(graph, "x", JIT_F32, JIT_DYNAMIC, NULL);
+    const jit_attr axis = jit_attr_int("axis", -2);
+    jit_graph_output(graph, "y", jit_graph_apply_onnx(graph, "Softmax", 11, &x, 1, &axis, 1, 1));
+    float y[4];
+    MUST(run_on, compiled(graph, NULL), TENSORS(F32(FLOATS_OF(3, 3, 3, 3), 2, 2), F32(y, 2, 2)));
+    ASSERT_FLOATS(y, 0.25F, 0.25F, 0.25F, 0.25F);
+}
+
 START_TEST(a_constant_is_copied_in_any_layout_or_borrowed) {
     enum { COUNT = 5000 };
     float *copied = ramp(COUNT), *borrowed = ramp(COUNT), *y = ramp(COUNT);
@@ -359,6 +369,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_built_graph_describes_itself_and_runs);
     tcase_add_test(tests, every_shorthand_names_an_op);
     tcase_add_test(tests, an_onnx_node_may_omit_an_input);
+    tcase_add_test(tests, an_old_onnx_softmax_spans_the_later_axes_of_any_rank);
     tcase_add_test(tests, a_constant_is_copied_in_any_layout_or_borrowed);
     tcase_add_test(tests, a_program_does_not_see_later_changes_to_its_graph);
     tcase_add_test(tests, a_graph_keeps_its_first_error);

@@ -186,6 +186,44 @@ START_TEST(the_host_may_run_the_parts_itself) {
     REFUSED(JIT_ERR_ARGUMENT, "part_count is 8, but the call has 7", jit_call_run_part, call, 0, 0, 8);
 }
 
+START_TEST(a_host_may_have_more_threads_than_we_use) {
+    enum { THREADS = 384 };
+    jit_call *call = new_call(centering(NULL));
+    MUST(jit_call_set_threads, call, &(jit_threads){sizeof(jit_threads), .count = THREADS});
+    MUST(bind_rows, call, ROWS);
+    size_t steps = 0;
+    MUST(jit_call_begin, call, NULL, NULL, &steps);
+    for (size_t step = 0; step < steps; step++)
+        for (size_t part = 0; part < THREADS; part++) MUST(jit_call_run_part, call, step, part, THREADS);
+    check_and_clear(ROWS);
+}
+
+// The parts of this sum count their chunks, so that the last one knows to add up the totals.
+START_TEST(an_abandoned_run_does_not_spoil_the_next) {
+    enum { TERMS = 1 << 20 };
+    jit_call *call = new_call(program_of("def f(x: f32[N]):\n  return sum(x * 0.0 + 1.0)", ""));
+    float total = 0;
+    MUST(jit_call_set_threads, call, &(jit_threads){sizeof(jit_threads), .count = 2});
+    MUST(jit_call_bind, call, &F32(ramp(TERMS), TERMS), 1, &(jit_tensor){&total, .dtype = JIT_F32}, 1);
+    size_t steps = 0;
+    MUST(jit_call_begin, call, NULL, NULL, &steps);
+    MUST(jit_call_run_part, call, 0, 0, 2);
+    MUST(jit_call_run, call, NULL, NULL);
+    ASSERT_FLOATS(&total, TERMS);
+}
+
+START_TEST(a_call_whose_block_cannot_grow_is_unbound) {
+    static Ledger ledger;
+    jit_options *options = options_of("threads=1");
+    MUST(jit_options_set_allocator, options, &(jit_allocator){sizeof(jit_allocator), &ledger, allocate, release});
+    jit_call *call = new_call(centering(options));
+    MUST(bind_rows, call, ROWS);
+    ledger.is_exhausted = true;
+    REFUSED(JIT_ERR_MEMORY, "out of memory", jit_call_set_threads, call,
+            &(jit_threads){sizeof(jit_threads), .count = 8});
+    REFUSED(JIT_ERR_ARGUMENT, "call is not bound", jit_call_run, call, NULL, NULL);
+}
+
 START_TEST(parts_run_only_after_begin) {
     jit_call *call = new_call(centering(NULL));
     MUST(bind_rows, call, 1);
@@ -204,6 +242,9 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, tensor_memory_comes_from_the_hosts_allocator);
     tcase_add_test(tests, the_hosts_scratch_block_replaces_ours);
     tcase_add_test(tests, work_goes_to_the_hosts_parallel_for);
+    tcase_add_test(tests, a_host_may_have_more_threads_than_we_use);
+    tcase_add_test(tests, an_abandoned_run_does_not_spoil_the_next);
+    tcase_add_test(tests, a_call_whose_block_cannot_grow_is_unbound);
     tcase_add_test(tests, parts_run_only_after_begin);
     tcase_add_loop_test(tests, the_host_may_run_the_parts_itself, 0, 2);
 }

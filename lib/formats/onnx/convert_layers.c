@@ -50,7 +50,7 @@ Value *convert_global_pool(const Conversion *c) {
 Value *convert_softmax(const Conversion *c) {
     Value *x = input_of(c, 0);
     int64_t axis = int_or(c, "axis", c->node->opset < 13 ? 1 : -1);
-    if (c->node->opset >= 13 || axis == -1 || axis == x->type.rank - 1)
+    if (c->node->opset >= 13 || axis == -1 || (axis >= 0 && axis == x->type.rank - 1))
         return apply_to_inputs(c, ATTRS(INT_ATTR("axis", axis)));
     Value *rows = APPLY(c->graph, c->code, DO_WITH(FLATTEN, x, INT_ATTR("start_dim", axis)));
     return DO_WITH(RESHAPE, rows, LATE_ATTR("shape", DO(SHAPE, x)));
