@@ -1,5 +1,6 @@
 // Rules about elements. Each holds bit for bit for every input, so x * 0, x + 0 on floats and x - x are not here.
 #include "jit/passes/rule_parts.h"
+#include "lib/graph/composites/formula.h"
 
 #include <math.h>
 
@@ -16,8 +17,6 @@ static Verdict verify_can_become_x(const Match *match) {
 
 // ---- Casts.
 
-static bool keeps_dtype(const Value *cast) { return cast->type.dtype == input_type(cast->producer, 0)->dtype; }
-
 // An integer that passes through a float would saturate where it should wrap, so only casts within a kind count.
 static bool keeps_every_value(jit_dtype from, jit_dtype to) {
     if (from == JIT_BOOL) return true;
@@ -32,12 +31,13 @@ static Verdict verify_casts(const Match *match) {
 }
 
 static Value *rewrite_casts(Graph *graph, const Match *match) {
-    Value *x = match->at[X];
-    jit_dtype dtype = match->root->type.dtype;
-    return x->type.dtype == dtype ? x : APPLY_WITH(graph, OP_ASTYPE, VALUES(x), ATTRS(DTYPE_ATTR("dtype", dtype)));
+    (void)graph;
+    return as_dtype(match->at[X], match->root->type.dtype);
 }
 
-static Verdict verify_idle_cast(const Match *match) { return ACCEPT_IF(keeps_dtype(match->root), "the dtype changes"); }
+static Verdict verify_idle_cast(const Match *match) {
+    return ACCEPT_IF(match->root->type.dtype == match->at[X]->type.dtype, "the dtype changes");
+}
 
 // ---- Neutral constants.
 

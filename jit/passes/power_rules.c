@@ -1,6 +1,7 @@
 // pow by a small constant. Each formula rounds at most three times, so it stays within pow's 3.5 ULP, and no
 // intermediate overflows or underflows unless the result does. Halves are computed in f32 and rounded once.
 #include "jit/passes/rule_parts.h"
+#include "lib/graph/composites/formula.h"
 
 #include <math.h>
 
@@ -35,15 +36,10 @@ static Value *power(Graph *graph, Value *x, jit_dtype dtype, double y) {
     return x;
 }
 
-static Value *cast(Graph *graph, Value *x, jit_dtype dtype) {
-    if (!x || x->type.dtype == dtype) return x;
-    return APPLY_WITH(graph, OP_ASTYPE, VALUES(x), ATTRS(DTYPE_ATTR("dtype", dtype)));
-}
-
 static Value *rewrite_power(Graph *graph, const Match *match) {
     jit_dtype dtype = match->root->type.dtype, working = dtype_in(dtype, HALVES) ? JIT_F32 : dtype;
-    Value *result = power(graph, cast(graph, match->at[X], working), working, uniform_number(match->at[EXPONENT]));
-    return broadcast_like(graph, cast(graph, result, dtype), match->root);
+    Value *result = power(graph, as_dtype(match->at[X], working), working, uniform_number(match->at[EXPONENT]));
+    return broadcast_like(graph, as_dtype(result, dtype), match->root);
 }
 
 static const Rule small_power = {

@@ -1,4 +1,4 @@
-// What a jit_call is. binding.c binds one, and call.c runs it.
+// What a jit_call is. binding.c binds one, call.c runs it, and idle_calls.c does both for jit_program_run.
 #pragma once
 
 #include "jit/runtime/aliasing.h"
@@ -40,6 +40,9 @@ struct jit_call {
 
 // The calls that a program keeps for itself must not hold it.
 jit_status call_create(jit_program *program, bool holds_program, jit_call **call, jit_error *error);
+
+// The first input whose value decides a shape and is not what the call was bound to, or -1.
+int call_changed_decider(const jit_call *call);
 
 // The error for a call that is not ready.
 jit_status call_explain_unready(const jit_call *call, jit_error *error);

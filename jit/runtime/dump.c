@@ -17,13 +17,17 @@ const PlannedStage planned_stages[] = {{"fused", "fused.jit"},
                                        {"explain", "explain.txt"},
                                        {0}};
 
+void print_origin(Text *text, const Origin *origin) {
+    if (origin->name) text_printf(text, "%s = ", origin->name);
+    text_put(text, origin->op);
+}
+
 void print_origins(Text *text, const Task *task, int most) {
     int count = task->launch->origins.count;
     if (!count) text_put(text, "a copy");
     for (int i = 0; i < count && i < most; i++) {
-        const Origin *origin = task->launch->origins.items[i];
-        text_printf(text, "%s%s%s%s", i ? ", " : "", origin->name ? origin->name : "", origin->name ? " = " : "",
-                    origin->op);
+        if (i) text_put(text, ", ");
+        print_origin(text, task->launch->origins.items[i]);
     }
     if (count > most) text_printf(text, " and %d more", count - most);
 }

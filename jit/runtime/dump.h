@@ -14,6 +14,7 @@ extern const PlannedStage planned_stages[];
 jit_status dump_planned_stage(Arena *scratch, jit_program *program, const Request *request, const char *stage,
                               Text *text, jit_error *error);
 
+void print_origin(Text *text, const Origin *origin); // "y = softmax"
 // Appends the user's ops that the task computes: "y = softmax, add". Past `most` they are only counted.
 void print_origins(Text *text, const Task *task, int most);
 

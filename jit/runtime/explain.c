@@ -59,7 +59,7 @@ static void print_tasks(Text *text, const Draft *draft) {
 }
 
 static void print_op(Text *text, const Origin *origin) {
-    text_printf(text, "%s%s%s", origin->name ? origin->name : "", origin->name ? " = " : "", origin->op);
+    print_origin(text, origin);
     if (origin->place) text_printf(text, " (%s)", origin->place);
 }
 

@@ -23,7 +23,7 @@ typedef struct {
 } OnnxNode;
 
 // Adds the node through the importer's table and fills node->output_count `outputs`. Errors are left in the graph,
-// and the outputs are then NULL. The new operators share graph->origin if it is set, else one named after the op type.
+// and the outputs are then NULL. The new operators share graph->origin, which must be set.
 void onnx_add_node(Graph *graph, const OnnxNode *node, Value **outputs);
 bool onnx_supports(const char *op_type, const char *domain, int64_t opset);
 // The supported op types in alphabetical order; NULL past the last.

@@ -1,9 +1,9 @@
 // ModelProto: values by name, nodes in order, and model-local functions inlined at each call.
+#include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/formats/onnx/reader.h"
 
 #include <inttypes.h>
-#include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 
@@ -66,10 +66,6 @@ typedef struct {
 } Scope;
 
 typedef LIST(Attr) AttrList;
-
-static const char *text_of(Arena *arena, Field field) {
-    return field.size ? arena_string(arena, (const char *)field.data, field.size) : "";
-}
 
 static void bind(Importer *im, Scope *scope, Field name, Value *value) {
     if (!name.size || !value) return;
@@ -323,10 +319,10 @@ jit_status onnx_parse(Graph *graph, Blob *model, const char *folder, jit_error *
 }
 
 jit_status onnx_load(Graph *graph, const char *path, jit_error *error) {
-    Reader reader = {.folder = dirname(arena_string(graph->arena, path, strlen(path)))};
+    Reader reader = {.folder = path_folder(graph->arena, path)};
     TRY(blob_map(graph->arena, path, MAX_ONNX_BYTES, &reader.file, error));
     char real[PATH_MAX];
-    if (realpath(path, real)) reader.store = dirname(real);
+    if (realpath(path, real)) reader.store = path_folder(graph->arena, real);
     if (!import(graph, reader, NULL)) return JIT_OK;
     return fail(error, graph->error.status, "%s: %s", path, graph->error.message);
 }

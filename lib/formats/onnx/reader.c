@@ -56,9 +56,12 @@ Field field_of(Reader *reader, Field message, uint32_t tag) {
     return last;
 }
 
+const char *text_of(Arena *arena, Field field) {
+    return field.size ? arena_string(arena, (const char *)field.data, field.size) : "";
+}
+
 const char *string_of(Reader *reader, Field message, uint32_t tag) {
-    Field field = field_of(reader, message, tag);
-    return field.size ? arena_string(reader->arena, (const char *)field.data, field.size) : "";
+    return text_of(reader->arena, field_of(reader, message, tag));
 }
 
 int64_t read_numbers(Reader *reader, Field message, uint32_t tag, int width, void *numbers, int size) {

@@ -34,6 +34,7 @@ Field next_field(Reader *reader, Field *rest, uint32_t tag);
     for (Field rest_##field = (message), field; ((field) = next_field(reader, &rest_##field, number)).tag;)
 
 Field field_of(Reader *reader, Field message, uint32_t tag); // the last, which is the one that counts
+const char *text_of(Arena *arena, Field field);
 const char *string_of(Reader *reader, Field message, uint32_t tag);
 // A repeated number, packed or not. `width` is 4 or 8 for fixed ones and 0 for varints. Stores the low `size` bytes of
 // each unless `numbers` is NULL, and returns how many there are.

@@ -245,10 +245,6 @@ static Value *convert(const Conversion *c, const Row *row) {
 }
 
 void onnx_add_node(Graph *graph, const OnnxNode *node, Value **outputs) {
-    const Origin *outer = graph->origin;
-    if (!outer)
-        graph->origin = COPY(graph->arena, Origin,
-                             &(Origin){.op = arena_string(graph->arena, node->op_type, strlen(node->op_type))}, 1);
     const Row *row = find_row(node->op_type, node->domain, node->opset);
     Conversion c = {graph, node, row ? row->code : OP_IDENTITY, outputs};
     for (int i = 0; i < node->output_count; i++) outputs[i] = NULL;
@@ -256,5 +252,4 @@ void onnx_add_node(Graph *graph, const OnnxNode *node, Value **outputs) {
     for (int i = 0; i < node->output_count; i++)
         if (!outputs[i]) refuse_node(&c, JIT_ERR_UNSUPPORTED, "it has more outputs than are supported");
     for (int i = 0; graph->error.status && i < node->output_count; i++) outputs[i] = NULL;
-    graph->origin = outer;
 }
