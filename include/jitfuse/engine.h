@@ -13,6 +13,8 @@ JIT_API void jit_engine_destroy(jit_engine *engine);
 // "kernels_loaded" (now), "kernels_compiled" or "kernels_from_disk" (so far). Returns -1 for any other name.
 JIT_API int64_t jit_engine_counter(jit_engine *engine, const char *name);
 
+// An engine refuses an op whose name is taken. Later versions add ops, but none whose name starts with "user_".
+
 // Makes a scalar C function of 1 to 8 arguments, such as double f(double, int32_t), an elementwise op of this engine's
 // graphs. Kernels call it directly, from any thread, so it must be pure.
 JIT_API jit_status jit_engine_add_scalar_op(jit_engine *engine, const char *name, void (*function)(void),
@@ -38,6 +40,7 @@ typedef struct jit_native_argument {
 
 // An operator that the host runs itself, between our kernels, on the thread that runs the program. Every application
 // runs in every run, in the graph's order, even if nothing uses its outputs. Outputs never overlap inputs.
+// It takes one operand or more, and its results cannot decide a shape.
 typedef struct jit_host_op {
     size_t size;
     const char *name;

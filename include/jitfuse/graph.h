@@ -44,10 +44,11 @@ JIT_API jit_graph *jit_graph_create_in(jit_engine *engine);
 JIT_API void jit_graph_destroy(jit_graph *graph);
 JIT_API jit_status jit_graph_status(const jit_graph *graph, jit_error *error);
 
-// Reads an ONNX model if the path ends in .onnx, and .jit text otherwise. Weights are mapped, not copied.
+// Reads an ONNX model if the path ends in .onnx, and .jit text otherwise. Weights are mapped, not copied, so their
+// files must not be rewritten while the graph or its programs live.
 JIT_API jit_status jit_graph_load(jit_engine *engine, const char *path, jit_graph **graph, jit_error *error);
 // The same from memory, which is not needed afterwards. `name` stands for the path: it chooses the format and appears
-// in messages. An ONNX model may have external data only if `name` includes a folder.
+// in messages. An ONNX model may have external data only if `name` includes a folder, and text cannot `load` files.
 JIT_API jit_status jit_graph_parse(jit_engine *engine, const char *name, const void *data, size_t size,
                                    jit_graph **graph, jit_error *error);
 

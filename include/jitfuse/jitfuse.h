@@ -4,11 +4,12 @@
 //   ops.h      shorthands such as jit_add         call.h     bind once and run many times; the host's own threads
 //   options.h  how to compile and run             engine.h   shared state, and ops of your own
 //   rules.h    rewrite rules of your own          partition.h  regions, for a runtime with its own executor
+//   types.h    tensors, dtypes and errors         syntax.h   the expression parser alone
 //
 // Handles are opaque and may be destroyed in any order; destroying NULL does nothing. Callers own all tensor data.
 // Strings and structs are copied before a function returns. A struct of callbacks starts with its own size: set that
-// to its sizeof, and the fields that you do not use to zero. Nothing prints or aborts, except that LLVM ends the
-// process if its own heap allocation fails.
+// to its sizeof, and the fields that you do not use to zero. Nothing prints unless a debugging variable is set.
+// Bad input never aborts; a failed assertion, which is a bug of ours, does, and so does LLVM if its own heap runs out.
 #ifndef JITFUSE_JITFUSE_H
 #define JITFUSE_JITFUSE_H
 

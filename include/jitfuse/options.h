@@ -17,7 +17,7 @@ JIT_API void jit_options_destroy(jit_options *options);
 //                If $JITFUSE_TARGET is set, host stands for that
 //   outputs      names of any values, separated by commas, in place of the graph's outputs
 //   passes       the pipeline of each plan, such as rules,decompose,fixpoint(simplify,cse,dce),fuse
-//   cache_dir    a folder that keeps kernels between processes. Default: $JITFUSE_CACHE_DIR, or none
+//   cache_dir    a folder that keeps kernels between processes. Default: $JITFUSE_CACHE_DIR. Empty for none
 //   cache_bytes  the most that this folder may hold. Default: 64 MiB
 //   max_plans    how many plans a program remembers. Default: 256
 //   profile      off (default), or on to time every step for the dumps "profile" and "trace"
@@ -26,11 +26,12 @@ JIT_API jit_status jit_options_set(jit_options *options, const char *name, const
 // By default a program belongs to the engine of its graph.
 JIT_API jit_status jit_options_set_engine(jit_options *options, jit_engine *engine, jit_error *error);
 
-// The host's threads, in place of our pool and of the option "threads".
+// The host's threads, in place of our pool and of the option "threads". They compile kernels too. Here and for an
+// allocator, `context` must stay valid until the programs and calls that use it are destroyed.
 typedef struct jit_threads {
     size_t size;
     void *context;
-    size_t count; // work is cut into at most this many parts
+    size_t count; // work is cut into at most this many parts, and never more than 256
     // Calls task(argument, i) once for each i below `count`, in any order on any threads, and returns when all have.
     // NULL if the host deals out the parts itself, with jit_call_run_part.
     void (*parallel_for)(void *context, void (*task)(void *argument, size_t index), void *argument, size_t count);

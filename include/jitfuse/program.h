@@ -55,9 +55,11 @@ JIT_API jit_status jit_program_dump(jit_program *program, const char *stage, con
                                     size_t input_count, char **text, jit_error *error);
 JIT_API void jit_string_destroy(char *text);
 
-// So far: "plans_made", "kernels_compiled", "kernels_from_disk". Now: "plans_cached", "precomputed_bytes". Of the plan
-// made last: "launches" (kernel calls in a run), "kernels" (distinct ones), "intermediate_bytes".
-// Returns -1 for any other name.
+// Returns -1 for any name but these.
+//
+//   so far                 plans_made, kernels_compiled, kernels_from_disk
+//   now                    plans_cached, precomputed_bytes (packed weights and other results of constants alone)
+//   of the plan made last  launches (kernel calls in a run), kernels (distinct ones), intermediate_bytes
 JIT_API int64_t jit_program_counter(jit_program *program, const char *name);
 
 #endif

@@ -6,7 +6,7 @@
 
 typedef struct jit_rule {
     size_t size;
-    const char *name;        // for errors and traces
+    const char *name;        // for errors and $JITFUSE_LOG_REWRITES
     const char *pattern;     // "def pattern(x): return x * sigmoid(x)"
     const char *replacement; // "def replacement(x): return silu(x)": as many parameters, and a result of the same type
 

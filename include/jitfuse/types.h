@@ -1,4 +1,5 @@
-// The plain data of the jitfuse API. No number or layout in this file ever changes.
+// The plain data of the jitfuse API. No number or layout in this file ever changes, but later versions may add
+// dtypes and statuses.
 #ifndef JITFUSE_TYPES_H
 #define JITFUSE_TYPES_H
 

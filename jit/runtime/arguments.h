@@ -14,6 +14,7 @@
     } while (0)
 
 // Copies a struct that starts with its own size. One from a later version is accepted if it uses nothing new.
+// Every such struct still has its first layout: once one gains a field, its older sizes must be accepted here too.
 jit_status copy_sized(const char *name, const void *given, void *copy, size_t size, jit_error *error);
 
 // For the array and the count of a program's inputs or outputs; `side` is "input" or "output".

@@ -1,5 +1,5 @@
 // The runtime's two locks. They are process-wide so that fork can take both, which leaves the child with consistent
-// tables and a consistent loader. Neither is taken by a bound call.
+// tables and a consistent loader. A bound call takes neither, unless it is profiled.
 #pragma once
 
 typedef enum {

@@ -58,7 +58,7 @@ jit_options options_resolve(Arena *arena, const jit_options *given) {
     options.dump_dir = copy_text(arena, environment("JITFUSE_DUMP_DIR"));
     options.profile_dir = copy_text(arena, environment("JITFUSE_PROFILE_DIR"));
     options.profile |= options.profile_dir != NULL;
-    options.traces = is_switched_on("JITFUSE_TRACE");
+    options.traces = is_switched_on("JITFUSE_LOG_REWRITES");
     options.verifies = is_switched_on("JITFUSE_VERIFY");
     return options;
 }

@@ -38,7 +38,7 @@ START_TEST(every_stage_goes_to_a_folder) {
 
 START_TEST(only_a_variable_makes_the_library_print) {
     ck_assert_str_eq(stderr_of_compiling(), "");
-    setenv("JITFUSE_TRACE", "1", 1);
+    setenv("JITFUSE_LOG_REWRITES", "1", 1);
     const char *trace = stderr_of_compiling();
     ASSERT_CONTAINS(trace, "jitfuse: test.jit:2:11: negative: ");
     ASSERT_CONTAINS(trace, " applied\n");

@@ -88,6 +88,10 @@ START_TEST(composites_follow_their_definitions) {
     GIVES(DO(ALL, VECTOR(JIT_F16, 0, 0.5)), 0);
 }
 
+START_TEST(no_op_takes_a_name_that_is_left_to_users) {
+    for (int code = 0; code < OP_COUNT; code++) ck_assert(strncmp(ops[code].name, "user_", strlen("user_")) != 0);
+}
+
 START_TEST(integers_never_trap) {
     GIVES(DO(FLOOR_DIVIDE, VECTOR(JIT_I64, -7, 7, -0x1p63), VECTOR(JIT_I64, 2, 0, -1)), -4, 0, -0x1p63);
     GIVES(DO(REMAINDER, VECTOR(JIT_I64, -7, 7, -0x1p63), VECTOR(JIT_I64, 2, 0, -1)), 1, 0, 0);
@@ -111,6 +115,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, named_dims_may_be_one_but_must_agree);
     tcase_add_test(tests, only_values_that_reach_an_attribute_decide_shapes);
     tcase_add_test(tests, composites_follow_their_definitions);
+    tcase_add_test(tests, no_op_takes_a_name_that_is_left_to_users);
     tcase_add_test(tests, integers_never_trap);
     tcase_add_test(tests, a_users_function_is_called_with_its_own_signature);
 }
