@@ -1,8 +1,7 @@
 #include "jit/runtime/host_op.h"
 
 #include "jit/runtime/arguments.h"
-
-#include <ffi.h>
+#include "lib/graph/c_types.h"
 
 enum { MAX_NATIVE_ARGUMENTS = 32, MAX_HOST_OUTPUTS = 1024 };
 
@@ -120,18 +119,12 @@ static jit_status keep_declared_outputs(Arena *arena, HostOp *host, const Graph 
 }
 
 static ffi_type *native_type(const jit_native_argument *argument) {
-    static ffi_type *const of_dtype[LAST_DTYPE + 1] = {
-        [JIT_BOOL] = &ffi_type_uint8, [JIT_I8] = &ffi_type_sint8,   [JIT_I16] = &ffi_type_sint16,
-        [JIT_I32] = &ffi_type_sint32, [JIT_I64] = &ffi_type_sint64, [JIT_U8] = &ffi_type_uint8,
-        [JIT_U16] = &ffi_type_uint16, [JIT_U32] = &ffi_type_uint32, [JIT_U64] = &ffi_type_uint64,
-        [JIT_F32] = &ffi_type_float,  [JIT_F64] = &ffi_type_double,
-    };
     switch (argument->kind) {
     case JIT_NATIVE_DATA:
     case JIT_NATIVE_CONTEXT: return &ffi_type_pointer;
     case JIT_NATIVE_DIM:
     case JIT_NATIVE_STRIDE:
-    case JIT_NATIVE_NUMBER: return dtype_in(argument->dtype, ALL_DTYPES) ? of_dtype[argument->dtype] : NULL;
+    case JIT_NATIVE_NUMBER: return dtype_in(argument->dtype, ALL_DTYPES) ? c_type_of(argument->dtype) : NULL;
     }
     return NULL;
 }

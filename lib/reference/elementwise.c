@@ -1,14 +1,6 @@
 // The reference for elementwise ops: the row's own scalar function, or a user's through libffi.
+#include "lib/graph/c_types.h"
 #include "lib/reference/primitives.h"
-
-#include <ffi.h>
-
-static ffi_type *const c_types[] = {
-    [JIT_BOOL] = &ffi_type_uint8, [JIT_I8] = &ffi_type_sint8,   [JIT_I16] = &ffi_type_sint16,
-    [JIT_I32] = &ffi_type_sint32, [JIT_I64] = &ffi_type_sint64, [JIT_U8] = &ffi_type_uint8,
-    [JIT_U16] = &ffi_type_uint16, [JIT_U32] = &ffi_type_uint32, [JIT_U64] = &ffi_type_uint64,
-    [JIT_F32] = &ffi_type_float,  [JIT_F64] = &ffi_type_double,
-};
 
 static Scalar call(ffi_cif *signature, const ScalarFunction *function, const Scalar *x) {
     uint64_t arguments[MAX_C_ARGUMENTS], result = 0;
@@ -30,11 +22,11 @@ jit_status evaluate_elementwise(const Evaluation *e) {
     ffi_type *argument_types[MAX_C_ARGUMENTS];
     for (int k = 0; k < arity; k++) {
         cursors[k] = cursor_over(type, EVERY_AXIS, &e->inputs[k].type);
-        argument_types[k] = c_types[e->inputs[k].type.dtype];
+        argument_types[k] = c_type_of(e->inputs[k].type.dtype);
     }
     ffi_cif signature;
     if (op->function &&
-        ffi_prep_cif(&signature, FFI_DEFAULT_ABI, (unsigned)arity, c_types[type->dtype], argument_types))
+        ffi_prep_cif(&signature, FFI_DEFAULT_ABI, (unsigned)arity, c_type_of(type->dtype), argument_types))
         return fail_at_origin(e->error, e->node->origin, JIT_ERR_UNSUPPORTED, "libffi cannot call this signature");
     Scalar x[MAX_C_ARGUMENTS] = {0};
     for (int64_t i = 0, count = type_elements(type); i < count; i++) {
