@@ -24,6 +24,16 @@ static Value *add_replacement(Graph *graph, const Module *module, Value *const *
     return NULL;
 }
 
+// Rules run after the values that decide shapes have been evaluated, so nothing would evaluate a new one.
+static bool waits_for_attribute(Graph *trial) {
+    EACH (parameter, trial->parameters)
+        if (!type_is_static(&(*parameter)->outputs->type)) return false; // only a match can tell
+    graph_inline_executors(trial);
+    EACH_NODE (node, trial)
+        if (has_late_attr(node)) return true;
+    return false;
+}
+
 // Lowers the replacement in a graph of its own, so that a failure leaves no trace.
 static jit_status try_replacement(Arena *scratch, const Compiled *rule, Value *const *arguments, const Value *root,
                                   jit_error *error) {
@@ -35,6 +45,8 @@ static jit_status try_replacement(Arena *scratch, const Compiled *rule, Value *c
     }
     const Value *result = add_replacement(trial, rule->replacement, stand_ins);
     if (!result) return graph_status(trial, error);
+    if (waits_for_attribute(trial))
+        return fail(error, JIT_ERR_UNSUPPORTED, "the replacement cannot compute an attribute");
     if (type_may_equal(&result->type, &root->type)) return JIT_OK;
     return fail(error, result->type.dtype == root->type.dtype ? JIT_ERR_SHAPE : JIT_ERR_DTYPE,
                 "the replacement gives %s, but the pattern %s", show(&result->type).text, show(&root->type).text);

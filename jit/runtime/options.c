@@ -44,19 +44,15 @@ static bool is_switched_on(const char *variable) {
     return value && strcmp(value, "0") != 0;
 }
 
-static const char *copy_text(Arena *arena, const char *text) {
-    return text ? arena_string(arena, text, strlen(text)) : NULL;
-}
-
 jit_options options_resolve(Arena *arena, const jit_options *given) {
     jit_options options = given ? *given : defaults;
     options.arena = arena;
-    options.outputs = copy_text(arena, options.outputs);
-    options.passes = copy_text(arena, options.passes);
+    options.outputs = copy_name(arena, options.outputs);
+    options.passes = copy_name(arena, options.passes);
     const char *cache_dir = options.cache_dir ? options.cache_dir : environment("JITFUSE_CACHE_DIR");
-    options.cache_dir = cache_dir && *cache_dir ? copy_text(arena, cache_dir) : NULL;
-    options.dump_dir = copy_text(arena, environment("JITFUSE_DUMP_DIR"));
-    options.profile_dir = copy_text(arena, environment("JITFUSE_PROFILE_DIR"));
+    options.cache_dir = cache_dir && *cache_dir ? copy_name(arena, cache_dir) : NULL;
+    options.dump_dir = copy_name(arena, environment("JITFUSE_DUMP_DIR"));
+    options.profile_dir = copy_name(arena, environment("JITFUSE_PROFILE_DIR"));
     options.profile |= options.profile_dir != NULL;
     options.traces = is_switched_on("JITFUSE_LOG_REWRITES");
     options.verifies = is_switched_on("JITFUSE_VERIFY");
@@ -88,7 +84,7 @@ static jit_status set_field(Arena *scratch, jit_options *options, const Option *
     if (option->kind == NUMBER) return set_number(field, option, value, error);
     if (option->kind == TARGET) return target_named(value, (const Target **)field, error);
     if (option->kind == PIPELINE) TRY(run_pipeline(value, graph_create(scratch, "empty"), NULL, error));
-    *(const char **)field = copy_text(options->arena, value);
+    *(const char **)field = copy_name(options->arena, value);
     return JIT_OK;
 }
 

@@ -14,11 +14,18 @@ static void place(int64_t *arguments, const Buffer *buffer) {
     arguments[1] += is_in_block ? buffer->offset : (int64_t)(uintptr_t)buffer->address;
 }
 
+// The origin of what a user's rule has added lives in the draft, strings and all.
+static const Origin *keep_origin(Arena *arena, const Origin *origin) {
+    Origin kept = {copy_name(arena, origin->op), copy_name(arena, origin->name), copy_name(arena, origin->place)};
+    return COPY(arena, Origin, &kept, 1);
+}
+
 static const HostStep *make_host_step(Arena *arena, const Draft *draft, const Task *task) {
     int count = task->launch->bindings.count;
     Operand *operands = NEW(arena, Operand, count);
     for (int i = 0; i < count; i++) operands[i] = buffer_operand(draft, task->buffers[i]);
-    HostStep host = {task->node->op->host, *task->node->origin, operands, task->node->input_count, count};
+    HostStep host = {task->node->op->host, keep_origin(arena, task->node->origin), operands, task->node->input_count,
+                     count};
     return COPY(arena, HostStep, &host, 1);
 }
 
@@ -27,7 +34,7 @@ Step step_from_task(Arena *arena, const Draft *draft, const Task *task) {
     int64_t *arguments = COPY(arena, int64_t, launch->arguments.items, launch->arguments.count);
     EACH (binding, launch->bindings) place(&arguments[binding->argument], bound_buffer(task, binding));
     IndexCheck *checks = COPY(arena, IndexCheck, launch->checks.items, launch->checks.count);
-    for (int i = 0; i < launch->checks.count; i++) checks[i].origin = COPY(arena, Origin, checks[i].origin, 1);
+    for (int i = 0; i < launch->checks.count; i++) checks[i].origin = keep_origin(arena, checks[i].origin);
     Step step = {task->function, arguments, launch->chunks, launch->nanoseconds, .checks = checks};
     if (launch->is_plain_copy) {
         step.copies_from = &arguments[launch->bindings.items[0].argument];
@@ -59,7 +66,7 @@ static jit_status run_host_op(const Step *step, const Workspace *workspace, jit_
         workspace->host_tensors[i] =
             (jit_tensor){data, operand->type.dim, operand->layout.stride, operand->type.rank, operand->type.dtype};
     }
-    return host_op_run(host->op, &host->origin, workspace->host_tensors, host->input_count, error);
+    return host_op_run(host->op, host->origin, workspace->host_tensors, host->input_count, error);
 }
 
 static inline int32_t run_chunks(const Step *step, const Workspace *workspace, int64_t begin, int64_t end, int part) {

@@ -7,14 +7,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static const char *copy_name(Graph *graph, const char *name) {
-    return name ? arena_string(graph->arena, name, strlen(name)) : NULL;
-}
+const char *copy_name(Arena *arena, const char *name) { return name ? arena_string(arena, name, strlen(name)) : NULL; }
 
 Graph *graph_create(Arena *arena, const char *name) {
     Graph *graph = NEW(arena, Graph, 1);
     graph->arena = arena;
-    graph->name = copy_name(graph, name);
+    graph->name = copy_name(graph->arena, name);
     return graph;
 }
 
@@ -44,7 +42,7 @@ int64_t graph_named_dim(Graph *graph, const char *name) {
     for (int index = (int)graph->dim_indices.count;; index++) { // a copy of a graph starts with names but no map
         const int *known = map_get(&graph->dim_indices, name, strlen(name));
         if (known) return JIT_DYNAMIC - 1 - *known;
-        if (index == graph->dim_names.count) PUSH(graph->arena, &graph->dim_names, copy_name(graph, name));
+        if (index == graph->dim_names.count) PUSH(graph->arena, &graph->dim_names, copy_name(graph->arena, name));
         const char *next = graph->dim_names.items[index];
         *map_slot(graph->arena, &graph->dim_indices, next, strlen(next)) = COPY(graph->arena, int, &index, 1);
     }
@@ -128,7 +126,7 @@ Value *graph_parameter(Graph *graph, const char *name, const Type *type) {
     if (!node) return NULL;
     Value *value = node_make_outputs(node, 1);
     value->type = *type;
-    value->name = copy_name(graph, name);
+    value->name = copy_name(graph->arena, name);
     if (!node_finish(node)) return NULL;
     PUSH(graph->arena, &graph->parameters, node);
     return value;
@@ -156,7 +154,7 @@ Value *graph_number(Graph *graph, jit_dtype dtype, double value) {
 Node *graph_result(Graph *graph, const char *label, Value *value) {
     Node *node = node_begin(graph, &ops[OP_RESULT], &value, 1);
     if (!node) return NULL;
-    node->label = copy_name(graph, label);
+    node->label = copy_name(graph->arena, label);
     PUSH(graph->arena, &graph->results, node_finish(node));
     return node;
 }

@@ -83,6 +83,8 @@ static inline const Tensor *value_constant(const Value *value) {
 
 // ---- Building. Strings and attributes are copied.
 
+const char *copy_name(Arena *arena, const char *name); // NULL stays NULL
+
 Graph *graph_create(Arena *arena, const char *name);
 // Hands on the graph's first error, or returns JIT_OK.
 jit_status graph_status(const Graph *graph, jit_error *error);

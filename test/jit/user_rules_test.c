@@ -3,6 +3,7 @@
 #include "test/support/test.h"
 
 #include <jitfuse/jitfuse.h>
+#include <malloc.h>
 
 static jit_error error;
 
@@ -61,6 +62,9 @@ static const struct {
     {"x * sqrt(f32(4.0))", "x", "x * sqrt(f32(4.0))", "fuse", "on", 3}, // both sides are folded
     {"-x", "-(x + 1)", "-x", "fuse", "on", -4},                         // a replacement is not rewritten again
     {"-x", "sum(x)", "-x", "fuse", "on", -3},                           // it must have the pattern's shape
+    {"-x", "reshape(x, x.shape)", "-x", "fuse", "on", 3},
+    {"-x", "reshape(x, shape(x))", "-x", "fuse", "on", -3}, // it is too late to compute an attribute
+    {"-x", "roll(x, argmax(x))", "-x", "fuse", "on", -3},
 };
 
 START_TEST(rules_run_once_before_decomposition) {
@@ -71,6 +75,19 @@ START_TEST(rules_run_once_before_decomposition) {
              arena_printf(test_arena, "def r(x): return %s", cases[_i].replacement));
     ck_assert_float_eq(result_of(compile(engine, cases[_i].expression, options), 2), cases[_i].result);
     jit_options_destroy(options);
+    jit_engine_destroy(engine);
+}
+
+// A replacement's names and places are made for each plan, in memory that is freed once the plan is ready.
+START_TEST(an_error_in_a_replacement_names_its_place) {
+    mallopt(M_PERTURB, '#');
+    jit_engine *engine = new_engine();
+    add_rule(engine, "def p(x): return -x", "def r(x):\n  picked = take(x, i64(x))\n  return picked");
+    jit_program *program = compile(engine, "-x", NULL);
+    const jit_tensor x = {(float[]){3, 3}, (int64_t[]){2}, NULL, 1, JIT_F32};
+    ck_assert_int_eq(jit_program_run(program, &x, 1, &x, 1, &error), JIT_ERR_INDEX);
+    ASSERT_CONTAINS(error.message, "mine.replacement:2:12: picked = take: index 3");
+    jit_program_destroy(program);
     jit_engine_destroy(engine);
 }
 
@@ -169,6 +186,7 @@ START_TEST(each_allocation_may_fail) {
 void add_tests(TCase *tests) {
     tcase_add_test(tests, a_rule_reaches_only_later_programs_of_its_engine);
     tcase_add_loop_test(tests, rules_run_once_before_decomposition, 0, COUNT_OF(cases));
+    tcase_add_test(tests, an_error_in_a_replacement_names_its_place);
     tcase_add_test(tests, the_documented_rule_trades_a_division_for_a_multiply);
     tcase_add_test(tests, the_verdict_sees_each_plans_sizes);
     tcase_add_test(tests, a_replacement_may_be_a_host_op);
