@@ -140,8 +140,8 @@ static LLVMValueRef carry_out(const Emitter *e, const CountedLoop *loop, LLVMVal
     return last;
 }
 
-// A frozen value costs no instruction, but hides the induction from LLVM. Its strength reduction would take a third of
-// the compile time, and a base with a scaled index is already the address that we want.
+// A frozen value costs no instruction, but hides the induction from LLVM. Its strength reduction would take much of the
+// compile time, and a base with a scaled index is already the address that we want.
 LLVMValueRef advance(const Emitter *e, LLVMValueRef index, LLVMValueRef step) {
     return LLVMBuildFreeze(e->builder, plus(e, index, step), "");
 }

@@ -168,13 +168,19 @@ static void materialize(Scheduler *s, const Value *value) {
     if (notes->destination && notes->destination != place) write_value(s, value, notes->destination);
 }
 
+// No kernel can check these indices: it would have no element to fall back on.
+static bool indexes_an_empty_axis(const Node *node) {
+    if (node_is(node, OP_GATHER)) return !type_elements(input_type(node, 0)) && type_elements(&node->outputs->type);
+    return node_is(node, OP_SCATTER_ND) && !type_elements(input_type(node, 0)) && type_elements(input_type(node, 2));
+}
+
 jit_status make_nests(Scheduler *s) {
     EACH_NODE (node, s->executor->body) {
-        const ValueNotes *notes = node->output_count ? notes_of(s, node->outputs) : NULL;
-        if (!notes || !notes->is_needed) continue;
-        if (node_is(node, OP_GATHER) && !type_elements(input_type(node, 0)))
+        if (indexes_an_empty_axis(node))
             return fail_at_origin(s->error, node->origin, JIT_ERR_INDEX,
                                   "every index is out of range for an axis of size 0");
+        const ValueNotes *notes = node->output_count ? notes_of(s, node->outputs) : NULL;
+        if (!notes || !notes->is_needed) continue;
         if (notes->is_stored && (notes->destination || !find_place(s, node->outputs))) materialize(s, node->outputs);
     }
     return JIT_OK;

@@ -15,8 +15,8 @@ static jit_status fail_with_errno(const char *path, jit_error *error) {
     return fail(error, JIT_ERR_IO, "%s: %s", path, strerror(errno));
 }
 
-static bool write_parts(const char *path, const Bytes *parts, int count) {
-    FILE *file = fopen(path, "wbe");
+// Closes the file, which may be NULL.
+static bool write_parts(FILE *file, const Bytes *parts, int count) {
     if (!file) return false;
     bool written = true;
     for (int i = 0; i < count && written; i++)
@@ -24,17 +24,24 @@ static bool write_parts(const char *path, const Bytes *parts, int count) {
     return !fclose(file) && written;
 }
 
+// The file is new, so it is no one else's link, and it has its permissions before it has any content.
+static FILE *create_anew(const char *path, const struct stat *like_or_null) {
+    unlink(path); // a killed process may have left one
+    FILE *file = fopen(path, "wbxe");
+    if (file && like_or_null) fchmod(fileno(file), like_or_null->st_mode & ACCESSPERMS);
+    return file;
+}
+
 jit_status file_write(Arena *scratch, const char *path, const Bytes *parts, int count, jit_error *error) {
     struct stat existing;
     bool exists = !stat(path, &existing);
     if (exists && !S_ISREG(existing.st_mode))
-        return write_parts(path, parts, count) ? JIT_OK : fail_with_errno(path, error);
+        return write_parts(fopen(path, "wbe"), parts, count) ? JIT_OK : fail_with_errno(path, error);
     char real[PATH_MAX];
     const char *target = realpath(path, real) ? real : path; // a link stays a link
     const char *temporary = arena_printf(scratch, "%s/.jitfuse-%d.tmp", path_folder(scratch, target), gettid());
-    bool is_written = write_parts(temporary, parts, count);
-    if (is_written && exists) chmod(temporary, existing.st_mode & ACCESSPERMS); // a private file stays private
-    if (is_written && !rename(temporary, target)) return JIT_OK;
+    if (write_parts(create_anew(temporary, exists ? &existing : NULL), parts, count) && !rename(temporary, target))
+        return JIT_OK;
     jit_status status = fail_with_errno(path, error);
     unlink(temporary);
     return status;
@@ -59,13 +66,16 @@ bool path_has_suffix(const char *path, const char *suffix) {
     return strlen(path) >= strlen(suffix) && !strcasecmp(path + strlen(path) - strlen(suffix), suffix);
 }
 
+bool path_is_within(const char *path, const char *folder) {
+    return !strncmp(path, folder, strlen(folder)) && (!folder[1] || path[strlen(folder)] == '/');
+}
+
 jit_status path_within(Arena *arena, const char *folder, const char *relative, const char **path, jit_error *error) {
     char root[PATH_MAX], real[PATH_MAX];
     const char *joined = *relative == '/' ? relative : arena_printf(arena, "%s/%s", folder, relative);
     if (!realpath(folder, root)) return fail_with_errno(folder, error);
     if (!realpath(joined, real)) return fail_with_errno(joined, error);
-    size_t length = strcmp(root, "/") != 0 ? strlen(root) : 0;
-    if (strncmp(real, root, length) != 0 || real[length] != '/')
+    if (!path_is_within(real, root))
         return fail(error, JIT_ERR_IO, "%s: the file is outside the model's folder", relative);
     *path = arena_string(arena, real, strlen(real));
     return JIT_OK;

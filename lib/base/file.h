@@ -17,6 +17,7 @@ jit_status file_write(Arena *scratch, const char *path, const Bytes *parts, int 
 bool is_folder(const char *path);
 const char *path_folder(Arena *arena, const char *path);
 const char *path_base_name(const char *path);
+bool path_is_within(const char *path, const char *folder);  // both real paths
 bool path_has_suffix(const char *path, const char *suffix); // in either case
 
 // The real path of `relative`, which must exist and, with every link followed, lie within `folder`.

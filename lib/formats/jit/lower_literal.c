@@ -61,15 +61,14 @@ static Item fold_integers(Frame *frame, const Expr *expr, __int128 a, __int128 b
 }
 
 static Item fold_floats(Frame *frame, const Expr *expr, double a, double b) {
-    double rest = fmod(a, b);
-    bool rounds_down = rest != 0 && (rest < 0) != (b < 0);
+    const Scalar both[] = {{.f = a}, {.f = b}};
     switch (expr->sign) {
     case SIGN_PLUS: return float_item(a + b, expr->at);
     case SIGN_MINUS: return float_item(a - b, expr->at);
     case SIGN_TIMES: return float_item(a * b, expr->at);
     case SIGN_DIVIDE: return float_item(a / b, expr->at);
-    case SIGN_FLOOR_DIVIDE: return float_item(round((a - rest) / b) - rounds_down, expr->at);
-    case SIGN_MODULO: return float_item(rounds_down ? rest + b : rest, expr->at);
+    case SIGN_FLOOR_DIVIDE: return float_item(ops[OP_FLOOR_DIVIDE].reference(both, JIT_F64).f, expr->at);
+    case SIGN_MODULO: return float_item(ops[OP_REMAINDER].reference(both, JIT_F64).f, expr->at);
     case SIGN_POWER: return float_item(pow(a, b), expr->at);
     default: return refuse_floats(frame, expr);
     }

@@ -1,4 +1,5 @@
 // TensorProto: elements in the file, in typed lists or in an external file.
+#include "lib/base/file.h"
 #include "lib/formats/onnx/reader.h"
 
 #include <errno.h>
@@ -68,10 +69,6 @@ jit_dtype read_dtype(Reader *reader, uint64_t data_type, const char *owner) {
     return dtype;
 }
 
-static bool is_within(const char *path, const char *folder) {
-    return folder && !strncmp(path, folder, strlen(folder)) && (!folder[1] || path[strlen(folder)] == '/');
-}
-
 // Links are resolved before the check, so one leads only where the model itself lies. In the Hugging Face hub's cache,
 // both are links into another folder.
 static Blob *map_external(Reader *reader, const char *location) {
@@ -84,7 +81,7 @@ static Blob *map_external(Reader *reader, const char *location) {
     else if (!realpath(reader->folder, root) ||
              !realpath(*location == '/' ? location : arena_printf(reader->arena, "%s/%s", root, location), path))
         refuse_file(reader, JIT_ERR_IO, "external data '%s': %s", location, strerror(errno));
-    else if (!is_within(path, root) && !is_within(path, reader->store))
+    else if (!path_is_within(path, root) && !(reader->store && path_is_within(path, reader->store)))
         refuse_file(reader, JIT_ERR_FORMAT, "external data '%s' is outside the model's folder", location);
     else if (!blob_map(reader->arena, path, SIZE_MAX, &blob, reader->error))
         *mapped = blob;
