@@ -230,7 +230,7 @@ static LLVMValueRef interleave(const Emitter *e, const Vec *values, int count, i
 }
 
 void emit_store(const Emitter *e, Run run, Step step, const Vec *values, int count) {
-    LLVMValueRef elements[MAX_PARTS];
+    LLVMValueRef elements[MAX_PARTS] = {0};
     for (int part = 0; part < step.parts; part++) elements[part] = interleave(e, values, count, part);
     bool is_dense = quantity_is(run.stride, count) || (count == 1 && quantity_is(run.stride, -1));
     if (!is_dense)

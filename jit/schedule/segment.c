@@ -104,6 +104,7 @@ static int64_t group_work(const Group *group) {
 
 // What little is left after a shared reduction is not worth a launch: the last thread to finish does it.
 static bool finishes(const Group *group, const Group *previous) {
+    assert(previous->nests.count > 0);
     bool follows_totals = false;
     EACH (expr, previous->nests.items[0]->exprs) follows_totals |= expr->kind == EXPR_STORE_TOTAL;
     int64_t work = group_work(group);

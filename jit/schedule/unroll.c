@@ -17,9 +17,9 @@ static int combine(Nest *nest, const Expr *accumulator, int a, int b) {
 
 // Combines the terms in the very order of a reduction along the lanes, so that unrolling changes no bit.
 static int combine_as_lanes(const Target *target, Nest *nest, const Expr *accumulator, const int *terms, int count) {
-    int lanes = target->vector_bytes / (int)max64(dtype_size(accumulator->dtype), 4), totals[MAX_PAIRED_EXTENT],
-        done = 0;
-    for (int lane = 0; lane < lanes; lane++) totals[lane] = NONE;
+    int lanes = target->vector_bytes / (int)max64(dtype_size(accumulator->dtype), 4);
+    int totals[MAX_PAIRED_EXTENT], done = 0;
+    for (int lane = 0; lane < MAX_PAIRED_EXTENT; lane++) totals[lane] = NONE;
     for (; done + ROW_PARTS * lanes <= count; done += ROW_PARTS * lanes)
         for (int lane = 0, at = done; lane < lanes; lane++, at++) {
             int low = combine(nest, accumulator, terms[at], terms[at + lanes]);

@@ -1,6 +1,7 @@
 // Small integer helpers for sizes and sets.
 #pragma once
 
+#include <assert.h>
 #include <stdint.h>
 
 static inline int64_t min64(int64_t a, int64_t b) { return a < b ? a : b; }
@@ -11,7 +12,10 @@ static inline int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b > 0
 static inline int64_t floor_div(int64_t a, int64_t b) { return a / b - (a % b < 0); } // b > 0
 static inline int64_t round_up(int64_t a, int64_t step) { return ceil_div(a, step) * step; }
 
-static inline uint64_t bit(int index) { return (uint64_t)1 << index; }
+static inline uint64_t bit(int index) {
+    assert(index >= 0 && index < 64);
+    return (uint64_t)1 << index;
+}
 
 // Runs with `index` at each set bit of a 64-bit mask, lowest first.
 #define EACH_BIT(index, mask) for (int(index) = next_bit(mask, 0); (index) < 64; (index) = next_bit(mask, (index) + 1))
