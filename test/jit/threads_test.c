@@ -116,8 +116,10 @@ START_TEST(eight_threads_compile_and_share_a_program) {
     }
 }
 
-// ThreadSanitizer cannot follow a child that starts threads.
-#ifndef __SANITIZE_THREAD__
+// ThreadSanitizer cannot follow a child that starts threads. AddressSanitizer's allocator, unlike libc's, stays locked
+// in the child if another thread was in it at the fork.
+#if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
+#define CAN_FORK_BESIDE_THREADS
 START_TEST(a_forked_child_compiles_and_runs_on_threads_of_its_own) {
     jit_program *program = program_of(doubled, "threads=2");
     float *x = ramp(LARGE);
@@ -138,7 +140,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, the_default_count_follows_affinity);
     tcase_add_test(tests, the_quota_is_the_least_of_a_group_and_its_ancestors);
     tcase_add_test(tests, eight_threads_compile_and_share_a_program);
-#ifndef __SANITIZE_THREAD__
+#ifdef CAN_FORK_BESIDE_THREADS
     tcase_add_test(tests, a_forked_child_compiles_and_runs_on_threads_of_its_own);
 #endif
 }

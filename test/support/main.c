@@ -8,7 +8,7 @@ static void release_arena(void) { arena_release(test_arena); }
 int main(void) {
     TCase *tests = tcase_create("all");
     tcase_add_checked_fixture(tests, create_arena, release_arena);
-    tcase_set_timeout(tests, 600); // only to end a hang: no test judges speed
+    tcase_set_timeout(tests, 300); // only to end a hang: no test judges speed
     add_tests(tests);
     Suite *suite = suite_create("jitfuse");
     suite_add_tcase(suite, tests);
