@@ -15,27 +15,11 @@ Vec fold_parts(OpCode op, Vec x) {
     return x;
 }
 
-// Halves each run of 2 * `half` lanes. Two vectors then fit in one; a lone one keeps its results where they were.
-static LLVMValueRef fold_halves(const Emitter *e, OpCode op, Vec like, LLVMValueRef a, LLVMValueRef b_or_null,
-                                int half) {
-    int low[MAX_LANES], high[MAX_LANES];
-    for (int lane = 0; lane < like.lanes; lane++) {
-        low[lane] = b_or_null ? lane / half * 2 * half + lane % half : lane;
-        high[lane] = low[lane] ^ half;
+Vec fold_lanes(const Emitter *e, OpCode op, Vec x) {
+    for (int half = x.lanes / 2; half; half /= 2) {
+        int partners[MAX_LANES];
+        for (int lane = 0; lane < x.lanes; lane++) partners[lane] = lane ^ half;
+        x.part[0] = combine_parts(op, x, x.part[0], shuffle(e, x.part[0], x.part[0], partners, x.lanes));
     }
-    LLVMValueRef b = b_or_null ? b_or_null : a, lows = shuffle(e, a, b, low, like.lanes);
-    return combine_parts(op, like, lows, shuffle(e, a, b, high, like.lanes));
-}
-
-Vec fold_lanes(const Emitter *e, OpCode op, Vec rows) {
-    int count = rows.parts, firsts[MAX_PARTS] = {0};
-    for (int half = rows.lanes / 2; half; half /= 2) {
-        for (int i = 0; i < rows.parts; i += 2)
-            rows.part[i / 2] = fold_halves(e, op, rows, rows.part[i], rows.parts > 1 ? rows.part[i + 1] : NULL, half);
-        rows.parts = (rows.parts + 1) / 2;
-    }
-    for (int row = 0; row < count; row++) firsts[row] = row * rows.lanes / count;
-    rows.lanes = count > 2 ? count : 2;
-    rows.part[0] = shuffle(e, rows.part[0], rows.part[0], firsts, rows.lanes);
-    return rows;
+    return x;
 }

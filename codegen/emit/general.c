@@ -233,17 +233,13 @@ static void emit_loop(StageEmitter *s, int depth, Addresses addresses) {
     for (const Expr *(expr) = (stage)->exprs; (expr) < (stage)->exprs + (stage)->expr_count; (expr)++)                 \
         if ((expr)->kind == (wanted))
 
-static void accumulate_over_reduced_loops(StageEmitter *s, Addresses addresses) {
+static void emit_reduced_loops(StageEmitter *s, Addresses addresses) {
     s->total_parts = reduces_along_lanes(s) ? 1 : s->step.parts;
     EACH_EXPR (expr, s->stage, EXPR_ACCUMULATE)
         for (int part = 0; part < s->total_parts; part++)
             total_parts(s, expr)[part] =
                 vec_constant(s->e->module, expr->dtype, s->stage->lanes, 1, expr->value).part[0];
     emit_loop(s, s->first_reduced, addresses);
-}
-
-static void emit_reduced_loops(StageEmitter *s, Addresses addresses) {
-    accumulate_over_reduced_loops(s, addresses);
     EACH_EXPR (store, s->stage, EXPR_STORE_TOTAL) {
         const Expr *accumulator = &s->stage->exprs[store->operand[0]];
         Vec total = total_of(s, accumulator, s->total_parts);
@@ -252,52 +248,10 @@ static void emit_reduced_loops(StageEmitter *s, Addresses addresses) {
     }
 }
 
-static LLVMValueRef vector_at(const Emitter *e, Vec like, LLVMValueRef vectors, LLVMValueRef index) {
-    return LLVMBuildGEP2(e->builder, vec_type(like), vectors, &index, 1, "");
-}
-
-// A fold is one long chain of latencies, so the accumulators of a few rows wait on the stack and share one.
-static void emit_rows_in_batches(StageEmitter *s, int depth, Addresses outside) {
-    Emitter *e = s->e;
-    int size = (int)min64(ROWS_FOLDED_TOGETHER, s->stage->lanes);
-    LLVMValueRef *waiting = NEW(e->module->arena, LLVMValueRef, s->total_count);
-    CountedLoop batches = {"batch", .limit = trip_count(e, &s->stage->loops[depth]), .step = size};
-    LLVMValueRef first = loop_begin(e, &batches);
-    CountedLoop rows = {"row", .limit = lesser(e, minus(e, batches.limit, first), integer(e, size)), .step = 1};
-    e->index[depth] = plus(e, first, loop_begin(e, &rows));
-    Addresses inside = enter_loop(e, s->stage, outside, depth);
-    emit_exprs(s, depth, depth + 1, inside);
-    accumulate_over_reduced_loops(s, inside);
-    EACH_EXPR (expr, s->stage, EXPR_ACCUMULATE) {
-        Vec total = total_of(s, expr, 1);
-        waiting[expr->argument] = stack_slot(e->module, LLVMArrayType2(vec_type(total), (uint64_t)size));
-        LLVMBuildStore(e->builder, total.part[0], vector_at(e, total, waiting[expr->argument], rows.index));
-    }
-    loop_end(e, &rows);
-
-    e->index[depth] = first;
-    inside = enter_loop(e, s->stage, outside, depth);
-    EACH_EXPR (store, s->stage, EXPR_STORE_TOTAL) {
-        const Expr *accumulator = &s->stage->exprs[store->operand[0]];
-        Vec totals = repeat(total_of(s, accumulator, 1), size);
-        for (int row = 0; row < size; row++)
-            totals.part[row] =
-                LLVMBuildLoad2(e->builder, vec_type(totals),
-                               vector_at(e, totals, waiting[accumulator->argument], integer(e, row)), "");
-        totals = fold_lanes(e, accumulator->op, totals);
-        Run run = {totals.dtype, inside[store->access], s->stage->accesses[store->access].stride[depth],
-                   .streams = false};
-        emit_store(e, run, (Step){size, 1, rows.limit}, &totals, 1);
-    }
-    loop_end(e, &batches);
-}
-
 static void emit_loops(StageEmitter *s, int depth, Addresses addresses) {
     if (depth == s->stage->loop_count) return;
     if (depth == s->first_reduced)
         emit_reduced_loops(s, addresses);
-    else if (depth + 1 == s->first_reduced && reduces_along_lanes(s))
-        emit_rows_in_batches(s, depth, addresses);
     else
         emit_loop(s, depth, addresses);
 }
