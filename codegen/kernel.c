@@ -55,6 +55,8 @@ static void print_expr(const Stage *stage, int index, Text *text) {
         [EXPR_ARGUMENT] = "argument",
         [EXPR_POSITION] = "position",
         [EXPR_LOAD] = "load",
+        [EXPR_LOAD_QUAD] = "load_quad",
+        [EXPR_MEMBER] = "member",
         [EXPR_CALL] = "call",
         [EXPR_INDEX] = "checked_index",
         [EXPR_PREFETCH] = "prefetch",
@@ -72,6 +74,7 @@ static void print_expr(const Stage *stage, int index, Text *text) {
     text_printf(text, "%s%s", kinds[expr->kind], has_op ? ops[expr->op].name : "");
     if (expr->access != NONE) print_access(stage, &stage->accesses[expr->access], text);
     if (expr->kind == EXPR_ARGUMENT || expr->kind == EXPR_CALL) text_printf(text, " $%d", expr->argument);
+    if (expr->kind == EXPR_MEMBER) text_printf(text, " %d of", expr->argument);
     if (expr->kind == EXPR_CONSTANT && dtype_in(expr->dtype, FLOATS))
         text_printf(text, " %s", decimal_text(expr->value.f, 6).text);
     if (expr->kind == EXPR_CONSTANT && !dtype_in(expr->dtype, FLOATS)) text_printf(text, " %" PRId64, expr->value.i);

@@ -10,7 +10,7 @@
 #include "codegen/codegen.h"
 #include "lib/graph/graph.h"
 
-enum { MAX_LOOPS = 32, MAX_EXPR_OPERANDS = MAX_C_ARGUMENTS, MAX_SMALL_STRIDE = 4, NONE = -1 };
+enum { MAX_LOOPS = 32, MAX_EXPR_OPERANDS = MAX_C_ARGUMENTS, MAX_SMALL_STRIDE = 4, QUAD = 4, NONE = -1 };
 
 // A small constant, or the index of an argument.
 typedef struct {
@@ -56,6 +56,8 @@ typedef enum {
     EXPR_ARGUMENT,     // the element whose bytes start arguments[argument]
     EXPR_POSITION,     // the address of an access IN_NUMBERS
     EXPR_LOAD,         // an operand, if it has one, is added to the address
+    EXPR_LOAD_QUAD,    // of four consecutive elements for each lane, in a stage of one part and at least four lanes
+    EXPR_MEMBER,       // element `argument` of a quad
     EXPR_APPLY,        // the elementwise `op`
     EXPR_CALL,         // the C function at arguments[argument]
     EXPR_INDEX,        // operand 0 as a position on an axis of size operand 1; if it is outside, check `argument` fails

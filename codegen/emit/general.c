@@ -166,6 +166,8 @@ static Vec emit_expr(const StageEmitter *s, int index, Addresses addresses) {
     case EXPR_ARGUMENT: return emit_argument(s, expr);
     case EXPR_POSITION: return emit_position(s, run, step);
     case EXPR_LOAD: return emit_load(s->e, expr->operand_count ? offset_run(s, run, expr->operand[0]) : run, step);
+    case EXPR_LOAD_QUAD: return emit_quad_load(s->e, run, step);
+    case EXPR_MEMBER: return one_part(s, expr->dtype, operands[0].part[expr->argument]);
     case EXPR_APPLY: return emit_elementwise(expr->op, expr->dtype, operands);
     case EXPR_CALL: return emit_call(s, index, operands);
     case EXPR_INDEX: return emit_checked_index(s, expr->argument, operands[0], operands[1], step);

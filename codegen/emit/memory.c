@@ -121,7 +121,8 @@ static LLVMValueRef part_address(const Emitter *e, Run run, int lanes, int part)
 
 static LLVMValueRef load_part(const Emitter *e, Run run, Step step, int part) {
     LLVMTypeRef type = vector_type(e, run.dtype, step.lanes);
-    if (run.offsets || run.stride.is_argument) return load_lane_by_lane(e, run, step, part);
+    if (run.offsets || run.stride.is_argument || run.stride.value > MAX_SMALL_STRIDE)
+        return load_lane_by_lane(e, run, step, part);
     if (run.stride.value == 0) return fill_lanes(e, load_from(e, memory_type(e, run.dtype), run.first), step.lanes);
     if (step.live && run.stride.value > 0 && has_masks_for(e, run.dtype)) return load_masked(e, run, step);
     if (step.live) return load_lane_by_lane(e, run, step, part);
@@ -131,19 +132,56 @@ static LLVMValueRef load_part(const Emitter *e, Run run, Step step, int part) {
     return run.stride.value < 0 ? reverse(e, vector, step.lanes) : vector;
 }
 
-Vec emit_load(const Emitter *e, Run run, Step step) {
-    Vec loaded = {e->module, run.dtype, step.lanes, step.parts, {0}};
-    for (int part = 0; part < step.parts; part++) loaded.part[part] = load_part(e, run, step, part);
-    if (run.dtype != JIT_BOOL) return loaded;
-    // Bytes are widened before they are compared, so that the mask has the width of what it will select.
-    int bytes = e->module->target->vector_bytes / step.lanes;
+// Bytes are widened before they are compared, so that the mask has the width of what it will select.
+static Vec from_memory(const Emitter *e, Vec loaded) {
+    if (loaded.dtype != JIT_BOOL) return loaded;
+    int bytes = e->module->target->vector_bytes / loaded.lanes;
     loaded.dtype = JIT_U8;
     if (bytes >= 4) loaded = vec_cast(LLVMZExt, loaded, bytes == 4 ? JIT_U32 : JIT_U64);
     return vec_compare_integers(LLVMIntNE, loaded,
-                                vec_constant(e->module, loaded.dtype, step.lanes, step.parts, (Scalar){0}));
+                                vec_constant(e->module, loaded.dtype, loaded.lanes, loaded.parts, (Scalar){0}));
 }
 
-// Goes downwards, so that the last live lane overwrites the idle ones that stand in for it.
+Vec emit_load(const Emitter *e, Run run, Step step) {
+    Vec loaded = {e->module, run.dtype, step.lanes, step.parts, {0}};
+    for (int part = 0; part < step.parts; part++) loaded.part[part] = load_part(e, run, step, part);
+    return from_memory(e, loaded);
+}
+
+// Transposes each square of four lanes of the four vectors, by the two rounds of unpacking that every target has.
+static void transpose_quads(const Emitter *e, LLVMValueRef *vectors, int lanes) {
+    for (int round = 0; round < 2; round++) {
+        int low[MAX_LANES], high[MAX_LANES];
+        for (int lane = 0; lane < lanes; lane++) {
+            low[lane] = lane / QUAD * QUAD + lane % QUAD / 2 + lane % 2 * lanes;
+            high[lane] = low[lane] + 2;
+        }
+        LLVMValueRef before[QUAD];
+        memcpy(before, vectors, sizeof before);
+        for (int i = 0; i < QUAD; i++)
+            vectors[i] = shuffle(e, before[i / 2], before[i / 2 + 2], i % 2 ? high : low, lanes);
+    }
+}
+
+Vec emit_quad_load(const Emitter *e, Run run, Step step) {
+    Vec loaded = {e->module, run.dtype, step.lanes, QUAD, {0}};
+    LLVMValueRef stride = quantity(e, run.stride), quads[MAX_LANES / QUAD];
+    for (int i = 0; i < QUAD; i++) {
+        for (int lane = i; lane < step.lanes; lane += QUAD)
+            quads[lane / QUAD] =
+                load_from(e, vector_type(e, run.dtype, QUAD), lane_address(e, run, stride, step, 0, lane));
+        loaded.part[i] = join_lanes(e->module, quads, step.lanes / QUAD);
+    }
+    transpose_quads(e, loaded.part, step.lanes);
+    return from_memory(e, loaded);
+}
+
+static LLVMValueRef to_memory(const Emitter *e, jit_dtype dtype, LLVMValueRef vector) {
+    int lanes = (int)LLVMGetVectorSize(LLVMTypeOf(vector));
+    return dtype == JIT_BOOL ? LLVMBuildZExt(e->builder, vector, vector_type(e, JIT_BOOL, lanes), "") : vector;
+}
+
+// These go downwards, so that the last live lane overwrites the idle ones that stand in for it.
 static void store_lane_by_lane(const Emitter *e, Run run, Step step, int part, LLVMValueRef elements, int count) {
     LLVMValueRef stride = quantity(e, run.stride);
     for (int lane = quantity_is(run.stride, 0) ? 0 : step.lanes - 1; lane >= 0; lane--) {
@@ -152,6 +190,16 @@ static void store_lane_by_lane(const Emitter *e, Run run, Step step, int part, L
             LLVMValueRef element = lane_of(e, elements, lane * count + i);
             store_to(e, element, element_at(e, run.dtype, address, integer(e, i)));
         }
+    }
+}
+
+static void store_quads(const Emitter *e, Run run, Step step, const Vec *values) {
+    LLVMValueRef stride = quantity(e, run.stride), vectors[QUAD];
+    for (int i = 0; i < QUAD; i++) vectors[i] = to_memory(e, run.dtype, values[i].part[0]);
+    transpose_quads(e, vectors, step.lanes);
+    for (int lane = step.lanes - 1; lane >= 0; lane--) {
+        LLVMValueRef quad = take_lanes(e->module, vectors[lane % QUAD], lane / QUAD * QUAD, QUAD);
+        store_to(e, quad, lane_address(e, run, stride, step, 0, lane));
     }
 }
 
@@ -225,11 +273,14 @@ static LLVMValueRef interleave(const Emitter *e, const Vec *values, int count, i
         whole = join_lanes(e->module, pieces, count > 2 ? 4 : 2);
         whole = shuffle(e, whole, whole, picks, lanes * count);
     }
-    return values->dtype == JIT_BOOL ? LLVMBuildZExt(e->builder, whole, vector_type(e, JIT_BOOL, lanes * count), "")
-                                     : whole;
+    return to_memory(e, values->dtype, whole);
 }
 
 void emit_store(const Emitter *e, Run run, Step step, const Vec *values, int count) {
+    if (count == QUAD && !quantity_is(run.stride, QUAD)) {
+        store_quads(e, run, step, values);
+        return;
+    }
     LLVMValueRef elements[MAX_PARTS] = {0};
     for (int part = 0; part < step.parts; part++) elements[part] = interleave(e, values, count, part);
     bool is_dense = quantity_is(run.stride, count) || (count == 1 && quantity_is(run.stride, -1));

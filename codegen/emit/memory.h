@@ -28,5 +28,7 @@ Vec live_mask(const Emitter *e, Step step);
 
 // Idle lanes hold zero or a copy of a live one. A stride of 0 gives every part the same value.
 Vec emit_load(const Emitter *e, Run run, Step step);
+// Four consecutive elements at each lane's place, as the four parts of the result. The step has one part.
+Vec emit_quad_load(const Emitter *e, Run run, Step step);
 // Stores `count` vectors to consecutive elements at each lane's place. At a stride of 0, lane 0 is stored.
 void emit_store(const Emitter *e, Run run, Step step, const Vec *values, int count);

@@ -1,8 +1,7 @@
 // Turns each group into a kernel description and a launch, by moving every number that may vary into the arguments.
 #include "codegen/abi.h"
+#include "jit/schedule/neighbours.h"
 #include "jit/schedule/vectorize.h"
-
-enum { MANY_ROWS = 1 << 15 };
 
 typedef struct {
     Scheduler *scheduler;
@@ -27,12 +26,11 @@ static KernelLoop describe_loop(Describer *d, const Loop *loop) {
 static bool is_fixed_stride(const Nest *nest, const Access *access, int loop) {
     LoopRole role = nest->loops[loop].role;
     int64_t stride = access->at.stride[loop];
-    bool steps_through_totals = access->writes && loop + 1 == nest_first_reduced(nest) && loop + 1 < nest->loop_count &&
-                                !access->at.stride[loop + 1];
     if (nest->kind == STAGE_CONTRACT) return stride == 1 && (role == LOOP_VECTOR || nest->loops[loop].is_reduced);
     if (nest->kind == STAGE_TRANSPOSE) return stride == 1 && role != LOOP_PLAIN;
-    return stride == 0 || (stride == 1 && steps_through_totals) ||
-           (role == LOOP_VECTOR && stride >= -1 && stride <= MAX_SMALL_STRIDE);
+    if (role != LOOP_VECTOR) return stride == 0;
+    return (stride >= -1 && stride <= MAX_SMALL_STRIDE) ||
+           (stride > 0 && stride <= MAX_NARROW_EXTENT && nest_work(nest) >= MANY_ROWS && is_quad_access(nest, access));
 }
 
 static int64_t locate(Describer *d, Buffer *buffer) {
@@ -127,37 +125,6 @@ static void describe_exprs(Describer *d, Stage *stage) {
     }
 }
 
-static Expr *store_beside(Nest *nest, const Expr *store, int distance) {
-    Access wanted = *expr_access(nest, store);
-    wanted.at.offset += distance;
-    EACH (expr, nest->exprs)
-        if (expr->kind == store->kind && expr->operand_count == 1 && expr_access(nest, expr)->buffer == wanted.buffer &&
-            affine_equal(nest, &expr_access(nest, expr)->at, &wanted.at))
-            return expr;
-    return NULL;
-}
-
-// Stores at a small stride that fill each other's gaps, as after unrolling, become one store of whole vectors.
-static void interleave_stores(Nest *nest, int vector) {
-    bool changed = false;
-    for (int i = 0; i < nest->exprs.count; i++) {
-        Expr *members[MAX_SMALL_STRIDE] = {&nest->exprs.items[i]}, joined = *members[0];
-        if (joined.kind != EXPR_STORE || joined.operand_count != 1) continue;
-        Access access = *expr_access(nest, &joined);
-        int64_t count = access.at.stride[vector] <= MAX_SMALL_STRIDE ? access.at.stride[vector] : 0;
-        while (joined.operand_count < count &&
-               (members[joined.operand_count] = store_beside(nest, &joined, joined.operand_count))) {
-            joined.operand[joined.operand_count] = members[joined.operand_count]->operand[0];
-            joined.operand_count++;
-        }
-        if (count < 2 || joined.operand_count < count) continue;
-        for (int member = 0; member < count; member++) members[member]->operand_count = 0;
-        nest_add(nest, joined, &access);
-        changed = true;
-    }
-    if (changed) nest_prune(nest);
-}
-
 // Loops around a few vectors cost more than the vectors do. Code without them serves only a few lengths, so it is made
 // only where there are rows enough to repay compiling it.
 static bool has_many_short_rows(const Nest *nest, int vector) {
@@ -170,7 +137,7 @@ static bool has_many_short_rows(const Nest *nest, int vector) {
 static Stage describe_stage(Describer *d, Nest *nest, const KernelLoop *shared_loops, int shared) {
     Arena *arena = d->scheduler->arena;
     int vector = nest_loop_with_role(nest, LOOP_VECTOR);
-    if (vector != NONE) interleave_stores(nest, vector);
+    if (vector != NONE) join_neighbours(nest, vector);
     Stage stage = {nest->kind,
                    nest->lanes,
                    nest->parts,

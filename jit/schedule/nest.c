@@ -78,7 +78,8 @@ static int add_access(Nest *nest, const Access *access) {
 
 static bool same_expr(const Expr *a, const Expr *b) {
     return a->kind == b->kind && a->op == b->op && a->dtype == b->dtype && a->access == b->access &&
-           a->value.u == b->value.u && a->function == b->function && a->operand_count == b->operand_count &&
+           a->argument == b->argument && a->value.u == b->value.u && a->function == b->function &&
+           a->operand_count == b->operand_count &&
            !memcmp(a->operand, b->operand, (size_t)a->operand_count * sizeof *a->operand);
 }
 

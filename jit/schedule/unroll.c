@@ -4,6 +4,8 @@
 enum {
     MAX_UNROLLED_EXPRS = 512,
     MAX_UNROLLED_ACCESSES = 96,
+    MAX_NARROW_COST = 800,
+    LEAST_FILLING_EXTENT = 64, // of the loop that takes over the lanes
     MAX_PAIRED_EXTENT = 64,
     LEAST_PAIRED_WORK = 1 << 18, // each extent is a kernel of its own, so it must repay a compile
 };
@@ -65,45 +67,84 @@ static void unroll(const Target *target, Nest *nest, int loop) {
     coalesce_loops(&nest, 1, 0, nest->loop_count);
 }
 
-static bool has_long_loop(const Nest *nest, int except) {
+static int64_t longest_other_extent(const Nest *nest, int except) {
+    int64_t longest = 1;
     for (int loop = 0; loop < nest->loop_count; loop++)
-        if (loop != except && nest->loops[loop].extent > MAX_TINY_EXTENT) return true;
-    return false;
+        if (loop != except) longest = max64(longest, nest->loops[loop].extent);
+    return longest;
+}
+
+static bool reduces_only(const Nest *nest, int loop) {
+    return loop == nest_first_reduced(nest) && loop == nest->loop_count - 1;
 }
 
 // Whether the loop reduces every row of one operand against every row of another, as for distances. Each row is then
 // used so often that laying it across the lanes costs nothing, and no lanes are left to fold.
 static bool pairs_rows(const Nest *nest, int loop) {
-    if (loop != nest_first_reduced(nest) || loop != nest->loop_count - 1 || nest_work(nest) < LEAST_PAIRED_WORK)
-        return false;
+    if (!reduces_only(nest, loop) || nest_work(nest) < LEAST_PAIRED_WORK) return false;
     EACH (access, nest->accesses)
         if (access->at.stride[loop] && nest_reuse(nest, affine_loops(nest, &access->at)) < LEAST_REUSE) return false;
     return nest->loops[loop].extent <= MAX_PAIRED_EXTENT;
 }
 
-static bool should_unroll(const Nest *nest, int loop) {
-    if (loop == NONE || !has_long_loop(nest, loop)) return false;
-    int64_t steps = nest->loops[loop].extent;
-    bool fits =
-        steps <= MAX_TINY_EXTENT ? steps * nest->accesses.count <= MAX_UNROLLED_ACCESSES : pairs_rows(nest, loop);
-    return fits && steps * nest->exprs.count <= MAX_UNROLLED_EXPRS;
+// What all of an executor's nests have in common, so that those which could merge are unrolled alike.
+typedef struct {
+    const Target *target;
+    bool has_product; // its rows come in panels, and their length often changes from call to call
+    bool folds_rows;
+} Setting;
+
+static int64_t lanes_of_loads(const Target *target, const Nest *nest) {
+    int64_t size = 4;
+    EACH (expr, nest->exprs) size = max64(size, expr->kind == EXPR_LOAD ? dtype_size(expr->dtype) : 0);
+    return target->vector_bytes / size;
 }
 
-// A tiny loop along which a store is contiguous leaves gaps in any other vector loop, as when planes become pixels.
-static int loop_to_unroll(const Nest *nest) {
+// Whether there are very many rows of this loop, so short that idle lanes or folds would take most of their time.
+static bool is_narrow(Setting setting, const Nest *nest, int loop) {
+    int64_t steps = nest->loops[loop].extent, lanes = lanes_of_loads(setting.target, nest), cost = 0;
+    if (setting.has_product || lanes < QUAD || steps > min64(2 * lanes, MAX_NARROW_EXTENT)) return false;
+    if (steps % lanes == 0 && !setting.folds_rows) return false;
+    if (nest_work(nest) / steps < MANY_ROWS || longest_other_extent(nest, loop) < LEAST_FILLING_EXTENT) return false;
+    // A row's sum must keep its order, and combine_as_lanes knows only that of a lone loop.
+    if (nest->reduces_rows && nest_first_reduced(nest) < nest->loop_count && !reduces_only(nest, loop)) return false;
+    EACH (expr, nest->exprs) cost += expr_cost(nest, expr, NONE);
+    return steps * cost <= MAX_NARROW_COST;
+}
+
+static bool should_unroll(Setting setting, const Nest *nest, int loop) {
+    if (loop == NONE || longest_other_extent(nest, loop) <= MAX_TINY_EXTENT) return false;
+    int64_t steps = nest->loops[loop].extent;
+    bool fits = (steps <= MAX_TINY_EXTENT || is_narrow(setting, nest, loop)) &&
+                steps * nest->accesses.count <= MAX_UNROLLED_ACCESSES;
+    return (fits || pairs_rows(nest, loop)) && steps * nest->exprs.count <= MAX_UNROLLED_EXPRS;
+}
+
+// A short loop along which an access is contiguous leaves gaps in any other vector loop, as when planes become pixels
+// or pixels planes.
+static int loop_to_unroll(Setting setting, const Nest *nest) {
+    int cheapest = cheapest_loop(nest);
     EACH (expr, nest->exprs)
-        for (int loop = 0; expr->kind == EXPR_STORE && loop < nest_first_reduced(nest); loop++)
-            if (expr_access(nest, expr)->at.stride[loop] == 1 && should_unroll(nest, loop)) return loop;
-    int loop = cheapest_loop(nest);
-    return should_unroll(nest, loop) ? loop : NONE;
+        for (int loop = 0; expr->access != NONE && loop < nest_first_reduced(nest); loop++) {
+            const int64_t *stride = expr_access(nest, expr)->at.stride;
+            bool leaves_gaps = expr->kind == EXPR_STORE ||
+                               (expr->kind == EXPR_LOAD && cheapest != NONE && stride[cheapest] > MAX_SMALL_STRIDE);
+            if (leaves_gaps && stride[loop] == 1 && should_unroll(setting, nest, loop)) return loop;
+        }
+    return should_unroll(setting, nest, cheapest) ? cheapest : NONE;
 }
 
 bool unroll_short_loops(Scheduler *s) {
+    Setting setting = {.target = s->target};
+    EACH (group, s->groups) {
+        setting.has_product |= contracts(*group);
+        setting.folds_rows |= (*group)->nests.items[0]->reduces_rows;
+    }
     bool unrolled = false;
     EACH (group, s->groups) {
         Nest *nest = (*group)->nests.items[0];
         if (nest->lanes || nest->is_sequential || nest->stands_alone) continue;
-        for (int loop; (loop = loop_to_unroll(nest)) != NONE; unrolled = true) unroll(s->target, nest, loop);
+        for (int loop; (loop = loop_to_unroll(setting, nest)) != NONE; unrolled = true) unroll(s->target, nest, loop);
     }
     return unrolled;
 }

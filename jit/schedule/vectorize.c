@@ -1,6 +1,10 @@
 #include "jit/schedule/vectorize.h"
 
+#include "jit/schedule/neighbours.h"
+
 enum { SHUFFLED_COST = 4, LANE_BY_LANE_COST = 12 };
+// Quads, and tails with no native mask, reach memory once for each lane. For more lanes, that is too much code.
+enum { MOST_SEPARATE_LANES = 16 };
 
 static int stride_cost(int64_t stride) {
     if (stride == 0) return 0;
@@ -104,26 +108,34 @@ void choose_vector_shape(const Target *target, Nest *nest) {
     const uint64_t *dependences = nest_dependences(nest);
     int vector = nest_loop_with_role(nest, LOOP_VECTOR), size = leading_element_size(nest, dependences, vector);
     nest->lanes = target->vector_bytes / size;
-    // A tail with no native mask goes lane by lane, which is too much code for more lanes than this.
-    if (size < target->narrowest_masked_bytes) nest->lanes = (int)min64(nest->lanes, 16);
+    if (size < target->narrowest_masked_bytes) nest->lanes = (int)min64(nest->lanes, MOST_SEPARATE_LANES);
     if (vector == NONE || nest->loops[vector].extent <= MAX_TINY_EXTENT) {
         nest->lanes = (int)min64(nest->lanes, MAX_TINY_EXTENT);
         return;
     }
-    if (nest->loops[vector].is_reduced) {
+    if (nest->loops[vector].is_reduced && nest->reduces_rows) {
         nest->parts = ROW_PARTS;
         return;
     }
-    int64_t cost = 0, scattered = 0;
+    int64_t cost = 0, scattered = 0, in_quads = 0;
     for (int i = 0; i < nest->exprs.count; i++) {
         const Expr *expr = &nest->exprs.items[i];
         if (!(dependences[i] & bit(vector))) continue;
-        cost += expr_cost(nest, expr, vector);
-        scattered += expr->access != NONE && access_cost(nest, dependences, expr, vector) == LANE_BY_LANE_COST;
+        bool is_wide = expr->access != NONE && access_cost(nest, dependences, expr, vector) == LANE_BY_LANE_COST;
+        bool is_in_quad = is_wide && moves_in_a_quad(nest, expr, vector);
+        cost += is_in_quad ? SHUFFLED_COST : expr_cost(nest, expr, vector);
+        scattered += is_wide && !is_in_quad;
+        in_quads += is_in_quad;
+    }
+    if (in_quads) nest->lanes = (int)min64(nest->lanes, MOST_SEPARATE_LANES);
+    if (nest->loops[vector].is_reduced) {
+        nest->parts = in_quads ? 1 : ROW_PARTS;
+        return;
     }
     // What goes lane by lane gains nothing from more lanes or parts, and its code grows with both.
     if (2 * scattered * LANE_BY_LANE_COST > cost) nest->lanes = (int)min64(nest->lanes, MAX_TINY_EXTENT);
-    nest->parts = scattered ? scattered <= 2 : parts_for_cost(target, cost, nest->accesses.count);
+    nest->parts =
+        scattered || in_quads ? scattered <= 2 && cost <= 1000 : parts_for_cost(target, cost, nest->accesses.count);
 }
 
 void make_transposing(const Target *target, Nest *copy, int across) {

@@ -5,8 +5,10 @@
 
 enum {
     MAX_TINY_EXTENT = MAX_SMALL_STRIDE,
-    ROW_PARTS = 4,    // of a reduction along the lanes; it decides the order of a sum
-    LEAST_REUSE = 16, // of elements that are worth a nest of their own
+    MAX_NARROW_EXTENT = 16,
+    MANY_ROWS = 1 << 13, // they repay code that serves only a few row lengths
+    ROW_PARTS = 4,       // of a reduction along the lanes; it decides the order of a sum
+    LEAST_REUSE = 16,    // of elements that are worth a nest of their own
 };
 enum { BLOCK_ROWS = 6 }; // of a contraction: with 2 or 4 vectors a row, its sums fill three quarters of the registers
 

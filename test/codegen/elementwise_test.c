@@ -123,7 +123,7 @@ static bool agrees(const OpLoop *loop, const Scalar *x, Scalar actual) {
     if (isnan(actual.f) && isnan(expected.f)) return true;
     double bound = ulp_bound(loop->code);
     if (bound > 0 && dtype_in(dtype, HALVES)) bound = 0.51;
-    if (loop->code == OP_FLOOR_DIVIDE && fabs(exact.f) > 0x1p22) bound = 2; // as in NumPy, two roundings remain
+    if (loop->code == OP_FLOOR_DIVIDE && fabs(exact.f) >= LEAST_ROUNDED_QUOTIENT) bound = 2;
     return bound > 0 && ulp_error(loop->code, dtype, x[0].f, actual.f, exact.f) <= bound;
 }
 

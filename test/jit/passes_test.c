@@ -161,7 +161,7 @@ static const Case powers[] = {
     {"2.0 ** x", "pow"},
 };
 
-START_TEST(expands_small_powers) { check("decompose,dce", powers[_i], (Tolerance){3, 0}); }
+START_TEST(expands_small_powers) { check("decompose,dce", powers[_i], (Tolerance){.ulps = 3}); }
 
 START_TEST(powers_keep_zeros_and_infinities_exactly) {
     static const double special[] = {0, -0.0, INFINITY, -INFINITY, NAN, 1, -1};

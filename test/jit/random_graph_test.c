@@ -3,9 +3,9 @@
 // 2. Fused, row-major and then in random layouts and in place: it agrees with the unfused run.
 // 3. On two threads: the same bits as on one.
 //
-// JITFUSE_TEST_SEED and JITFUSE_TEST_COUNT choose the seeds, JITFUSE_TEST_KIND=elementwise|structured|large one kind,
-// and JITFUSE_TEST_PRINT=1 prints each graph before it runs.
-// A seed that fails prints the smallest part of its graph that does.
+// JITFUSE_TEST_SEED and JITFUSE_TEST_COUNT choose the seeds, JITFUSE_TEST_KIND=elementwise|structured|large|narrow one
+// kind, and JITFUSE_TEST_PRINT=1 prints each graph before it runs. A seed that fails prints the smallest part of its
+// graph that does.
 #include "codegen/target.h"
 #include "jit/passes/passes.h"
 #include "lib/formats/jit.h"
@@ -137,13 +137,14 @@ static Tolerance inexact_tolerance(const Tensor *expected) {
     double largest = SMALL_MAGNITUDE;
     for (int64_t i = 0, count = type_elements(&expected->type); i < count; i++)
         largest = fmax(largest, fabs(tensor_get(expected, i).f));
-    return (Tolerance){dtype_in(expected->type.dtype, HALVES) ? 2 : 2048, largest};
+    return (Tolerance){dtype_in(expected->type.dtype, HALVES) ? 2 : 2048, .floor = largest};
 }
 
 // The reference is itself rounded. Activations are as accurate as their formulas, which cancel or underflow near 0.
 static Tolerance tolerance_of(const Op *op) {
+    if (op->code == OP_FLOOR_DIVIDE) return (Tolerance){.ulps = 2, .exact_below = LEAST_ROUNDED_QUOTIENT};
     bool cancels = ulp_floor(op->code, JIT_F32, 1) > 0;
-    return (Tolerance){ceil(ulp_bound(op->code)) * (cancels ? 4 : 1), cancels};
+    return (Tolerance){ceil(ulp_bound(op->code)) * (cancels ? 4 : 1), .floor = cancels};
 }
 
 static const char *check_op(const Trial *trial, const Value *value) {
@@ -227,6 +228,7 @@ static void try_seed(GraphKind kind, int seed) {
 START_TEST(elementwise_graph) { try_seed(ELEMENTWISE_GRAPH, _i); }
 START_TEST(structured_graph) { try_seed(STRUCTURED_GRAPH, _i); }
 START_TEST(large_graph) { try_seed(LARGE_GRAPH, _i); }
+START_TEST(narrow_graph) { try_seed(NARROW_GRAPH, _i); }
 
 void add_tests(TCase *tests) {
     const char *only = getenv("JITFUSE_TEST_KIND");
@@ -234,4 +236,5 @@ void add_tests(TCase *tests) {
     if (!only || !strcmp(only, "elementwise")) tcase_add_loop_test(tests, elementwise_graph, small.first, small.end);
     if (!only || !strcmp(only, "structured")) tcase_add_loop_test(tests, structured_graph, small.first, small.end);
     if (!only || !strcmp(only, "large")) tcase_add_loop_test(tests, large_graph, large.first, large.end);
+    if (!only || !strcmp(only, "narrow")) tcase_add_loop_test(tests, narrow_graph, large.first, large.end);
 }

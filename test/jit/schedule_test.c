@@ -46,11 +46,17 @@ static const Case cases[] = {
      0},
     {"x: f32[300000]", "return mean(x * x)", 1, 4096},
     {"x: f32[9000, 40]", "d = x - mean(x, axis=0); return d / sqrt(mean(d * d, axis=0))", 3, 9000 * 40 * 4 / 8},
-    {"x: f32[33000, 6]", "return softmax(x, axis=1)", 1, 0},
     {"a: f32[200, 1, 35], b: f32[170, 35]", "return sum((a - b) * (a - b), axis=-1)", 2, 35 * 1024},
     {"x: f32[8, 5, 50]", "return sum(x, axis=[0, 2]), max(x, axis=[0, 2])", 1, 0},
     {"x: f32[20, 77]", "return argmax(x, axis=1)", 1, 0},
     {"x: f32[20, 77]", "return cumulative_sum(softmax(x, axis=1), axis=1)", 1, 0},
+    // Very many short rows
+    {"x: f32[8200, 6]", "return softmax(x, axis=1)", 1, 0},
+    {"x: f32[8200, 21]", "return softmax(x, axis=1)", 1, 0},
+    {"x: f64[8201, 7], b: f64[7]", "return x * b, argmax(x, axis=1)", 1, 0},
+    {"x: f16[2, 9, 4099]", "return permute_dims(relu(x), [0, 2, 1])", 1, 0},
+    {"x: u8[8199, 5], keep: bool[8199, 5]", "return where(keep, x, 3).T, (x > x[:, :1]) & keep", 1, 0},
+    {"x: f32[70, 11]", "return x[:, 0] * x[:, 2] + x[:, 5] - x[:, 10]", 1, 0},
     // Only the elements that are picked are computed.
     {"x: f32[50, 300]", "return take_along_axis(log_softmax(x, axis=1), argmin(x, axis=1, keepdims=True), axis=1)", 1,
      0},
@@ -100,7 +106,7 @@ static void check_values(jit_program *program, const Graph *graph, Random *rando
     ASSERT_OK(jit_program_run(program, tensors, (size_t)inputs, tensors + inputs, (size_t)outputs, &error), error);
     for (int i = inputs; i < inputs + outputs; i++) {
         Tensor actual = placement_read(test_arena, places[i]);
-        Tolerance tolerance = {actual.type.dtype == JIT_F16 ? 4 : 256, SMALL_MAGNITUDE};
+        Tolerance tolerance = {actual.type.dtype == JIT_F16 ? 4 : 256, .floor = SMALL_MAGNITUDE};
         const char *problem = disagreement(test_arena, &actual, &values[i], tolerance, NULL);
         ck_assert_msg(!problem, "%s", problem);
     }
@@ -140,10 +146,10 @@ START_TEST(a_row_has_the_same_bits_among_any_number_of_rows) {
         ck_assert_mem_eq(run_on_matrix(program, data, rows, length, rows), many, (size_t)rows * sizeof(float));
 }
 
-// Many short rows get code with no inner loop.
+// Many short rows are unrolled, or get code with no inner loop.
 START_TEST(a_short_row_has_the_same_bits_among_very_many) {
     enum { ROWS = 40000, FEW = 7 };
-    int64_t length = 5 + 13 * _i;
+    int64_t length = (int64_t[]){5, 8, 11, 16, 18, 44, 57}[_i];
     jit_program *program = compile(text_of("x: f32[R, N]", "return sum(x, axis=1)"));
     float *data = NEW(test_arena, float, ROWS *length);
     for (int64_t i = 0; i < ROWS * length; i++) data[i] = sinf((float)i);
@@ -205,7 +211,7 @@ START_TEST(a_sweep_of_sizes_compiles_few_kernels) {
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, schedules_as_expected, 0, COUNT_OF(cases));
     tcase_add_loop_test(tests, a_row_has_the_same_bits_among_any_number_of_rows, 0, 7);
-    tcase_add_loop_test(tests, a_short_row_has_the_same_bits_among_very_many, 0, 5);
+    tcase_add_loop_test(tests, a_short_row_has_the_same_bits_among_very_many, 0, 7);
     tcase_add_loop_test(tests, a_pair_of_rows_has_the_same_bits_among_very_many, 0, 5);
     tcase_add_loop_test(tests, an_index_is_checked_where_every_position_gives_the_same, 0, 2);
     tcase_add_loop_test(tests, a_long_sum_is_as_accurate_as_a_pairwise_one, 0, 4);

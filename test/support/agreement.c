@@ -10,7 +10,8 @@ static double ulp(FloatFormat format, double x) {
 
 static bool floats_agree(FloatFormat format, double actual, double expected, Tolerance tolerance) {
     if (isnan(actual) || isnan(expected)) return isnan(actual) && isnan(expected);
-    if (tolerance.ulps == 0) return actual == expected && !signbit(actual) == !signbit(expected);
+    if (tolerance.ulps == 0 || fabs(expected) < tolerance.exact_below)
+        return actual == expected && !signbit(actual) == !signbit(expected);
     // An infinity is next to the largest number.
     actual = fmin(fmax(actual, -format.largest), format.largest);
     expected = fmin(fmax(expected, -format.largest), format.largest);

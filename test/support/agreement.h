@@ -6,6 +6,7 @@
 // A float may be off by `ulps` ULPs of itself, or of `floor` if that is larger. With 0, even signs of zeros must agree.
 typedef struct {
     double ulps, floor;
+    double exact_below; // nothing smaller than this may be off
 } Tolerance;
 
 #define BIT_FOR_BIT ((Tolerance){0})

@@ -35,6 +35,13 @@ Type random_type(Maker *maker) {
         type.dim[0] = random_below(random, 201);
         return type;
     }
+    if (maker->kind == NARROW_GRAPH) {
+        int narrow = !one_in(random, 4);
+        type.rank = 2;
+        type.dim[narrow] = 5 + random_below(random, 12);
+        type.dim[!narrow] = 8192 + random_below(random, 32);
+        return type;
+    }
     int64_t fewest = maker->kind == LARGE_GRAPH ? maker->most_elements / 8 : 0;
     do {
         type.rank = one_in(random, 30) ? 0 : 1 + random_below(random, 4);

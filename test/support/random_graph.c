@@ -327,12 +327,12 @@ static void add_results(Maker *maker, const ValueList *values) {
 
 RandomGraph random_graph(Arena *arena, GraphKind kind, int seed) {
     Random random = {(uint64_t)seed << 8 | kind};
-    Maker maker = {arena, &random, kind, graph_create(arena, "random"),
-                   .most_elements = kind == LARGE_GRAPH ? 400000 : 4000};
+    bool is_large = kind == LARGE_GRAPH || kind == NARROW_GRAPH;
+    Maker maker = {arena, &random, kind, graph_create(arena, "random"), .most_elements = is_large ? 400000 : 4000};
     Type type = random_type(&maker);
     PUSH(arena, &maker.pool,
          new_leaf(&maker, &type, kind == ELEMENTWISE_GRAPH || one_in(&random, 3) ? ANY_VALUES : WHOLE_VALUES));
-    for (int moves = 1 + random_below(&random, kind == LARGE_GRAPH ? 5 : 10); moves; moves--) make_move(&maker);
+    for (int moves = 1 + random_below(&random, is_large ? 5 : 10); moves; moves--) make_move(&maker);
     add_results(&maker, &maker.pool);
     add_results(&maker, &maker.inexact);
     if (!maker.graph->results.count) graph_result(maker.graph, "y0", maker.pool.items[maker.pool.count - 1]);

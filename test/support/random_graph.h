@@ -12,6 +12,7 @@ typedef enum {
     ELEMENTWISE_GRAPH, // every elementwise op and dtype, at one length from 0 to 200
     STRUCTURED_GRAPH,  // every kind of op, on small tensors
     LARGE_GRAPH,       // the same, on tensors large enough for tiles, segments and threads
+    NARROW_GRAPH,      // the same, from a matrix with very many rows or columns and 5 to 16 of the other
 } GraphKind;
 
 typedef struct {

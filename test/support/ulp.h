@@ -7,6 +7,9 @@
 #include <float.h>
 #include <math.h>
 
+// From here on a float floor_divide may be 2 ULP off, as in NumPy: two roundings remain.
+#define LEAST_ROUNDED_QUOTIENT 0x1p22
+
 // In ULP; 0 for an op that is exact or correctly rounded.
 static inline double ulp_bound(OpCode code) {
     static const OpCode approximate[] = {
