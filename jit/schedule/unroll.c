@@ -3,9 +3,9 @@
 
 enum {
     MAX_UNROLLED_EXPRS = 512,
-    MAX_UNROLLED_ACCESSES = 96,
+    MAX_UNROLLED_ACCESSES = 112,
     MAX_NARROW_COST = 800,
-    LEAST_FILLING_EXTENT = 64, // of the loop that takes over the lanes
+    LEAST_FILLING_EXTENT = 64,
     MAX_PAIRED_EXTENT = 64,
     LEAST_PAIRED_WORK = 1 << 18, // each extent is a kernel of its own, so it must repay a compile
 };
@@ -67,11 +67,10 @@ static void unroll(const Target *target, Nest *nest, int loop) {
     coalesce_loops(&nest, 1, 0, nest->loop_count);
 }
 
-static int64_t longest_other_extent(const Nest *nest, int except) {
-    int64_t longest = 1;
+static bool has_long_loop(const Nest *nest, int except) {
     for (int loop = 0; loop < nest->loop_count; loop++)
-        if (loop != except) longest = max64(longest, nest->loops[loop].extent);
-    return longest;
+        if (loop != except && nest->loops[loop].extent > MAX_TINY_EXTENT) return true;
+    return false;
 }
 
 static bool reduces_only(const Nest *nest, int loop) {
@@ -90,8 +89,7 @@ static bool pairs_rows(const Nest *nest, int loop) {
 // What all of an executor's nests have in common, so that those which could merge are unrolled alike.
 typedef struct {
     const Target *target;
-    bool has_product; // its rows come in panels, and their length often changes from call to call
-    bool folds_rows;
+    bool takes_narrow, folds_rows;
 } Setting;
 
 static int64_t lanes_of_loads(const Target *target, const Nest *nest) {
@@ -103,9 +101,9 @@ static int64_t lanes_of_loads(const Target *target, const Nest *nest) {
 // Whether there are very many rows of this loop, so short that idle lanes or folds would take most of their time.
 static bool is_narrow(Setting setting, const Nest *nest, int loop) {
     int64_t steps = nest->loops[loop].extent, lanes = lanes_of_loads(setting.target, nest), cost = 0;
-    if (setting.has_product || lanes < QUAD || steps > min64(2 * lanes, MAX_NARROW_EXTENT)) return false;
+    if (!setting.takes_narrow || lanes < QUAD || steps > min64(2 * lanes, MAX_NARROW_EXTENT)) return false;
     if (steps % lanes == 0 && !setting.folds_rows) return false;
-    if (nest_work(nest) / steps < MANY_ROWS || longest_other_extent(nest, loop) < LEAST_FILLING_EXTENT) return false;
+    if (nest_work(nest) / steps < MANY_ROWS) return false;
     // A row's sum must keep its order, and combine_as_lanes knows only that of a lone loop.
     if (nest->reduces_rows && nest_first_reduced(nest) < nest->loop_count && !reduces_only(nest, loop)) return false;
     EACH (expr, nest->exprs) cost += expr_cost(nest, expr, NONE);
@@ -113,10 +111,10 @@ static bool is_narrow(Setting setting, const Nest *nest, int loop) {
 }
 
 static bool should_unroll(Setting setting, const Nest *nest, int loop) {
-    if (loop == NONE || longest_other_extent(nest, loop) <= MAX_TINY_EXTENT) return false;
-    int64_t steps = nest->loops[loop].extent;
-    bool fits = (steps <= MAX_TINY_EXTENT || is_narrow(setting, nest, loop)) &&
-                steps * nest->accesses.count <= MAX_UNROLLED_ACCESSES;
+    if (loop == NONE || !has_long_loop(nest, loop)) return false;
+    int64_t steps = nest->loops[loop].extent, accesses = 0;
+    EACH (access, nest->accesses) accesses += access->at.stride[loop] ? steps : 1;
+    bool fits = (steps <= MAX_TINY_EXTENT || is_narrow(setting, nest, loop)) && accesses <= MAX_UNROLLED_ACCESSES;
     return (fits || pairs_rows(nest, loop)) && steps * nest->exprs.count <= MAX_UNROLLED_EXPRS;
 }
 
@@ -134,17 +132,35 @@ static int loop_to_unroll(Setting setting, const Nest *nest) {
     return should_unroll(setting, nest, cheapest) ? cheapest : NONE;
 }
 
+// Returns whether there were any. Unrolling builds new lists, so a copy of the nest that was made before stays whole.
+static bool unroll_all(Setting setting, Nest *nest) {
+    bool unrolled = false;
+    for (int loop; (loop = loop_to_unroll(setting, nest)) != NONE; unrolled = true) unroll(setting.target, nest, loop);
+    return unrolled;
+}
+
+// Narrow loops are unrolled only if a long loop then takes over the lanes.
+static bool unroll_nest(Setting setting, Nest *nest) {
+    Nest rolled = *nest;
+    if (!unroll_all(setting, nest)) return false;
+    int vector = cheapest_loop(nest);
+    if (!setting.takes_narrow || (vector != NONE && nest->loops[vector].extent >= LEAST_FILLING_EXTENT)) return true;
+    *nest = rolled;
+    setting.takes_narrow = false;
+    return unroll_all(setting, nest);
+}
+
 bool unroll_short_loops(Scheduler *s) {
-    Setting setting = {.target = s->target};
+    Setting setting = {s->target, .takes_narrow = true};
     EACH (group, s->groups) {
-        setting.has_product |= contracts(*group);
+        // A product's rows come in panels, and their length often changes from call to call.
+        setting.takes_narrow &= !contracts(*group);
         setting.folds_rows |= (*group)->nests.items[0]->reduces_rows;
     }
     bool unrolled = false;
     EACH (group, s->groups) {
         Nest *nest = (*group)->nests.items[0];
-        if (nest->lanes || nest->is_sequential || nest->stands_alone) continue;
-        for (int loop; (loop = loop_to_unroll(setting, nest)) != NONE; unrolled = true) unroll(s->target, nest, loop);
+        if (!nest->lanes && !nest->is_sequential && !nest->stands_alone) unrolled |= unroll_nest(setting, nest);
     }
     return unrolled;
 }
