@@ -7,6 +7,7 @@ enum {
     LIGHT_RATIO = 4, // a nest with this much less work than another hardly counts beside it
     LEAST_TILE = 64, // of a vector loop, for whole cache lines and interleaved vectors
     LEAST_ACROSS_TILE = 16,
+    MOST_UNSHARED_WORK = 1 << 16,
 };
 
 // One group, with the shared loops that it would keep, in their new order.
@@ -82,8 +83,10 @@ static const char *check_chunks(const Scheduler *s, const Side *side, const Side
         for (int loop = 0; partner_is_light && loop < side->group->shared; loop++)
             if (drops(side, loop) && nest->loops[loop].role == LOOP_PLAIN)
                 return "is shared by many rows, so it is computed once";
-        if (least_chunk(side, nest, partner_is_light) > cached_elements(s->target))
-            return "is needed across more elements than stay in cache";
+        int64_t chunk = least_chunk(side, nest, partner_is_light);
+        if (chunk > cached_elements(s->target)) return "is needed across more elements than stay in cache";
+        if (!side->count && chunk > MOST_UNSHARED_WORK)
+            return "is needed whole, and takes long enough to share among threads";
     }
     return NULL;
 }
