@@ -3,7 +3,7 @@
 #include "lib/base/arithmetic.h"
 
 enum { MAX_JOINED_LANES = MAX_SMALL_STRIDE * MAX_LANES };
-enum { STREAMING_BYTES = 16 }; // narrow enough that what malloc and NumPy return is aligned for it
+enum { LEAST_STREAMING_BYTES = 16 }; // narrow enough that what malloc and NumPy return is aligned for it
 
 LLVMValueRef lane_of(const Emitter *e, LLVMValueRef vector, int lane) {
     return LLVMBuildExtractElement(e->builder, vector, integer(e, lane), "");
@@ -203,41 +203,46 @@ static void store_quads(const Emitter *e, Run run, Step step, const Vec *values)
     }
 }
 
-static void store_streaming(const Emitter *e, jit_dtype dtype, LLVMValueRef vector, LLVMValueRef address) {
-    int lanes = (int)LLVMGetVectorSize(LLVMTypeOf(vector)), piece = STREAMING_BYTES / dtype_size(dtype);
+static void store_streaming(const Emitter *e, jit_dtype dtype, LLVMValueRef vector, LLVMValueRef address, int bytes) {
+    int lanes = (int)LLVMGetVectorSize(LLVMTypeOf(vector)), piece = bytes / dtype_size(dtype);
     for (int first = 0; first < lanes; first += piece) {
         LLVMValueRef elements = take_lanes(e->module, vector, first, piece);
         LLVMValueRef store = store_to(e, elements, element_at(e, dtype, address, integer(e, first)));
-        LLVMSetAlignment(store, STREAMING_BYTES);
+        LLVMSetAlignment(store, (unsigned)bytes);
         add_metadata(e, store, "nontemporal", LLVMConstInt(e->i32, 1, false));
     }
 }
 
-static void store_dense(const Emitter *e, Run run, Step step, const LLVMValueRef *elements) {
+// With 0 for `streaming_bytes`, the stores are plain.
+static void store_dense(const Emitter *e, Run run, Step step, const LLVMValueRef *elements, int streaming_bytes) {
     for (int part = 0; part < step.parts; part++) {
         LLVMValueRef vector = run.stride.value < 0 ? reverse(e, elements[part], step.lanes) : elements[part];
         LLVMValueRef address = part_address(e, run, step.lanes, part);
-        if (run.streams)
-            store_streaming(e, run.dtype, vector, address);
+        if (streaming_bytes)
+            store_streaming(e, run.dtype, vector, address, streaming_bytes);
         else
             store_to(e, vector, address);
     }
 }
 
-static void store_full(const Emitter *e, Run run, Step step, const LLVMValueRef *elements) {
-    if (run.streams && step.lanes * dtype_size(run.dtype) >= STREAMING_BYTES) {
-        LLVMValueRef address = LLVMBuildPtrToInt(e->builder, run.first, e->i64, "");
-        LLVMValueRef low_bits = LLVMBuildAnd(e->builder, address, integer(e, STREAMING_BYTES - 1), "");
-        Branch aligned = branch_if(e, LLVMBuildIsNull(e->builder, low_bits, ""), "stream");
-        store_dense(e, run, step, elements);
-        branch_otherwise(e, &aligned);
-        run.streams = false;
-        store_dense(e, run, step, elements);
-        branch_end(e, &aligned);
+// A streaming store must be aligned. It takes whole vectors if it can, and else the narrowest pieces.
+static void store_as_aligned(const Emitter *e, Run run, Step step, const LLVMValueRef *elements, int bytes) {
+    if (bytes < LEAST_STREAMING_BYTES) {
+        store_dense(e, run, step, elements, 0);
         return;
     }
-    run.streams = false;
-    store_dense(e, run, step, elements);
+    LLVMValueRef address = LLVMBuildPtrToInt(e->builder, run.first, e->i64, "");
+    LLVMValueRef low_bits = LLVMBuildAnd(e->builder, address, integer(e, bytes - 1), "");
+    Branch aligned = branch_if(e, LLVMBuildIsNull(e->builder, low_bits, ""), "stream");
+    store_dense(e, run, step, elements, bytes);
+    branch_otherwise(e, &aligned);
+    store_as_aligned(e, run, step, elements, bytes > LEAST_STREAMING_BYTES ? LEAST_STREAMING_BYTES : 0);
+    branch_end(e, &aligned);
+}
+
+static void store_full(const Emitter *e, Run run, Step step, const LLVMValueRef *elements) {
+    int64_t bytes = min64(step.lanes * dtype_size(run.dtype), e->module->target->vector_bytes);
+    store_as_aligned(e, run, step, elements, run.streams ? (int)bytes : 0);
 }
 
 static void store_partial(const Emitter *e, Run run, Step step, LLVMValueRef elements, int count) {

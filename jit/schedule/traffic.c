@@ -6,7 +6,10 @@
 // their lines first.
 #include "jit/schedule/vectorize.h"
 
-enum { MAX_PREFETCHES = 8 }; // in one stage
+enum {
+    MAX_PREFETCHES = 8,         // in one stage
+    LEAST_RAGGED_STREAM = 8192, // elements in a row that ends in a tail
+};
 
 static bool is_callers(const Scheduler *s, const Access *access) {
     return access->buffer != NONE && !is_temporary(s, access->buffer);
@@ -63,6 +66,13 @@ static bool works_in_tiles(const Group *group) {
     return false;
 }
 
+// A tail's stores are plain, and a line that gets both kinds costs several times what streaming saves on it.
+static bool may_stream_stores(const Nest *nest) {
+    const Loop *row = &nest->loops[nest->loop_count - 1];
+    if (nest->kind != STAGE_GENERAL || row->role != LOOP_VECTOR || !nest->parts) return false;
+    return row->extent % ((int64_t)nest->lanes * nest->parts) == 0 || row->extent >= LEAST_RAGGED_STREAM;
+}
+
 static void add_prefetch(Nest *nest, Access access, jit_dtype dtype) {
     int count = 0;
     EACH (expr, nest->exprs) count += expr->kind == EXPR_PREFETCH;
@@ -78,8 +88,7 @@ static void plan_stage(Scheduler *s, const Group *group, int stage, bool *is_pla
         if (!is_stream(s, nest, access) || (is_planned[access->buffer] && !access->writes)) continue;
         is_planned[access->buffer] = true;
         if (access->writes)
-            access->bypasses_cache =
-                nest->kind == STAGE_GENERAL && nest->loops[nest->loop_count - 1].role == LOOP_VECTOR;
+            access->bypasses_cache = 1 && may_stream_stores(nest);
         else if (fetcher != stage || works_in_tiles(group))
             add_prefetch(group->nests.items[fetcher], *access, buffer_at(s, access->buffer)->dtype);
     }
