@@ -3,13 +3,16 @@
 #include "codegen/math/coefficients.h"
 #include "codegen/math/emitters.h"
 
-// Past these, e^x rounds to 0, and even half of it overflows.
-static double exp_floor(Vec x) { return by_precision(x, -120, -760); }
+// Past this, even half of e^x overflows.
 static double exp_ceiling(Vec x) { return by_precision(x, 90, 711); }
 // Past this, e^-x is lost beside 1.
 static double exp_negligible(Vec x) { return by_precision(x, 18.2, 39); }
 
-// How far a power of two is raised so that it stays normal for every x down to exp_floor.
+// The x whose n + offset is 0, which as an exponent field makes a factor of exactly 0. Far below the range, that spares
+// the product an underflow, which costs many CPUs more than all the rest.
+static double exp_floor(int offset) { return -offset * M_LN2; }
+
+// How far a power of two is raised so that it stays normal for every x whose e^x is not 0.
 static int lift(Vec x) { return x.dtype == JIT_F32 ? 64 : 128; }
 
 typedef struct {
@@ -38,8 +41,9 @@ static Vec times_power_of_two(Vec p, Exponent exponent) {
 
 // scale e^x, where the scale is a small power of two
 static Vec scaled_exp(Vec x, double scale) {
-    x = clamp(x, exp_floor(x), exp_ceiling(x));
-    Exponent exponent = round_exponent(x, M_LOG2E, 2 * exponent_bias(x));
+    int offset = 2 * exponent_bias(x);
+    x = clamp(x, exp_floor(offset), exp_ceiling(x));
+    Exponent exponent = round_exponent(x, M_LOG2E, offset);
     Vec r = subtract_multiple(x, exponent.n, &LN2_PIECES);
     return times_power_of_two(scaled_polynomial(r, &EXP, scale), exponent);
 }
@@ -47,8 +51,9 @@ static Vec scaled_exp(Vec x, double scale) {
 Vec emit_exp(Vec x) { return scaled_exp(x, 1); }
 
 Vec emit_exp2(Vec x) {
-    x = clamp(x, exp_floor(x) * M_LOG2E, exp_ceiling(x) * M_LOG2E);
-    Exponent exponent = round_exponent(x, 1, 2 * exponent_bias(x));
+    int offset = 2 * exponent_bias(x);
+    x = clamp(x, -offset, exp_ceiling(x) * M_LOG2E);
+    Exponent exponent = round_exponent(x, 1, offset);
     return times_power_of_two(polynomial(times(sub(x, exponent.n), M_LN2), &EXP), exponent);
 }
 
@@ -57,16 +62,18 @@ static const Series *quick_exp(Vec x) { return x.module->target->has_fma ? &EXP_
 
 // 2^(n + lift) (e^r 2^-lift): one product reaches the subnormals.
 Vec bounded_exp(Vec x) {
-    x = at_least(x, exp_floor(x));
-    Exponent exponent = round_exponent(x, M_LOG2E, exponent_bias(x) + lift(x));
+    int offset = exponent_bias(x) + lift(x);
+    x = at_least(x, exp_floor(offset));
+    Exponent exponent = round_exponent(x, M_LOG2E, offset);
     Vec p = scaled_polynomial(subtract_multiple(x, exponent.n, &LN2_PIECES), quick_exp(x), ldexp(1, -lift(x)));
     return mul(p, power_of_two(exponent.biased, x));
 }
 
 // 1 / (1 + e^-x) = 2^n / (2^n + e^-r). With both terms lifted, the division itself makes the subnormal results.
 Vec emit_sigmoid(Vec x) {
-    x = clamp(x, exp_floor(x), exp_negligible(x));
-    Exponent exponent = round_exponent(x, M_LOG2E, exponent_bias(x) + lift(x));
+    int offset = exponent_bias(x) + lift(x);
+    x = clamp(x, exp_floor(offset), exp_negligible(x));
+    Exponent exponent = round_exponent(x, M_LOG2E, offset);
     Vec minus_r = negate(subtract_multiple(x, exponent.n, &LN2_PIECES));
     Vec power = power_of_two(exponent.biased, x);
     return divide(power, add(power, scaled_polynomial(minus_r, quick_exp(x), ldexp(1, lift(x)))));

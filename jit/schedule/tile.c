@@ -42,6 +42,12 @@ static int64_t product_tile(const Target *target, const Group *group, const Nest
     return BLOCK_ROWS * ceil_div(blocks, ceil_div(blocks, most));
 }
 
+// From memory, both sides need long runs of addresses. Within the caches, a tile that fits the first level is better.
+static int64_t transposed_tile(const Target *target, const Nest *nest, LoopRole role) {
+    bool is_cached = nest_work(nest) * dtype_size(nest->exprs.items->dtype) <= target->l3_bytes / 2;
+    return role == LOOP_ACROSS && is_cached ? TRANSPOSED_ROWS : TRANSPOSED_COLUMNS;
+}
+
 // What a stage that works in blocks asks of the loop, or 0. A product has the last word.
 static int64_t block_tile(const Target *target, const Group *group, int loop) {
     int64_t tile = 0;
@@ -50,7 +56,7 @@ static int64_t block_tile(const Target *target, const Group *group, int loop) {
         LoopRole role = nest->loops[loop].role;
         if (role != LOOP_PLAIN && nest->kind == STAGE_CONTRACT) return product_tile(target, group, nest, loop);
         if (role != LOOP_PLAIN && nest->kind == STAGE_TRANSPOSE)
-            tile = max64(tile, role == LOOP_ACROSS ? TRANSPOSED_ROWS : TRANSPOSED_COLUMNS);
+            tile = max64(tile, transposed_tile(target, nest, role));
     }
     return tile;
 }
