@@ -1,13 +1,14 @@
 // Joins groups as the stages of one kernel. They share the loops within whose iterations all their dependences stay,
 // and the cost model asks whether those loops still make good chunks.
 #include "jit/schedule/combine.h"
+#include "jit/schedule/vectorize.h"
 
 enum {
     MAX_STAGES = 16,
     LIGHT_RATIO = 4, // a nest with this much less work than another hardly counts beside it
     LEAST_TILE = 64, // of a vector loop, for whole cache lines and interleaved vectors
     LEAST_ACROSS_TILE = 16,
-    MOST_UNSHARED_WORK = 1 << 16,
+    MOST_UNSHARED_COST = 1 << 20, // elements times instructions: about 10 microseconds
 };
 
 // One group, with the shared loops that it would keep, in their new order.
@@ -85,7 +86,7 @@ static const char *check_chunks(const Scheduler *s, const Side *side, const Side
                 return "is shared by many rows, so it is computed once";
         int64_t chunk = least_chunk(side, nest, partner_is_light);
         if (chunk > cached_elements(s->target)) return "is needed across more elements than stay in cache";
-        if (!side->count && chunk > MOST_UNSHARED_WORK)
+        if (!side->count && chunk * nest_cost(nest) > MOST_UNSHARED_COST)
             return "is needed whole, and takes long enough to share among threads";
     }
     return NULL;

@@ -33,6 +33,7 @@ static bool match_loops(Group *earlier, Group *later, AccessPair pair) {
 }
 
 static bool reduce_alike(const Nest *a, const Nest *b) {
+    if ((a->reduces_rows && b->moves_quads) || (b->reduces_rows && a->moves_quads)) return false; // ROW_PARTS is not 1
     if (!accumulator_size(a) || !accumulator_size(b)) return true;
     for (int loop = 0; loop < a->loop_count; loop++)
         if (a->loops[loop].is_reduced != b->loops[loop].is_reduced) return false;
@@ -60,6 +61,7 @@ static void absorb(Nest *nest, const Nest *later) {
     }
     for (int loop = 0; loop < nest->loop_count; loop++) nest->loops[loop].is_reduced |= later->loops[loop].is_reduced;
     nest->reduces_rows |= later->reduces_rows;
+    nest->moves_quads |= later->moves_quads;
 }
 
 static bool can_absorb(Scheduler *s, Group *earlier, Group *later) {

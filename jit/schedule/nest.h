@@ -39,6 +39,7 @@ typedef struct {
     int lanes, parts;   // 0 lanes until the nest is vectorized
     bool is_sequential; // the reduced loops must run one step at a time, in order
     bool reduces_rows;  // it reduces a tensor's last axis, so its order of summation must not depend on the others
+    bool moves_quads;   // a narrow loop has been unrolled, so it needs vectors of one part
     bool stands_alone;  // it shares a kernel with no other nest
     bool has_weights;   // a contraction whose right operand is constant
 } Nest;

@@ -43,6 +43,19 @@ static Access access_at_step(const Nest *nest, const Expr *expr, int loop, int s
     return access;
 }
 
+static bool reduces_only(const Nest *nest, int loop) {
+    return loop == nest_first_reduced(nest) && loop == nest->loop_count - 1;
+}
+
+// Whether the loop reduces every row of one operand against every row of another, as for distances. Each row is then
+// used so often that laying it across the lanes costs nothing, and no lanes are left to fold.
+static bool pairs_rows(const Nest *nest, int loop) {
+    if (!reduces_only(nest, loop) || nest_work(nest) < LEAST_PAIRED_WORK) return false;
+    EACH (access, nest->accesses)
+        if (access->at.stride[loop] && nest_reuse(nest, affine_loops(nest, &access->at)) < LEAST_REUSE) return false;
+    return nest->loops[loop].extent <= MAX_PAIRED_EXTENT;
+}
+
 // Across the steps of a reduced loop, an accumulator's terms are only collected, and it takes them after the last.
 static void unroll(const Target *target, Nest *nest, int loop) {
     Nest *unrolled = nest_with_loops_of(nest);
@@ -63,6 +76,8 @@ static void unroll(const Target *target, Nest *nest, int loop) {
                              ? nest_accumulate(unrolled, expr, combine_as_lanes(target, unrolled, expr, terms, steps))
                              : nest_store_total(unrolled, access.buffer, &access.at, terms[step]);
         }
+    unrolled->moves_quads |= steps > MAX_TINY_EXTENT && !pairs_rows(nest, loop);
+    unrolled->reduces_rows &= nest_first_reduced(unrolled) < unrolled->loop_count;
     *nest = *unrolled;
     coalesce_loops(&nest, 1, 0, nest->loop_count);
 }
@@ -71,19 +86,6 @@ static bool has_long_loop(const Nest *nest, int except) {
     for (int loop = 0; loop < nest->loop_count; loop++)
         if (loop != except && nest->loops[loop].extent > MAX_TINY_EXTENT) return true;
     return false;
-}
-
-static bool reduces_only(const Nest *nest, int loop) {
-    return loop == nest_first_reduced(nest) && loop == nest->loop_count - 1;
-}
-
-// Whether the loop reduces every row of one operand against every row of another, as for distances. Each row is then
-// used so often that laying it across the lanes costs nothing, and no lanes are left to fold.
-static bool pairs_rows(const Nest *nest, int loop) {
-    if (!reduces_only(nest, loop) || nest_work(nest) < LEAST_PAIRED_WORK) return false;
-    EACH (access, nest->accesses)
-        if (access->at.stride[loop] && nest_reuse(nest, affine_loops(nest, &access->at)) < LEAST_REUSE) return false;
-    return nest->loops[loop].extent <= MAX_PAIRED_EXTENT;
 }
 
 // What all of an executor's nests have in common, so that those which could merge are unrolled alike.
@@ -100,14 +102,13 @@ static int64_t lanes_of_loads(const Target *target, const Nest *nest) {
 
 // Whether there are very many rows of this loop, so short that idle lanes or folds would take most of their time.
 static bool is_narrow(Setting setting, const Nest *nest, int loop) {
-    int64_t steps = nest->loops[loop].extent, lanes = lanes_of_loads(setting.target, nest), cost = 0;
+    int64_t steps = nest->loops[loop].extent, lanes = lanes_of_loads(setting.target, nest);
     if (!setting.takes_narrow || lanes < QUAD || steps > min64(2 * lanes, MAX_NARROW_EXTENT)) return false;
     if (steps % lanes == 0 && !setting.folds_rows) return false;
     if (nest_work(nest) / steps < MANY_ROWS) return false;
     // A row's sum must keep its order, and combine_as_lanes knows only that of a lone loop.
-    if (nest->reduces_rows && nest_first_reduced(nest) < nest->loop_count && !reduces_only(nest, loop)) return false;
-    EACH (expr, nest->exprs) cost += expr_cost(nest, expr, NONE);
-    return steps * cost <= MAX_NARROW_COST;
+    if (nest->reduces_rows && !reduces_only(nest, loop)) return false;
+    return steps * nest_cost(nest) <= MAX_NARROW_COST;
 }
 
 static bool should_unroll(Setting setting, const Nest *nest, int loop) {

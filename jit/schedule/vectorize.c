@@ -5,6 +5,7 @@
 enum { SHUFFLED_COST = 4, LANE_BY_LANE_COST = 12 };
 // Quads, and tails with no native mask, reach memory once for each lane. For more lanes, that is too much code.
 enum { MOST_SEPARATE_LANES = 16 };
+enum { MOST_COST_EMITTED_TWICE = 1000 }; // past this, the tail loop does all the work
 
 static int stride_cost(int64_t stride) {
     if (stride == 0) return 0;
@@ -17,6 +18,12 @@ int expr_cost(const Nest *nest, const Expr *expr, int loop) {
     if (expr->access == NONE) return (int)max64(ops[expr->op].cost, 1);
     const Access *access = expr_access(nest, expr);
     return access->buffer == NONE || loop == NONE ? 1 : (int)max64(stride_cost(access->at.stride[loop]), 1);
+}
+
+int64_t nest_cost(const Nest *nest) {
+    int64_t cost = 0;
+    EACH (expr, nest->exprs) cost += expr_cost(nest, expr, NONE);
+    return cost;
 }
 
 static bool may_vectorize(const Nest *nest, int loop) {
@@ -99,7 +106,7 @@ static int leading_element_size(const Nest *nest, const uint64_t *dependences, i
 
 // Interleaving hides latency until the registers run out, and every part must be compiled.
 static int parts_for_cost(const Target *target, int64_t cost, int accesses) {
-    if (cost > 1000 || accesses > 32) return 0;
+    if (cost > MOST_COST_EMITTED_TWICE || accesses > 32) return 0;
     if (cost > 300 || accesses > 16) return 1;
     return cost <= 60 || (cost <= 150 && target->vector_registers > 16) ? 4 : 2;
 }
@@ -134,8 +141,8 @@ void choose_vector_shape(const Target *target, Nest *nest) {
     }
     // What goes lane by lane gains nothing from more lanes or parts, and its code grows with both.
     if (2 * scattered * LANE_BY_LANE_COST > cost) nest->lanes = (int)min64(nest->lanes, MAX_TINY_EXTENT);
-    nest->parts =
-        scattered || in_quads ? scattered <= 2 && cost <= 1000 : parts_for_cost(target, cost, nest->accesses.count);
+    nest->parts = scattered || in_quads ? scattered <= 2 && cost <= MOST_COST_EMITTED_TWICE
+                                        : parts_for_cost(target, cost, nest->accesses.count);
 }
 
 void make_transposing(const Target *target, Nest *copy, int across) {

@@ -16,6 +16,7 @@ enum { BLOCK_ROWS = 6 }; // of a contraction: with 2 or 4 vectors a row, its sum
 int cheapest_loop(const Nest *nest);
 // What an expression costs for one vector along `loop`, in vector instructions.
 int expr_cost(const Nest *nest, const Expr *expr, int loop);
+int64_t nest_cost(const Nest *nest); // of all its expressions, if memory were contiguous
 // Picks the vector loop, and puts the loops in the order of memory.
 void order_loops(Nest *nest);
 void choose_vector_shape(const Target *target, Nest *nest);

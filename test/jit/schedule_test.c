@@ -45,7 +45,7 @@ static const Case cases[] = {
      "g = reshape(x, [2, 3, 100]); return reshape(g - mean(g, axis=2, keepdims=True), [2, 6, 50]) * x[:1, :, :1]", 1,
      0},
     {"x: f32[300000]", "return mean(x * x)", 1, 4096},
-    {"x: f32[1, 70000]", "return log_softmax(x, axis=-1)", 3, 4096},
+    {"x: f32[1, 100000]", "return log_softmax(x, axis=-1)", 3, 4096},
     {"x: f32[9000, 40]", "d = x - mean(x, axis=0); return d / sqrt(mean(d * d, axis=0))", 3, 9000 * 40 * 4 / 8},
     {"a: f32[200, 1, 35], b: f32[170, 35]", "return sum((a - b) * (a - b), axis=-1)", 2, 35 * 1024},
     {"x: f32[8, 5, 50]", "return sum(x, axis=[0, 2]), max(x, axis=[0, 2])", 1, 0},
