@@ -57,6 +57,7 @@ static bool pairs_rows(const Nest *nest, int loop) {
 }
 
 // Across the steps of a reduced loop, an accumulator's terms are only collected, and it takes them after the last.
+// A scan takes each at once.
 static void unroll(const Target *target, Nest *nest, int loop) {
     Nest *unrolled = nest_with_loops_of(nest);
     nest_keep_loops(unrolled, ~bit(loop));
@@ -71,6 +72,11 @@ static void unroll(const Target *target, Nest *nest, int loop) {
                 continue;
             }
             terms[step] = renamed[expr->operand[0]];
+            if (nest->is_sequential) {
+                int before = step ? renamed[i] : nest_constant(unrolled, expr->dtype, expr->value);
+                renamed[i] = combine(unrolled, expr, before, terms[step]);
+                continue;
+            }
             if (step < steps - 1) continue;
             renamed[i] = expr->kind == EXPR_ACCUMULATE
                              ? nest_accumulate(unrolled, expr, combine_as_lanes(target, unrolled, expr, terms, steps))
@@ -78,6 +84,7 @@ static void unroll(const Target *target, Nest *nest, int loop) {
         }
     unrolled->moves_quads |= steps > MAX_TINY_EXTENT && !pairs_rows(nest, loop);
     unrolled->reduces_rows &= nest_first_reduced(unrolled) < unrolled->loop_count;
+    unrolled->is_sequential = false;
     *nest = *unrolled;
     coalesce_loops(&nest, 1, 0, nest->loop_count);
 }
@@ -119,9 +126,19 @@ static bool should_unroll(Setting setting, const Nest *nest, int loop) {
     return (fits || pairs_rows(nest, loop)) && steps * nest->exprs.count <= MAX_UNROLLED_EXPRS;
 }
 
+// Unless its lanes are already contiguous, a short scan is better as a map with a result for each step.
+static int scan_to_unroll(Setting setting, const Nest *nest) {
+    int loop = nest->loop_count - 1;
+    if (loop < 0 || !reduces_only(nest, loop)) return NONE;
+    EACH (access, nest->accesses)
+        if (abs64(access->at.stride[loop]) == 1 && should_unroll(setting, nest, loop)) return loop;
+    return NONE;
+}
+
 // A short loop along which an access is contiguous leaves gaps in any other vector loop, as when planes become pixels
 // or pixels planes.
 static int loop_to_unroll(Setting setting, const Nest *nest) {
+    if (nest->is_sequential) return scan_to_unroll(setting, nest);
     int cheapest = cheapest_loop(nest);
     EACH (expr, nest->exprs)
         for (int loop = 0; expr->access != NONE && loop < nest_first_reduced(nest); loop++) {
@@ -161,7 +178,7 @@ bool unroll_short_loops(Scheduler *s) {
     bool unrolled = false;
     EACH (group, s->groups) {
         Nest *nest = (*group)->nests.items[0];
-        if (!nest->lanes && !nest->is_sequential && !nest->stands_alone) unrolled |= unroll_nest(setting, nest);
+        if (!nest->lanes && !nest->stands_alone) unrolled |= unroll_nest(setting, nest);
     }
     return unrolled;
 }

@@ -57,6 +57,8 @@ static const Case cases[] = {
     {"x: f64[8201, 7], b: f64[7]", "return x * b, argmax(x, axis=1)", 1, 0},
     {"x: f16[2, 9, 4099]", "return permute_dims(relu(x), [0, 2, 1])", 1, 0},
     {"x: u8[8199, 5], keep: bool[8199, 5]", "return where(keep, x, 3).T, (x > x[:, :1]) & keep", 1, 0},
+    {"x: f32[8195, 7]", "return cumulative_sum(softmax(x, axis=1), axis=1)", 1, 0},
+    {"x: f16[50, 3]", "return cumulative_sum(x[:, ::-1], axis=1) * x", 1, 0},
     {"x: f32[70, 11]", "return x[:, 0] * x[:, 2] + x[:, 5] - x[:, 10]", 1, 0},
     // Only the elements that are picked are computed.
     {"x: f32[50, 300]", "return take_along_axis(log_softmax(x, axis=1), argmin(x, axis=1, keepdims=True), axis=1)", 1,
