@@ -9,7 +9,7 @@ static double exp_ceiling(Vec x) { return by_precision(x, 90, 711); }
 static double exp_negligible(Vec x) { return by_precision(x, 18.2, 39); }
 
 // The x whose n + offset is 0, which as an exponent field makes a factor of exactly 0. Far below the range, that spares
-// the product an underflow, which costs many CPUs more than all the rest.
+// the product an underflow, which costs many CPUs more than all the rest. scalef needs no factor.
 static double exp_floor(int offset) { return -offset * M_LN2; }
 
 // How far a power of two is raised so that it stays normal for every x whose e^x is not 0.

@@ -1,7 +1,8 @@
 // Cuts long reductions into segments, whose partial totals a further nest reduces, and so on.
 //
-// The tree that this makes depends only on the reduced extents. It keeps a sum as accurate as a pairwise one, and gives
-// threads something to share when there are few rows, without their number ever changing a result.
+// The tree that this makes depends only on the reduced extents and the shape of the vectors. It keeps a sum as accurate
+// as a pairwise one, and gives threads something to share when there are few rows, without their number ever changing a
+// result.
 #include "jit/schedule/vectorize.h"
 
 enum {

@@ -88,7 +88,7 @@ static void plan_stage(Scheduler *s, const Group *group, int stage, bool *is_pla
         if (!is_stream(s, nest, access) || (is_planned[access->buffer] && !access->writes)) continue;
         is_planned[access->buffer] = true;
         if (access->writes)
-            access->bypasses_cache = 1 && may_stream_stores(nest);
+            access->bypasses_cache = may_stream_stores(nest);
         else if (fetcher != stage || works_in_tiles(group))
             add_prefetch(group->nests.items[fetcher], *access, buffer_at(s, access->buffer)->dtype);
     }

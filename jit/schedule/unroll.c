@@ -3,7 +3,7 @@
 
 enum {
     MAX_UNROLLED_EXPRS = 512,
-    MAX_UNROLLED_ACCESSES = 112,
+    MAX_UNROLLED_ACCESSES = 96,
     MAX_NARROW_COST = 800,
     LEAST_FILLING_EXTENT = 64,
     MAX_PAIRED_EXTENT = 64,
@@ -17,7 +17,7 @@ static int combine(Nest *nest, const Expr *accumulator, int a, int b) {
     return both;
 }
 
-// Combines the terms in the very order of a reduction along the lanes, so that unrolling changes no bit.
+// Combines the terms in the very order of a reduction along the lanes, so that unrolling changes no bit of a row's sum.
 static int combine_as_lanes(const Target *target, Nest *nest, const Expr *accumulator, const int *terms, int count) {
     int lanes = target->vector_bytes / (int)max64(dtype_size(accumulator->dtype), 4);
     int totals[MAX_PAIRED_EXTENT], done = 0;
@@ -150,19 +150,22 @@ static int loop_to_unroll(Setting setting, const Nest *nest) {
     return should_unroll(setting, nest, cheapest) ? cheapest : NONE;
 }
 
-// Returns whether there were any. Unrolling builds new lists, so a copy of the nest that was made before stays whole.
+// Returns whether there were any. A narrow loop is unrolled alone: each of its accesses is much code.
 static bool unroll_all(Setting setting, Nest *nest) {
     bool unrolled = false;
-    for (int loop; (loop = loop_to_unroll(setting, nest)) != NONE; unrolled = true) unroll(setting.target, nest, loop);
+    for (int loop; !nest->moves_quads && (loop = loop_to_unroll(setting, nest)) != NONE; unrolled = true) {
+        unroll(setting.target, nest, loop);
+        setting.takes_narrow = false;
+    }
     return unrolled;
 }
 
 // Narrow loops are unrolled only if a long loop then takes over the lanes.
 static bool unroll_nest(Setting setting, Nest *nest) {
-    Nest rolled = *nest;
+    Nest rolled = *nest; // unrolling builds new lists, so these stay whole
     if (!unroll_all(setting, nest)) return false;
     int vector = cheapest_loop(nest);
-    if (!setting.takes_narrow || (vector != NONE && nest->loops[vector].extent >= LEAST_FILLING_EXTENT)) return true;
+    if (!nest->moves_quads || (vector != NONE && nest->loops[vector].extent >= LEAST_FILLING_EXTENT)) return true;
     *nest = rolled;
     setting.takes_narrow = false;
     return unroll_all(setting, nest);
