@@ -2,7 +2,7 @@
 
 #include "lib/base/arithmetic.h"
 
-enum { MAX_JOINED_LANES = MAX_SMALL_STRIDE * MAX_LANES };
+enum { MAX_JOINED_LANES = MAX_SMALL_STRIDE * MAX_LANES, NARROWEST_REGISTER_BYTES = 16 };
 enum { LEAST_STREAMING_BYTES = 16 }; // narrow enough that what malloc and NumPy return is aligned for it
 
 LLVMValueRef lane_of(const Emitter *e, LLVMValueRef vector, int lane) {
@@ -97,8 +97,12 @@ static LLVMValueRef load_and_pick(const Emitter *e, jit_dtype dtype, LLVMValueRe
     return shuffle(e, whole, whole, picks, lanes);
 }
 
-// The lanes of a tail at a small stride are among the elements that one wide masked access covers.
-static int covering_lanes(Run run, Step step) { return step.lanes * (run.stride.value == 3 ? 4 : run.stride.value); }
+// The lanes of a tail at a small stride are among the elements that one wide masked access covers. It fills at least
+// the narrowest register, because LLVM 19 to 22 can lose the zeros that it pads a shorter mask with, when it spills it.
+static int covering_lanes(Run run, Step step) {
+    int lanes = step.lanes * (run.stride.value == 3 ? 4 : run.stride.value);
+    return (int)max64(lanes, NARROWEST_REGISTER_BYTES / dtype_size(run.dtype));
+}
 
 static LLVMValueRef covering_mask(const Emitter *e, Run run, Step step, int count) {
     LLVMValueRef span = times(e, step.live, integer(e, run.stride.value));
@@ -111,7 +115,7 @@ static LLVMValueRef load_masked(const Emitter *e, Run run, Step step) {
     LLVMValueRef whole = masked_load(e->module, type, run.first, 1, covering_mask(e, run, step, 1));
     int picks[MAX_LANES];
     for (int i = 0; i < step.lanes; i++) picks[i] = i * run.stride.value;
-    return run.stride.value == 1 ? whole : shuffle(e, whole, whole, picks, step.lanes);
+    return covering_lanes(run, step) == step.lanes ? whole : shuffle(e, whole, whole, picks, step.lanes);
 }
 
 static LLVMValueRef part_address(const Emitter *e, Run run, int lanes, int part) {
