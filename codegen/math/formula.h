@@ -58,7 +58,7 @@ static inline Vec shift_left(Vec x, int count) { return vec_binary(LLVMShl, x, s
 static inline Vec shift_right(Vec x, int count) { return vec_binary(LLVMLShr, x, splat(x, count)); } // zeros come in
 
 // Floats.
-static inline Vec divide(Vec x, Vec y) { return vec_binary(LLVMFDiv, x, y); }
+Vec divide(Vec x, Vec y);
 static inline Vec plus(Vec x, double c) { return add(x, splat(x, c)); }
 static inline Vec times(Vec x, double c) { return mul(x, splat(x, c)); }
 static inline Vec magnitude(Vec x) { return vec_intrinsic("llvm.fabs", &x, 1); }
