@@ -57,9 +57,10 @@ static Vec range_or_nan(int kind, Vec x, Vec y) {
     return where(are_numbers, extreme, splat(x, NAN));
 }
 
+// A bound is one instruction, unless LLVM sees a product after a bound of 1 and splits it into a compare and a blend.
 static Vec x86_maximum(Vec x, Vec y) {
     double bound = 0;
-    if (is_nonzero_constant(y, &bound)) return at_least(x, bound);
+    if (is_nonzero_constant(y, &bound)) return opaque(at_least(x, bound));
     if (is_positive_zero(y)) return where(less_equal(x, y), y, x);
     if (x.module->target->isa == ISA_AVX512) return range_or_nan(RANGE_MAXIMUM, x, y);
     Vec first = bits_of(larger(x, y));
@@ -70,7 +71,7 @@ static Vec x86_maximum(Vec x, Vec y) {
 
 static Vec x86_minimum(Vec x, Vec y) {
     double bound = 0;
-    if (is_nonzero_constant(y, &bound)) return at_most(x, bound);
+    if (is_nonzero_constant(y, &bound)) return opaque(at_most(x, bound));
     if (x.module->target->isa == ISA_AVX512) return range_or_nan(RANGE_MINIMUM, x, y);
     Vec first = bits_of(smaller(x, y));
     return from_bits(bit_or(first, bits_of(smaller(y, x))), x);

@@ -7,10 +7,6 @@ Vec negate(Vec x) {
     return x;
 }
 
-// Where it can prove both operands 0, LLVM 19 to 22 takes the quotient's bits for 0 too. The fence emits nothing, and
-// stops that.
-Vec divide(Vec x, Vec y) { return vec_intrinsic("llvm.arithmetic.fence", (Vec[]){vec_binary(LLVMFDiv, x, y)}, 1); }
-
 Vec at_least(Vec x, double low) {
     if (x.module->target->isa == ISA_NEON) return vec_intrinsic("llvm.maximum", (Vec[]){x, splat(x, low)}, 2);
     return larger(splat(x, low), x);

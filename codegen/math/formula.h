@@ -58,7 +58,10 @@ static inline Vec shift_left(Vec x, int count) { return vec_binary(LLVMShl, x, s
 static inline Vec shift_right(Vec x, int count) { return vec_binary(LLVMLShr, x, splat(x, count)); } // zeros come in
 
 // Floats.
-Vec divide(Vec x, Vec y);
+// x, behind a fence that emits nothing and that LLVM's rewrites cannot see through.
+static inline Vec opaque(Vec x) { return vec_intrinsic("llvm.arithmetic.fence", &x, 1); }
+// Where it can prove both operands 0, LLVM 19 to 22 takes the quotient's bits for 0 too.
+static inline Vec divide(Vec x, Vec y) { return opaque(vec_binary(LLVMFDiv, x, y)); }
 static inline Vec plus(Vec x, double c) { return add(x, splat(x, c)); }
 static inline Vec times(Vec x, double c) { return mul(x, splat(x, c)); }
 static inline Vec magnitude(Vec x) { return vec_intrinsic("llvm.fabs", &x, 1); }
