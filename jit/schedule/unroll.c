@@ -103,7 +103,8 @@ typedef struct {
 
 static int64_t lanes_of_loads(const Target *target, const Nest *nest) {
     int64_t size = 4;
-    EACH (expr, nest->exprs) size = max64(size, expr->kind == EXPR_LOAD ? dtype_size(expr->dtype) : 0);
+    EACH (expr, nest->exprs)
+        if (expr->kind == EXPR_LOAD && dtype_size(expr->dtype) == 8) size = 8;
     return target->vector_bytes / size;
 }
 
