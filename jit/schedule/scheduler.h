@@ -82,6 +82,9 @@ bool contracts(const Group *group);
 // The most elements that one chunk should work on, if they are to stay in cache from stage to stage.
 static inline int64_t cached_elements(const Target *target) { return max64(target->l2_bytes, 512 << 10) / 4; }
 
+// The last cache is shared, so only half of it is counted on.
+static inline bool stays_in_caches(const Target *target, int64_t bytes) { return bytes <= target->l3_bytes / 2; }
+
 // Whether a gather takes so few of its source's elements that computing only those beats storing them all.
 static inline bool picks_sparsely(const Node *gather) {
     return type_elements(&gather->outputs->type) <= type_elements(input_type(gather, 0)) / 8;

@@ -44,7 +44,7 @@ static int64_t product_tile(const Target *target, const Group *group, const Nest
 
 // From memory, both sides need long runs of addresses. Within the caches, a tile that fits the first level is better.
 static int64_t transposed_tile(const Target *target, const Nest *nest, LoopRole role) {
-    bool is_cached = nest_work(nest) * dtype_size(nest->exprs.items->dtype) <= target->l3_bytes / 2;
+    bool is_cached = stays_in_caches(target, nest_work(nest) * dtype_size(nest->exprs.items->dtype));
     return role == LOOP_ACROSS && is_cached ? TRANSPOSED_ROWS : TRANSPOSED_COLUMNS;
 }
 

@@ -15,7 +15,6 @@ static bool is_callers(const Scheduler *s, const Access *access) {
     return access->buffer != NONE && !is_temporary(s, access->buffer);
 }
 
-// The last cache is shared, so only half of it is counted on.
 static bool outruns_caches(const Scheduler *s, const Group *group) {
     int64_t *touched = NEW(s->arena, int64_t, s->executor->input_count + s->executor->output_count), total = 0;
     EACH (nest, group->nests)
@@ -25,7 +24,7 @@ static bool outruns_caches(const Scheduler *s, const Group *group) {
             touched[access->buffer] += more;
             total = min64(total + more, MAX_ELEMENTS);
         }
-    return total > s->target->l3_bytes / 2;
+    return !stays_in_caches(s->target, total);
 }
 
 static int64_t arithmetic_of(const Nest *nest) {

@@ -165,8 +165,9 @@ static bool unroll_all(Setting setting, Nest *nest) {
 static bool unroll_nest(Setting setting, Nest *nest) {
     Nest rolled = *nest; // unrolling builds new lists, so these stay whole
     if (!unroll_all(setting, nest)) return false;
+    if (!nest->moves_quads) return true;
     int vector = cheapest_loop(nest);
-    if (!nest->moves_quads || (vector != NONE && nest->loops[vector].extent >= LEAST_FILLING_EXTENT)) return true;
+    if (vector != NONE && nest->loops[vector].extent >= LEAST_FILLING_EXTENT) return true;
     *nest = rolled;
     setting.takes_narrow = false;
     return unroll_all(setting, nest);
