@@ -12,6 +12,12 @@ typedef enum { CODE_OBJECT, CODE_LLVM, CODE_ASSEMBLY } CodeForm;
 void kernel_key(const Kernel *kernel, Text *key);
 // Appends a readable form of the description.
 void kernel_print(const Kernel *kernel, Text *text);
-// Appends the code of a KernelFunction named `symbol`.
-jit_status kernel_generate(const Kernel *kernel, const Target *target, const char *symbol, CodeForm form, Text *code,
-                           jit_error *error);
+
+typedef struct {
+    const Kernel *kernel;
+    const char *symbol;
+} NamedKernel;
+
+// Appends the code of one module, which has a KernelFunction for each kernel. The symbols must differ.
+jit_status kernels_generate(const NamedKernel *kernels, int count, const Target *target, CodeForm form, Text *code,
+                            jit_error *error);

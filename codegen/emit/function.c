@@ -99,12 +99,12 @@ static void emit_kernel(Module *module, const Kernel *kernel, const char *symbol
     LLVMBuildRet(e.builder, e.status ? LLVMBuildLoad2(e.builder, e.i32, e.status, "status") : LLVMConstNull(e.i32));
 }
 
-jit_status kernel_generate(const Kernel *kernel, const Target *target, const char *symbol, CodeForm form, Text *code,
-                           jit_error *error) {
+jit_status kernels_generate(const NamedKernel *kernels, int count, const Target *target, CodeForm form, Text *code,
+                            jit_error *error) {
     Arena *arena = arena_create(code->arena);
     Module *module = module_create(arena, target);
     LLVMContextSetDiscardValueNames(module->context, form != CODE_LLVM);
-    emit_kernel(module, kernel, symbol);
+    for (int i = 0; i < count; i++) emit_kernel(module, kernels[i].kernel, kernels[i].symbol);
     jit_status status = module_emit(module, form, code, error);
     arena_release(arena);
     return status;

@@ -58,9 +58,12 @@ void debug_dump_stages(Arena *scratch, jit_program *program, const Request *requ
     for (const PlannedStage *stage = planned_stages; program->options.dump_dir && stage->name; stage++) {
         Text text = {.arena = arena_create(scratch)};
         jit_error error;
-        if (dump_planned_stage(text.arena, program, request, stage->name, &text, &error))
+        const char *name = stage->file;
+        if (dump_planned_stage(text.arena, program, request, stage->name, &text, &error)) {
+            name = arena_printf(text.arena, "%s.error", name); // a message must not pass for IR or assembly
             text_put(&text, error.message);
-        write_file(program, program->options.dump_dir, stage->file, &text);
+        }
+        write_file(program, program->options.dump_dir, name, &text);
         arena_release(text.arena);
     }
 }

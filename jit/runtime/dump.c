@@ -76,13 +76,12 @@ static void print_plan(Text *text, const Draft *draft, TaskList kernels) {
     }
 }
 
-static jit_status print_code(Text *text, const Draft *draft, TaskList kernels, CodeForm form, jit_error *error) {
-    EACH (task, kernels) {
-        if (task != kernels.items) text_put(text, "\n");
-        TRY(kernel_generate((*task)->launch->kernel, draft->program->options.target, kernel_symbol(draft->arena, *task),
-                            form, text, error));
-    }
-    return JIT_OK;
+// All kernels go into one module, so that LLVM's tools can read the text as one file.
+static jit_status print_code(Text *text, const Draft *draft, TaskList tasks, CodeForm form, jit_error *error) {
+    NamedKernel *kernels = NEW(draft->arena, NamedKernel, tasks.count);
+    for (int i = 0; i < tasks.count; i++)
+        kernels[i] = (NamedKernel){tasks.items[i]->launch->kernel, kernel_symbol(draft->arena, tasks.items[i])};
+    return kernels_generate(kernels, tasks.count, draft->program->options.target, form, text, error);
 }
 
 jit_status dump_planned_stage(Arena *scratch, jit_program *program, const Request *request, const char *stage,

@@ -126,7 +126,8 @@ static jit_status compile(Arena *scratch, Compilation *job) {
     }
     const char *symbol = kernel_symbol(scratch, job->task);
     Text code = {.arena = scratch};
-    TRY(kernel_generate(job->task->launch->kernel, options->target, symbol, CODE_OBJECT, &code, &job->error));
+    const NamedKernel kernel = {job->task->launch->kernel, symbol};
+    TRY(kernels_generate(&kernel, 1, options->target, CODE_OBJECT, &code, &job->error));
     program->kernels_compiled++;
     engine->kernels_compiled++;
     object = (Object){symbol, code.data, code.size};
