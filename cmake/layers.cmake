@@ -7,9 +7,9 @@ function(jitfuse_layer name folder)
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 
-jitfuse_layer(jitfuse_lib lib PkgConfig::FFI PkgConfig::XXHASH ${NANOPB_LIBRARY} m)
-jitfuse_layer(jitfuse_codegen codegen jitfuse_lib llvm_c ${SLEEF_LIBRARY})
-jitfuse_layer(jitfuse_jit jit jitfuse_codegen Threads::Threads)
+jitfuse_layer(jitfuse_lib lib PkgConfig::FFI PkgConfig::XXHASH ${NANOPB_LIBRARY} Threads::Threads m)
+jitfuse_layer(jitfuse_codegen codegen jitfuse_lib llvm_c PkgConfig::CPUINFO ${SLEEF_LIBRARY})
+jitfuse_layer(jitfuse_jit jit jitfuse_codegen)
 
 # The disk cache must ignore the kernels of any other build.
 file(GLOB_RECURSE generator_sources CONFIGURE_DEPENDS codegen/*.[ch] lib/graph/*.[ch] lib/graph/*.def)

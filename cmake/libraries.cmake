@@ -10,7 +10,8 @@ add_custom_command(
   VERBATIM)
 add_custom_target(jitfuse_object DEPENDS ${object}) # or the two libraries would race to make it
 
-set(system_libraries ${LLVM_library} ${SLEEF_LIBRARY} ${FFI_LINK_LIBRARIES} ${XXHASH_LINK_LIBRARIES} -lm -pthread)
+set(system_libraries ${LLVM_library} ${SLEEF_LIBRARY} ${FFI_LINK_LIBRARIES} ${XXHASH_LINK_LIBRARIES}
+                     ${CPUINFO_LINK_LIBRARIES} -lm -pthread)
 
 function(jitfuse_library target kind public_name)
   add_library(${target} ${kind} ${object})

@@ -3,6 +3,7 @@
 
 #include "codegen/externals.h"
 #include "lib/base/error.h"
+#include "lib/base/locks.h"
 
 #include <llvm-c/LLJIT.h>
 #include <llvm-c/OrcEE.h>
@@ -68,7 +69,11 @@ jit_status loader_create(unsigned announcements, Loader **loader, jit_error *err
     *loader = heap_try_alloc(sizeof(Loader), _Alignof(max_align_t));
     if (!*loader) return fail(error, JIT_ERR_MEMORY, "out of memory");
     **loader = (Loader){.announcements = announcements};
-    jit_status status = start_jit(*loader, error);
+    jit_status status = enter_llvm(error);
+    if (status == JIT_OK) {
+        status = start_jit(*loader, error);
+        leave_llvm();
+    }
     if (status != JIT_OK) {
         loader_destroy(*loader);
         *loader = NULL;
@@ -76,8 +81,12 @@ jit_status loader_create(unsigned announcements, Loader **loader, jit_error *err
     return status;
 }
 
+// Here and in loader_unload, what cannot be released because the process is exiting goes with the process.
 void loader_destroy(Loader *loader) {
-    if (loader && loader->jit) LLVMConsumeError(LLVMOrcDisposeLLJIT(loader->jit));
+    if (loader && loader->jit && enter_llvm(NULL) == JIT_OK) {
+        LLVMConsumeError(LLVMOrcDisposeLLJIT(loader->jit));
+        leave_llvm();
+    }
     free(loader);
 }
 
@@ -94,18 +103,22 @@ static jit_status link_object(Loader *loader, LLVMMemoryBufferRef object, const 
 
 jit_status loader_load(Loader *loader, const void *object, size_t size, const char *symbol, LoadedKernel *kernel,
                        jit_error *error) {
+    *kernel = (LoadedKernel){0};
+    TRY(enter_llvm(error));
     *kernel = (LoadedKernel){.tracker = LLVMOrcJITDylibCreateResourceTracker(LLVMOrcLLJITGetMainJITDylib(loader->jit))};
     LLVMMemoryBufferRef copy = LLVMCreateMemoryBufferWithMemoryRangeCopy(object, size, symbol);
     jit_status status = link_object(loader, copy, symbol, kernel, error);
+    leave_llvm();
     if (status != JIT_OK) loader_unload(loader, kernel);
     return status;
 }
 
 void loader_unload(Loader *loader, LoadedKernel *kernel) {
-    if (!kernel->tracker) return;
+    if (!kernel->tracker || enter_llvm(NULL) != JIT_OK) return;
     LLVMConsumeError(LLVMOrcResourceTrackerRemove(kernel->tracker));
     LLVMOrcReleaseResourceTracker(kernel->tracker);
     LLVMOrcExecutionSessionRef session = LLVMOrcLLJITGetExecutionSession(loader->jit);
     LLVMOrcSymbolStringPoolClearDeadEntries(LLVMOrcExecutionSessionGetSymbolStringPool(session));
+    leave_llvm();
     *kernel = (LoadedKernel){0};
 }

@@ -3,8 +3,8 @@
 
 #include "lib/base/error.h"
 
+#include <cpuinfo.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,29 +21,27 @@ static Target targets[ISA_COUNT] = {
      .vector_bytes = 16, .vector_registers = 32, .has_fma = true},
 };
 
-// Linux numbers a core's caches: data, instructions, second level, third. sysconf would not do: it knows none on Arm,
-// and on AMD it counts the last level of the whole socket. Some virtual machines do not say.
-static int64_t cache_size(int index, int64_t usual_kib) {
-    char path[64], size[32] = "";
-    snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu0/cache/index%d/size", index);
-    FILE *file = fopen(path, "re");
-    int64_t kib = file && fgets(size, sizeof size, file) ? strtoll(size, NULL, 10) : 0;
-    if (file) fclose(file);
-    return (kib > 0 ? kib : usual_kib) * 1024;
+// Some virtual machines do not say how large their caches are.
+static int64_t cache_bytes(const struct cpuinfo_cache *cache, int64_t usual) {
+    return cache && cache->size ? cache->size : usual;
 }
 
+// The x86-64 levels are those of the System V psABI. Every AArch64 CPU that runs Linux programs has NEON.
 static void examine_host(void) {
-#if defined(__x86_64__)
-    targets[ISA_SSE4].runs_here = __builtin_cpu_supports("x86-64-v2");
-    targets[ISA_AVX2].runs_here = __builtin_cpu_supports("x86-64-v3");
-    targets[ISA_AVX512].runs_here = __builtin_cpu_supports("x86-64-v4");
-#elif defined(__aarch64__)
-    targets[ISA_NEON].runs_here = true;
-#endif
-    int64_t l2_bytes = cache_size(2, 1024), l3_bytes = cache_size(3, 16384);
+    bool is_known = cpuinfo_initialize();
+    bool has_v2 =
+        cpuinfo_has_x86_ssse3() && cpuinfo_has_x86_sse4_1() && cpuinfo_has_x86_sse4_2() && cpuinfo_has_x86_popcnt();
+    bool has_v3 = has_v2 && cpuinfo_has_x86_avx2() && cpuinfo_has_x86_fma3() && cpuinfo_has_x86_f16c() &&
+                  cpuinfo_has_x86_bmi() && cpuinfo_has_x86_bmi2() && cpuinfo_has_x86_lzcnt() && cpuinfo_has_x86_movbe();
+    targets[ISA_SSE4].runs_here = has_v2;
+    targets[ISA_AVX2].runs_here = has_v3;
+    targets[ISA_AVX512].runs_here = has_v3 && cpuinfo_has_x86_avx512f() && cpuinfo_has_x86_avx512bw() &&
+                                    cpuinfo_has_x86_avx512cd() && cpuinfo_has_x86_avx512dq() &&
+                                    cpuinfo_has_x86_avx512vl();
+    targets[ISA_NEON].runs_here = CPUINFO_ARCH_ARM64;
     for (Target *target = targets; target < targets + ISA_COUNT; target++) {
-        target->l2_bytes = l2_bytes;
-        target->l3_bytes = l3_bytes;
+        target->l2_bytes = cache_bytes(is_known ? cpuinfo_get_l2_cache(0) : NULL, 1 << 20);
+        target->l3_bytes = cache_bytes(is_known ? cpuinfo_get_l3_cache(0) : NULL, 16 << 20);
     }
 }
 

@@ -1,6 +1,7 @@
 // The frame of a kernel: its signature, the loop over chunks, and the finish.
 #include "codegen/abi.h"
 #include "codegen/emit/emitter.h"
+#include "lib/base/locks.h"
 
 enum { ARGUMENTS, FRAME, BEGIN, END, SCRATCH, PARAMETER_COUNT };
 
@@ -99,9 +100,16 @@ static void emit_kernel(Module *module, const Kernel *kernel, const char *symbol
     LLVMBuildRet(e.builder, e.status ? LLVMBuildLoad2(e.builder, e.i32, e.status, "status") : LLVMConstNull(e.i32));
 }
 
+static void leave(void *unused) {
+    (void)unused;
+    leave_llvm();
+}
+
 jit_status kernels_generate(const NamedKernel *kernels, int count, const Target *target, CodeForm form, Text *code,
                             jit_error *error) {
     Arena *arena = arena_create(code->arena);
+    TRY(enter_llvm(error));
+    arena_defer(arena, leave, NULL);
     Module *module = module_create(arena, target);
     LLVMContextSetDiscardValueNames(module->context, form != CODE_LLVM);
     for (int i = 0; i < count; i++) emit_kernel(module, kernels[i].kernel, kernels[i].symbol);

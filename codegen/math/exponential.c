@@ -9,7 +9,7 @@ static double exp_ceiling(Vec x) { return by_precision(x, 90, 711); }
 static double exp_negligible(Vec x) { return by_precision(x, 18.2, 39); }
 
 // The x whose n + offset is 0, which as an exponent field makes a factor of exactly 0. Far below the range, that spares
-// the product an underflow, which costs many CPUs more than all the rest. scalef needs no factor.
+// the product an underflow, which costs many CPUs more than all the rest.
 static double exp_floor(int offset) { return -offset * M_LN2; }
 
 // How far a power of two is raised so that it stays normal for every x whose e^x is not 0.
@@ -33,7 +33,10 @@ static Vec power_of_two(Vec biased, Vec like) { return from_bits(shift_left(bias
 // p 2^n with one rounding, where 2^n alone may be out of range. The offset of `exponent` is twice the bias, so that
 // each half of it is the exponent field of a factor.
 static Vec times_power_of_two(Vec p, Exponent exponent) {
-    if (p.module->target->isa == ISA_AVX512) return avx512_binary("scalef", p, exponent.n, NULL);
+    if (p.module->target->isa == ISA_AVX512) { // a result that rounds to 0 is made from 0, which is no underflow
+        Vec vanishes = below(exponent.n, -(exponent_bias(p) + fraction_bits(p) + 2));
+        return avx512_binary("scalef", where(vanishes, splat(p, 0), p), exponent.n, NULL);
+    }
     Vec half = shift_right(exponent.biased, 1);
     p = mul(p, power_of_two(half, p));
     return mul(p, power_of_two(sub(exponent.biased, half), p));

@@ -11,7 +11,7 @@ JIT_API void jit_options_destroy(jit_options *options);
 
 // An unknown name or a bad value changes nothing, and the error says what is accepted.
 //
-//   threads      at most this many, up to 256; 1 starts none. Default, or 0: the CPUs that affinity and quotas allow
+//   threads      at most this many, up to 256; 1 starts none. Default, or 0: the cores that affinity and quotas allow
 //   fuse         on (default), or off for one kernel per op that the user wrote
 //   target       host (default), or a named CPU level such as x86-64-v3; one that the host lacks can only be dumped.
 //                If $JITFUSE_TARGET is set, host stands for that
@@ -26,8 +26,8 @@ JIT_API jit_status jit_options_set(jit_options *options, const char *name, const
 // By default a program belongs to the engine of its graph.
 JIT_API jit_status jit_options_set_engine(jit_options *options, jit_engine *engine, jit_error *error);
 
-// The host's threads, in place of our pool and of the option "threads". They compile kernels too. Here and for an
-// allocator, `context` must stay valid until the programs and calls that use it are destroyed.
+// The host's threads, in place of our pool and of the option "threads". They compile kernels too. Here and
+// below, `context` must stay valid until the programs and calls that use it are destroyed.
 typedef struct jit_threads {
     size_t size;
     void *context;
@@ -46,5 +46,15 @@ typedef struct jit_allocator {
     void (*release)(void *context, void *memory);
 } jit_allocator;
 JIT_API jit_status jit_options_set_allocator(jit_options *options, const jit_allocator *allocator, jit_error *error);
+
+// A way to stop long work. While a program compiles, plans or runs, `requested` is called about 20 times a second, on
+// the thread that called jitfuse and with no lock held; a short run never calls it. If it returns anything but 0, the
+// function returns JIT_ERR_CANCELLED, outputs may be partly written, and all handles stay usable.
+typedef struct jit_cancel {
+    size_t size;
+    void *context;
+    int32_t (*requested)(void *context);
+} jit_cancel;
+JIT_API jit_status jit_options_set_cancel(jit_options *options, const jit_cancel *cancel, jit_error *error);
 
 #endif

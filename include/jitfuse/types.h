@@ -41,9 +41,10 @@ typedef enum jit_status {
     JIT_ERR_LIMIT = 6,       // past a documented limit
     JIT_ERR_MEMORY = 7,
     JIT_ERR_IO = 8,
-    JIT_ERR_INDEX = 9,     // an index tensor points outside its operand
-    JIT_ERR_HOST = 10,     // a callback of the host failed
-    JIT_ERR_INTERNAL = 11, // a bug in jitfuse
+    JIT_ERR_INDEX = 9,      // an index tensor points outside its operand
+    JIT_ERR_HOST = 10,      // a callback of the host failed
+    JIT_ERR_INTERNAL = 11,  // a bug in jitfuse
+    JIT_ERR_CANCELLED = 12, // the host asked for it (see jit_cancel), or the process is exiting
 } jit_status;
 
 // Owned by the caller and written only on failure. Every function accepts NULL in its place.

@@ -27,6 +27,7 @@ static jit_status create_call(Arena *scratch, jit_program *program, bool holds_p
     call->data = NEW(arena, void *, port_count(program));
     call->extents = NEW(arena, Extent, port_count(program));
     call->is_copied = NEW(arena, bool, program->input_count);
+    call->is_endangered = NEW(arena, bool, program->input_count);
     arena_detach(arena);
     *created = call;
     return JIT_OK;
@@ -62,12 +63,14 @@ size_t jit_call_scratch_size(const jit_call *call) {
     return bytes ? (size_t)bytes + CACHE_LINE - 1 : 0;
 }
 
-// Our own block only grows, and by at least a quarter, so a decoder whose length creeps up seldom allocates.
+// Our own block grows by at least a quarter, so a decoder whose length creeps up seldom allocates. A large one is given
+// back when less than half of it is needed.
 static jit_status fit_block(jit_call *call, jit_error *error) {
     int64_t bytes = needed_bytes(call);
     call->bound.is_ready = call->bound.has_begun = false;
     if (!call->bound.plan) return JIT_OK;
     if (call->has_host_block && (int64_t)jit_call_scratch_size(call) > call->block_bytes) return JIT_OK;
+    if (!call->has_host_block && call->block_bytes > max64(LARGE_BLOCK_BYTES, 2 * bytes)) release_block(call);
     if (bytes > call->block_bytes) {
         bytes = max64(bytes, call->block_bytes + call->block_bytes / 4);
         release_block(call);

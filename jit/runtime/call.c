@@ -20,6 +20,19 @@ int call_changed_decider(const jit_call *call) {
     return -1;
 }
 
+jit_status call_check_overlaps(jit_call *call, jit_error *error) {
+    const jit_program *program = call->program;
+    memcpy(call->is_endangered, call->is_copied, (size_t)program->input_count);
+    int found = 0, input = 0;
+    TRY(find_endangered_inputs(program, call->bound.plan, call->data, call->extents, call->is_endangered, &found,
+                               error));
+    call->bound.has_moved = found;
+    if (!found) return JIT_OK;
+    while (call->is_endangered[input] == call->is_copied[input]) input++;
+    return refuse_port(call, input, "an output would overwrite it before it is read; bind the call to these pointers",
+                       error);
+}
+
 static void copy_endangered_inputs(const jit_call *call) {
     void **buffers = call->workspace.frame->buffers;
     EACH (chore, call->bound.copies) {
@@ -38,8 +51,10 @@ __attribute__((always_inline)) static inline jit_status begin(jit_call *call, co
         void *given =
             i < input_count ? (inputs ? (void *)inputs[i] : data[i]) : (outputs ? outputs[i - input_count] : data[i]);
         if (!given && call->bound.operands[i].high) return refuse_port(call, i, "its data is NULL", error);
+        call->bound.has_moved |= data[i] != given;
         buffers[i] = data[i] = given;
     }
+    if (call->bound.has_moved) TRY(call_check_overlaps(call, error));
     int changed = call->bound.deciders.count ? call_changed_decider(call) : -1;
     if (changed >= 0) return refuse_port(call, changed, "its value decides a shape and has changed; bind again", error);
     if (call->bound.copies.count) copy_endangered_inputs(call);
@@ -47,18 +62,22 @@ __attribute__((always_inline)) static inline jit_status begin(jit_call *call, co
     return JIT_OK;
 }
 
-__attribute__((noinline)) static jit_status run_timed(const jit_call *call, const Step *step, jit_error *error) {
-    int64_t start = now_nanoseconds();
+// The slow way through a step, for a run that is profiled or long enough to be cancelled.
+__attribute__((noinline)) static jit_status run_watched(const jit_call *call, const Step *step, jit_error *error) {
+    if (call->bound.plan->nanoseconds > SLICE_NANOSECONDS) TRY(check_cancel(&call->team.cancel, error));
+    int64_t start = step->timer ? now_nanoseconds() : 0;
     jit_status status = step_run(step, &call->workspace, &call->team, error);
-    profile_record(call->program->profile, step->timer, start);
+    if (step->timer) profile_record(call->program->profile, step->timer, start);
     return status;
 }
 
 jit_status jit_call_run(jit_call *call, const void *const *inputs, void *const *outputs, jit_error *error) {
     REQUIRE(call, error);
     TRY(begin(call, inputs, outputs, error));
-    EACH (step, call->bound.plan->steps)
-        TRY(step->timer ? run_timed(call, step, error) : step_run(step, &call->workspace, &call->team, error));
+    const Plan *plan = call->bound.plan;
+    bool is_watched = call->program->profile || plan->nanoseconds > SLICE_NANOSECONDS;
+    EACH (step, plan->steps)
+        TRY(is_watched ? run_watched(call, step, error) : step_run(step, &call->workspace, &call->team, error));
     return JIT_OK;
 }
 

@@ -20,6 +20,7 @@ typedef struct {
     LIST(Chore) copies, deciders;
     int64_t scratch_offset;
     bool is_ready;  // the block is large enough
+    bool has_moved; // the pointers have changed since they were checked for overlaps
     bool has_begun; // the frame is filled in, for jit_call_run_part
 } CallBinding;
 
@@ -31,18 +32,24 @@ struct jit_call {
     Team team;
     void **data; // the caller's pointers: the inputs, then the outputs
     Extent *extents;
-    bool *is_copied; // for each input
+    bool *is_copied, *is_endangered; // for each input; the second is room for call_check_overlaps
 
     char *block;
     int64_t block_bytes;
     bool has_host_block;
 };
 
+// A block up to this size is kept for later runs, however little they need.
+enum { LARGE_BLOCK_BYTES = 64 << 20 };
+
 // The calls that a program keeps for itself must not hold it.
 jit_status call_create(jit_program *program, bool holds_program, jit_call **call, jit_error *error);
 
 // The first input whose value decides a shape and is not what the call was bound to, or -1.
 int call_changed_decider(const jit_call *call);
+
+// Fails if the present pointers overlap in a way that the binding does not provide for.
+jit_status call_check_overlaps(jit_call *call, jit_error *error);
 
 // The error for a call that is not ready.
 jit_status call_explain_unready(const jit_call *call, jit_error *error);

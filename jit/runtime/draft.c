@@ -8,9 +8,15 @@ const char *program_pipeline(const jit_program *program) {
     return program->options.fuse ? FUSED_PIPELINE : UNFUSED_PIPELINE;
 }
 
+static jit_status check_for_cancel(void *program, jit_error *error) {
+    return check_cancel(&((const jit_program *)program)->options.cancel, error);
+}
+
 jit_status draft_fuse(Draft *draft, const Request *request, const char *pipeline, jit_error *error) {
     TRY(request_specialize(draft->arena, draft->program, request, &draft->graph, error));
     draft->passes.user_rules = &draft->program->rules;
+    draft->passes.observer = draft->program;
+    draft->passes.before_pass = check_for_cancel;
     return run_pipeline(pipeline, draft->graph, &draft->passes, error);
 }
 
@@ -139,6 +145,7 @@ static jit_status add_executor_tasks(Draft *draft, const Node *node, Buffer **op
     Layout *layouts = NEW(draft->arena, Layout, count);
     for (int i = 0; i < count; i++) layouts[i] = buffer_operand(draft, operands[i]).layout;
     Schedule schedule = {0};
+    TRY(check_cancel(&draft->program->options.cancel, error));
     TRY(schedule_executor(draft->arena, node, layouts, draft->program->options.target, &schedule, error));
     Buffer **buffers = NEW(draft->arena, Buffer *, count + schedule.temporary_bytes.count);
     memcpy((void *)buffers, (void *)operands, (size_t)count * sizeof(Buffer *));

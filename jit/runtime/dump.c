@@ -3,6 +3,7 @@
 #include "jit/runtime/arguments.h"
 #include "jit/runtime/kernels.h"
 #include "jit/runtime/profile.h"
+#include "lib/base/stack.h"
 #include "lib/formats/graphviz.h"
 #include "lib/formats/jit.h"
 
@@ -126,11 +127,19 @@ static jit_status dump_stage(jit_program *program, const char *stage, const jit_
     return dump_planned_stage(text->arena, program, &request, stage, text, error);
 }
 
-static jit_status dump(Arena *scratch, jit_program *program, const char *stage, const jit_tensor *inputs,
-                       size_t input_count, char **dumped, jit_error *error) {
+typedef struct {
+    jit_program *program;
+    const char *stage;
+    const jit_tensor *inputs;
+    size_t input_count;
+    char **text;
+} DumpRequest;
+
+static jit_status dump(Arena *scratch, void *argument, jit_error *error) {
+    const DumpRequest *asked = argument;
     Text text = {.arena = scratch};
-    TRY(dump_stage(program, stage, inputs, input_count, &text, error));
-    *dumped = memcpy(heap_alloc(text.size + 1, 1), text_string(&text), text.size + 1);
+    TRY(dump_stage(asked->program, asked->stage, asked->inputs, asked->input_count, &text, error));
+    *asked->text = memcpy(heap_alloc(text.size + 1, 1), text_string(&text), text.size + 1);
     return JIT_OK;
 }
 
@@ -140,7 +149,7 @@ jit_status jit_program_dump(jit_program *program, const char *stage, const jit_t
     *text = NULL;
     REQUIRE(program, error);
     REQUIRE(stage, error);
-    RETURN_GUARDED(error, dump(scratch, program, stage, inputs, input_count, text, error));
+    return on_own_stack(dump, &(DumpRequest){program, stage, inputs, input_count, text}, error);
 }
 
 void jit_string_destroy(char *text) { free(text); }

@@ -2,6 +2,7 @@
 
 #include "jit/runtime/arguments.h"
 #include "jit/runtime/host_op.h"
+#include "lib/base/stack.h"
 
 #include <jitfuse/jitfuse.h>
 
@@ -81,10 +82,17 @@ jit_status jit_engine_add_host_op(jit_engine *engine, const jit_host_op *op, jit
     RETURN_GUARDED(error, add_host_op(scratch, engine_or_default(scratch, engine), op, error));
 }
 
-static jit_status add_rule(Arena *scratch, jit_engine *engine, const jit_rule *rule, jit_error *error) {
-    return rule_book_add(scratch, engine->rules, rule, engine->registry, error);
+typedef struct {
+    jit_engine *engine;
+    const jit_rule *rule;
+} NewRule;
+
+static jit_status add_rule(Arena *scratch, void *argument, jit_error *error) {
+    const NewRule *given = argument;
+    jit_engine *engine = engine_or_default(scratch, given->engine);
+    return rule_book_add(scratch, engine->rules, given->rule, engine->registry, error);
 }
 
 jit_status jit_engine_add_rule(jit_engine *engine, const jit_rule *rule, jit_error *error) {
-    RETURN_GUARDED(error, add_rule(scratch, engine_or_default(scratch, engine), rule, error));
+    return on_own_stack(add_rule, &(NewRule){engine, rule}, error);
 }

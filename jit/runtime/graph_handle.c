@@ -3,6 +3,7 @@
 #include "jit/runtime/builder.h"
 #include "jit/runtime/engine.h"
 #include "lib/base/file.h"
+#include "lib/base/stack.h"
 #include "lib/formats/jit.h"
 #include "lib/formats/onnx.h"
 
@@ -55,8 +56,17 @@ jit_status jit_graph_status(const jit_graph *graph, jit_error *error) {
     return graph_status(graph->graph, error);
 }
 
-static jit_status load(Arena *scratch, jit_engine *engine, const char *path, jit_graph **handle, jit_error *error) {
-    jit_graph *graph = graph_handle_create(scratch, engine);
+typedef struct {
+    jit_engine *engine;
+    const char *name; // a path, or what stands for one
+    Bytes bytes;
+    jit_graph **handle;
+} Source;
+
+static jit_status load(Arena *scratch, void *argument, jit_error *error) {
+    const Source *source = argument;
+    const char *path = source->name;
+    jit_graph *graph = graph_handle_create(scratch, source->engine);
     graph->is_parsed = true;
     if (path_has_suffix(path, ".onnx")) {
         start_empty(graph);
@@ -64,19 +74,21 @@ static jit_status load(Arena *scratch, jit_engine *engine, const char *path, jit
     } else {
         TRY(load_jit(graph->arena, path, graph->engine->registry, &graph->graph, error));
     }
-    return hand_over(graph, handle);
+    return hand_over(graph, source->handle);
 }
 
 jit_status jit_graph_load(jit_engine *engine, const char *path, jit_graph **graph, jit_error *error) {
     REQUIRE(graph, error);
     *graph = NULL;
     REQUIRE(path, error);
-    RETURN_GUARDED(error, load(scratch, engine, path, graph, error));
+    return on_own_stack(load, &(Source){engine, path, .handle = graph}, error);
 }
 
-static jit_status parse(Arena *scratch, jit_engine *engine, const char *name, Bytes bytes, jit_graph **handle,
-                        jit_error *error) {
-    jit_graph *graph = graph_handle_create(scratch, engine);
+static jit_status parse(Arena *scratch, void *argument, jit_error *error) {
+    const Source *source = argument;
+    const char *name = source->name;
+    Bytes bytes = source->bytes;
+    jit_graph *graph = graph_handle_create(scratch, source->engine);
     graph->is_parsed = true;
     if (path_has_suffix(name, ".onnx")) {
         Blob *model = blob_create(scratch, bytes.size);
@@ -87,7 +99,7 @@ static jit_status parse(Arena *scratch, jit_engine *engine, const char *name, By
     } else {
         TRY(parse_jit(graph->arena, name, bytes.data, bytes.size, graph->engine->registry, &graph->graph, error));
     }
-    return hand_over(graph, handle);
+    return hand_over(graph, source->handle);
 }
 
 jit_status jit_graph_parse(jit_engine *engine, const char *name, const void *data, size_t size, jit_graph **graph,
@@ -96,6 +108,5 @@ jit_status jit_graph_parse(jit_engine *engine, const char *name, const void *dat
     *graph = NULL;
     REQUIRE(name, error);
     REQUIRE(data, error);
-    const Bytes bytes = {data, size};
-    RETURN_GUARDED(error, parse(scratch, engine, name, bytes, graph, error));
+    return on_own_stack(parse, &(Source){engine, name, {data, size}, graph}, error);
 }

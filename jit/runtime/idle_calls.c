@@ -35,12 +35,16 @@ static bool adopt(jit_call *call, const jit_tensor *inputs, size_t input_count, 
         call->data[i] = tensor->data;
     }
     if (call->bound.deciders.count && call_changed_decider(call) >= 0) return false;
-    if (!has_moved) return true;
-    int found = 0;
-    return !call->bound.copies.count &&
-           !find_endangered_inputs(program, call->bound.plan, call->data, call->extents, call->is_copied, &found,
-                                   NULL) &&
-           !found;
+    return !has_moved || (!call->bound.copies.count && call_check_overlaps(call, NULL) == JIT_OK);
+}
+
+// Large blocks are kept only while one large run follows another. So a lone large run gives its block back at once,
+// and the first small run after a series gives back those of every thread.
+__attribute__((cold, noinline)) static void switch_size_class(jit_program *program, jit_call *call, bool is_large) {
+    program->runs_large = is_large;
+    jit_call_destroy(call);
+    for (int i = 0; !is_large && i < MAX_IDLE_CALLS; i++)
+        jit_call_destroy(atomic_exchange(&program->idle_calls[i], NULL));
 }
 
 jit_status jit_program_run(jit_program *program, const jit_tensor *inputs, size_t input_count,
@@ -52,7 +56,11 @@ jit_status jit_program_run(jit_program *program, const jit_tensor *inputs, size_
                             ? JIT_OK
                             : jit_call_bind(call, inputs, input_count, outputs, output_count, error);
     if (status == JIT_OK) status = jit_call_run(call, NULL, NULL, error);
-    return_call(program, call);
+    bool is_large = call->block_bytes > LARGE_BLOCK_BYTES;
+    if (is_large == atomic_load_explicit(&program->runs_large, memory_order_relaxed))
+        return_call(program, call);
+    else
+        switch_size_class(program, call, is_large);
     return status;
 }
 

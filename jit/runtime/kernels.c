@@ -1,7 +1,8 @@
 #include "jit/runtime/kernels.h"
 
 #include "jit/runtime/disk_cache.h"
-#include "jit/runtime/locks.h"
+#include "lib/base/locks.h"
+#include "lib/base/stack.h"
 
 #include <inttypes.h>
 
@@ -113,10 +114,14 @@ static jit_status load(Arena *scratch, jit_engine *engine, const Object *object,
     return status;
 }
 
-static jit_status compile(Arena *scratch, Compilation *job) {
+static jit_status compile(Arena *scratch, void *argument, jit_error *error) {
+    Compilation *job = argument;
     jit_program *program = job->program;
     jit_engine *engine = program->engine;
     const jit_options *options = &program->options;
+    while (!try_to_claim(scratch, engine->code, job->task->kernel_key)) continue;
+    job->held->code = table_find(engine->code, job->task->kernel_key); // another thread may just have compiled it
+    if (job->held->code) return JIT_OK;
     Object object;
     if (disk_cache_read(scratch, options, job->task->kernel_key, &object) &&
         load(scratch, engine, &object, job->held, NULL) == JIT_OK) {
@@ -127,20 +132,19 @@ static jit_status compile(Arena *scratch, Compilation *job) {
     const char *symbol = kernel_symbol(scratch, job->task);
     Text code = {.arena = scratch};
     const NamedKernel kernel = {job->task->launch->kernel, symbol};
-    TRY(kernels_generate(&kernel, 1, options->target, CODE_OBJECT, &code, &job->error));
+    TRY(kernels_generate(&kernel, 1, options->target, CODE_OBJECT, &code, error));
     program->kernels_compiled++;
     engine->kernels_compiled++;
     object = (Object){symbol, code.data, code.size};
-    TRY(load(scratch, engine, &object, job->held, &job->error));
+    TRY(load(scratch, engine, &object, job->held, error));
     disk_cache_write(scratch, options, job->task->kernel_key, &object);
     return JIT_OK;
 }
 
-static jit_status compile_guarded(Compilation *job) { RETURN_GUARDED(&job->error, compile(scratch, job)); }
-
 static void compile_range(void *jobs, int64_t begin, int64_t end, int part) {
     (void)part;
-    for (int64_t i = begin; i < end; i++) compile_guarded(&((Compilation *)jobs)[i]);
+    for (Compilation *job = (Compilation *)jobs + begin; job < (Compilation *)jobs + end; job++)
+        on_own_stack(compile, job, &job->error);
 }
 
 // ---- A program's kernels
@@ -168,7 +172,8 @@ jit_status load_kernels(const Draft *draft, TaskList tasks, const Team *team, Ar
         else
             PUSH(draft->arena, &jobs, (Compilation){.program = program, .task = *task, .held = held});
     }
-    team_run(team, &(Work){compile_range, jobs.items, jobs.count, (double)jobs.count * COMPILE_NANOSECONDS});
+    TRY(team_run(team, &(Work){compile_range, jobs.items, jobs.count, (double)jobs.count * COMPILE_NANOSECONDS},
+                 error));
     EACH (job, jobs) {
         if (!job->held->code) return fail(error, job->error.status, "%s", job->error.message);
         use_code(holder, job->task, table_add(program->kernels, &job->held->entry));

@@ -2,6 +2,7 @@
 
 #include "lib/base/arithmetic.h"
 
+#include <cpuinfo.h>
 #include <limits.h>
 #include <pthread.h>
 #include <sched.h>
@@ -56,10 +57,19 @@ int cpu_quota(const char *membership, const char *mount) {
 static int own_quota;
 static void read_own_quota(void) { own_quota = cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup"); }
 
-int available_cpus(void) {
+// Two threads of one core share its vector units, so a core counts once. cpuinfo lists a core's processors together.
+int available_cores(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, read_own_quota);
     cpu_set_t allowed[8];
-    return sched_getaffinity(0, sizeof allowed, allowed) ? 1
-                                                         : (int)min64(CPU_COUNT_S(sizeof allowed, allowed), own_quota);
+    if (!cpuinfo_initialize() || sched_getaffinity(0, sizeof allowed, allowed)) return 1;
+    const struct cpuinfo_core *counted = NULL;
+    int cores = 0;
+    for (uint32_t i = 0; i < cpuinfo_get_processors_count(); i++) {
+        const struct cpuinfo_processor *processor = cpuinfo_get_processor(i);
+        if (processor->core == counted || !CPU_ISSET_S(processor->linux_id, sizeof allowed, allowed)) continue;
+        counted = processor->core;
+        cores++;
+    }
+    return (int)clamp64(cores, 1, own_quota);
 }

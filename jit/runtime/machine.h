@@ -4,8 +4,8 @@
 #include <stdint.h>
 #include <time.h>
 
-// The CPUs that this thread's affinity and the container's quota allow; at least 1.
-int available_cpus(void);
+// The cores that this thread's affinity and the container's quota allow; at least 1.
+int available_cores(void);
 // The quota alone, rounded up, or INT_MAX. `membership` is /proc/self/cgroup and `mount` is /sys/fs/cgroup.
 int cpu_quota(const char *membership, const char *mount);
 

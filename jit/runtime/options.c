@@ -154,3 +154,12 @@ jit_status jit_options_set_allocator(jit_options *options, const jit_allocator *
     options->allocator = copy;
     return JIT_OK;
 }
+
+jit_status jit_options_set_cancel(jit_options *options, const jit_cancel *cancel, jit_error *error) {
+    REQUIRE(options, error);
+    jit_cancel copy;
+    TRY(copy_sized("cancel", cancel, &copy, sizeof copy, error));
+    REQUIRE(cancel->requested, error);
+    options->cancel = copy;
+    return JIT_OK;
+}

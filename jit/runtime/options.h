@@ -16,6 +16,7 @@ struct jit_options {
     int64_t cache_bytes, max_plans;
     jit_threads host_threads; // each is zeroed unless the host has given it
     jit_allocator allocator;
+    jit_cancel cancel;
 
     // From the environment alone.
     const char *dump_dir, *profile_dir;

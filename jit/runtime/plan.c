@@ -5,14 +5,27 @@
 #include "jit/runtime/precompute.h"
 #include "jit/runtime/profile.h"
 #include "lib/base/arithmetic.h"
+#include "lib/base/locks.h"
+#include "lib/base/stack.h"
 
-static jit_status make_draft(Draft *draft, const Request *request, jit_error *error) {
+typedef struct {
+    Draft *draft;
+    const Request *request;
+} Drafting;
+
+static jit_status fuse_and_schedule(Arena *scratch, void *argument, jit_error *error) {
+    Draft *draft = ((const Drafting *)argument)->draft;
+    const Request *request = ((const Drafting *)argument)->request;
     draft->passes = debug_pass_context(draft->program);
     TRY(draft_fuse(draft, request, program_pipeline(draft->program), error));
     TRY(draft_schedule(draft, request, error));
     identify_kernels(draft);
-    debug_dump_stages(draft->arena, draft->program, request);
+    debug_dump_stages(scratch, draft->program, request);
     return JIT_OK;
+}
+
+static jit_status make_draft(Draft *draft, const Request *request, jit_error *error) {
+    return on_own_stack(fuse_and_schedule, &(Drafting){draft, request}, error);
 }
 
 static void count_plan(const Draft *draft) {
@@ -38,6 +51,7 @@ static void add_step(Plan *plan, const Draft *draft, const Task *task) {
     Step step = step_from_task(arena, draft, task);
     if (draft->program->profile) step.timer = profile_timer(draft, task);
     PUSH(arena, &plan->steps, step);
+    plan->nanoseconds += step.nanoseconds;
     plan->scratch_stride = max64(plan->scratch_stride, round_up(task->launch->scratch_bytes, SCRATCH_ALIGNMENT));
     plan->most_parts = (int)max64(plan->most_parts, worthwhile_parts(MAX_THREADS, step.chunks, step.nanoseconds));
     if (step.host) plan->most_host_tensors = (int)max64(plan->most_host_tensors, step.host->count);
@@ -70,23 +84,33 @@ static jit_status make_plan(Draft *draft, const Request *request, const Team *te
     return JIT_OK;
 }
 
+// Threads that need one plan take turns, so only the first makes it. The host's threads do not: the first might be
+// waiting in parallel_for for the very threads that wait for it. They still compile each kernel once.
+static jit_status find_or_claim(Arena *claims, jit_program *program, Digest key, const Team *team, Arena *holder,
+                                const Plan **plan, jit_error *error) {
+    for (bool is_claimed = false;;) {
+        *plan = entry_give(holder, table_find(program->plans, key));
+        if (*plan || is_claimed || team->threads.parallel_for) return JIT_OK;
+        is_claimed = try_to_claim(claims, program->plans, key);
+        if (!is_claimed) TRY(check_cancel(&team->cancel, error));
+    }
+}
+
 jit_status plan_for(Arena *scratch, jit_program *program, const Request *request, const Team *team, Arena *holder,
                     const Plan **plan, jit_error *error) {
-    Digest key = request_key(program, request);
-    *plan = entry_give(holder, table_find(program->plans, key));
-    if (*plan) {
-        for (int i = 0; i < program->output_count; i++)
-            TRY(request_check_output(program, request, i, &(*plan)->ports[program->input_count + i].operand.type,
-                                     error));
-        return JIT_OK;
-    }
     const Target *target = program->options.target;
     if (!target->runs_here)
         return fail(error, JIT_ERR_UNSUPPORTED, "this machine cannot run code for the target %s", target->name);
+    Digest key = request_key(program, request);
     Draft draft = {.arena = arena_create(scratch), .program = program};
-    Plan *fresh = entry_create(draft.arena, key, sizeof(Plan));
-    TRY(make_plan(&draft, request, team, fresh, error));
-    *plan = entry_give(holder, table_add(program->plans, &fresh->entry));
+    TRY(find_or_claim(draft.arena, program, key, team, holder, plan, error));
+    if (!*plan) {
+        Plan *fresh = entry_create(draft.arena, key, sizeof(Plan));
+        TRY(make_plan(&draft, request, team, fresh, error));
+        *plan = entry_give(holder, table_add(program->plans, &fresh->entry));
+    }
     arena_release(draft.arena);
+    for (int i = 0; i < program->output_count; i++)
+        TRY(request_check_output(program, request, i, &(*plan)->ports[program->input_count + i].operand.type, error));
     return JIT_OK;
 }

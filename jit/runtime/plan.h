@@ -12,6 +12,7 @@ typedef struct {
     const Port *ports;
     LIST(Step) steps;
     int64_t block_bytes;
+    double nanoseconds;     // a rough estimate of a run on one thread
     int64_t scratch_stride; // for each part of a step
     int most_parts;         // that any step could be cut into, given the threads
     int most_host_tensors;

@@ -1,7 +1,7 @@
 #include "jit/runtime/pool.h"
 
-#include "jit/runtime/locks.h"
 #include "jit/runtime/machine.h"
+#include "lib/base/locks.h"
 
 #include <pthread.h>
 #include <sched.h>

@@ -136,6 +136,7 @@ static jit_status run_task(const Draft *draft, const Task *task, const Team *tea
 jit_status precompute_run(Draft *draft, const Team *team, Arena *plan, int64_t *bytes, jit_error *error) {
     EACH (task, draft->tasks) {
         if (!(*task)->must_run_now) continue;
+        TRY(check_cancel(&team->cancel, error));
         TRY(run_task(draft, *task, team, error));
         EACH (binding, (*task)->launch->bindings) {
             Buffer *buffer = bound_buffer(*task, binding);

@@ -1,9 +1,9 @@
 #include "jit/runtime/profile.h"
 
 #include "jit/runtime/dump.h"
-#include "jit/runtime/locks.h"
 #include "jit/runtime/machine.h"
 #include "lib/base/arithmetic.h"
+#include "lib/base/locks.h"
 #include "lib/base/utf8.h"
 
 #include <inttypes.h>

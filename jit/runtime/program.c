@@ -104,9 +104,9 @@ static jit_status take_graph(Arena *scratch, jit_program *program, const Graph *
 
 static Team choose_team(const jit_program *program) {
     const jit_options *options = &program->options;
-    if (options->host_threads.count) return (Team){.threads = options->host_threads};
-    int64_t count = options->threads ? options->threads : min64(available_cpus(), MAX_THREADS);
-    return (Team){program->engine->pool, {.count = (size_t)count}};
+    if (options->host_threads.count) return (Team){NULL, options->host_threads, options->cancel};
+    int64_t count = options->threads ? options->threads : min64(available_cores(), MAX_THREADS);
+    return (Team){program->engine->pool, {.count = (size_t)count}, options->cancel};
 }
 
 static void destroy_idle_calls(void *resource) {
@@ -145,6 +145,7 @@ static jit_status plan_ahead(Arena *parent, jit_program *program, const jit_dim_
                              jit_error *error) {
     Arena *scratch = arena_create(parent);
     Request request;
+    TRY(check_cancel(&program->options.cancel, error));
     TRY(request_from_declarations(scratch, program, sizes, count, &request, error));
     const Plan *plan = NULL;
     TRY(program->options.target->runs_here ? plan_for(scratch, program, &request, &program->team, scratch, &plan, error)

@@ -29,6 +29,7 @@ struct jit_program {
     Table *plans, *kernels, *precomputed;
     struct Profile *profile;                        // NULL unless it is asked for
     _Atomic(jit_call *) idle_calls[MAX_IDLE_CALLS]; // for jit_program_run, each still bound as it last ran
+    atomic_bool runs_large;                         // whether the last such run needed a large block
 
     _Atomic(int64_t) plans_made, kernels_compiled, kernels_from_disk, files_dumped;
     _Atomic(int64_t) last_launches, last_kernels, last_intermediate_bytes;

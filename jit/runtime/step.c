@@ -98,18 +98,17 @@ static void run_shared_chunks(void *context, int64_t begin, int64_t end, int par
     if (failed_check) launch->failed_check = failed_check;
 }
 
-static int32_t run_on_team(const Step *step, const Workspace *workspace, const Team *team) {
+static jit_status run_on_team(const Step *step, const Workspace *workspace, const Team *team, jit_error *error) {
     SharedLaunch launch = {step, workspace, 0};
-    team_run(team, &(Work){run_shared_chunks, &launch, step->chunks, step->nanoseconds});
-    return launch.failed_check;
+    TRY(team_run(team, &(Work){run_shared_chunks, &launch, step->chunks, step->nanoseconds}, error));
+    return launch.failed_check ? report_index(step, workspace->frame, launch.failed_check, error) : JIT_OK;
 }
 
 jit_status step_run(const Step *step, const Workspace *workspace, const Team *team, jit_error *error) {
     if (step->host) return run_host_op(step, workspace, error);
     if (copies_onto_itself(step, workspace->frame)) return JIT_OK;
-    int32_t failed_check = worthwhile_parts(team->threads.count, step->chunks, step->nanoseconds) == 1
-                               ? run_chunks(step, workspace, 0, step->chunks, 0)
-                               : run_on_team(step, workspace, team);
+    if (step->nanoseconds >= 2 * SMALLEST_PART_NANOSECONDS) return run_on_team(step, workspace, team, error);
+    int32_t failed_check = run_chunks(step, workspace, 0, step->chunks, 0);
     return failed_check ? report_index(step, workspace->frame, failed_check, error) : JIT_OK;
 }
 

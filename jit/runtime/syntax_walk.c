@@ -1,5 +1,6 @@
 // jit_syntax_walk: the .jit parser's tree, handed out node by node so that its layout stays private.
 #include "jit/runtime/arguments.h"
+#include "lib/base/stack.h"
 #include "lib/formats/jit/syntax.h"
 
 #include <jitfuse/syntax.h>
@@ -44,16 +45,23 @@ static ExprList list_backwards(Arena *arena, const Expr *root) {
     return listed;
 }
 
-static jit_status walk(Arena *scratch, const char *name, const char *text, size_t size,
-                       jit_status (*visit)(void *, const jit_syntax *), void *context, jit_error *error) {
+typedef struct {
+    const char *name, *text;
+    size_t size;
+    jit_status (*visit)(void *, const jit_syntax *);
+    void *context;
+} Walk;
+
+static jit_status parse_and_visit(Arena *scratch, void *argument, jit_error *error) {
+    const Walk *walk = argument;
     const Expr *root = NULL;
-    TRY(parse_expression(scratch, name, text, size, &root, error));
+    TRY(parse_expression(scratch, walk->name, walk->text, walk->size, &root, error));
     ExprList nodes = list_backwards(scratch, root);
     while (nodes.count) {
         jit_syntax node = describe(nodes.items[--nodes.count]);
-        if (visit(context, &node) != JIT_OK)
-            return fail(error, JIT_ERR_HOST, "%s:%d:%d: the visit of this %s failed", name, node.line, node.column,
-                        node.kind);
+        if (walk->visit(walk->context, &node) != JIT_OK)
+            return fail(error, JIT_ERR_HOST, "%s:%d:%d: the visit of this %s failed", walk->name, node.line,
+                        node.column, node.kind);
     }
     return JIT_OK;
 }
@@ -64,5 +72,5 @@ jit_status jit_syntax_walk(const char *name, const char *text, size_t size,
     REQUIRE(name, error);
     REQUIRE(text, error);
     REQUIRE(visit, error);
-    RETURN_GUARDED(error, walk(scratch, name, text, size, visit, context, error));
+    return on_own_stack(parse_and_visit, &(Walk){name, text, size, visit, context}, error);
 }

@@ -1,6 +1,6 @@
 #include "jit/runtime/table.h"
 
-#include "jit/runtime/locks.h"
+#include "lib/base/locks.h"
 
 #include <assert.h>
 #include <stdlib.h>

@@ -3,6 +3,7 @@
 #include "jit/runtime/team.h"
 
 #include "jit/runtime/arguments.h"
+#include "jit/runtime/machine.h"
 #include "lib/base/arithmetic.h"
 
 #include <stdalign.h>
@@ -42,11 +43,12 @@ static int64_t batch_size(const Work *work, int parts) {
     return ceil_div(ceil_div(work->count, parts), batches);
 }
 
-void team_run(const Team *team, const Work *work) {
+// Runs work->count items, from `first` on.
+static void deal_out(const Team *team, const Work *work, int64_t first) {
     const jit_threads *threads = &team->threads;
     int parts = worthwhile_parts(threads->count, work->count, work->nanoseconds);
     if (parts == 1) {
-        if (work->count) work->run(work->context, 0, work->count, 0);
+        work->run(work->context, first, first + work->count, 0);
         return;
     }
     Deal deal; // only the shares in use are written
@@ -54,8 +56,8 @@ void team_run(const Team *team, const Work *work) {
     deal.parts = parts;
     deal.batch = batch_size(work, parts);
     for (int i = 0; i < parts; i++) {
-        atomic_init(&deal.shares[i].next, share_begin(work->count, i, parts));
-        deal.shares[i].end = share_begin(work->count, i + 1, parts);
+        atomic_init(&deal.shares[i].next, first + share_begin(work->count, i, parts));
+        deal.shares[i].end = first + share_begin(work->count, i + 1, parts);
     }
     if (threads->parallel_for)
         threads->parallel_for(threads->context, take_batches, &deal, (size_t)parts);
@@ -63,6 +65,34 @@ void team_run(const Team *team, const Work *work) {
         pool_run(team->pool, take_batches, &deal, parts, work->nanoseconds);
     else
         take_batches(&deal, 0);
+}
+
+jit_status check_cancel(const jit_cancel *cancel, jit_error *error) {
+    enum { PAUSE_NANOSECONDS = 50000000 }; // asking may be slow: Python has to take its interpreter's lock
+    static _Thread_local int64_t next_time;
+    if (!cancel->requested || now_nanoseconds() < next_time) return JIT_OK;
+    if (cancel->requested(cancel->context)) return fail(error, JIT_ERR_CANCELLED, "cancelled");
+    next_time = now_nanoseconds() + PAUSE_NANOSECONDS;
+    return JIT_OK;
+}
+
+// A slice has several items for each thread, so that the threads finish it close together.
+static int64_t slice_size(const Team *team, const Work *work) {
+    double threads = (double)min64((int64_t)team->threads.count, MAX_THREADS);
+    double slices = work->nanoseconds / (threads * SLICE_NANOSECONDS);
+    if (!team->cancel.requested || slices <= 1) return work->count;
+    return max64((int64_t)((double)work->count / slices), (int64_t)threads * BATCHES_PER_SHARE);
+}
+
+jit_status team_run(const Team *team, const Work *work, jit_error *error) {
+    Work slice = *work;
+    for (int64_t first = 0, size = slice_size(team, work); first < work->count; first += size) {
+        if (first) TRY(check_cancel(&team->cancel, error));
+        slice.count = min64(size, work->count - first);
+        slice.nanoseconds = work->nanoseconds * (double)slice.count / (double)work->count;
+        deal_out(team, &slice, first);
+    }
+    return JIT_OK;
 }
 
 jit_status threads_from_host(const jit_threads *given, jit_threads *threads, jit_error *error) {

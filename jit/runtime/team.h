@@ -8,6 +8,7 @@
 typedef struct {
     Pool *pool; // NULL when the threads are the host's
     jit_threads threads;
+    jit_cancel cancel;
 } Team;
 
 typedef struct {
@@ -35,7 +36,14 @@ static inline int64_t share_begin(int64_t count, int64_t part, int64_t parts) {
     return count / parts * part + count % parts * part / parts;
 }
 
-void team_run(const Team *team, const Work *work);
+// Fails only if the host cancels, which leaves some of the work undone.
+jit_status team_run(const Team *team, const Work *work, jit_error *error);
+
+// Work that is estimated at less than this is never interrupted, and longer work is run in slices of this length.
+enum { SLICE_NANOSECONDS = 10000000 };
+
+// Asks the host whether to stop, unless this thread has asked lately.
+jit_status check_cancel(const jit_cancel *cancel, jit_error *error);
 
 // Checks the host's description of its threads, and takes it over.
 jit_status threads_from_host(const jit_threads *given, jit_threads *threads, jit_error *error);

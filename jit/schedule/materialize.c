@@ -44,9 +44,14 @@ static void write_value(Scheduler *s, const Value *value, const Place *place) {
     write_part(s, value, place, value->producer);
 }
 
-const Place *store_in_temporary(Scheduler *s, const Value *value, jit_dtype dtype) {
+const Place *copy_to_temporary(Scheduler *s, const Value *value, jit_dtype dtype) {
     const Place *place = temporary_place(s, &value->type, dtype, value->name);
     write_value(s, value, place);
+    return place;
+}
+
+const Place *store_in_temporary(Scheduler *s, const Value *value) {
+    const Place *place = copy_to_temporary(s, value, value->type.dtype);
     notes_of(s, value)->is_stored = true;
     return notes_of(s, value)->place = place;
 }

@@ -17,8 +17,9 @@ typedef struct Root {
 // Adds the nest of a root to the schedule, or several if concats cut it into pieces.
 void add_root(Scheduler *s, const Root *root);
 void add_nest(Scheduler *s, Nest *nest);
-// Stores the value in a new row-major temporary, from which it is loaded from now on.
-const Place *store_in_temporary(Scheduler *s, const Value *value, jit_dtype dtype);
+// Both write the value to a new row-major temporary. After the second, it is loaded from there.
+const Place *copy_to_temporary(Scheduler *s, const Value *value, jit_dtype dtype);
+const Place *store_in_temporary(Scheduler *s, const Value *value);
 
 // Halves are summed and multiplied in f32.
 static inline jit_dtype accumulating_dtype(jit_dtype dtype) { return dtype_in(dtype, HALVES) ? JIT_F32 : dtype; }

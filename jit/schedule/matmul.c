@@ -48,9 +48,14 @@ static void build_product(Lowering *l, const Root *root, const Index *index) {
                      accumulate_as(nest, OP_SUM, matmul, nest_apply(nest, OP_MULTIPLY, left, right)));
 }
 
-static const Place *place_as(Scheduler *s, const Value *value, jit_dtype dtype) {
-    const Place *place = find_place(s, value);
-    return place && buffer_at(s, place->buffer)->dtype == dtype ? place : store_in_temporary(s, value, dtype);
+// A product of halves reads f32 copies of its operands. The f32 totals of a sum of halves will not do as such a copy,
+// since they have not been rounded yet.
+static const Place *operand_place(Scheduler *s, const Value *value) {
+    ValueNotes *notes = notes_of(s, value);
+    jit_dtype dtype = accumulating_dtype(value->type.dtype);
+    if (dtype == value->type.dtype) return find_place(s, value) ? notes->place : store_in_temporary(s, value);
+    if (!notes->widened) notes->widened = copy_to_temporary(s, value, dtype);
+    return notes->widened;
 }
 
 static Nest *nest_over(Scheduler *s, const Axes *axes, Index **index) {
@@ -68,8 +73,23 @@ static uint64_t loops_longer_than_one(const Nest *nest) {
     return loops;
 }
 
-// Copies `right` into panels: [batch][panel][depth][width]. The last panel's spare columns are never written, and what
-// is computed from them is never stored. Returns the access by which the contraction reads them.
+// The last panel's spare columns are multiplied like the others. Their products are never stored, but if they held
+// subnormals, the multiplications would be slow.
+static void zero_spare_columns(Scheduler *s, const Nest *copy, int64_t columns, int64_t width) {
+    if (columns % width == 0) return;
+    Nest *fill = nest_with_loops_of(copy);
+    Access panels = copy->accesses.items[1];
+    int vector = nest_loop_with_role(copy, LOOP_VECTOR), panel = copy->loops[vector].tiled_by;
+    panels.at.offset = columns / width * panels.at.stride[panel] + columns % width;
+    nest_store(fill, panels.buffer, &panels.at, nest_constant(fill, copy->exprs.items->dtype, (Scalar){0}));
+    fill->loops[vector] = (Loop){width - columns % width, LOOP_VECTOR, .tiled_by = NONE};
+    fill->parts = 0;
+    nest_keep_loops(fill, ~bit(panel));
+    nest_sort_loops(fill, 0);
+    add_nest(s, fill);
+}
+
+// Copies `right` into panels: [batch][panel][depth][width]. Returns the access by which the contraction reads them.
 static Access pack(Scheduler *s, const Node *matmul, const Nest *product, const Axes *axes, const Access *right) {
     int64_t width = (int64_t)product->lanes * product->parts, depth = axes->shape[axes->depth];
     uint64_t batch = affine_loops(product, &right->at) & (bit(axes->rows) - 1);
@@ -95,6 +115,7 @@ static Access pack(Scheduler *s, const Node *matmul, const Nest *product, const 
     int columns = copy->loop_count - 2;
     nest_tile_loop(copy, columns, width);
     copy->accesses.items[1].at.stride[columns + 1] = 1;
+    zero_spare_columns(s, copy, axes->shape[axes->columns], width);
     if (right->at.stride[axes->depth] == 1 && right->at.stride[axes->columns] != 1)
         make_transposing(s->target, copy, columns + 2);
     nest_sort_loops(copy, 0);
@@ -117,7 +138,7 @@ static void choose_rows(Nest *nest) {
 static void add_contraction(Scheduler *s, const Node *matmul, const Place *place, bool has_weights) {
     const Value *left = node_input(matmul, 0), *right = node_input(matmul, 1);
     jit_dtype dtype = accumulating_dtype(left->type.dtype);
-    const Place *left_place = place_as(s, left, dtype), *right_place = place_as(s, right, dtype);
+    const Place *left_place = operand_place(s, left), *right_place = operand_place(s, right);
     Axes axes = axes_of(matmul);
     Index *index = NULL;
     Nest *nest = nest_over(s, &axes, &index);

@@ -67,7 +67,7 @@ static const Value *lower_pieces(Scheduler *s, const Root *root, NestList *piece
 void add_root(Scheduler *s, const Root *root) {
     NestList pieces = {0};
     for (const Value *blocker; (blocker = lower_pieces(s, root, &pieces)); pieces.count = 0)
-        store_in_temporary(s, blocker, blocker->type.dtype);
+        store_in_temporary(s, blocker);
     EACH (piece, pieces) {
         nest_prune(*piece);
         add_nest(s, *piece);

@@ -23,6 +23,7 @@ typedef struct {
     bool is_needed, is_stored;
     const Place *destination; // where it must be stored, if it is an output or a view of it is
     const Place *place;       // where it can be loaded from, once it is stored
+    const Place *widened;     // a copy in f32 of a half, for products
     struct Lowered *lowered;
 } ValueNotes;
 

@@ -9,6 +9,7 @@ enum {
     MAX_TERMS = 32,        // that one lane of an accumulator takes in a row
     MAX_EXACT_TERMS = 512, // the same for a row's max or integer sum, where only sharing the work matters
     LEAST_SHARED_SPAN = 1 << 15,
+    MOST_SEGMENTED_ROWS = 1024, // more are chunks enough, and their partial totals could outgrow the inputs
     MAX_FINISHING_WORK = 1 << 17,
 };
 
@@ -74,6 +75,7 @@ static void segment_group(Scheduler *s, Group *group, GroupList *groups);
 static bool share_segments(Scheduler *s, Group *group, GroupList *groups) {
     Nest *nest = group->nests.items[0];
     if (group->nests.count > 1 || !can_segment(nest) || span_of(nest) < LEAST_SHARED_SPAN) return false;
+    if (nest_work(nest) / span_of(nest) > MOST_SEGMENTED_ROWS) return false;
     int first = nest_first_reduced(nest), count = cut_reduced_loops(nest);
     if (!count) return false;
     Group *final = group_of(reduce_partial_totals(s, nest, first, count));

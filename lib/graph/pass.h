@@ -12,7 +12,8 @@ typedef struct {
 
 // What the passes of one run share. A zeroed context is a quiet one.
 typedef struct {
-    bool verifies; // runs the verifier after every pass
+    bool verifies;                                               // runs the verifier after every pass
+    jit_status (*before_pass)(void *observer, jit_error *error); // a failure ends the run
     void (*after_pass)(void *observer, const char *pass, const Graph *graph);
     // Called for each rule whose pattern matches at `node`: with the reason if it refuses, or else with NULL.
     void (*trace)(void *observer, const char *rule, const Node *node, const char *refusal);

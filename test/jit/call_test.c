@@ -1,5 +1,5 @@
 // jit_call, and the host's own threads, allocator and scratch.
-#include "jit/runtime/locks.h"
+#include "lib/base/locks.h"
 #include "test/support/api.h"
 
 #include <stdlib.h>

@@ -1,0 +1,30 @@
+// All that threads wait for. It is process-wide so that fork and exit can wait for it too: a forked child finds the
+// tables and LLVM consistent, and exit does not destroy LLVM's globals under a thread that is compiling.
+// A bound call takes no lock, unless it is profiled.
+#pragma once
+
+#include "lib/base/arena.h"
+
+#include <stdbool.h>
+#include <xxhash.h>
+
+typedef enum {
+    LOADER_LOCK, // loading and unloading code; taken before the other
+    TABLE_LOCK,  // a few pointer moves at a time
+    LOCK_COUNT
+} LockName;
+
+void lock(LockName name);
+void unlock(LockName name);
+
+// Every use of LLVM lies between these two. Any number of threads may be inside, and none may call the host or take
+// LOADER_LOCK there. Entering fails once another thread has begun to exit the process.
+jit_status enter_llvm(jit_error *error);
+void leave_llvm(void);
+
+// Makes this the only thread that works on `key` of `cache`, until `holder` is released. If another thread does, it
+// waits a few milliseconds for that one and returns false: look in the cache again, and then claim again.
+bool try_to_claim(Arena *holder, const void *cache, XXH128_hash_t key);
+
+// How many forks lie between this process and the one that loaded the library.
+unsigned fork_count(void);
