@@ -234,7 +234,54 @@ START_TEST(parts_run_only_after_begin) {
     REFUSED(JIT_ERR_ARGUMENT, "jit_call_begin", jit_call_run_part, call, 0, 0, 1);
 }
 
+START_TEST(new_pointers_may_overlap_only_where_that_needs_no_copy) {
+    jit_program *program = program_of("def f(x: f32[2, 2], y: f32[2, 2]):\n  return x.T + y, y * 2.0", "");
+    jit_call *call = new_call(program);
+    MUST(bind_to, call, program, TENSORS(F32(NULL, 2, 2), F32(NULL, 2, 2), F32(NULL, 2, 2), F32(NULL, 2, 2)));
+    float a[] = {1, 2, 3, 4}, b[] = {10, 20, 30, 40}, z[4];
+    const void *inputs[] = {a, b};
+    REFUSED(JIT_ERR_ARGUMENT, "input 'x': an output would overwrite it", jit_call_run, call, inputs, (void *[]){a, z});
+    REFUSED(JIT_ERR_ARGUMENT, "input 'x': an output would overwrite it", jit_call_run, call, NULL, NULL);
+    REFUSED(JIT_ERR_ARGUMENT, "overlap", jit_call_run, call, inputs, (void *[]){z, z});
+    MUST(jit_call_run, call, inputs, (void *[]){z, b});
+    ASSERT_FLOATS(z, 11, 23, 32, 44);
+    ASSERT_FLOATS(b, 20, 40, 60, 80);
+}
+
+static void *allocate_counted(void *live, size_t bytes, size_t alignment) {
+    size_t *memory = aligned_alloc(alignment, (bytes + 2 * alignment - 1) / alignment * alignment);
+    *(size_t *)live += *memory = bytes;
+    return (char *)memory + alignment;
+}
+
+static void release_counted(void *live, void *memory) {
+    size_t *header = (size_t *)((char *)memory - 64);
+    *(size_t *)live -= *header;
+    free(header);
+}
+
+// Reversing in place takes a copy of the input, which lives in the block.
+START_TEST(a_large_block_is_kept_only_between_large_runs) {
+    enum { LARGE = 20 << 20 };
+    static size_t live;
+    jit_options *options = options_of("");
+    MUST(jit_options_set_allocator, options,
+         &(jit_allocator){sizeof(jit_allocator), &live, allocate_counted, release_counted});
+    jit_program *program = compiled(parsed(NULL, "def f(x: f32[N]):\n  return x[::-1]"), options);
+    float *data = NEW(test_arena, float, LARGE);
+    static const struct {
+        int64_t count;
+        bool keeps;
+    } runs[] = {{LARGE, false}, {100, false}, {LARGE, false}, {LARGE, true}, {LARGE, true}, {100, false}};
+    for (int i = 0; i < COUNT_OF(runs); i++) {
+        MUST(run_on, program, TENSORS(F32(data, runs[i].count), F32(data, runs[i].count)));
+        ck_assert_int_eq(live >= LARGE, runs[i].keeps);
+    }
+}
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, new_pointers_may_overlap_only_where_that_needs_no_copy);
+    tcase_add_test(tests, a_large_block_is_kept_only_between_large_runs);
     tcase_add_test(tests, a_call_takes_new_pointers_or_keeps_the_last);
     tcase_add_test(tests, a_changed_shape_value_needs_a_new_binding);
     tcase_add_test(tests, a_bound_call_allocates_nothing_and_takes_no_lock);

@@ -2,6 +2,7 @@
 // 1. Unfused, with every value an output: each op agrees with the reference on its actual inputs.
 // 2. Fused, row-major and then in random layouts and in place: it agrees with the unfused run.
 // 3. On two threads: the same bits as on one.
+// Intermediates and scratch start out as NaNs.
 //
 // JITFUSE_TEST_SEED and JITFUSE_TEST_COUNT choose the seeds, JITFUSE_TEST_KIND=elementwise|structured|large|narrow one
 // kind, and JITFUSE_TEST_PRINT=1 prints each graph before it runs. A seed that fails prints the smallest part of its
@@ -13,6 +14,7 @@
 #include "lib/reference/interpreter.h"
 #include "test/support/agreement.h"
 #include "test/support/placement.h"
+#include "test/support/poison.h"
 #include "test/support/random_graph.h"
 #include "test/support/test.h"
 #include "test/support/ulp.h"
@@ -73,6 +75,7 @@ static jit_status compile(const Trial *trial, const char *text, Mode mode, jit_p
     ASSERT_OK(jit_options_set(options, "fuse", mode.fuse, error), *error);
     ASSERT_OK(jit_options_set(options, "threads", mode.threads, error), *error);
     ASSERT_OK(jit_options_set(options, "target", trial->target, error), *error);
+    ASSERT_OK(jit_options_set_allocator(options, &poisoning_allocator, error), *error);
     jit_status status = jit_compile_graph(graph, options, program, error);
     jit_options_destroy(options);
     jit_graph_destroy(graph);
@@ -232,7 +235,7 @@ START_TEST(narrow_graph) { try_seed(NARROW_GRAPH, _i); }
 
 void add_tests(TCase *tests) {
     const char *only = getenv("JITFUSE_TEST_KIND");
-    Seeds small = test_seeds(40), large = test_seeds(10);
+    Seeds small = test_seeds(60), large = test_seeds(10);
     if (!only || !strcmp(only, "elementwise")) tcase_add_loop_test(tests, elementwise_graph, small.first, small.end);
     if (!only || !strcmp(only, "structured")) tcase_add_loop_test(tests, structured_graph, small.first, small.end);
     if (!only || !strcmp(only, "large")) tcase_add_loop_test(tests, large_graph, large.first, large.end);

@@ -2,9 +2,12 @@
 #include "lib/formats/jit.h"
 #include "lib/reference/interpreter.h"
 #include "test/support/agreement.h"
+#include "test/support/api.h"
 #include "test/support/placement.h"
+#include "test/support/poison.h"
 #include "test/support/test.h"
 
+#include <fenv.h>
 #include <jitfuse/jitfuse.h>
 #include <math.h>
 
@@ -115,6 +118,44 @@ static void check_values(jit_program *program, const Graph *graph, Random *rando
     }
 }
 
+static bool raises_invalid(const char *text, const jit_allocator *allocator) {
+    jit_options *options = options_of("threads=1");
+    MUST(jit_options_set_allocator, options, allocator);
+    jit_program *program = compiled(parsed(NULL, text), options);
+    size_t inputs = jit_program_input_count(program), count = inputs + jit_program_output_count(program);
+    jit_tensor tensors[MAX_TENSORS];
+    Random random = {0};
+    for (size_t i = 0; i < count; i++) {
+        const jit_spec *spec =
+            &(i < inputs ? jit_program_input(program, i) : jit_program_output(program, i - inputs))->spec;
+        Type type = {spec->dtype, spec->rank, {0}};
+        memcpy(type.dim, spec->shape, sizeof type.dim);
+        tensors[i] = (jit_tensor){random_tensor(test_arena, &random, &type, SMALL_VALUES).data, spec->shape, NULL,
+                                  spec->rank, spec->dtype};
+    }
+    feclearexcept(FE_INVALID);
+    MUST(run_on, program, tensors);
+    return fetestexcept(FE_INVALID);
+}
+
+// Such arithmetic would change no result, but on subnormals it would take many times as long.
+START_TEST(no_arithmetic_reads_what_nothing_wrote) {
+    const char *text = text_of(cases[_i].parameters, cases[_i].body);
+    ck_assert_int_eq(raises_invalid(text, &poisoning_allocator), raises_invalid(text, &zeroing_allocator));
+}
+
+// An underflow is what makes Intel's CPUs take a slow path.
+START_TEST(the_exponential_of_a_masked_score_does_not_underflow) {
+    static const char *const ops_of_scores[] = {"exp", "exp2", "sigmoid"};
+    const char *text = arena_printf(test_arena, "def f(x: f32[4]):\n  return %s(x)", ops_of_scores[_i]);
+    jit_program *program = program_of(text, "threads=1");
+    float x[] = {-INFINITY, -1e4f, -1e9f, -3.4e38f};
+    feclearexcept(FE_UNDERFLOW);
+    MUST(run_on, program, TENSORS(F32(x, 4), F32(x, 4)));
+    ck_assert(!fetestexcept(FE_UNDERFLOW));
+    ASSERT_FLOATS(x, 0, 0, 0, 0);
+}
+
 START_TEST(schedules_as_expected) {
     const char *text = text_of(cases[_i].parameters, cases[_i].body);
     jit_program *program = compile(text);
@@ -212,6 +253,8 @@ START_TEST(a_sweep_of_sizes_compiles_few_kernels) {
 }
 
 void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, no_arithmetic_reads_what_nothing_wrote, 0, COUNT_OF(cases));
+    tcase_add_loop_test(tests, the_exponential_of_a_masked_score_does_not_underflow, 0, 3);
     tcase_add_loop_test(tests, schedules_as_expected, 0, COUNT_OF(cases));
     tcase_add_loop_test(tests, a_row_has_the_same_bits_among_any_number_of_rows, 0, 7);
     tcase_add_loop_test(tests, a_short_row_has_the_same_bits_among_very_many, 0, 7);

@@ -219,6 +219,55 @@ static Value *matmul(Maker *maker) {
     return multiplied(maker, restricted(maker, pick_value(maker, NUMBERS), WHOLE_VALUES), WHOLE_VALUES);
 }
 
+// A chain of products and sums with nothing between them that would hide a missed rounding. Its values are whole, and
+// `bound` keeps their sums exact in f32, yet they soon grow too large for a half to hold exactly.
+typedef struct {
+    Value *value;
+    double bound;
+} Chain;
+
+static Chain with_shared_operand(Maker *maker, Chain chain, Value *product) {
+    const Node *node = product->producer;
+    int kept = random_below(maker->random, 2);
+    Value *operands[2] = {node_input(node, 0), node_input(node, 1)};
+    operands[!kept] = new_leaf(maker, &operands[!kept]->type, WHOLE_VALUES);
+    Value *twin = APPLY(maker->graph, OP_MATMUL, operands[0], operands[1]);
+    return (Chain){APPLY(maker->graph, OP_ADD, product, twin), 2 * chain.bound};
+}
+
+static Chain next_link(Maker *maker, Chain chain) {
+    Value *x = chain.value;
+    const Type *type = &x->type;
+    int64_t depth = type->dim[type->rank - 1], rows = type->rank > 1 ? type->dim[type->rank - 2] : 1;
+    if (one_in(maker->random, 3)) {
+        int axis = random_below(maker->random, type->rank);
+        return (Chain){apply_named(maker, "sum", VALUES(x), ATTRS(INT_ATTR("axis", axis))),
+                       chain.bound * (double)type->dim[axis]};
+    }
+    if (type->rank > 1 && one_in(maker->random, 4) && rows <= 100 && depth &&
+        type_elements(type) / depth * rows <= maker->most_elements)
+        return (Chain){APPLY(maker->graph, OP_MATMUL, x, apply_named(maker, "matrix_transpose", VALUES(x), NULL, 0)),
+                       chain.bound * chain.bound * (double)depth};
+    Value *product = multiplied(maker, x, WHOLE_VALUES);
+    if (!product) return (Chain){0};
+    const Type *left = input_type(product->producer, 0);
+    chain = (Chain){product, chain.bound * SMALL_MAGNITUDE * (double)left->dim[left->rank - 1]};
+    return one_in(maker->random, 3) ? with_shared_operand(maker, chain, product) : chain;
+}
+
+static Value *product_chain(Maker *maker) {
+    enum { SCALE = 31, EXACT_IN_F32 = 1 << 23 };
+    Value *x = restricted(maker, pick_value(maker, one_in(maker->random, 2) ? HALVES : NUMBERS), WHOLE_VALUES);
+    Chain chain = {APPLY(maker->graph, OP_MULTIPLY, x, graph_number(maker->graph, x->type.dtype, SCALE)),
+                   SCALE * SMALL_MAGNITUDE};
+    for (int links = 1 + random_below(maker->random, 4); links && chain.value->type.rank; links--) {
+        Chain next = next_link(maker, chain);
+        if (!next.value || next.bound > EXACT_IN_F32) break;
+        chain = next;
+    }
+    return chain.value;
+}
+
 // ---- Indexing.
 
 static Value *gather(Maker *maker) {
@@ -307,11 +356,11 @@ static void make_move(Maker *maker) {
     static Move *const elementwise_moves[] = {elementwise, elementwise, elementwise,
                                               elementwise, elementwise, with_notable_constant};
     static Move *const all_moves[] = {
-        elementwise, elementwise, elementwise, elementwise, elementwise, with_notable_constant,
-        view,        view,        view,        view,        view,        iota,
-        concat,      concat,      pad,         reduction,   reduction,   reduction,
-        along_axis,  matmul,      matmul,      gather,      scatter,     inexact,
-        inexact,     attention};
+        elementwise, elementwise, elementwise,   elementwise,  elementwise, with_notable_constant,
+        view,        view,        view,          view,         view,        iota,
+        concat,      concat,      pad,           reduction,    reduction,   reduction,
+        along_axis,  matmul,      matmul,        gather,       scatter,     inexact,
+        inexact,     attention,   product_chain, product_chain};
     Move *move =
         maker->kind == ELEMENTWISE_GRAPH ? PICK(maker->random, elementwise_moves) : PICK(maker->random, all_moves);
     Value *value = move(maker);
