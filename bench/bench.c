@@ -1,6 +1,7 @@
 // jitfuse bench: measures each model and reports as a table or as JSON.
 #include "bench/measure.h"
-#include "lib/base/file.h"
+#include "lib/base/arithmetic.h"
+#include "tools/outputs.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -9,8 +10,29 @@
 
 #define CLEAR_LINE "\r\033[K"
 
+typedef struct {
+    Arena *arena;
+    const Arguments *arguments;
+    int name_width;
+    LIST(Measurement) measured;
+    Pairs failures; // each model's name, and its error
+    Map dim_names;  // of the models so far
+} Bench;
+
 static double speedup(const Measurement *m) { return m->run[UNFUSED] / m->run[FUSED]; }
 static double gigabytes_per_second(const Measurement *m) { return (double)m->bytes / m->run[FUSED] * 1e-9; }
+
+static double mean_speedup(const Bench *bench) {
+    double sum_of_logs = 0;
+    EACH (m, bench->measured) sum_of_logs += log(speedup(m));
+    return exp(sum_of_logs / bench->measured.count);
+}
+
+static double median_compile(const Bench *bench) {
+    double *compiles = NEW(bench->arena, double, bench->measured.count);
+    for (int i = 0; i < bench->measured.count; i++) compiles[i] = bench->measured.items[i].compile;
+    return median(compiles, bench->measured.count);
+}
 
 static void print_heading(int width, bool shapes) {
     printf("%-*s %7s %10s %11s %11s %11s %8s %7s", width, "model", "kernels", "compile ms", "fused us", "prebound us",
@@ -47,11 +69,11 @@ static void print_json_string(const char *text) {
     putchar('"');
 }
 
-static void print_json(const Measurement *all, int count, double mean_speedup, double median_compile) {
+static void print_json(const Bench *bench) {
     static const char *const keys[CONTENDERS] = {"fused_us", "unfused_us", "prebound_us", "dynamic_us"};
     printf("{\"version\": \"%s\", \"models\": [", jit_version());
-    for (const Measurement *m = all; m < all + count; m++) {
-        printf("%s\n  {\"name\": ", m > all ? "," : "");
+    EACH (m, bench->measured) {
+        printf("%s\n  {\"name\": ", m > bench->measured.items ? "," : "");
         print_json_string(m->name);
         printf(", \"kernels\": %" PRId64 ", \"unfused_kernels\": %" PRId64 ", \"compile_ms\": %.3f", m->kernels,
                m->unfused_kernels, m->compile * 1e3);
@@ -62,7 +84,19 @@ static void print_json(const Measurement *all, int count, double mean_speedup, d
         if (m->profile) print_json_string(m->profile);
         printf(", \"speedup\": %.3f, \"gb_per_s\": %.2f}", speedup(m), gigabytes_per_second(m));
     }
-    printf("\n], \"geometric_mean_speedup\": %.3f, \"median_compile_ms\": %.3f}\n", mean_speedup, median_compile * 1e3);
+    printf("\n], \"failed\": [");
+    EACH (failure, bench->failures) {
+        printf("%s\n  {\"name\": ", failure > bench->failures.items ? "," : "");
+        print_json_string(failure->name);
+        printf(", \"error\": ");
+        print_json_string(failure->value);
+        putchar('}');
+    }
+    putchar(']');
+    if (bench->measured.count)
+        printf(", \"geometric_mean_speedup\": %.3f, \"median_compile_ms\": %.3f", mean_speedup(bench),
+               median_compile(bench) * 1e3);
+    puts("}");
 }
 
 static const char *stem(Arena *arena, const char *path) {
@@ -70,29 +104,57 @@ static const char *stem(Arena *arena, const char *path) {
     return dot ? arena_string(arena, name, (size_t)(dot - name)) : name;
 }
 
-jit_status bench_command(Arena *arena, const Arguments *arguments, jit_error *error) {
-    int count = arguments->models.count, width = (int)strlen("model");
-    Measurement *all = NEW(arena, Measurement, count);
-    for (int i = 0; i < count; i++) {
-        all[i].name = stem(arena, arguments->models.items[i]);
-        if ((int)strlen(all[i].name) > width) width = (int)strlen(all[i].name);
-    }
-    double *compiles = NEW(arena, double, count), log_speedups = 0;
+static jit_status load_and_measure(Arena *scratch, Bench *bench, const char *path, Measurement *m, jit_error *error) {
+    const Arguments *arguments = bench->arguments;
+    Model model;
+    TRY(load_model(scratch, path, &model, error));
+    EACH (name, model.graph->dim_names) *map_slot(bench->arena, &bench->dim_names, *name, strlen(*name)) = bench;
+    const char *trace = arguments->trace;
+    if (trace) TRY(check_output_paths(scratch, &model, arguments, (Strings){&trace, 1, 1}, HOLDS_TEXT, error));
+    return measure(bench->arena, scratch, &model, arguments, m, error);
+}
+
+// Running out of memory, too, is the failure of one model alone.
+static jit_status measure_guarded(Bench *bench, const char *path, Measurement *m, jit_error *error) {
+    RETURN_GUARDED(error, load_and_measure(scratch, bench, path, m, error));
+}
+
+static void bench_model(Bench *bench, int index) {
+    const Arguments *arguments = bench->arguments;
+    const char *path = arguments->models.items[index];
+    Measurement m = {.name = stem(bench->arena, path)};
+    jit_error error;
     bool shows_progress = isatty(STDERR_FILENO);
-    for (int i = 0; i < count; i++) {
-        if (shows_progress) fprintf(stderr, "[%d/%d] %s", i + 1, count, all[i].name);
-        jit_status status = measure(arena, arguments->models.items[i], arguments, &all[i], error);
-        if (shows_progress) fputs(CLEAR_LINE, stderr);
-        TRY(status);
-        if (!arguments->json && i == 0) print_heading(width, arguments->shapes);
-        if (!arguments->json) print_row(&all[i], width, arguments->shapes);
-        compiles[i] = all[i].compile;
-        log_speedups += log(speedup(&all[i]));
+    if (shows_progress) fprintf(stderr, "[%d/%d] %s", index + 1, arguments->models.count, m.name);
+    jit_status status = measure_guarded(bench, path, &m, &error);
+    if (shows_progress) fputs(CLEAR_LINE, stderr);
+    if (status) {
+        if (strncmp(error.message, path, strlen(path)) != 0) fail(&error, status, "%s: %s", path, error.message);
+        PUSH(bench->arena, &bench->failures, (Pair){m.name, copy_name(bench->arena, error.message)});
+        if (arguments->models.count > 1) fprintf(stderr, "jitfuse: %s\n", error.message);
+        return;
     }
-    double mean_speedup = exp(log_speedups / count), median_compile = median(compiles, count);
+    if (!arguments->json && !bench->measured.count) print_heading(bench->name_width, arguments->shapes);
+    if (!arguments->json) print_row(&m, bench->name_width, arguments->shapes);
+    PUSH(bench->arena, &bench->measured, m);
+}
+
+jit_status bench_command(Arena *arena, const Arguments *arguments, jit_error *error) {
+    Bench bench = {arena, arguments, .name_width = (int)strlen("model")};
+    EACH (path, arguments->models) bench.name_width = (int)max64(bench.name_width, (int64_t)strlen(stem(arena, *path)));
+    for (int i = 0; i < arguments->models.count; i++) bench_model(&bench, i);
     if (arguments->json)
-        print_json(all, count, mean_speedup, median_compile);
-    else if (count > 1)
-        printf("geometric mean speed-up %.2fx, median compile %.1f ms\n", mean_speedup, median_compile * 1e3);
+        print_json(&bench);
+    else if (bench.measured.count > 1)
+        printf("geometric mean speed-up %.2fx, median compile %.1f ms\n", mean_speedup(&bench),
+               median_compile(&bench) * 1e3);
+
+    if (bench.failures.count && arguments->models.count == 1)
+        return fail(error, CHECK_FAILED, "%s", bench.failures.items->value);
+    if (bench.failures.count)
+        return fail(error, CHECK_FAILED, "%d of the %d models failed", bench.failures.count, arguments->models.count);
+    EACH (dim, arguments->dims)
+        if (!map_get(&bench.dim_names, dim->name, strlen(dim->name)))
+            return fail(error, JIT_ERR_ARGUMENT, "no model has a dim called '%s'", dim->name);
     return JIT_OK;
 }

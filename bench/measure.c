@@ -103,15 +103,13 @@ static Type resized(Type type, int64_t from, int64_t to) {
     return type;
 }
 
-static jit_status run_dynamic(Arena *arena, const char *path, const Arguments *arguments, const Tensor *inputs,
+static jit_status run_dynamic(Arena *arena, const Model *model, const Arguments *arguments, const Tensor *inputs,
                               Run *run, jit_error *error) {
-    Model model;
-    TRY(load_model(arena, path, &model, error));
-    for (int i = 0; i < model.graph->parameters.count; i++)
-        model.graph->parameters.items[i]->outputs->type =
-            resized(inputs[i].type, leading_size(&inputs->type), JIT_DYNAMIC);
-    model.graph = model.handle->graph = graph_copy(model.graph->arena, model.graph); // infers the other types anew
-    return compile_and_run(arena, &model, arguments, (Pair){0}, inputs, run, error);
+    Type *types = NEW(arena, Type, model->graph->parameters.count);
+    for (int i = 0; i < model->graph->parameters.count; i++)
+        types[i] = resized(inputs[i].type, leading_size(&inputs->type), JIT_DYNAMIC);
+    Model dynamic = copy_model(arena, model, types);
+    return compile_and_run(arena, &dynamic, arguments, (Pair){0}, inputs, run, error);
 }
 
 // The time to plan for new sizes, with no data. Returns 0 if the model runs at no other size.
@@ -162,32 +160,29 @@ static jit_status profile(Arena *results, Arena *arena, const Model *model, cons
     return file_write(arena, arguments->trace, &(Bytes){trace, strlen(trace)}, 1, error);
 }
 
-jit_status measure(Arena *results, const char *path, const Arguments *arguments, Measurement *m, jit_error *error) {
-    Arena *arena = arena_create(results);
-    Model model;
+jit_status measure(Arena *results, Arena *arena, const Model *model, const Arguments *arguments, Measurement *m,
+                   jit_error *error) {
     Tensor *inputs;
     Timed timed[CONTENDERS] = {0};
     Run *fused = &timed[FUSED].run, *unfused = &timed[UNFUSED].run;
-    TRY(load_model(arena, path, &model, error));
-    TRY(gather_inputs(arena, &model, arguments, MADE_UP, &inputs, error));
-    TRY(compile_and_run(arena, &model, arguments, (Pair){0}, inputs, fused, error));
-    TRY(compile_and_run(arena, &model, arguments, (Pair){"fuse", "off"}, inputs, unfused, error));
-    TRY(check_runs(arena, &model, arguments, inputs, fused, unfused, error));
+    TRY(gather_inputs(arena, model, arguments, MADE_UP, &inputs, error));
+    TRY(compile_and_run(arena, model, arguments, (Pair){0}, inputs, fused, error));
+    TRY(compile_and_run(arena, model, arguments, (Pair){"fuse", "off"}, inputs, unfused, error));
+    TRY(check_runs(arena, model, arguments, inputs, fused, unfused, error));
     m->kernels = jit_program_counter(fused->program, "launches");
     m->unfused_kernels = jit_program_counter(unfused->program, "launches");
     for (size_t i = 0; i < fused->input_count; i++) m->bytes += type_bytes(&inputs[i].type);
     for (size_t i = 0; i < fused->output_count; i++) m->bytes += type_bytes(&fused->results[i].type);
 
     double compiles[COMPILES];
-    for (int i = 0; i < COMPILES; i++) TRY(time_compile(arena, &model, arguments, fused, &compiles[i], error));
+    for (int i = 0; i < COMPILES; i++) TRY(time_compile(arena, model, arguments, fused, &compiles[i], error));
     m->compile = median(compiles, COMPILES);
 
     TRY(bind_call(arena, fused->program, fused, &timed[PREBOUND].call, error));
     bool is_dynamic = arguments->shapes && fused->input_count && leading_size(&inputs->type) > 0;
-    if (is_dynamic) TRY(run_dynamic(arena, path, arguments, inputs, &timed[DYNAMIC].run, error));
+    if (is_dynamic) TRY(run_dynamic(arena, model, arguments, inputs, &timed[DYNAMIC].run, error));
     TRY(time_runs(arena, timed, is_dynamic ? CONTENDERS : DYNAMIC, arguments->seconds, m->run, error));
     if (is_dynamic) m->new_shape = time_new_shapes(arena, &timed[DYNAMIC].run, inputs);
-    if (arguments->profile || arguments->trace) TRY(profile(results, arena, &model, arguments, inputs, m, error));
-    arena_release(arena);
+    if (arguments->profile || arguments->trace) TRY(profile(results, arena, model, arguments, inputs, m, error));
     return JIT_OK;
 }

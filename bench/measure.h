@@ -16,6 +16,7 @@ typedef struct {
     const char *profile;              // may be NULL
 } Measurement;
 
-// Checks the results first. What it returns lives in `results`.
-jit_status measure(Arena *results, const char *path, const Arguments *arguments, Measurement *m, jit_error *error);
+// Checks the results first. What it returns lives in `results`, and the rest in `arena`.
+jit_status measure(Arena *results, Arena *arena, const Model *model, const Arguments *arguments, Measurement *m,
+                   jit_error *error);
 double median(double *samples, int count); // sorts them

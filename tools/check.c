@@ -1,29 +1,15 @@
 #include "tools/check.h"
 
-#include "lib/base/file.h"
+#include "jit/runtime/program.h"
 #include "lib/reference/interpreter.h"
 #include "tools/compare.h"
 #include "tools/inputs.h"
+#include "tools/tolerance.h"
 
-#include <float.h>
 #include <math.h>
 #include <stdio.h>
 
 static bool is_operator(const Node *node) { return node->op->fuses_as != STRUCTURAL || node_is(node, OP_EXECUTOR); }
-
-// An op that cancels is judged against the size of its terms. Halves compute in f32, and only round once.
-static Closeness closeness_for(const Node *node, const Tensor *inputs, const Tensor *expected) {
-    jit_dtype dtype = expected->type.dtype;
-    bool is_elementwise = node->op->fuses_as == ELEMENTWISE;
-    double relative = epsilon_of(dtype) * (dtype_in(dtype, HALVES) ? 2 : is_elementwise ? 8 : 256);
-    double scale = dtype == JIT_F16 ? 0x1p-14 : dtype == JIT_F64 ? DBL_MIN : FLT_MIN;
-    bool cancels = node_is(node, OP_GELU) || node_is(node, OP_GELU_TANH) || node_is(node, OP_LOGADDEXP);
-    if (cancels) scale = 8;
-    if (!is_elementwise) scale = fmax(scale, largest_finite(expected));
-    if (!is_elementwise && node->input_count && type_elements(&expected->type) < type_elements(&inputs->type))
-        scale = fmax(scale, largest_finite(inputs));
-    return (Closeness){relative, relative * scale};
-}
 
 static bool report_new_nan(Arena *arena, const Node *node, const Tensor *inputs, const Tensor *output) {
     int64_t at = first_nan(output);
@@ -46,7 +32,7 @@ static jit_status judge_op(Arena *arena, const Node *node, const Tensor *values,
     TRY(reference_evaluate(arena, node, inputs, expected, error));
     for (int i = 0; i < node->output_count; i++) {
         const Tensor *actual = &values[node->outputs[i].id];
-        const char *where = difference(arena, actual, &expected[i], closeness_for(node, inputs, &expected[i]));
+        const char *where = op_difference(arena, node, inputs, i, actual, &expected[i]);
         if (where)
             return fail_at_origin(error, node->origin, CHECK_FAILED,
                                   arena_printf(arena, "diverges from the reference %s", where));
@@ -56,10 +42,9 @@ static jit_status judge_op(Arena *arena, const Node *node, const Tensor *values,
 }
 
 // Runs a copy of the model in which every value is an output, so that each is stored as its op computed it.
-static jit_status judge_ops(Arena *arena, const char *path, const Arguments *arguments, const Tensor *inputs,
+static jit_status judge_ops(Arena *arena, const Model *model, const Arguments *arguments, const Tensor *inputs,
                             jit_error *error) {
-    Model exposed;
-    TRY(load_model(arena, path, &exposed, error));
+    Model exposed = copy_model(arena, model, NULL);
     Graph *graph = exposed.graph;
     EACH_NODE (node, graph)
         for (int i = 0; is_operator(node) && i < node->output_count; i++)
@@ -86,37 +71,30 @@ static jit_status judge_ops(Arena *arena, const char *path, const Arguments *arg
     return JIT_OK;
 }
 
-// Only the order of a sum may differ once fused, and only these classes can hold one.
-static bool may_sum(const Graph *graph) {
-    EACH_NODE (node, graph) {
-        OpClass class = node->op->fuses_as;
-        if (class == REDUCTION || class == SCAN || class == CONTRACTION || class == COMPOSITE ||
-            node_is(node, OP_EXECUTOR))
-            return true;
-    }
-    return false;
-}
-
 jit_status check_runs(Arena *scratch, const Model *model, const Arguments *arguments, const Tensor *inputs,
                       const Run *fused, const Run *unfused, jit_error *error) {
     Arena *arena = arena_create(scratch);
-    TRY(judge_ops(arena, model->path, arguments, inputs, error));
-    for (size_t i = 0; i < fused->output_count; i++) {
-        const Tensor *expected = &unfused->results[i];
-        double relative = may_sum(model->graph) ? fmax(1e-4, 2 * epsilon_of(expected->type.dtype)) : 0;
+    TRY(judge_ops(arena, model, arguments, inputs, error));
+    for (int i = 0; i < (int)fused->output_count; i++) {
         const char *where =
-            difference(arena, &fused->results[i], expected, (Closeness){relative, relative * largest_finite(expected)});
+            fusion_difference(arena, fused->program->source, inputs, i, &fused->results[i], &unfused->results[i]);
         if (where)
             return fail(error, CHECK_FAILED, "%s: fused, %s differs from unfused %s", model->path,
-                        output_name(fused, i), where);
+                        output_name(fused, (size_t)i), where);
     }
     arena_release(arena);
     return JIT_OK;
 }
 
+bool has_numbers(const Tensor *tensors, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (count_numbers(&tensors[i])) return true;
+    return false;
+}
+
 jit_status check_output(Arena *arena, const Arguments *arguments, const Run *run, size_t index, const Tensor *expected,
                         jit_error *error) {
-    Closeness closeness = {arguments->rtol, arguments->atol};
+    Closeness closeness = {.relative = arguments->rtol, .absolute = arguments->atol};
     if (expected->type.dtype == JIT_BF16 && closeness.relative > 0)
         closeness.relative = fmax(closeness.relative, epsilon_of(JIT_BF16));
     const char *where = difference(arena, &run->results[index], expected, closeness);
@@ -133,7 +111,10 @@ static jit_status check_expected(Arena *arena, const Arguments *arguments, const
         Tensor expected;
         TRY(load_tensor(arena, pair->value, &expected, error));
         TRY(check_output(arena, arguments, run, i, &expected, error));
-        printf("ok: %s agrees with %s\n", pair->name, pair->value);
+        if (has_numbers(&expected, 1))
+            printf("ok: %s agrees with %s\n", pair->name, pair->value);
+        else
+            printf("compared no values: %s and %s are both empty or all NaN\n", pair->name, pair->value);
     }
     return JIT_OK;
 }
@@ -149,6 +130,10 @@ jit_status check_command(Arena *arena, const Arguments *arguments, jit_error *er
     if (arguments->expected.count) return check_expected(arena, arguments, &fused, error);
     TRY(compile_and_run(arena, &model, arguments, (Pair){"fuse", "off"}, inputs, &unfused, error));
     TRY(check_runs(arena, &model, arguments, inputs, &fused, &unfused, error));
-    printf("ok: each op of %s agrees with the reference, and fused with unfused\n", model.path);
+    if (has_numbers(fused.results, fused.output_count))
+        printf("ok: each op of %s agrees with the reference%s\n", model.path,
+               fused.program->options.fuse ? ", and fused with unfused" : "");
+    else
+        printf("compared no values: every output of %s is empty or all NaN\n", model.path);
     return JIT_OK;
 }

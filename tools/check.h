@@ -10,3 +10,5 @@ jit_status check_runs(Arena *scratch, const Model *model, const Arguments *argum
 // With the tolerances of --rtol and --atol.
 jit_status check_output(Arena *arena, const Arguments *arguments, const Run *run, size_t index, const Tensor *expected,
                         jit_error *error);
+// Whether any element is not NaN. Without one, agreement shows next to nothing.
+bool has_numbers(const Tensor *tensors, size_t count);

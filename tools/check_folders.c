@@ -4,11 +4,7 @@
 #include "lib/formats/onnx.h"
 #include "tools/check.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
 
 typedef struct {
     const Arguments *arguments;
@@ -16,51 +12,57 @@ typedef struct {
     int passed, failed, unsupported, skipped;
 } Tally;
 
-static jit_status run_case(Arena *arena, const Arguments *arguments, const char *folder, jit_error *error) {
+static jit_status run_case(Arena *arena, const Arguments *arguments, const char *folder, bool *has_compared,
+                           jit_error *error) {
     Model model;
-    OnnxCase test;
     jit_program *program;
     TRY(load_model(arena, arena_printf(arena, "%s/model.onnx", folder), &model, error));
-    TRY(onnx_read_case(arena, folder, &test, error));
-    TRY(compile_model(arena, &model, arguments, (Pair){"outputs", NULL}, &program, error));
+    OnnxCase test = {.graph = model.graph};
+    TRY(onnx_read_data_sets(arena, folder, &test, error));
+    TRY(compile_model(arena, &model, arguments, (Pair){0}, &program, error));
     EACH (set, test.data_sets) {
         Run run;
         for (int i = 0; i < model.graph->parameters.count; i++) set->inputs[i] = aligned_copy(arena, &set->inputs[i]);
-        TRY(run_program(arena, program, set->inputs, &run, error));
-        for (size_t i = 0; i < run.output_count; i++)
-            if (check_output(arena, arguments, &run, i, &set->outputs[i], error))
-                return fail(error, CHECK_FAILED, "%s: %s", path_base_name(set->path), error->message);
+        jit_status status = run_program(arena, program, set->inputs, &run, error);
+        for (size_t i = 0; !status && i < run.output_count; i++)
+            status = check_output(arena, arguments, &run, i, &set->outputs[i], error);
+        if (status) return fail(error, status, "%s: %s", path_base_name(set->path), error->message);
+        *has_compared |= has_numbers(set->outputs, run.output_count);
     }
     return JIT_OK;
 }
 
-static void tally_case(Arena *arena, Tally *tally, const char *folder) {
+// Running out of memory, too, is the failure of one case alone.
+static jit_status run_case_guarded(const Arguments *arguments, const char *folder, bool *has_compared,
+                                   jit_error *error) {
+    RETURN_GUARDED(error, run_case(scratch, arguments, folder, has_compared, error));
+}
+
+static void tally_case(Tally *tally, const char *folder) {
     const char *name = path_base_name(folder);
     if (map_get(&tally->skips, name, strlen(name))) {
         tally->skipped++;
         return;
     }
     jit_error error;
-    jit_status status = run_case(arena, tally->arguments, folder, &error);
+    bool has_compared = false;
+    jit_status status = run_case_guarded(tally->arguments, folder, &has_compared, &error);
     ++*(status == JIT_OK ? &tally->passed : status == JIT_ERR_UNSUPPORTED ? &tally->unsupported : &tally->failed);
     if (status) printf("%s %s: %s\n", status == JIT_ERR_UNSUPPORTED ? "unsupported" : "FAILED", name, error.message);
+    if (!status && !has_compared) printf("compared no values in %s: every output is empty or all NaN\n", name);
 }
 
-static int is_visible(const struct dirent *entry) { return entry->d_name[0] != '.'; }
-
+// Data sets without a model.onnx are a case too, which fails.
 static jit_status walk(Arena *outer, Tally *tally, const char *folder, jit_error *error) {
     Arena *arena = arena_create(outer);
-    struct dirent **entries = NULL;
-    int count = 0;
-    if (access(arena_printf(arena, "%s/model.onnx", folder), F_OK) == 0)
-        tally_case(arena, tally, folder);
-    else
-        count = scandir(folder, &entries, is_visible, alphasort);
-    if (count < 0) return fail(error, JIT_ERR_IO, "%s: %s", folder, strerror(errno));
-    arena_defer(arena, free, (void *)entries);
-    for (int i = 0; i < count; i++) arena_defer(arena, free, entries[i]);
-    for (int i = 0; i < count; i++) {
-        const char *path = arena_printf(arena, "%s/%s", folder, entries[i]->d_name);
+    FileNames names;
+    TRY(list_folder(arena, folder, &names, error));
+    bool is_case = false;
+    EACH (name, names)
+        is_case |= !strcmp(*name, "model.onnx") || !strncmp(*name, "test_data_set_", strlen("test_data_set_"));
+    if (is_case) tally_case(tally, folder);
+    EACH (name, names) {
+        const char *path = arena_printf(arena, "%s/%s", folder, *name);
         if (is_folder(path)) TRY(walk(arena, tally, path, error));
     }
     arena_release(arena);
@@ -70,10 +72,14 @@ static jit_status walk(Arena *outer, Tally *tally, const char *folder, jit_error
 // Each line starts with a case's name; the rest is its reason.
 static jit_status read_skips(Arena *arena, const char *path, Map *skips, jit_error *error) {
     Blob *file;
-    TRY(blob_map(arena, path, SIZE_MAX, &file, error));
-    for (char *rest = arena_string(arena, file->data, file->size); rest;) {
-        char *line = strsep(&rest, "\n");
-        *map_slot(arena, skips, line, strcspn(line, " \t\r:#")) = line;
+    TRY(blob_read(arena, path, SIZE_MAX, &file, error));
+    static const char byte_order_mark[] = "\xEF\xBB\xBF";
+    char *rest = arena_string(arena, file->data, file->size);
+    if (!strncmp(rest, byte_order_mark, strlen(byte_order_mark))) rest += strlen(byte_order_mark);
+    while (rest) {
+        char *line = strsep(&rest, "\r\n");
+        line += strspn(line, " \t");
+        *map_slot(arena, skips, line, strcspn(line, " \t:#")) = line;
     }
     return JIT_OK;
 }

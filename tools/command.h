@@ -22,6 +22,13 @@ typedef struct {
     bool json, profile, shapes;
 } Arguments;
 
+// The value that --set gives an option, or NULL.
+static inline const char *find_setting(const Arguments *arguments, const char *option) {
+    EACH (setting, arguments->settings)
+        if (!strcmp(setting->name, option)) return setting->value;
+    return NULL;
+}
+
 typedef jit_status Command(Arena *arena, const Arguments *arguments, jit_error *error);
 Command run_command, check_command, bench_command, dump_command;
 

@@ -27,6 +27,19 @@ static bool are_close(double actual, double expected, Closeness closeness) {
     return fabs(actual - expected) <= closeness.absolute + closeness.relative * fabs(expected);
 }
 
+double distance_at(const Tensor *a, const Tensor *b, int64_t index) {
+    jit_dtype dtype = a->type.dtype;
+    Scalar x = tensor_get(a, index), y = tensor_get(b, index);
+    if (!dtype_in(dtype, FLOATS)) return (double)(x.u - y.u < y.u - x.u ? x.u - y.u : y.u - x.u);
+    if (x.f == y.f || (isnan(x.f) && isnan(y.f))) return 0;
+    return isnan(x.f) || isnan(y.f) ? INFINITY : fabs(x.f - y.f);
+}
+
+const char *difference_at(Arena *arena, const Tensor *actual, const Tensor *expected, int64_t index) {
+    return arena_printf(arena, "at %s: %s, expected %s", index_text(arena, &actual->type, index),
+                        element_string(arena, actual, index), element_string(arena, expected, index));
+}
+
 const char *difference(Arena *arena, const Tensor *actual, const Tensor *expected, Closeness closeness) {
     const Type *type = &actual->type;
     if (!type_equal(type, &expected->type))
@@ -35,8 +48,8 @@ const char *difference(Arena *arena, const Tensor *actual, const Tensor *expecte
     for (int64_t i = 0, count = type_elements(type); i < count; i++) {
         Scalar a = tensor_get(actual, i), e = tensor_get(expected, i);
         if (dtype_in(type->dtype, FLOATS) ? are_close(a.f, e.f, closeness) : a.u == e.u) continue;
-        return arena_printf(arena, "at %s: %s, expected %s", index_text(arena, type, i),
-                            element_string(arena, actual, i), element_string(arena, expected, i));
+        if (closeness.slack && distance_at(actual, expected, i) <= closeness.slack[i]) continue;
+        return difference_at(arena, actual, expected, i);
     }
     return NULL;
 }
@@ -62,4 +75,10 @@ int64_t first_nan(const Tensor *tensor) {
     for (int64_t i = 0, count = float_count(tensor); i < count; i++)
         if (isnan(tensor_get(tensor, i).f)) return i;
     return -1;
+}
+
+int64_t count_numbers(const Tensor *tensor) {
+    int64_t numbers = type_elements(&tensor->type);
+    for (int64_t i = 0, count = float_count(tensor); i < count; i++) numbers -= isnan(tensor_get(tensor, i).f) != 0;
+    return numbers;
 }

@@ -3,33 +3,53 @@
 #include "lib/base/file.h"
 #include "lib/formats/jit.h"
 #include "tools/inputs.h"
+#include "tools/outputs.h"
 
 #include <stdio.h>
 
 static void destroy_string(void *text) { jit_string_destroy(text); }
 
-static jit_status dump_source(Arena *arena, const Graph *graph, const char *path, jit_error *error) {
-    if (path) return save_jit(arena, path, graph, error);
+static jit_status save_graph(Arena *arena, const Model *model, const Arguments *arguments, const Graph *graph,
+                             jit_error *error) {
+    FilesToWrite files;
+    TRY(print_jit_files(arena, arguments->outputs.items[0], graph, &files, error));
+    EACH (file, files) TRY(check_replaces_nothing_read(arena, model, arguments, file->path, error));
+    return files_write(arena, files, error);
+}
+
+// The graph as read, but for the sizes and outputs that the command line chooses.
+static jit_status dump_source(Arena *arena, const Model *model, const Arguments *arguments, jit_error *error) {
+    Model sized;
+    TRY(with_given_sizes(arena, model, arguments, &sized, error));
+    const Graph *graph = sized.graph;
+    if (find_setting(arguments, "outputs")) {
+        jit_program *program;
+        TRY(compile_model(arena, &sized, arguments, (Pair){0}, &program, error));
+        graph = program->source;
+    }
+    if (arguments->outputs.count) return save_graph(arena, model, arguments, graph, error);
     Text text = {.arena = arena};
     print_jit(&text, graph);
     fputs(text.data, stdout);
     return JIT_OK;
 }
 
-static jit_status save_fused(Arena *arena, jit_program *program, const jit_tensor *inputs, size_t count,
-                             const char *path, jit_error *error) {
+static jit_status fused_graph(Arena *arena, jit_program *program, const jit_tensor *inputs, size_t count,
+                              const Graph **graph, jit_error *error) {
     Request request;
     Draft draft = {.arena = arena_create(arena), .program = program};
     TRY(request_from_inputs(arena, program, inputs, count, &request, error));
     TRY(draft_fuse(&draft, &request, program_pipeline(program), error));
-    return save_jit(arena, path, draft.graph, error);
+    *graph = draft.graph;
+    return JIT_OK;
 }
 
 jit_status dump_command(Arena *arena, const Arguments *arguments, jit_error *error) {
     const char *path = arguments->outputs.count ? arguments->outputs.items[0] : NULL;
     Model model;
     TRY(load_model(arena, arguments->models.items[0], &model, error));
-    if (!strcmp(arguments->stage, "graph")) return dump_source(arena, model.graph, path, error);
+    TRY(check_output_paths(arena, &model, arguments, arguments->outputs, HOLDS_TEXT, error));
+    if (!strcmp(arguments->stage, "graph")) return dump_source(arena, &model, arguments, error);
 
     Tensor *tensors;
     jit_program *program;
@@ -37,7 +57,11 @@ jit_status dump_command(Arena *arena, const Arguments *arguments, jit_error *err
     TRY(compile_model(arena, &model, arguments, (Pair){0}, &program, error));
     size_t count = jit_program_input_count(program);
     const jit_tensor *inputs = as_public(arena, tensors, count);
-    if (path && !strcmp(arguments->stage, "fused")) return save_fused(arena, program, inputs, count, path, error);
+    if (path && !strcmp(arguments->stage, "fused")) {
+        const Graph *graph;
+        TRY(fused_graph(arena, program, inputs, count, &graph, error));
+        return save_graph(arena, &model, arguments, graph, error);
+    }
     char *text;
     TRY(jit_program_dump(program, arguments->stage, inputs, count, &text, error));
     arena_defer(arena, destroy_string, text);

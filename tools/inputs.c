@@ -1,8 +1,8 @@
 #include "tools/inputs.h"
 
-#include "lib/base/file.h"
 #include "lib/base/map.h"
 #include "lib/base/text.h"
+#include "lib/formats/format.h"
 #include "lib/graph/specialize.h"
 #include "tools/compare.h"
 
@@ -70,6 +70,46 @@ static jit_status size_named_dims(const Model *model, const Arguments *arguments
     return JIT_OK;
 }
 
+static jit_status check_size(const Value *input, const Type *type, jit_error *error) {
+    if (!type_is_too_large(type)) return JIT_OK;
+    return fail(error, JIT_ERR_LIMIT, "the size of %s overflows the limit of 2^56 elements", input->name);
+}
+
+// Returns the inputs, with no blob for those that are not given, and the sizes of the named dims.
+static jit_status read_given_and_sizes(Arena *arena, const Model *model, const Arguments *arguments, Tensor **inputs,
+                                       int64_t **sizes, jit_error *error) {
+    *inputs = NEW(arena, Tensor, model->graph->parameters.count);
+    *sizes = NEW(arena, int64_t, model->graph->dim_names.count);
+    TRY(read_given(arena, model, arguments, true, *inputs, error));
+    TRY(read_given(arena, model, arguments, false, *inputs, error));
+    return size_named_dims(model, arguments, *inputs, *sizes, error);
+}
+
+jit_status with_given_sizes(Arena *arena, const Model *model, const Arguments *arguments, Model *sized,
+                            jit_error *error) {
+    *sized = *model;
+    if (!arguments->inputs.count && !arguments->dims.count) return JIT_OK;
+    Tensor *inputs;
+    int64_t *sizes;
+    TRY(read_given_and_sizes(arena, model, arguments, &inputs, &sizes, error));
+    Type *types = NEW(arena, Type, model->graph->parameters.count);
+    for (int i = 0; i < model->graph->parameters.count; i++) {
+        const Value *input = parameter(model->graph, i);
+        Type *type = &types[i];
+        *type = input->type;
+        for (int64_t *dim = type->dim; dim < type->dim + type->rank; dim++)
+            if (*dim < JIT_DYNAMIC && sizes[JIT_DYNAMIC - 1 - *dim] >= 0) *dim = sizes[JIT_DYNAMIC - 1 - *dim];
+        TRY(check_size(input, type, error));
+        if (!inputs[i].blob) continue;
+        if (!type_may_equal(type, &inputs[i].type))
+            return fail(error, JIT_ERR_SHAPE, "input '%s' must be %s, not %s", input->name, show(type).text,
+                        show(&inputs[i].type).text);
+        *type = inputs[i].type;
+    }
+    *sized = copy_model(arena, model, types);
+    return graph_status(sized->graph, error);
+}
+
 static jit_status choose_type(const Graph *graph, const Value *input, int64_t *sizes, Type *type, jit_error *error) {
     *type = input->type;
     if (type->rank < 0)
@@ -85,17 +125,15 @@ static jit_status choose_type(const Graph *graph, const Value *input, int64_t *s
         }
         *dim = *size;
     }
-    return type_is_too_large(type)
-               ? fail(error, JIT_ERR_LIMIT, "the size of %s overflows the limit of 2^56 elements", input->name)
-               : JIT_OK;
+    return check_size(input, type, error);
 }
 
 // A .jit file may say "# range a, b: 0.5 to 2".
 static jit_status read_ranges(Arena *arena, const char *path, Map *ranges, jit_error *error) {
     static const char marker[] = "# range ";
-    if (path_has_suffix(path, ".onnx")) return JIT_OK;
+    if (is_onnx_file(arena, path)) return JIT_OK;
     Blob *file;
-    TRY(blob_map(arena, path, SIZE_MAX, &file, error));
+    TRY(blob_read(arena, path, SIZE_MAX, &file, error));
     char *rest = arena_string(arena, file->data, file->size);
     while (rest) {
         char *names = strstr(strsep(&rest, "\r\n"), marker), *end;
@@ -166,11 +204,9 @@ static jit_status make_up(Arena *arena, const Model *model, const Arguments *arg
 jit_status gather_inputs(Arena *arena, const Model *model, const Arguments *arguments, Missing missing,
                          Tensor **gathered, jit_error *error) {
     const Graph *graph = model->graph;
-    Tensor *inputs = *gathered = NEW(arena, Tensor, graph->parameters.count);
-    TRY(read_given(arena, model, arguments, true, inputs, error));
-    TRY(read_given(arena, model, arguments, false, inputs, error));
-    int64_t *sizes = NEW(arena, int64_t, graph->dim_names.count);
-    TRY(size_named_dims(model, arguments, inputs, sizes, error));
+    int64_t *sizes;
+    TRY(read_given_and_sizes(arena, model, arguments, gathered, &sizes, error));
+    Tensor *inputs = *gathered;
     const bool *decides = graph_deciding_parameters(arena, graph);
     bool *is_made_up = NEW(arena, bool, graph->parameters.count);
     for (int i = 0; i < graph->parameters.count; i++) {

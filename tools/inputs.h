@@ -11,3 +11,6 @@ typedef enum {
 
 jit_status gather_inputs(Arena *arena, const Model *model, const Arguments *arguments, Missing missing,
                          Tensor **gathered, jit_error *error);
+// The model with the sizes that --dim and the given inputs decide. Other dims stay unknown.
+jit_status with_given_sizes(Arena *arena, const Model *model, const Arguments *arguments, Model *sized,
+                            jit_error *error);

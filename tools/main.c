@@ -1,10 +1,13 @@
 // Reads the command line. Exits with 0; with 1 for bad input or a failed check; or with 2 for bad usage.
 #include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/formats/npy.h"
 #include "tools/command.h"
 
 #include <errno.h>
 #include <getopt.h>
 #include <jitfuse/jitfuse.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -28,7 +31,7 @@ static const char help[] =
     "  dump MODEL [INPUT]... [-o FILE]    print one stage\n"
     "      --stage STAGE                  graph (the default), fused, plan, llvm, asm or dot\n"
     "  explain MODEL [INPUT]...           what fused, what did not and why, and the bytes saved\n\n"
-    "MODEL is .jit or .onnx. INPUT is [NAME=]FILE. A tensor FILE is .npy or ONNX .pb.\n"
+    "MODEL is ONNX or .jit text. INPUT is [NAME=]FILE. A tensor FILE is .npy or ONNX .pb.\n"
     "Every command but run makes up the inputs that are not given, and all take:\n"
     "  --threads N           at most this many threads\n"
     "  --dim NAME=SIZE       the size of a named dim\n"
@@ -81,8 +84,8 @@ static bool is_count(const char *text, size_t most_digits) {
 static jit_status read_number(const char *flag, double *number, jit_error *error) {
     char *end;
     *number = strtod(optarg, &end);
-    return end > optarg && !*end && *number >= 0 ? JIT_OK
-                                                 : MISUSE("%s takes a number of 0 or more, not '%s'", flag, optarg);
+    bool is_valid = end > optarg && !*end && *number >= 0 && isfinite(*number);
+    return is_valid ? JIT_OK : MISUSE("%s takes a number of 0 or more, not '%s'", flag, optarg);
 }
 
 static jit_status read_flag(Arena *arena, int flag, Arguments *a, jit_error *error) {
@@ -109,9 +112,17 @@ static jit_status read_flag(Arena *arena, int flag, Arguments *a, jit_error *err
     return JIT_OK;
 }
 
-static void add_operand(Arena *arena, Arguments *a, const char *word) {
-    if (!a->models.count || path_has_suffix(word, ".jit") || path_has_suffix(word, ".onnx") ||
-        is_folder(a->models.items[0]))
+// In bench's list, a file that is no tensor is the next model, whatever its name.
+static bool is_model(Arena *arena, const Subcommand *command, const char *word) {
+    if (path_has_suffix(word, ".npy") || path_has_suffix(word, ".pb")) return false;
+    Bytes head = file_head(arena, word, NPY_MAGIC_SIZE);
+    if (starts_as_npy(head)) return false;
+    return path_has_suffix(word, ".jit") || path_has_suffix(word, ".onnx") ||
+           (command->run == bench_command && head.size);
+}
+
+static void add_operand(Arena *arena, const Subcommand *command, Arguments *a, const char *word) {
+    if (!a->models.count || is_folder(a->models.items[0]) || is_model(arena, command, word))
         PUSH(arena, &a->models, word);
     else
         PUSH(arena, &a->inputs, access(word, F_OK) ? split_pair(arena, word) : (Pair){NULL, word});
@@ -124,6 +135,46 @@ static jit_status check_settings(const Arguments *a, jit_error *error) {
         if (!status) status = jit_options_set(options, setting->name, setting->value, error);
     jit_options_destroy(options);
     return status;
+}
+
+static const char *flag_name(int letter) {
+    const struct option *flag = flags;
+    while (flag->val != letter) flag++;
+    return flag->name;
+}
+
+// `given` holds the letters of the flags on the command line.
+static jit_status refuse_flags(const char *given, const char *letters, const char *use, jit_error *error) {
+    const char *flag = strpbrk(given, letters);
+    return flag ? MISUSE("%s does not take --%s", use, flag_name(*flag)) : JIT_OK;
+}
+
+// A command has several uses, and a flag that only another use would read is refused.
+static jit_status check_flags_apply(const Subcommand *command, const Arguments *a, const char *given,
+                                    jit_error *error) {
+    if (command->run == check_command && is_folder(a->models.items[0])) {
+        if (find_setting(a, "outputs")) return MISUSE("check on folders does not take --set outputs");
+        return refuse_flags(given, "de", "check on folders", error);
+    }
+    if (command->run == check_command) {
+        TRY(refuse_flags(given, "km", "check on a model", error));
+        return refuse_flags(given, a->expected.count ? "" : "ra", "check without --expect", error);
+    }
+    EACH (setting, a->settings)
+        if (a->stage && !strcmp(a->stage, "graph") && strcmp(setting->name, "outputs") != 0 &&
+            strcmp(setting->name, "threads") != 0)
+            return MISUSE("the stage graph does not take --set %s; choose a later --stage", setting->name);
+    return JIT_OK;
+}
+
+// One of two values would be dropped.
+static jit_status check_nothing_repeats(const Arguments *a, const char *given, jit_error *error) {
+    for (const char *flag = given; (flag = strpbrk(flag, "rakmcTS")); flag++)
+        if (strchr(flag + 1, *flag)) return MISUSE("--%s is given twice", flag_name(*flag));
+    EACH (setting, a->settings)
+        if (strcmp(setting->value, find_setting(a, setting->name)) != 0)
+            return MISUSE("the option %s is given two values", setting->name);
+    return JIT_OK;
 }
 
 static jit_status check_usage(const Subcommand *command, const Arguments *a, jit_error *error) {
@@ -145,22 +196,27 @@ static jit_status check_usage(const Subcommand *command, const Arguments *a, jit
 static jit_status read_arguments(Arena *arena, const Subcommand *command, int argc, char **argv, Arguments *a,
                                  jit_error *error) {
     *a = (Arguments){.stage = command->stage, .rtol = 1e-3, .atol = 1e-7, .seconds = 0.5};
+    Text given = {.arena = arena};
     for (int index = -1;; index = -1) {
         int flag = getopt_long(argc, argv, "-:o:", flags, &index);
         if (flag == -1) break;
         if (flag == ':') return MISUSE("%s needs a value", argv[optind - 1]);
         if (flag == '?' && optopt && strncmp(argv[optind - 1], "--", 2) != 0) return MISUSE("unknown flag -%c", optopt);
         if (flag == '?') return MISUSE("unknown flag %s", argv[optind - 1]);
-        if (flag == 1)
-            add_operand(arena, a, optarg);
-        else if (strchr(command->flags, flag))
-            TRY(read_flag(arena, flag, a, error));
-        else
+        if (flag == 1) {
+            add_operand(arena, command, a, optarg);
+            continue;
+        }
+        if (!strchr(command->flags, flag))
             return MISUSE("%s does not take %s%s", command->name, index < 0 ? "-" : "--",
                           index < 0 ? "o" : flags[index].name);
+        text_printf(&given, "%c", flag);
+        TRY(read_flag(arena, flag, a, error));
     }
-    while (optind < argc) add_operand(arena, a, argv[optind++]);
-    return check_usage(command, a, error);
+    while (optind < argc) add_operand(arena, command, a, argv[optind++]);
+    TRY(check_usage(command, a, error));
+    TRY(check_flags_apply(command, a, text_string(&given), error));
+    return check_nothing_repeats(a, text_string(&given), error);
 }
 
 static jit_status dispatch(Arena *arena, int argc, char **argv, int *exit_status, jit_error *error) {

@@ -20,6 +20,19 @@ jit_status load_model(Arena *arena, const char *path, Model *model, jit_error *e
     return JIT_OK;
 }
 
+Model copy_model(Arena *arena, const Model *model, const Type *input_types) {
+    jit_graph *handle = graph_handle_create(arena, model->handle->engine);
+    arena_hold(handle->arena, model->handle->arena);
+    handle->graph = graph_copy(handle->arena, model->graph);
+    if (input_types) {
+        for (int i = 0; i < handle->graph->parameters.count; i++)
+            handle->graph->parameters.items[i]->outputs->type = input_types[i];
+        handle->graph = graph_copy(handle->arena, handle->graph); // infers the other types anew
+    }
+    arena_detach(handle->arena);
+    return own_model(arena, model->path, handle);
+}
+
 jit_status make_options(Arena *arena, const Arguments *arguments, Pair extra, jit_options **options, jit_error *error) {
     *options = jit_options_create();
     arena_defer(arena, destroy_options, *options);
@@ -76,7 +89,11 @@ jit_status compile_and_run(Arena *arena, const Model *model, const Arguments *ar
 }
 
 jit_status load_tensor(Arena *arena, const char *path, Tensor *tensor, jit_error *error) {
-    if (!path_has_suffix(path, ".pb")) return load_npy(arena, path, tensor, error);
+    if (!path_has_suffix(path, ".pb")) {
+        Blob *file;
+        TRY(blob_read(arena, path, SIZE_MAX, &file, error));
+        return parse_npy(arena, path, file, tensor, error);
+    }
     TRY(onnx_read_tensor(arena, path, tensor, NULL, error));
     *tensor = aligned_copy(arena, tensor);
     return JIT_OK;
@@ -88,9 +105,9 @@ Tensor aligned_copy(Arena *arena, const Tensor *tensor) {
     return copy;
 }
 
-jit_status save_tensor(Arena *arena, const char *path, const char *name, const Tensor *tensor, jit_error *error) {
-    if (!path_has_suffix(path, ".pb")) return save_npy(arena, path, tensor, error);
+FileToWrite tensor_file(Arena *arena, const char *path, const char *name, const Tensor *tensor) {
+    if (!path_has_suffix(path, ".pb")) return npy_file(arena, path, tensor);
     const Blob *header = onnx_tensor_header(arena, &tensor->type, name);
     Bytes parts[] = {{header->data, header->size}, {tensor->data, (size_t)type_bytes(&tensor->type)}};
-    return file_write(arena, path, parts, 2, error);
+    return (FileToWrite){path, COPY(arena, Bytes, parts, COUNT_OF(parts)), COUNT_OF(parts)};
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "jit/runtime/builder.h"
+#include "lib/base/file.h"
 #include "tools/command.h"
 
 #include <jitfuse/jitfuse.h>
@@ -22,6 +23,8 @@ typedef struct {
 
 Model own_model(Arena *arena, const char *path, jit_graph *handle);
 jit_status load_model(Arena *arena, const char *path, Model *model, jit_error *error);
+// A copy that may be edited. `input_types`, unless it is NULL, replaces the declared ones. Errors stay in its graph.
+Model copy_model(Arena *arena, const Model *model, const Type *input_types);
 // With the command's settings and then `extra`, whose name may be NULL. With a NULL value, it drops that setting.
 jit_status make_options(Arena *arena, const Arguments *arguments, Pair extra, jit_options **options, jit_error *error);
 jit_status compile_with(Arena *arena, const Model *model, const jit_options *options, jit_program **program,
@@ -38,5 +41,5 @@ static inline const char *output_name(const Run *run, size_t index) {
 }
 
 jit_status load_tensor(Arena *arena, const char *path, Tensor *tensor, jit_error *error);
-jit_status save_tensor(Arena *arena, const char *path, const char *name, const Tensor *tensor, jit_error *error);
+FileToWrite tensor_file(Arena *arena, const char *path, const char *name, const Tensor *tensor);
 Tensor aligned_copy(Arena *arena, const Tensor *tensor); // the elements in a .pb file may lie anywhere

@@ -2,6 +2,7 @@
 #include "lib/base/arithmetic.h"
 #include "tools/compare.h"
 #include "tools/inputs.h"
+#include "tools/outputs.h"
 
 #include <stdio.h>
 
@@ -18,18 +19,22 @@ static void print_output(Arena *arena, const char *name, const Tensor *tensor) {
 jit_status run_command(Arena *arena, const Arguments *arguments, jit_error *error) {
     Model model;
     Tensor *inputs;
+    jit_program *program;
     Run run;
     TRY(load_model(arena, arguments->models.items[0], &model, error));
+    const Strings *paths = &arguments->outputs;
+    TRY(check_output_paths(arena, &model, arguments, *paths, HOLDS_TENSORS, error));
     TRY(gather_inputs(arena, &model, arguments, GIVEN_ONLY, &inputs, error));
-    TRY(compile_and_run(arena, &model, arguments, (Pair){0}, inputs, &run, error));
-    const Strings *files = &arguments->outputs;
-    if (files->count && (size_t)files->count != run.output_count)
+    TRY(compile_model(arena, &model, arguments, (Pair){0}, &program, error));
+    if (paths->count && (size_t)paths->count != jit_program_output_count(program))
         return fail(error, JIT_ERR_ARGUMENT, "%s needs one -o for each output: %zu, not %d", model.path,
-                    run.output_count, files->count);
+                    jit_program_output_count(program), paths->count);
+    TRY(run_program(arena, program, inputs, &run, error));
+    FilesToWrite files = {0};
     for (size_t i = 0; i < run.output_count; i++)
-        if (files->count)
-            TRY(save_tensor(arena, files->items[i], output_name(&run, i), &run.results[i], error));
+        if (paths->count)
+            PUSH(arena, &files, tensor_file(arena, paths->items[i], output_name(&run, i), &run.results[i]));
         else
             print_output(arena, output_name(&run, i), &run.results[i]);
-    return JIT_OK;
+    return files_write(arena, files, error);
 }

@@ -44,13 +44,17 @@ JIT_API jit_graph *jit_graph_create_in(jit_engine *engine);
 JIT_API void jit_graph_destroy(jit_graph *graph);
 JIT_API jit_status jit_graph_status(const jit_graph *graph, jit_error *error);
 
-// Reads an ONNX model if the path ends in .onnx, and .jit text otherwise. Weights are mapped, not copied, so their
-// files must not be rewritten while the graph or its programs live.
+// Reads an ONNX model or .jit text, whichever the file holds. The graph keeps its own copy of the weights, so the files
+// may then be rewritten or deleted. That copy is a nameless file in TMPDIR or /var/tmp: see docs/limits.md.
 JIT_API jit_status jit_graph_load(jit_engine *engine, const char *path, jit_graph **graph, jit_error *error);
-// The same from memory, which is not needed afterwards. `name` stands for the path: it chooses the format and appears
-// in messages. An ONNX model may have external data only if `name` includes a folder, and text cannot `load` files.
+// The same from memory, which is not needed afterwards. `name` stands for the path in messages. An ONNX model may have
+// external data only if `name` includes a folder, and text cannot `load` files.
 JIT_API jit_status jit_graph_parse(jit_engine *engine, const char *name, const void *data, size_t size,
                                    jit_graph **graph, jit_error *error);
+// Writes any graph as .jit text, for jit_graph_load and the jitfuse command. Constants of over 64 elements go beside
+// it, as PATH.0.npy and so on. No file is replaced until all have been written. The text calls the user's own ops by
+// name, so each must have been applied by name, and the engine that loads the text needs it too.
+JIT_API jit_status jit_graph_save(const jit_graph *graph, const char *path, jit_error *error);
 
 // A dim for use in shapes, unknown until run time, but the same wherever its name appears.
 JIT_API int64_t jit_graph_dim(jit_graph *graph, const char *name);

@@ -1,9 +1,9 @@
-// Where a jit_graph comes from: empty, or read from a file or from memory.
+// Where a jit_graph comes from: empty, or read from a file or from memory. And how it goes back to a file.
 #include "jit/runtime/arguments.h"
 #include "jit/runtime/builder.h"
 #include "jit/runtime/engine.h"
-#include "lib/base/file.h"
 #include "lib/base/stack.h"
+#include "lib/formats/format.h"
 #include "lib/formats/jit.h"
 #include "lib/formats/onnx.h"
 
@@ -68,7 +68,7 @@ static jit_status load(Arena *scratch, void *argument, jit_error *error) {
     const char *path = source->name;
     jit_graph *graph = graph_handle_create(scratch, source->engine);
     graph->is_parsed = true;
-    if (path_has_suffix(path, ".onnx")) {
+    if (is_onnx_file(scratch, path)) {
         start_empty(graph);
         TRY(onnx_load(graph->graph, path, error));
     } else {
@@ -90,7 +90,7 @@ static jit_status parse(Arena *scratch, void *argument, jit_error *error) {
     Bytes bytes = source->bytes;
     jit_graph *graph = graph_handle_create(scratch, source->engine);
     graph->is_parsed = true;
-    if (path_has_suffix(name, ".onnx")) {
+    if (is_onnx(name, bytes)) {
         Blob *model = blob_create(scratch, bytes.size);
         memcpy(model->data, bytes.data, bytes.size);
         start_empty(graph);
@@ -109,4 +109,22 @@ jit_status jit_graph_parse(jit_engine *engine, const char *name, const void *dat
     REQUIRE(name, error);
     REQUIRE(data, error);
     return on_own_stack(parse, &(Source){engine, name, {data, size}, graph}, error);
+}
+
+typedef struct {
+    const Graph *graph;
+    const char *path;
+} Destination;
+
+static jit_status save(Arena *scratch, void *argument, jit_error *error) {
+    const Destination *to = argument;
+    FilesToWrite files = {0};
+    TRY(print_jit_files(scratch, to->path, to->graph, &files, error));
+    return files_write(scratch, files, error);
+}
+
+jit_status jit_graph_save(const jit_graph *graph, const char *path, jit_error *error) {
+    TRY(jit_graph_status(graph, error));
+    REQUIRE(path, error);
+    return on_own_stack(save, &(Destination){graph->graph, path}, error);
 }

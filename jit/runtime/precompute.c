@@ -5,9 +5,6 @@
 #include "jit/runtime/step.h"
 #include "lib/base/arithmetic.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 typedef struct Precomputed {
     Entry entry;
     const jit_program *program;
@@ -95,19 +92,12 @@ static jit_status allocate(Arena *parent, const Draft *draft, Digest key, int64_
     return tensor_memory_allocate(draft->program, bytes, &(*tensor)->memory, error);
 }
 
-// The file is mapped read-only, so the pages come back if anything reads them again.
-static void release_mapped_pages(const Buffer *buffer) {
-    if (value_constant(buffer->value)->blob->kind != BLOB_MAPPED) return;
-    int64_t page = sysconf(_SC_PAGESIZE), skipped = -(int64_t)(uintptr_t)buffer->address & (page - 1);
-    int64_t bytes = (buffer->bytes - skipped) / page * page;
-    if (bytes > 0) madvise(buffer->address + skipped, (size_t)bytes, MADV_DONTNEED);
-}
-
 // After its last use here, a buffer that the plan reads is shared, and any other is let go.
 static void finish_with(const Draft *draft, Buffer *buffer, Arena *plan, int64_t *bytes) {
     buffer->last_user = NULL;
     if (buffer->last_task < 0) {
-        if (buffer->storage == IN_CONSTANT) release_mapped_pages(buffer);
+        if (buffer->storage == IN_CONSTANT)
+            blob_evict(value_constant(buffer->value)->blob, buffer->address, (size_t)buffer->bytes);
         if (buffer->fresh) arena_release(buffer->fresh->entry.arena);
     } else if (buffer->fresh) {
         const Precomputed *shared = entry_give(plan, table_add(draft->program->precomputed, &buffer->fresh->entry));

@@ -1,16 +1,29 @@
+// A model's file cannot be mapped directly: rewriting it would change the weights, and truncating it would raise
+// SIGBUS. Nor can it simply be read: packed weights would then be in memory twice, since a later plan may need the
+// originals. So blob_map copies the file to one that has no name, which nobody else can write, and maps that.
 #include "lib/base/blob.h"
 
 #include "lib/base/error.h"
+#include "lib/base/list.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
+#include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
-enum { HEADER_SIZE = 64 }; // owned bytes follow the header, on a cache line of their own
+enum { HEADER_SIZE = 64 };           // owned bytes follow the header, on a cache line of their own
+enum { SMALLEST_MAPPED = 64 << 10 }; // below this, whole pages are too coarse to save much
 
 static void release(void *resource) {
     Blob *blob = resource;
@@ -32,30 +45,112 @@ Blob *blob_borrow(Arena *owner, const void *data, size_t size) {
     return blob;
 }
 
-static jit_status map_open_file(int file, const char *path, size_t limit, Blob *blob, jit_error *error) {
-    struct stat status;
-    if (fstat(file, &status)) return fail(error, JIT_ERR_IO, "%s: %s", path, strerror(errno));
-    if (!S_ISREG(status.st_mode)) return fail(error, JIT_ERR_IO, "%s: not a regular file", path);
-    size_t size = (size_t)status.st_size;
-    if (size > limit)
-        return fail(error, JIT_ERR_LIMIT, "%s: %zu bytes is past the limit of %zu MiB", path, size, limit >> 20);
-    if (!size) return JIT_OK; // mmap refuses a length of 0
-    void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
-    if (data == MAP_FAILED) return fail(error, JIT_ERR_IO, "%s: %s", path, strerror(errno));
-    *blob = (Blob){data, size, BLOB_MAPPED, 1};
-    return JIT_OK;
-}
-
-jit_status blob_map(Arena *owner, const char *path, size_t limit, Blob **blob, jit_error *error) {
-    *blob = blob_create(owner, 0);
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); // opening a FIFO must not wait for a writer
-    if (file < 0) return fail(error, JIT_ERR_IO, "%s: %s", path, strerror(errno));
-    jit_status status = map_open_file(file, path, limit, *blob, error);
-    close(file);
-    return status;
-}
-
 void blob_hold(Arena *holder, Blob *blob) {
     atomic_fetch_add(&blob->references, 1);
     arena_defer(holder, release, blob);
+}
+
+// ---- The private copy
+
+// An empty file with no name, or -1. A folder whose files live in memory would save nothing.
+static int create_on_disk(const char *folder) {
+    struct statfs disk;
+    if (!folder || statfs(folder, &disk) || disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC) return -1;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/.jitfuse-XXXXXX", folder);
+    int file = mkostemp(path, O_CLOEXEC); // O_TMPFILE would do, but containers' file systems often lack it
+    if (file >= 0) unlink(path);
+    return file;
+}
+
+static bool copy_contents(int to, int from, off_t size) {
+    struct rlimit largest; // writing past it raises SIGXFSZ
+    if (getrlimit(RLIMIT_FSIZE, &largest) || (rlim_t)size > largest.rlim_cur) return false;
+    if (!ioctl(to, FICLONE, from)) return true; // Btrfs and XFS share the blocks until one file changes
+    for (off_t done = 0; done < size;)
+        if (TEMP_FAILURE_RETRY(sendfile(to, from, &done, (size_t)(size - done))) <= 0) return false;
+    return true;
+}
+
+static Blob *map_private_copy(Arena *owner, int file, size_t size) {
+    const char *folders[] = {secure_getenv("TMPDIR"), "/var/tmp"};
+    Blob *blob = blob_create(owner, 0);
+    for (int i = 0; i < COUNT_OF(folders); i++) {
+        int copy = create_on_disk(folders[i]);
+        if (copy < 0) continue;
+        void *data =
+            copy_contents(copy, file, (off_t)size) ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, copy, 0) : MAP_FAILED;
+        close(copy);
+        if (data == MAP_FAILED) continue;
+        *blob = (Blob){data, size, BLOB_MAPPED, 1};
+        return blob;
+    }
+    return NULL;
+}
+
+void blob_evict(const Blob *blob, const void *data, size_t size) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), skipped = -(uintptr_t)data % page;
+    if (blob->kind == BLOB_MAPPED && size >= skipped + page)
+        madvise((char *)data + skipped, (size - skipped) / page * page, MADV_DONTNEED);
+}
+
+// ---- Files
+
+static jit_status fail_with_errno(const char *path, jit_error *error) {
+    return fail(error, JIT_ERR_IO, "%s: %s", path, strerror(errno));
+}
+
+static jit_status fail_as_changed(const char *path, jit_error *error) {
+    return fail(error, JIT_ERR_IO, "%s: the file changed while it was being read", path);
+}
+
+static jit_status read_contents(int file, const char *path, const Blob *blob, jit_error *error) {
+    for (size_t done = 0; done < blob->size;) {
+        ssize_t count = TEMP_FAILURE_RETRY(pread(file, (char *)blob->data + done, blob->size - done, (off_t)done));
+        if (count <= 0) return count ? fail_with_errno(path, error) : fail_as_changed(path, error);
+        done += (size_t)count;
+    }
+    return JIT_OK;
+}
+
+static jit_status take_open_file(Arena *owner, int file, const char *path, size_t limit, bool maps, Blob **blob,
+                                 jit_error *error) {
+    struct stat before, after;
+    if (fstat(file, &before)) return fail_with_errno(path, error);
+    if (!S_ISREG(before.st_mode)) return fail(error, JIT_ERR_IO, "%s: not a regular file", path);
+    size_t size = (size_t)before.st_size;
+    if (size > limit)
+        return fail(error, JIT_ERR_LIMIT, "%s: %zu bytes is past the limit of %zu MiB", path, size, limit >> 20);
+    *blob = maps && size >= SMALLEST_MAPPED ? map_private_copy(owner, file, size) : NULL;
+    if (!*blob) {
+        *blob = blob_create(owner, size);
+        TRY(read_contents(file, path, *blob, error));
+    }
+    if (fstat(file, &after)) return fail_with_errno(path, error);
+    bool is_unchanged = after.st_size == before.st_size && after.st_mtim.tv_sec == before.st_mtim.tv_sec &&
+                        after.st_mtim.tv_nsec == before.st_mtim.tv_nsec;
+    return is_unchanged ? JIT_OK : fail_as_changed(path, error);
+}
+
+static void close_file(void *file) {
+    if (*(int *)file >= 0) close(*(int *)file);
+}
+
+static jit_status take_file(Arena *owner, const char *path, size_t limit, bool maps, Blob **blob, jit_error *error) {
+    Arena *scratch = arena_create(owner);
+    int *file = COPY(scratch, int, &(int){-1}, 1);
+    arena_defer(scratch, close_file, file);
+    *file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); // opening a FIFO must not wait for a writer
+    jit_status status =
+        *file < 0 ? fail_with_errno(path, error) : take_open_file(owner, *file, path, limit, maps, blob, error);
+    arena_release(scratch);
+    return status;
+}
+
+jit_status blob_read(Arena *owner, const char *path, size_t limit, Blob **blob, jit_error *error) {
+    return take_file(owner, path, limit, false, blob, error);
+}
+
+jit_status blob_map(Arena *owner, const char *path, size_t limit, Blob **blob, jit_error *error) {
+    return take_file(owner, path, limit, true, blob, error);
 }

@@ -1,4 +1,4 @@
-// Immutable, reference-counted bytes: owned, mapped from a file, or borrowed from the caller.
+// Immutable, reference-counted bytes: owned, mapped from a private file, or borrowed from the caller.
 // Each function that makes a blob gives its one reference to `owner`.
 #pragma once
 
@@ -17,6 +17,15 @@ typedef struct {
 
 Blob *blob_create(Arena *owner, size_t size); // uninitialized: fill it before sharing it
 Blob *blob_borrow(Arena *owner, const void *data, size_t size);
-// Maps a whole regular file. Errors name the path; a file above `limit` bytes is refused.
-jit_status blob_map(Arena *owner, const char *path, size_t limit, Blob **blob, jit_error *error);
 void blob_hold(Arena *holder, Blob *blob);
+
+// Both of these take a whole regular file as it is now: nothing that happens to the file later changes the blob. Errors
+// name the path, and a file above `limit` bytes is refused.
+
+// Reads the file into memory.
+jit_status blob_read(Arena *owner, const char *path, size_t limit, Blob **blob, jit_error *error);
+// For weights. Maps a private copy on disk, so that a part takes memory only while it is in use. A file that is small,
+// or for which no disk has room, is read instead.
+jit_status blob_map(Arena *owner, const char *path, size_t limit, Blob **blob, jit_error *error);
+// Gives back the memory of these bytes of a mapped blob. They come back from the disk if anything reads them again.
+void blob_evict(const Blob *blob, const void *data, size_t size);

@@ -2,7 +2,9 @@
 
 #include "lib/base/error.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,36 +17,90 @@ static jit_status fail_with_errno(const char *path, jit_error *error) {
     return fail(error, JIT_ERR_IO, "%s: %s", path, strerror(errno));
 }
 
-// Closes the file, which may be NULL.
-static bool write_parts(FILE *file, const Bytes *parts, int count) {
-    if (!file) return false;
+// Closes the stream, which may be NULL.
+static bool write_parts(FILE *stream, const FileToWrite *file) {
+    if (!stream) return false;
     bool written = true;
-    for (int i = 0; i < count && written; i++)
-        written = !parts[i].size || fwrite(parts[i].data, parts[i].size, 1, file);
-    return !fclose(file) && written;
+    for (const Bytes *part = file->parts; part < file->parts + file->part_count && written; part++)
+        written = !part->size || fwrite(part->data, part->size, 1, stream);
+    return !fclose(stream) && written;
 }
 
-// The file is new, so it is no one else's link, and it has its permissions before it has any content.
-static FILE *create_anew(const char *path, const struct stat *like_or_null) {
-    unlink(path); // a killed process may have left one
-    FILE *file = fopen(path, "wbxe");
-    if (file && like_or_null) fchmod(fileno(file), like_or_null->st_mode & ACCESSPERMS);
-    return file;
+// A file on its way to its place. Both names are NULL for a stream.
+typedef struct {
+    const char *temporary, *target;
+} Staged;
+
+// The temporary file is new, so it is no one else's link, and it has the target's permissions before any content.
+static FILE *create_temporary(const Staged *staged) {
+    struct stat existing;
+    bool exists = !stat(staged->target, &existing);
+    if (exists && access(staged->target, W_OK)) return NULL; // renaming would replace even a read-only file
+    unlink(staged->temporary);                               // a killed process may have left one
+    FILE *stream = fopen(staged->temporary, "wbxe");
+    if (stream && exists) fchmod(fileno(stream), existing.st_mode & ACCESSPERMS);
+    return stream;
+}
+
+static jit_status write_and_rename(FilesToWrite files, const Staged *staged, jit_error *error) {
+    for (int i = 0; i < files.count; i++) {
+        const FileToWrite *file = &files.items[i];
+        if (!write_parts(staged[i].target ? create_temporary(&staged[i]) : fopen(file->path, "abe"), file))
+            return fail_with_errno(file->path, error);
+    }
+    for (int i = 0; i < files.count; i++)
+        if (staged[i].target && rename(staged[i].temporary, staged[i].target))
+            return fail_with_errno(files.items[i].path, error);
+    return JIT_OK;
+}
+
+jit_status files_write(Arena *scratch, FilesToWrite files, jit_error *error) {
+    Staged *staged = NEW(scratch, Staged, files.count);
+    for (int i = 0; i < files.count; i++) {
+        const char *path = files.items[i].path;
+        if (is_stream(path)) continue;
+        char real[PATH_MAX];
+        const char *target = realpath(path, real) ? arena_printf(scratch, "%s", real) : path; // a link stays a link
+        staged[i] =
+            (Staged){arena_printf(scratch, "%s/.jitfuse-%d-%d.tmp", path_folder(scratch, target), gettid(), i), target};
+    }
+    jit_status status = write_and_rename(files, staged, error);
+    for (int i = 0; status && i < files.count; i++)
+        if (staged[i].temporary) unlink(staged[i].temporary);
+    return status;
 }
 
 jit_status file_write(Arena *scratch, const char *path, const Bytes *parts, int count, jit_error *error) {
-    struct stat existing;
-    bool exists = !stat(path, &existing);
-    if (exists && !S_ISREG(existing.st_mode))
-        return write_parts(fopen(path, "wbe"), parts, count) ? JIT_OK : fail_with_errno(path, error);
-    char real[PATH_MAX];
-    const char *target = realpath(path, real) ? real : path; // a link stays a link
-    const char *temporary = arena_printf(scratch, "%s/.jitfuse-%d.tmp", path_folder(scratch, target), gettid());
-    if (write_parts(create_anew(temporary, exists ? &existing : NULL), parts, count) && !rename(temporary, target))
-        return JIT_OK;
-    jit_status status = fail_with_errno(path, error);
-    unlink(temporary);
-    return status;
+    return files_write(scratch, (FilesToWrite){&(FileToWrite){path, parts, count}, 1, 1}, error);
+}
+
+Bytes file_head(Arena *arena, const char *path, size_t size) {
+    char *head = NEW(arena, char, size);
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0) return (Bytes){head, 0};
+    ssize_t count = pread(file, head, size, 0); // fails on a pipe, and so takes nothing from it
+    close(file);
+    return (Bytes){head, count > 0 ? (size_t)count : 0};
+}
+
+static bool is_same_inode(const struct stat *a, const struct stat *b) {
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+bool is_stream(const char *path) {
+    struct stat file, output;
+    if (stat(path, &file)) return false;
+    return !S_ISREG(file.st_mode) || (!fstat(STDOUT_FILENO, &output) && is_same_inode(&file, &output));
+}
+
+static bool both_exist_as_one(const char *a, const char *b) {
+    struct stat first, second;
+    return !stat(a, &first) && !stat(b, &second) && is_same_inode(&first, &second);
+}
+
+bool is_same_file(Arena *scratch, const char *a, const char *b) {
+    return both_exist_as_one(a, b) || (!strcmp(path_base_name(a), path_base_name(b)) &&
+                                       both_exist_as_one(path_folder(scratch, a), path_folder(scratch, b)));
 }
 
 bool is_folder(const char *path) {
@@ -88,4 +144,27 @@ void make_folders(Arena *scratch, const char *path) {
         mkdir(prefix, S_IRWXU);
         *slash = '/';
     }
+}
+
+typedef struct {
+    struct dirent **entries;
+    int count;
+} Listing;
+
+static void free_listing(void *resource) {
+    Listing *listing = resource;
+    for (int i = 0; i < listing->count; i++) free(listing->entries[i]);
+    free((void *)listing->entries);
+}
+
+static int is_visible(const struct dirent *entry) { return entry->d_name[0] != '.'; }
+
+jit_status list_folder(Arena *arena, const char *folder, FileNames *names, jit_error *error) {
+    *names = (FileNames){0};
+    Listing *listing = NEW(arena, Listing, 1);
+    arena_defer(arena, free_listing, listing);
+    listing->count = scandir(folder, &listing->entries, is_visible, versionsort);
+    if (listing->count < 0) return fail_with_errno(folder, error);
+    for (int i = 0; i < listing->count; i++) PUSH(arena, names, listing->entries[i]->d_name);
+    return JIT_OK;
 }

@@ -1,7 +1,7 @@
 // Writing whole files, and finding the files that a model refers to.
 #pragma once
 
-#include "lib/base/arena.h"
+#include "lib/base/list.h"
 
 #include <stdbool.h>
 
@@ -10,10 +10,26 @@ typedef struct {
     size_t size;
 } Bytes;
 
-// Writes the parts to a temporary file and renames it, so that `path` holds all of them or what it held before.
-// A device or a pipe, such as /dev/stdout, is written directly.
+typedef struct {
+    const char *path;
+    const Bytes *parts;
+    int part_count;
+} FileToWrite;
+
+typedef LIST(FileToWrite) FilesToWrite;
+
+// Writes every file under a temporary name, and only then renames them, in order. So a failure to write leaves each
+// path with what it held before. A stream is written directly.
+jit_status files_write(Arena *scratch, FilesToWrite files, jit_error *error);
 jit_status file_write(Arena *scratch, const char *path, const Bytes *parts, int count, jit_error *error);
 
+// Up to `size` bytes from the start of a regular file, and none if it cannot be read.
+Bytes file_head(Arena *arena, const char *path, size_t size);
+
+// Whether the path leads to something that must not be replaced: a device, a pipe, or standard output.
+bool is_stream(const char *path);
+// Whether two paths lead to one file, by whatever links, or would if it were created.
+bool is_same_file(Arena *scratch, const char *a, const char *b);
 bool is_folder(const char *path);
 const char *path_folder(Arena *arena, const char *path);
 const char *path_base_name(const char *path);
@@ -25,3 +41,7 @@ jit_status path_within(Arena *arena, const char *folder, const char *relative, c
 
 // Makes the folder and its parents, for their owner alone, as far as it can: using the folder tells the rest.
 void make_folders(Arena *scratch, const char *path);
+
+typedef LIST(const char *) FileNames;
+// The names in a folder that do not start with a dot, sorted, with runs of digits in the order of their numbers.
+jit_status list_folder(Arena *arena, const char *folder, FileNames *names, jit_error *error);

@@ -4,6 +4,7 @@
 // graph. Every error starts with "name:line:column: ".
 #pragma once
 
+#include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/formats/jit/syntax.h"
 #include "lib/graph/graph.h"
@@ -34,5 +35,5 @@ jit_status inline_function(Graph *graph, const Module *module, const Function *f
 
 // Appends text that parses back to the same graph, except that a constant of over 4,096 elements is elided.
 void print_jit(Text *text, const Graph *graph);
-// Writes that text to `path` with nothing elided: large constants go beside it, as PATH.0.npy and so on.
-jit_status save_jit(Arena *scratch, const char *path, const Graph *graph, jit_error *error);
+// The files that hold the graph with nothing elided: its text at `path`, and large constants as PATH.0.npy and so on.
+jit_status print_jit_files(Arena *arena, const char *path, const Graph *graph, FilesToWrite *files, jit_error *error);

@@ -1,7 +1,6 @@
 // A .npy file is a magic string, a version, a header's length, the header, which is a Python dict, and the elements.
 #include "lib/formats/npy.h"
 
-#include "lib/base/file.h"
 #include "lib/base/text.h"
 
 #include <inttypes.h>
@@ -9,7 +8,7 @@
 #include <string.h>
 
 #define MAGIC "\x93NUMPY"
-enum { MAGIC_SIZE = 6, LENGTH_AT = 8, DATA_ALIGNMENT = 64 };
+enum { LENGTH_AT = 8, DATA_ALIGNMENT = 64 };
 
 static const char *const descriptions[LAST_DTYPE + 1] = {
     [JIT_BOOL] = "b1", [JIT_I8] = "i1",  [JIT_I16] = "i2", [JIT_I32] = "i4", [JIT_I64] = "i8",
@@ -90,11 +89,11 @@ static Tensor to_native(Arena *arena, const Header *header, const char *elements
 static jit_status read_file(Arena *arena, Blob *file, Tensor *tensor, jit_error *error) {
     char *bytes = file->data;
     if (!file->size) return fail(error, JIT_ERR_FORMAT, "the file is empty");
-    if (memcmp(bytes, MAGIC, file->size < MAGIC_SIZE ? file->size : MAGIC_SIZE) != 0)
+    if (memcmp(bytes, MAGIC, file->size < NPY_MAGIC_SIZE ? file->size : NPY_MAGIC_SIZE) != 0)
         return fail(error, JIT_ERR_FORMAT, "not a .npy file%s", *bytes == 'P' ? "; unpack a .npz archive first" : "");
     if (file->size < LENGTH_AT + sizeof(uint32_t))
         return fail(error, JIT_ERR_FORMAT, "the file is cut off in its header");
-    int version = (unsigned char)bytes[MAGIC_SIZE];
+    int version = (unsigned char)bytes[NPY_MAGIC_SIZE];
     if (version < 1 || version > 3)
         return fail(error, JIT_ERR_UNSUPPORTED, ".npy version %d is not supported; 1 to 3 are", version);
     jit_dtype length_dtype = version == 1 ? JIT_U16 : JIT_U32;
@@ -112,6 +111,8 @@ static jit_status read_file(Arena *arena, Blob *file, Tensor *tensor, jit_error 
     return JIT_OK;
 }
 
+bool starts_as_npy(Bytes head) { return head.size >= NPY_MAGIC_SIZE && !memcmp(head.data, MAGIC, NPY_MAGIC_SIZE); }
+
 jit_status parse_npy(Arena *arena, const char *name, Blob *file, Tensor *tensor, jit_error *error) {
     jit_error cause;
     return read_file(arena, file, tensor, &cause) ? fail(error, cause.status, "%s: %s", name, cause.message) : JIT_OK;
@@ -123,9 +124,9 @@ jit_status load_npy(Arena *arena, const char *path, Tensor *tensor, jit_error *e
     return parse_npy(arena, path, file, tensor, error);
 }
 
-jit_status save_npy(Arena *scratch, const char *path, const Tensor *tensor, jit_error *error) {
+FileToWrite npy_file(Arena *arena, const char *path, const Tensor *tensor) {
     const Type *type = &tensor->type;
-    Text header = {.arena = scratch};
+    Text header = {.arena = arena};
     text_append(&header, MAGIC "\1\0\0\0", LENGTH_AT + sizeof(uint16_t));
     size_t dict_at = header.size;
     text_printf(&header, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
@@ -136,5 +137,5 @@ jit_status save_npy(Arena *scratch, const char *path, const Tensor *tensor, jit_
     text_put(&header, "\n");
     scalar_store(JIT_U16, header.data + LENGTH_AT, (Scalar){.u = header.size - dict_at});
     Bytes parts[] = {{header.data, header.size}, {tensor->data, (size_t)type_bytes(type)}};
-    return file_write(scratch, path, parts, 2, error);
+    return (FileToWrite){path, COPY(arena, Bytes, parts, COUNT_OF(parts)), COUNT_OF(parts)};
 }

@@ -48,3 +48,5 @@ typedef struct {
 } OnnxCase;
 
 jit_status onnx_read_case(Arena *owner, const char *folder, OnnxCase *test, jit_error *error);
+// The same for a graph that is loaded already. It reads every data set, and refuses a tensor that fits no port.
+jit_status onnx_read_data_sets(Arena *owner, const char *folder, OnnxCase *test, jit_error *error);

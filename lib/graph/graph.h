@@ -62,7 +62,8 @@ struct Graph {
     Node *first, *last;
     NodeList parameters, results; // in an executor's body, the parameters are its placeholders
     LIST(const char *) dim_names;
-    Map dim_indices; // by name
+    Map dim_indices;                 // by name
+    LIST(const char *) weight_files; // that were read beside the model's own file; copies do not list them
     int node_count, node_ids, value_ids;
     Node *cursor;         // new nodes go before this one, or at the end if it is NULL
     const Origin *origin; // of new nodes; if NULL, each gets one of its own

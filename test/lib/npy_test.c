@@ -62,7 +62,8 @@ START_TEST(we_write_the_bytes_that_numpy_does) {
     Tensor tensor = read_ok(original);
     const char *path = arena_printf(test_arena, P_tmpdir "/jitfuse-%d.npy", getpid());
     jit_error error;
-    ASSERT_OK(save_npy(test_arena, path, &tensor, &error), error);
+    FileToWrite file = npy_file(test_arena, path, &tensor);
+    ASSERT_OK(file_write(test_arena, path, file.parts, file.part_count, &error), error);
     ASSERT_OK(blob_map(test_arena, path, SIZE_MAX, &written, &error), error);
     unlink(path);
     ck_assert_uint_eq(written->size, original->size);

@@ -31,7 +31,8 @@ START_TEST(a_wrong_element_is_named_with_both_values) {
     jit_error error;
     ASSERT_OK(file_write(test_arena, model, &(Bytes){text, strlen(text)}, 1, &error), error);
     Tensor input = {{JIT_F32, 2, {2, 2}}, (float[]){1, 2, 3, 4}, NULL};
-    ASSERT_OK(save_tensor(test_arena, x, "x", &input, &error), error);
+    FileToWrite file = tensor_file(test_arena, x, "x", &input);
+    ASSERT_OK(file_write(test_arena, x, file.parts, file.part_count, &error), error);
     ASSERT_OK(jit_engine_add_scalar_op(NULL, "flaky", (void (*)(void))flaky, JIT_F32, &input.type.dtype, 1, &error),
               error);
 

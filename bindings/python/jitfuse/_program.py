@@ -1,9 +1,8 @@
 """jitfuse.load: a program from an .onnx or .jit file."""
 
 import os
-import pickle
-from functools import lru_cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from . import _native
 from ._arrays import Array, DType, as_input
 from ._compiled import Cache, Compiled, Guard, GuardKind, Options, Variant, bind, spell_options
 
-_KEPT_BYTES = 1 << 20  # a file up to this size is kept for pickling; a larger one is read again
+_PICKLED_TEXT = "pickled.jit"
 
 
 class Port(NamedTuple):
@@ -36,23 +35,11 @@ def _convert(thing: Any, port: Port) -> Array:
     return array
 
 
-def _stamp(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
-
-
 class Program(Compiled):
     """A compiled model. Call it with its inputs by position or by name; several outputs come as a tuple."""
 
-    def __init__(self, path: Path, options: Options, contents: bytes | None = None) -> None:
-        name = os.fsencode(path)
-        self._path, self._options, self._contents = path.absolute(), options, contents
-        if contents is None:
-            self._stamp = _stamp(path)
-            graph = _native.graph_read(name)
-            self._contents = path.read_bytes() if self._stamp[0] <= _KEPT_BYTES else None
-        else:
-            graph = _native.graph_read(name, contents)
+    def __init__(self, name: str, graph: "_native.Graph", options: Options) -> None:
+        self._name, self._graph, self._options = name, graph, options
         program = _native.compile_graph(graph, options)
         inputs, outputs = _native.program_ports(program)
         self.inputs = tuple(_port(*port) for port in inputs)
@@ -62,33 +49,33 @@ class Program(Compiled):
         self._cache = Cache(variants=(self._latest,))
 
     def _select(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Variant, tuple[Any, ...]]:
-        variant, arguments = self._latest_variant(), bind(self._path.name, self._names, args, kwargs)
+        variant, arguments = self._latest_variant(), bind(self._name, self._names, args, kwargs)
         if self._find(None, arguments):
             return variant, arguments
         return variant, tuple(map(_convert, arguments, self.inputs))
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(port.name for port in ports) for ports in (self.inputs, self.outputs))
-        return f"<jitfuse.Program {self._path.name}: ({inputs}) -> ({outputs})>"
+        return f"<jitfuse.Program {self._name}: ({inputs}) -> ({outputs})>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self._contents is None and _stamp(self._path) != self._stamp:
-            raise pickle.PicklingError(f"{self._path} has changed since it was loaded")
-        return _restore, (self._path, self._options, self._contents or self._path.read_bytes())
+        """Saves the graph that is in memory, weights and all, since the model's files may have changed or gone."""
+        with TemporaryDirectory() as folder:
+            _native.graph_save(self._graph, os.fsencode(Path(folder, _PICKLED_TEXT)))
+            files = {path.name: path.read_bytes() for path in sorted(Path(folder).iterdir())}
+        return _restore, (self._name, files, self._options)
 
 
-@lru_cache(maxsize=4)
-def _from_contents(path: Path, options: Options, contents: bytes) -> Program:
-    return Program(path, options, contents)
-
-
-def _restore(path: Path, options: Options, contents: bytes) -> Program:
-    """Prefers the file, if this machine has the same one, since other files beside it may hold its weights."""
-    if os.access(path, os.R_OK) and path.read_bytes() == contents:
-        return Program(path, options)
-    return _from_contents(path, options, contents)
+def _restore(name: str, files: dict[str, bytes], options: Options) -> Program:
+    with TemporaryDirectory() as folder:
+        for file_name, contents in files.items():
+            Path(folder, file_name).write_bytes(contents)
+        graph = _native.graph_read(os.fsencode(Path(folder, _PICKLED_TEXT)))
+    return Program(name, graph, options)
 
 
 def load(path: str | os.PathLike[str], **options: Any) -> Program:
-    """Compiles an .onnx or .jit file. Keywords are the library's options, such as threads=1 or fuse=False."""
-    return Program(Path(path), spell_options(options))
+    """Compiles an ONNX or .jit file. Keywords are the library's options, such as threads=1 or fuse=False."""
+    file = Path(path)
+    file.stat()  # raises FileNotFoundError or its kin, which are more exact than the library's error
+    return Program(file.name, _native.graph_read(os.fsencode(file)), spell_options(options))

@@ -31,17 +31,24 @@ static PyObject *graph_create(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(a
 
 static PyObject *graph_read(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *path = NULL;
-    PyObject *contents = NULL;
-    if (!PyArg_ParseTuple(args, "y|S", &path, &contents)) return NULL;
-    const char *data = contents ? PyBytes_AsString(contents) : NULL;
-    size_t size = contents ? (size_t)PyBytes_Size(contents) : 0;
+    if (!PyArg_ParseTuple(args, "y", &path)) return NULL;
     jit_graph *graph = NULL;
     jit_error error;
     PyThreadState *thread = PyEval_SaveThread();
-    jit_status status =
-        data ? jit_graph_parse(NULL, path, data, size, &graph, &error) : jit_graph_load(NULL, path, &graph, &error);
+    jit_status status = jit_graph_load(NULL, path, &graph, &error);
     PyEval_RestoreThread(thread);
     return status == JIT_OK ? graph_to_python(graph) : raise_error(&error);
+}
+
+static PyObject *graph_save(PyObject *Py_UNUSED(module), PyObject *args) {
+    jit_graph *graph = NULL;
+    const char *path = NULL;
+    if (!PyArg_ParseTuple(args, "O&y", convert_graph, &graph, &path)) return NULL;
+    jit_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    jit_status status = jit_graph_save(graph, path, &error);
+    PyEval_RestoreThread(thread);
+    return status == JIT_OK ? Py_NewRef(Py_None) : raise_error(&error);
 }
 
 // Returns how many there are, or -1.
@@ -139,8 +146,13 @@ static PyObject *graph_apply(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 PyMethodDef graph_functions[] = {
-    {"graph_create", graph_create, METH_NOARGS, NULL}, {"graph_read", graph_read, METH_VARARGS, NULL},
-    {"graph_input", graph_input, METH_VARARGS, NULL},  {"graph_constant", graph_constant, METH_VARARGS, NULL},
-    {"graph_apply", graph_apply, METH_VARARGS, NULL},  {"graph_output", graph_output, METH_VARARGS, NULL},
-    {"graph_spec", graph_spec, METH_VARARGS, NULL},    {0},
+    {"graph_create", graph_create, METH_NOARGS, NULL},
+    {"graph_read", graph_read, METH_VARARGS, NULL},
+    {"graph_input", graph_input, METH_VARARGS, NULL},
+    {"graph_constant", graph_constant, METH_VARARGS, NULL},
+    {"graph_apply", graph_apply, METH_VARARGS, NULL},
+    {"graph_output", graph_output, METH_VARARGS, NULL},
+    {"graph_spec", graph_spec, METH_VARARGS, NULL},
+    {"graph_save", graph_save, METH_VARARGS, NULL},
+    {0},
 };

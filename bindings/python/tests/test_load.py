@@ -1,4 +1,6 @@
 import pickle
+from copy import deepcopy
+from pathlib import Path
 
 import jitfuse
 import numpy as np
@@ -69,3 +71,29 @@ def test_a_pickle_needs_no_file(path):
     pickled = pickle.dumps(jitfuse.load(path, outputs="y"))
     path.unlink()
     assert_same(pickle.loads(pickled)(X, BIAS), EXPECTED[0])
+
+
+def save_product(path, weight, is_external):
+    x, y = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["N", 256]) for name in ("in/x", "out:0"))
+    nodes = [onnx.helper.make_node("MatMul", ["in/x", "w"], ["out:0"])]
+    graph = onnx.helper.make_graph(nodes, "product", [x], [y], [onnx.numpy_helper.from_array(weight, "w")])
+    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)])
+    onnx.save(model, path, format="protobuf", save_as_external_data=is_external, location="weights")
+
+
+@pytest.mark.parametrize("is_external", [False, True])
+@pytest.mark.parametrize(
+    "spoil",
+    [lambda file: file.write_bytes(bytes(file.stat().st_size)), lambda file: file.write_bytes(b""), Path.unlink],
+    ids=["overwritten", "truncated", "deleted"],
+)
+def test_a_model_and_its_pickles_outlive_the_files(tmp_path, is_external, spoil):
+    weight, identity = normal(256, 256, dtype=np.float32), np.eye(256, dtype=np.float32)
+    save_product(tmp_path / "no suffix", weight, is_external)
+    program = jitfuse.load(tmp_path / "no suffix")
+    before = pickle.dumps(program)
+    for file in tmp_path.iterdir():
+        spoil(file)
+    for copy in program, pickle.loads(before), pickle.loads(pickle.dumps(program)), deepcopy(pickle.loads(before)):
+        assert (copy.inputs, copy.outputs, repr(copy)) == (program.inputs, program.outputs, repr(program))
+        assert_same(copy(identity), weight)

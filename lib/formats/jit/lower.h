@@ -47,7 +47,9 @@ typedef struct {
     Arena *scratch;
     const Module *module;
     int depth;
-    const Graph **bodies; // of executors, by the function's index
+    const Graph **bodies;     // of executors, by the function's index
+    Map loaded;               // from the real path of a .npy file to its Tensor, so that each is read once
+    LIST(const char *) files; // those paths, in the graph's arena
 } Lowering;
 
 // One call of a function.

@@ -322,6 +322,7 @@ jit_status lower_function(Arena *arena, const Module *module, const Function *fu
                           const Registry *registry, Graph **graph, jit_error *error) {
     Lowering lowering = begin_lowering(arena, module);
     *graph = make_graph(&lowering, arena, function, types, registry);
+    EACH (path, lowering.files) PUSH(arena, &(*graph)->weight_files, *path);
     arena_release(lowering.scratch);
     return graph_status(*graph, error);
 }
@@ -353,10 +354,10 @@ jit_status parse_jit_in(Arena *arena, const char *name, const char *folder, cons
 }
 
 jit_status load_jit(Arena *arena, const char *path, const Registry *registry, Graph **graph, jit_error *error) {
-    Arena *mapping = arena_create(arena);
+    Arena *scratch = arena_create(arena);
     Blob *file;
-    TRY(blob_map(mapping, path, MAX_TEXT_SIZE, &file, error));
-    TRY(parse_jit_in(arena, path, path_folder(mapping, path), file->data, file->size, registry, graph, error));
-    arena_release(mapping);
+    TRY(blob_read(scratch, path, MAX_TEXT_SIZE, &file, error));
+    TRY(parse_jit_in(arena, path, path_folder(scratch, path), file->data, file->size, registry, graph, error));
+    arena_release(scratch);
     return JIT_OK;
 }

@@ -191,10 +191,17 @@ static jit_status decode_hex(Arena *arena, const char *hex, const Type *type, Te
 }
 
 static jit_status load_beside(Frame *frame, const char *name, const Type *type, Tensor *tensor, jit_error *error) {
-    const char *folder = frame->lowering->module->folder, *path;
+    Lowering *lowering = frame->lowering;
+    const char *folder = lowering->module->folder, *path;
     if (!folder) return fail(error, JIT_ERR_IO, "%s: only a model with a folder can load files", name);
     TRY(path_within(frame->arena, folder, name, &path, error));
-    TRY(load_npy(frame->arena, path, tensor, error));
+    void **loaded = map_slot(lowering->scratch, &lowering->loaded, path, strlen(path));
+    if (!*loaded) {
+        TRY(load_npy(lowering->scratch, path, tensor, error));
+        *loaded = COPY(lowering->scratch, Tensor, tensor, 1);
+        PUSH(lowering->scratch, &lowering->files, copy_name(frame->graph->arena, path));
+    }
+    *tensor = *(const Tensor *)*loaded;
     if (type_equal(type, &tensor->type)) return JIT_OK;
     return fail(error, JIT_ERR_SHAPE, "%s holds %s, not %s", name, show(&tensor->type).text, show(type).text);
 }

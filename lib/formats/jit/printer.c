@@ -228,12 +228,30 @@ void print_jit(Text *text, const Graph *graph) {
     arena_release(printer.arena);
 }
 
+// Text refers to a user's op by its name alone.
+static jit_status require_named_ops(const Graph *graph, jit_error *error) {
+    EACH_NODE (node, graph) {
+        if (node_is(node, OP_EXECUTOR)) TRY(require_named_ops(node->body, error));
+        if (node_is(node, OP_HOST) && op_named(graph->registry, node->op->name) != node->op)
+            return fail_at_origin(error, node->origin, JIT_ERR_UNSUPPORTED,
+                                  "text cannot hold this op; add it to the engine, and apply it by its name");
+    }
+    return JIT_OK;
+}
+
 // The text comes last, so it never refers to a file that is missing.
-jit_status save_jit(Arena *scratch, const char *path, const Graph *graph, jit_error *error) {
-    Text text = {.arena = scratch};
-    Printer printer = {.arena = scratch, .out = &text, .path = path};
+jit_status print_jit_files(Arena *arena, const char *path, const Graph *graph, FilesToWrite *files, jit_error *error) {
+    TRY(require_named_ops(graph, error));
+    Text text = {.arena = arena};
+    Printer printer = {.arena = arena, .out = &text, .path = path};
     print_function(&printer, graph, false);
+    if (text.size > MAX_TEXT_SIZE)
+        return fail(error, JIT_ERR_LIMIT, "%s: the text would be past the limit of %d MiB", path, MAX_TEXT_SIZE >> 20);
+    if (printer.stored.count && is_stream(path))
+        return fail(error, JIT_ERR_IO, "%s: not a regular file, so the large constants cannot go beside it", path);
+    *files = (FilesToWrite){0};
     for (int i = 0; i < printer.stored.count; i++)
-        TRY(save_npy(scratch, stored_path(&printer, i), printer.stored.items[i], error));
-    return file_write(scratch, path, &(Bytes){text.data, text.size}, 1, error);
+        PUSH(arena, files, npy_file(arena, stored_path(&printer, i), printer.stored.items[i]));
+    PUSH(arena, files, (FileToWrite){path, COPY(arena, Bytes, (&(Bytes){text.data, text.size}), 1), 1});
+    return JIT_OK;
 }

@@ -308,6 +308,7 @@ static void read_model(Importer *im) {
 static jit_status import(Graph *graph, Reader reader, jit_error *error) {
     reader.arena = arena_create(graph->arena);
     reader.error = &graph->error;
+    reader.graph = graph;
     if (reader.file->size > MAX_ONNX_BYTES) refuse_file(&reader, JIT_ERR_LIMIT, "the model is past the limit of 2 GiB");
     read_model(&(Importer){.reader = &reader, .graph = graph, .lacking_list = {.arena = reader.arena}});
     arena_release(reader.arena);

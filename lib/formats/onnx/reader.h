@@ -14,7 +14,8 @@ typedef struct {
     Blob *file;
     const char *folder; // of external data; may be NULL
     const char *store;  // the folder that the model's path really leads into, if it has a path
-    Map external;       // mapped files by path
+    Map external;       // mapped files by their real paths
+    Graph *graph;       // lists those files
 } Reader;
 
 // A number, or the bytes of a string, a message or a packed list. A field that is absent has tag 0.

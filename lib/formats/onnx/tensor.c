@@ -69,13 +69,20 @@ jit_dtype read_dtype(Reader *reader, uint64_t data_type, const char *owner) {
     return dtype;
 }
 
+static Blob *map_once(Reader *reader, const char *path) {
+    void **mapped = map_slot(reader->arena, &reader->external, path, strlen(path));
+    Blob *blob = NULL;
+    if (!*mapped && !blob_map(reader->arena, path, SIZE_MAX, &blob, reader->error)) {
+        *mapped = blob;
+        PUSH(reader->graph->arena, &reader->graph->weight_files, copy_name(reader->graph->arena, path));
+    }
+    return *mapped;
+}
+
 // Links are resolved before the check, so one leads only where the model itself lies. In the Hugging Face hub's cache,
 // both are links into another folder.
 static Blob *map_external(Reader *reader, const char *location) {
-    void **mapped = map_slot(reader->arena, &reader->external, location, strlen(location));
-    if (*mapped) return *mapped;
     char root[PATH_MAX], path[PATH_MAX];
-    Blob *blob = NULL;
     if (!reader->folder)
         refuse_file(reader, JIT_ERR_IO, "external data '%s' needs the model's folder", location);
     else if (!realpath(reader->folder, root) ||
@@ -83,9 +90,9 @@ static Blob *map_external(Reader *reader, const char *location) {
         refuse_file(reader, JIT_ERR_IO, "external data '%s': %s", location, strerror(errno));
     else if (!path_is_within(path, root) && !(reader->store && path_is_within(path, reader->store)))
         refuse_file(reader, JIT_ERR_FORMAT, "external data '%s' is outside the model's folder", location);
-    else if (!blob_map(reader->arena, path, SIZE_MAX, &blob, reader->error))
-        *mapped = blob;
-    return *mapped;
+    else
+        return map_once(reader, path);
+    return NULL;
 }
 
 static jit_status read_external(Reader *reader, Field message, const char *name, Tensor *tensor) {
@@ -138,7 +145,7 @@ jit_status read_tensor_proto(Reader *reader, Field message, Tensor *tensor) {
 jit_status onnx_read_tensor(Arena *owner, const char *path, Tensor *tensor, const char **name, jit_error *error) {
     jit_error cause = {0};
     Reader reader = {.arena = owner, .error = &cause};
-    TRY(blob_map(owner, path, MAX_ONNX_BYTES, &reader.file, error));
+    TRY(blob_read(owner, path, MAX_ONNX_BYTES, &reader.file, error));
     if (!reader.file->size) return fail(error, JIT_ERR_FORMAT, "%s: the file is empty", path);
     if (read_tensor_proto(&reader, whole_file(&reader), tensor))
         return fail(error, cause.status, "%s: %s", path, cause.message);
