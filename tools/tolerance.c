@@ -110,6 +110,15 @@ static jit_status run_on_noisy_inputs(Arena *arena, const Subject *subject, Nois
     return JIT_OK;
 }
 
+// A scan or a product may take its terms one after another, and each step adds up to half an ULP.
+static double usual_error(const Node *node, const Tensor *inputs, jit_dtype dtype) {
+    double ulps = SUM_ULPS;
+    for (int axis = 0; (node->op->fuses_as == SCAN || node_is(node, OP_PROD)) && axis < inputs->type.rank; axis++)
+        ulps = fmax(ulps, (double)inputs->type.dim[axis] / 2);
+    return dtype_in(dtype, HALVES) ? fmax(HALF_ULPS * epsilon_of(dtype), ulps * epsilon_of(JIT_F32))
+                                   : ulps * epsilon_of(dtype);
+}
+
 static Closeness relative_to_largest(double relative, const Tensor *expected, double least_scale) {
     double scale =
         fmax(largest_finite(expected), fmax(least_scale, float_format(expected->type.dtype).smallest_normal));
@@ -124,8 +133,8 @@ const char *op_difference(Arena *arena, const Node *node, const Tensor *inputs, 
         return difference(arena, actual, expected, (Closeness){0});
     jit_dtype dtype = expected->type.dtype;
     bool reduces = node->input_count && type_elements(&expected->type) < type_elements(&inputs->type);
-    Closeness usual = relative_to_largest(epsilon_of(dtype) * (dtype_in(dtype, HALVES) ? HALF_ULPS : SUM_ULPS),
-                                          expected, reduces ? largest_finite(inputs) : 0);
+    Closeness usual =
+        relative_to_largest(usual_error(node, inputs, dtype), expected, reduces ? largest_finite(inputs) : 0);
     if (!is_inexact(node)) return difference(arena, actual, expected, usual);
     return unexplained_difference(arena, run_on_noisy_inputs, &(Subject){node, output, inputs}, actual, expected,
                                   usual);

@@ -5,7 +5,7 @@
 
 enum { ONNX_NEWEST_OPSET = 26 }; // that the table was checked against; later ones are read in the same way
 
-// Imports a model into an empty graph. Weights stay in the mapped files. Errors start with the path.
+// Imports a model into an empty graph. Weights stay in mapped copies of the files. Errors start with the path.
 jit_status onnx_load(Graph *graph, const char *path, jit_error *error);
 // The same from memory; the graph holds the blob. External data is looked for in `folder`, or refused if that is NULL.
 jit_status onnx_parse(Graph *graph, Blob *model, const char *folder, jit_error *error);
