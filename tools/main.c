@@ -179,7 +179,6 @@ static jit_status check_nothing_repeats(const Arguments *a, const char *given, j
 
 static jit_status check_usage(const Subcommand *command, const Arguments *a, jit_error *error) {
     static const char *const stages[] = {"graph", "fused", "plan", "llvm", "asm", "dot", "explain"};
-    if (!a->models.count) return MISUSE("%s needs a model", command->name);
     bool takes_many = command->run == bench_command || (command->run == check_command && is_folder(a->models.items[0]));
     if (a->models.count > 1 && !takes_many) return MISUSE("%s takes one model, not %d", command->name, a->models.count);
     if (a->trace && a->models.count > 1) return MISUSE("--trace takes one model");
@@ -214,6 +213,7 @@ static jit_status read_arguments(Arena *arena, const Subcommand *command, int ar
         TRY(read_flag(arena, flag, a, error));
     }
     while (optind < argc) add_operand(arena, command, a, argv[optind++]);
+    if (!a->models.count) return MISUSE("%s needs a model", command->name);
     TRY(check_usage(command, a, error));
     TRY(check_flags_apply(command, a, text_string(&given), error));
     return check_nothing_repeats(a, text_string(&given), error);

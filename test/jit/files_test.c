@@ -162,7 +162,7 @@ static const char *tower(int height, const char *before, const char *after) {
 static const char *nested_text(int kind) {
     switch (kind) {
     case 0: return arena_printf(test_arena, "def f(x: f32[2]): return %sx", repeated("-", 2000));
-    case 1: return arena_printf(test_arena, "def f(x: f32[2]): return %sx", repeated("x**", 1000));
+    case 1: return arena_printf(test_arena, "def f(x: f32[2]): return x%s", repeated("**1", 1000));
     case 2:
         return arena_printf(test_arena, "def f(x: f32[2]): return %sx%s", repeated("abs(", 256), repeated(")", 256));
     case 3: return arena_printf(test_arena, "def f(x: f32[2]): return x%s", repeated("[::-1]", 2000));
@@ -183,12 +183,31 @@ static void *load_save_and_run(void *text) {
     return NULL;
 }
 
-START_TEST(nested_text_needs_no_large_stack) {
+static void on_small_stack(void *(*work)(void *), const void *argument) {
     pthread_attr_t attributes;
     pthread_t thread;
     ck_assert(!pthread_attr_init(&attributes) && !pthread_attr_setstacksize(&attributes, 128 << 10));
-    ck_assert(!pthread_create(&thread, &attributes, load_save_and_run, (void *)nested_text(_i)));
+    ck_assert(!pthread_create(&thread, &attributes, work, (void *)argument));
     ck_assert(!pthread_join(thread, NULL) && !pthread_attr_destroy(&attributes));
+}
+
+START_TEST(nested_text_needs_no_large_stack) { on_small_stack(load_save_and_run, nested_text(_i)); }
+
+static jit_status count_node(void *count, const jit_syntax *node) {
+    (void)node;
+    ++*(int *)count;
+    return JIT_OK;
+}
+
+static void *walk_syntax(void *text) {
+    int nodes = 0;
+    MUST(jit_syntax_walk, "deep", text, strlen(text), count_node, &nodes);
+    ck_assert_int_eq(nodes, 2000 + 1 + 2 * 100000);
+    return NULL;
+}
+
+START_TEST(a_syntax_walk_needs_no_large_stack) {
+    on_small_stack(walk_syntax, arena_printf(test_arena, "%sx%s", repeated("-", 2000), repeated("+x", 100000)));
 }
 
 void add_tests(TCase *tests) {
@@ -199,4 +218,5 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, weights_take_memory_only_while_they_are_in_use);
     tcase_add_test(tests, the_format_is_told_by_content);
     tcase_add_loop_test(tests, nested_text_needs_no_large_stack, 0, NESTED_KINDS);
+    tcase_add_test(tests, a_syntax_walk_needs_no_large_stack);
 }
