@@ -3,8 +3,6 @@
 
 #include "lib/graph/graph.h"
 
-enum { ONNX_NEWEST_OPSET = 26 }; // that the table was checked against; later ones are read in the same way
-
 // Imports a model into an empty graph. Weights stay in mapped copies of the files. Errors start with the path.
 jit_status onnx_load(Graph *graph, const char *path, jit_error *error);
 // The same from memory; the graph holds the blob. External data is looked for in `folder`, or refused if that is NULL.
@@ -22,10 +20,15 @@ typedef struct {
     int attr_count;
 } OnnxNode;
 
-// Adds the node through the importer's table and fills node->output_count `outputs`. Errors are left in the graph,
-// and the outputs are then NULL. The new operators share graph->origin, which must be set.
+// Adds the node through the importer's table and fills node->output_count `outputs`. An attribute or input that the
+// table does not read is refused. Errors are left in the graph, and the outputs are then NULL. The new operators share
+// graph->origin, which must be set.
 void onnx_add_node(Graph *graph, const OnnxNode *node, Value **outputs);
 bool onnx_supports(const char *op_type, const char *domain, int64_t opset);
+// The standard domain is "" here, by whichever name it is given.
+const char *onnx_domain(const char *name);
+// The last opset that the table was checked against, or 0 for an unknown domain. Any op may differ in a later one.
+int64_t onnx_newest_opset(const char *domain);
 // The supported op types in alphabetical order; NULL past the last.
 const char *onnx_op_type(int index);
 // The dtype for a TensorProto.DataType, or 0 if there is none.

@@ -44,6 +44,7 @@ typedef struct {
     const char *name;
     AttrKind kind;
     bool required;
+    bool keeps_integers; // for a float: an integer stays one, since a double would round it past 2^53
     Attr fallback;       // when it is not given; ATTR_ABSENT if there is no default
     const char *choices; // for a string: "constant|edge|reflect"
 } AttrSpec;

@@ -63,6 +63,7 @@ struct Graph {
     NodeList parameters, results; // in an executor's body, the parameters are its placeholders
     LIST(const char *) dim_names;
     Map dim_indices;                 // by name
+    bool dim_names_are_labels;       // so that dims of one name need not be equal
     LIST(const char *) weight_files; // that were read beside the model's own file; copies do not list them
     int node_count, node_ids, value_ids;
     Node *cursor;         // new nodes go before this one, or at the end if it is NULL

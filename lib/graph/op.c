@@ -17,6 +17,9 @@
 #define FLAG(key, value) {.name = #key, .kind = ATTR_BOOL, .fallback = {.kind = ATTR_BOOL, .i = (value)}}
 #define INTEGER(key, value) {.name = #key, .kind = ATTR_INT, .fallback = {.kind = ATTR_INT, .i = (value)}}
 #define REAL(key, value) {.name = #key, .kind = ATTR_FLOAT, .fallback = {.kind = ATTR_FLOAT, .f = (value)}}
+#define NUMBER(key, value) \
+    {.name = #key, .kind = ATTR_FLOAT, .keeps_integers = true, .fallback = {.kind = ATTR_INT, .i = (value)}}
+#define NEEDS_NUMBER(key) {.name = #key, .kind = ATTR_FLOAT, .keeps_integers = true, .required = true}
 #define A_DTYPE(key, value) {.name = #key, .kind = ATTR_DTYPE, .fallback = {.kind = ATTR_DTYPE, .i = (value)}}
 #define CHOICE(key, value, all) \
     {.name = #key, .kind = ATTR_STRING, .fallback = {.kind = ATTR_STRING, .string = (value)}, .choices = (all)}

@@ -79,6 +79,9 @@ static bool convert(Arena *arena, Attr *attr, AttrKind wanted) {
 
 static jit_status set_attr(Node *node, const AttrSpec *spec, Attr given, Attr *attr) {
     Arena *arena = node->graph->arena;
+    bool is_integer =
+        given.kind == ATTR_INT || (given.kind == ATTR_LATE && dtype_in(given.tensor->type.dtype, SIGNED_INTEGERS));
+    AttrKind kind = spec->keeps_integers && is_integer ? ATTR_INT : spec->kind;
     if (given.kind == ATTR_LATE) {
         const Type *type = &given.tensor->type;
         if (!can_give(type, spec->kind) || (type->rank == 1 && type->dim[0] > MAX_OPERATORS))
@@ -89,9 +92,9 @@ static jit_status set_attr(Node *node, const AttrSpec *spec, Attr given, Attr *a
             *attr = (Attr){.name = spec->name, .kind = ATTR_LATE, .i = node->input_count++};
             return JIT_OK;
         }
-        given = read_tensor(arena, value_constant(given.tensor), spec->kind);
+        given = read_tensor(arena, value_constant(given.tensor), kind);
     }
-    if (!convert(arena, &given, spec->kind))
+    if (!convert(arena, &given, kind))
         return fail_at(node, JIT_ERR_ARGUMENT, "%s must be %s", spec->name, kind_names[spec->kind]);
     if (spec->choices && !is_choice(spec->choices, given.string))
         return fail_at(node, JIT_ERR_ARGUMENT, "%s must be one of %s, not '%s'", spec->name, spec->choices,

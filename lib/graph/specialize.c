@@ -25,7 +25,7 @@ static jit_status check_input(const Graph *graph, const Value *parameter, const 
         if (dim >= 0 && size != dim)
             return fail(error, JIT_ERR_SHAPE, "input '%s': dim %d must be %" PRId64 ", not %" PRId64, name, axis, dim,
                         size);
-        if (dim >= JIT_DYNAMIC) continue;
+        if (dim >= JIT_DYNAMIC || graph->dim_names_are_labels) continue;
         Binding *binding = &bindings[JIT_DYNAMIC - 1 - dim];
         if (!binding->input) *binding = (Binding){name, size};
         if (binding->size != size)

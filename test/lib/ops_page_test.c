@@ -63,7 +63,7 @@ START_TEST(the_page_is_current) {
     put_table(&page, "Composites", bit(COMPOSITE));
     text_put(&page, "\n## ONNX operators\n");
     for (int i = 0; onnx_op_type(i); i++) {
-        ck_assert(onnx_supports(onnx_op_type(i), NULL, ONNX_NEWEST_OPSET)); // the table is in order
+        ck_assert(onnx_supports(onnx_op_type(i), NULL, onnx_newest_opset(""))); // the table is in order
         text_printf(&page, "%s%s", i % 6 ? " " : "\n", onnx_op_type(i));
     }
     text_put(&page, "\n");

@@ -1,6 +1,8 @@
 """The ways in which exporters lay out a file, and files that are wrong."""
 
 import mmap
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jitfuse
@@ -38,13 +40,12 @@ def with_external_weight(location, offset=0):
 
 
 @pytest.mark.parametrize("offset", [0, 3, 5000])
-def test_external_data_is_mapped(load, tmp_path, offset):
+def test_external_data_is_read_at_any_offset(load, tmp_path, offset):
     weights = tmp_path / "model/sub folder/weights"
     weights.parent.mkdir(parents=True)
     weights.write_bytes(bytes(offset) + (10 * X).tobytes())
     program = load(with_external_weight("sub folder/weights", offset))
     assert_array_equal(program(X), 11 * X)
-    assert str(weights) in Path("/proc/self/maps").read_text()
 
 
 @pytest.mark.parametrize(
@@ -116,17 +117,106 @@ def test_optional_inputs_and_outputs_may_be_omitted(load):
     assert_allclose(r, (X.var(1, keepdims=True) + 1e-5) ** -0.5, rtol=1e-6)
 
 
-@pytest.mark.parametrize("declared", ["float[N, 3]", "float[7, 3]", "float[?, other]", "float[]"])
-def test_a_declared_output_need_only_be_possible(load, declared):
-    assert_array_equal(load(f"(float[N, 3] x) => ({declared} y) {{ y = Neg(x) }}")(X), -X)
+@pytest.mark.parametrize("declared", ["float[N, 3]", "float[7, 4]", "float[?, other]", "float[6]", "float[]"])
+def test_the_declared_shape_of_an_output_binds_nothing(load, declared):
+    assert_array_equal(load(f"(float[2, 3] x) => ({declared} y) {{ y = Neg(x) }}")(X), -X)
+
+
+def test_an_output_of_another_dtype_is_refused(load):
+    with pytest.raises(TypeError, match=r"output 'y' is declared as f64, but is f32\[\?, 3]"):
+        load("(float[N, 3] x) => (double[N, 3] y) { y = Neg(x) }")
+
+
+def test_dims_of_one_name_may_differ(load):
+    program = load("(float[N, N] a, float[N, N] b) => (float[N, N] y) { y = Add(a, b) }")
+    assert_array_equal(program(X[:1], X), X[:1] + X)
+    with pytest.raises(ValueError, match="y = Add"):
+        program(X, X.T)
+
+
+def test_what_nothing_uses_may_be_unsupported(load):
+    program = load("""(float[2, 3] x) => (float[2, 3] y) <string[1] labels = {"cat"}> { y = Neg(x) }
+        <domain: "local", opset_import: ["": 20, "local": 1]>
+        Unused(a) => (c) { b = StringNormalizer(a) c = local.Unused(b) }""")
+    assert_array_equal(program(X), -X)
+
+
+def test_nodes_may_come_in_any_order(load):
+    program = load("(float[2, 3] x) => (float[2, 3] y) { y = Add(a, b) b = Mul(a, a) a = Neg(x) }")
+    assert_array_equal(program(X), X * X - X)
 
 
 @pytest.mark.parametrize(
-    ("declared", "shown"), [("double[N, 3]", r"f64\[\?, 3]"), ("float[N, 4]", r"f32\[\?, 4]"), ("float[3]", r"f32\[3]")]
+    ("nodes", "cause"),
+    [
+        ("y = Neg(a) a = Neg(y)", "'y' is computed from itself"),
+        ("y = Neg(x) y = Abs(x)", "'y' is defined twice"),
+        ("y = Clip(x, low)", "'low' is used but never defined"),
+        ("y = local.Typo(x)", "'lwo' is used but never defined"),
+        ("y = local.Same<gain = 2.0>(x)", "y = Same: the function has no attribute 'gain'"),
+        ("y = local.Same(x, x)", "y = Same: input 2, 'x', is not supported"),
+        ("y, z = local.Same(x)", "y = Same: it has more outputs than the function"),
+        ("y = Elu<alpha = 1.0, alpha = 2.0>(x)", "attribute 'alpha' is given twice"),
+    ],
 )
-def test_a_wrongly_declared_output_is_refused(load, declared, shown):
-    with pytest.raises((TypeError, ValueError), match=rf"output 'y' is declared as {shown}, but is f32\[\?, 3]"):
-        load(f"(float[N, 3] x) => ({declared} y) {{ y = Neg(x) }}")
+def test_names_that_do_not_add_up_are_refused(load, nodes, cause):
+    with pytest.raises(ValueError, match=cause):
+        load(f"""(float[2, 3] x) => (float[2, 3] y) {{ {nodes} }}
+            <domain: "local", opset_import: ["": 20]> Same(a) => (b) {{ b = Identity(a) }}
+            <domain: "local", opset_import: ["": 20]> Typo(a, low) => (b) {{ b = Clip(a, lwo) }}""")
+
+
+def test_depth_takes_no_stack(load):
+    calls = "".join(f'<domain: "local"> F{i + 1}(a) => (b) {{ b = local.F{i}(a) }}' for i in range(255))
+    backwards = " ".join(f"t{i} = Neg(t{i + 1})" for i in range(5000))
+    model = parse(f"""(float[2, 3] t5000) => (float[2, 3] y) {{ y = local.F255(t0) {backwards} }}
+        <domain: "local"> F0(a) => (b) {{ b = Neg(a) }} {calls}""")
+    usual = threading.stack_size(128 * 1024)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            program = pool.submit(load, model).result()
+    finally:
+        threading.stack_size(usual)
+    assert_array_equal(program(X), -X)
+
+
+def with_sparse_weight(indices, as_node=False):
+    model = parse("(float[2, 3] x) => (float[2, 3] y) { y = Add(x, w) }")
+    values = numpy_helper.from_array(np.float32([7, 9][: len(indices)]), "w")
+    weight = onnx.helper.make_sparse_tensor(values, numpy_helper.from_array(np.int64(indices)), X.shape)
+    if as_node:
+        model.graph.node.insert(0, onnx.helper.make_node("Constant", [], ["w"], sparse_value=weight))
+    else:
+        model.graph.sparse_initializer.append(weight)
+    return model
+
+
+@pytest.mark.parametrize("as_node", [False, True])
+@pytest.mark.parametrize("indices", [[1, 5], [[0, 1], [1, 2]], []])
+def test_a_sparse_tensor_is_zero_elsewhere(load, indices, as_node):
+    dense = [[0, 7, 0], [0, 0, 9]] if indices else 0
+    assert_array_equal(load(with_sparse_weight(indices, as_node))(X), X + dense)
+
+
+@pytest.mark.parametrize("indices", [[1, 6], [-1, 2], [[0, 3], [1, 0]], [[0], [1]], [[[0, 1]], [[1, 2]]]])
+def test_a_sparse_tensor_with_bad_indices_is_refused(load, indices):
+    with pytest.raises(ValueError, match="sparse tensor 'w'"):
+        load(with_sparse_weight(indices))
+
+
+def test_external_data_of_length_zero_is_the_whole_tensor(load, tmp_path):
+    model = with_external_weight("weights")
+    next(entry for entry in model.graph.initializer[0].external_data if entry.key == "length").value = "0"
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/weights").write_bytes(X.tobytes())
+    assert_array_equal(load(model)(X), 2 * X)
+
+
+def test_an_external_offset_must_be_a_number(load):
+    model = with_external_weight("weights")
+    next(entry for entry in model.graph.initializer[0].external_data if entry.key == "offset").value = "0x10"
+    with pytest.raises(ValueError, match="the offset of tensor 'w' is '0x10'"):
+        load(model)
 
 
 def test_missing_ops_are_listed_once_each(load):

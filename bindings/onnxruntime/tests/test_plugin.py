@@ -100,6 +100,13 @@ def test_a_computed_bound(bound, nodes):
     assert what_runs(model_of(text, zero=[0]), x=normal(9), k=np.array([4])) == nodes
 
 
+def test_a_node_that_the_importer_refuses_is_left():
+    text = """f (float[4, 3] x) => (float[4, 3] y) {
+        e = Exp(x)  n, mean, var = BatchNormalization<training_mode = 1>(e, w, w, w, w)  y = Tanh(n) }"""
+    nodes = what_runs(model_of(text, w=np.float32([1, 2, 3])), x=normal(4, 3))
+    assert nodes == {"jitfuse": 2, "BatchNormalization": 1}
+
+
 def test_types_that_we_lack_are_left():
     model = model_of("""f (float[N] x) => (float[N] y) {
         e = Floor(x)  text = Cast<to = 8>(e)  n = Cast<to = 1>(text)  list = SequenceConstruct(n)

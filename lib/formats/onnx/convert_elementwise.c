@@ -1,6 +1,7 @@
 // ONNX's elementwise operators and constants, where they are not simply one of ours.
 #include "lib/formats/onnx/converters.h"
 
+#include <float.h>
 #include <math.h>
 
 static Value *on_pair(const Conversion *c, OpCode code) {
@@ -9,25 +10,62 @@ static Value *on_pair(const Conversion *c, OpCode code) {
 static bool is_float(const Value *x) { return dtype_in(x->type.dtype, FLOATS); }
 
 Value *convert_div(const Conversion *c) { return on_pair(c, is_float(input_of(c, 0)) ? OP_DIVIDE : OP_TRUNC_DIVIDE); }
-Value *convert_mod(const Conversion *c) { return on_pair(c, int_or(c, "fmod", 0) ? OP_FMOD : OP_REMAINDER); }
+Value *convert_mod(const Conversion *c) { return on_pair(c, flag_or(c, "fmod", false) ? OP_FMOD : OP_REMAINDER); }
+
 Value *convert_bit_shift(const Conversion *c) {
-    return on_pair(c, says(c, "direction", "LEFT") ? OP_BITWISE_LEFT_SHIFT : OP_BITWISE_RIGHT_SHIFT);
+    if (!attr_of(c, "direction", NULL).kind) return refuse_node(c, JIT_ERR_FORMAT, "attribute 'direction' is missing");
+    return on_pair(c,
+                   choice_of(c, "direction", WORDS("LEFT", "RIGHT")) ? OP_BITWISE_RIGHT_SHIFT : OP_BITWISE_LEFT_SHIFT);
 }
+
 Value *convert_gelu(const Conversion *c) {
-    return APPLY(c->graph, says(c, "approximate", "tanh") ? OP_GELU_TANH : OP_GELU, input_of(c, 0));
+    return APPLY(c->graph, choice_of(c, "approximate", WORDS("none", "tanh")) ? OP_GELU_TANH : OP_GELU, input_of(c, 0));
 }
+
+static Value *as_real(Value *x) { return is_float(x) ? x : as_dtype(x, JIT_F64); }
+
+// These two take integers, and truncate the real result.
+Value *convert_erf(const Conversion *c) {
+    return as_dtype(DO(ERF, as_real(input_of(c, 0))), input_of(c, 0)->type.dtype);
+}
+
+Value *convert_shrink(const Conversion *c) {
+    Value *x = input_of(c, 0);
+    return as_dtype(DO_WITH(SHRINK, as_real(x), attr_of(c, "lambd", "lambd"), attr_of(c, "bias", "bias")),
+                    x->type.dtype);
+}
+
+// They apply only to 8-bit floats, which are refused.
+static void ignore_rounding_attrs(const Conversion *c) {
+    ignore_attr(c, "saturate");
+    ignore_attr(c, "round_mode");
+}
+
 Value *convert_cast(const Conversion *c) {
+    ignore_rounding_attrs(c);
+    if (!dtype_attr(c, "to")) return refuse_node(c, JIT_ERR_FORMAT, "attribute 'to' is missing");
     return DO_WITH(ASTYPE, input_of(c, 0), DTYPE_ATTR("dtype", dtype_attr(c, "to")));
 }
-Value *convert_cast_like(const Conversion *c) { return as_dtype(input_of(c, 0), input_of(c, 1)->type.dtype); }
 
-// The exponent may be of any dtype.
+Value *convert_cast_like(const Conversion *c) {
+    ignore_rounding_attrs(c);
+    return as_dtype(input_of(c, 0), input_of(c, 1)->type.dtype);
+}
+
+static bool is_exact_in_f32(const Value *x) {
+    jit_dtype dtype = x->type.dtype;
+    if (dtype == JIT_F32 || dtype_size(dtype) <= 2) return true;
+    if (!value_constant(x) || type_elements(&x->type) != 1) return false;
+    Scalar number = tensor_get(value_constant(x), 0);
+    return scalar_convert(scalar_convert(number, dtype, JIT_F32), JIT_F32, dtype).u == number.u;
+}
+
+// The exponent may be of any dtype, and must not be rounded: that could make an odd one even.
 Value *convert_pow(const Conversion *c) {
     Value *x = input_of(c, 0), *y = input_of(c, 1);
     if (x->type.dtype == y->type.dtype) return on_pair(c, OP_POW);
-    jit_dtype common = !is_float(x) && !is_float(y)              ? JIT_I64
-                       : is_float(x) && x->type.dtype != JIT_F64 ? JIT_F32
-                                                                 : JIT_F64;
+    bool is_narrow = is_float(x) && x->type.dtype != JIT_F64 && is_exact_in_f32(y);
+    jit_dtype common = !is_float(x) && !is_float(y) ? JIT_I64 : is_narrow ? JIT_F32 : JIT_F64;
     return as_dtype(DO(POW, as_dtype(x, common), as_dtype(y, common)), x->type.dtype);
 }
 
@@ -44,19 +82,22 @@ Value *convert_mean(const Conversion *c) {
     return as_dtype(over(sum, number_like(sum, c->node->input_count)), input_of(c, 0)->type.dtype);
 }
 
-static Value *bound(const Conversion *c, int index, const char *name) {
-    return attr_of(c, name, NULL).kind ? number_like(input_of(c, 0), real_or(c, name, 0)) : input_of(c, index);
+// From opset 6 to 10 a bound is an attribute whose default is finite.
+static Value *bound(const Conversion *c, int index, const char *name, double fallback) {
+    if (input_of(c, index)) return input_of(c, index);
+    bool exists = attr_of(c, name, NULL).kind || (c->node->opset >= 6 && c->node->opset < 11);
+    return exists ? number_like(input_of(c, 0), real_or(c, name, fallback)) : NULL;
 }
 
 Value *convert_clip(const Conversion *c) {
-    Value *x = input_of(c, 0), *low = bound(c, 1, "min"), *high = bound(c, 2, "max");
+    Value *x = input_of(c, 0), *low = bound(c, 1, "min", -FLT_MAX), *high = bound(c, 2, "max", FLT_MAX);
     if (low) x = DO(MAXIMUM, x, low);
     return high ? DO(MINIMUM, x, high) : x;
 }
 
 Value *convert_is_inf(const Conversion *c) {
     Value *x = input_of(c, 0);
-    bool negative = int_or(c, "detect_negative", 1), positive = int_or(c, "detect_positive", 1);
+    bool negative = flag_or(c, "detect_negative", true), positive = flag_or(c, "detect_positive", true);
     return negative && positive ? DO(ISINF, x)
                                 : DO(EQUAL, x,
                                      number_like(x, negative   ? -INFINITY
@@ -69,6 +110,10 @@ Value *convert_dropout(const Conversion *c) {
     const Tensor *training = input_of(c, 2) ? value_constant(input_of(c, 2)) : NULL;
     if (input_of(c, 2) && (!training || type_elements(&training->type) != 1 || tensor_get(training, 0).u))
         return refuse_node(c, JIT_ERR_UNSUPPORTED, "training is not supported: training_mode must be a constant false");
+    if (c->node->opset < 7 && !int_or(c, "is_test", 0))
+        return refuse_node(c, JIT_ERR_UNSUPPORTED, "training is not supported: is_test must be 1");
+    input_or_attr(c, 1, "ratio", NULL); // like the seed, it matters only in training
+    ignore_attr(c, "seed");
     if (c->node->output_count > 1)
         set_output(c, 1,
                    DO_WITH(BROADCAST_TO, graph_number(c->graph, c->node->opset < 10 ? x->type.dtype : JIT_BOOL, 1),
@@ -76,21 +121,34 @@ Value *convert_dropout(const Conversion *c) {
     return x;
 }
 
-Value *convert_quantization(const Conversion *c) {
-    jit_dtype dtype = dtype_attr(c, "output_dtype"), precision = dtype_attr(c, "precision");
-    Value *operands[] = {input_of(c, 0), precision ? as_dtype(input_of(c, 1), precision) : input_of(c, 1),
-                         input_of(c, 2)};
+static Value *quantization(const Conversion *c, Value *x, Value *scale) {
+    jit_dtype dtype = dtype_attr(c, "output_dtype");
+    Value *operands[] = {x, scale, input_of(c, 2)};
     return APPLY_WITH(c->graph, c->code, operands, operands[2] ? 3 : 2,
                       ATTRS(attr_of(c, "axis", "axis"), attr_of(c, "block_size", "block_size"),
                             dtype ? DTYPE_ATTR("dtype", dtype) : (Attr){.name = "dtype"}));
 }
 
+Value *convert_dequantize(const Conversion *c) { return quantization(c, input_of(c, 0), input_of(c, 1)); }
+
+// x and the scale may be integers. The scale's dtype is that of the division.
+Value *convert_quantize(const Conversion *c) {
+    ignore_attr(c, "saturate"); // integers always do
+    jit_dtype precision = dtype_attr(c, "precision");
+    Value *x = as_real(input_of(c, 0)), *scale = input_of(c, 1);
+    return quantization(c, x, precision ? as_dtype(scale, precision) : as_real(scale));
+}
+
 Value *convert_constant(const Conversion *c) {
-    Attr value = c->node->attr_count == 1 ? c->node->attrs[0] : (Attr){0};
+    static const char *const forms[] = {"value",        "sparse_value", "value_float",
+                                        "value_floats", "value_int",    "value_ints"};
+    Attr value = {0};
+    for (int i = 0; i < COUNT_OF(forms) && !value.kind; i++) value = attr_of(c, forms[i], NULL);
+    refuse_unread_attrs(c);
     if (value.kind == ATTR_LATE) return value.tensor;
     if (value.kind == ATTR_FLOAT) return graph_number(c->graph, JIT_F32, value.f);
     if (value.kind == ATTR_INT) return graph_scalar(c->graph, JIT_I64, (Scalar){.i = value.i});
-    if (value.kind != ATTR_INTS) return refuse_node(c, JIT_ERR_UNSUPPORTED, "needs one value, of dense numbers");
+    if (value.kind != ATTR_INTS) return refuse_node(c, JIT_ERR_FORMAT, "needs a value");
     Tensor list = tensor_create(c->graph->arena, &(Type){JIT_I64, 1, {value.count}});
     for (int i = 0; i < value.count; i++) tensor_set(&list, i, (Scalar){.i = value.ints[i]});
     return graph_constant(c->graph, &list);
@@ -98,12 +156,17 @@ Value *convert_constant(const Conversion *c) {
 
 Value *convert_constant_of_shape(const Conversion *c) {
     Attr value = attr_of(c, "value", NULL);
-    Value *fill = value.kind == ATTR_LATE ? with_shape(value.tensor, &(Type){0}) : graph_number(c->graph, JIT_F32, 0);
+    if (value.kind && value.kind != ATTR_LATE)
+        return refuse_node(c, JIT_ERR_FORMAT, "attribute 'value' must be a tensor");
+    Value *fill = value.kind ? with_shape(value.tensor, &(Type){0}) : graph_number(c->graph, JIT_F32, 0);
     return DO_WITH(BROADCAST_TO, fill, LATE_ATTR("shape", input_of(c, 0)));
 }
 
 Value *convert_range(const Conversion *c) {
-    return APPLY_WITH(c->graph, OP_ARANGE, NULL, 0,
-                      ATTRS(LATE_ATTR("start", input_of(c, 0)), LATE_ATTR("stop", input_of(c, 1)),
-                            LATE_ATTR("step", input_of(c, 2)), DTYPE_ATTR("dtype", input_of(c, 0)->type.dtype)));
+    jit_dtype dtype = input_of(c, 0)->type.dtype;
+    bool in_f64 = dtype_attr(c, "stash_type") == JIT_F64 && dtype_in(dtype, HALVES);
+    Value *range = APPLY_WITH(c->graph, OP_ARANGE, NULL, 0,
+                              ATTRS(LATE_ATTR("start", input_of(c, 0)), LATE_ATTR("stop", input_of(c, 1)),
+                                    LATE_ATTR("step", input_of(c, 2)), DTYPE_ATTR("dtype", in_f64 ? JIT_F64 : dtype)));
+    return as_dtype(range, dtype);
 }

@@ -2,7 +2,7 @@
 #include "lib/formats/onnx/converters.h"
 
 static Value *on_first(const Conversion *c, const Attr *attrs, int attr_count) {
-    return APPLY_WITH(c->graph, c->code, c->node->inputs, 1, attrs, attr_count);
+    return formula_apply(c->code, VALUES(input_of(c, 0)), attrs, attr_count);
 }
 
 // The second input is the op's one attribute.
@@ -12,16 +12,36 @@ Value *convert_with_list(const Conversion *c) {
 Value *convert_squeeze(const Conversion *c) { return on_first(c, ATTRS(input_or_attr(c, 1, "axes", "axis"))); }
 
 Value *convert_reshape(const Conversion *c) {
-    return on_first(c,
-                    ATTRS(input_or_attr(c, 1, "shape", "shape"), BOOL_ATTR("copy_zeros", !int_or(c, "allowzero", 0))));
+    return on_first(
+        c, ATTRS(input_or_attr(c, 1, "shape", "shape"), BOOL_ATTR("copy_zeros", !flag_or(c, "allowzero", false))));
+}
+
+static bool may_be_below(const Value *list, int64_t limit) {
+    const Tensor *known = value_constant(list);
+    for (int64_t i = 0; known && i < type_elements(&known->type); i++)
+        if (tensor_get(known, i).i < limit) return true;
+    return !known;
+}
+
+// Going backwards from before the axis, ONNX starts at the first element where Python, and so our slice, takes none.
+static Attr slice_starts(const Conversion *c) {
+    Value *starts = input_of(c, 1), *axes = input_of(c, 3), *steps = input_of(c, 4);
+    if (!starts || !steps || !may_be_below(steps, 0) || !may_be_below(starts, -1))
+        return input_or_attr(c, 1, "starts", "starts");
+    Value *sizes = DO(SHAPE, input_of(c, 0));
+    sizes = DO(TAKE, sizes, axes ? axes : indices_below(DO(SIZE, starts)));
+    return LATE_ATTR("starts", DO(MAXIMUM, as_dtype(starts, JIT_I64), DO(NEGATIVE, sizes)));
 }
 
 Value *convert_slice(const Conversion *c) {
-    return on_first(c, ATTRS(input_or_attr(c, 1, "starts", "starts"), input_or_attr(c, 2, "ends", "ends"),
-                             input_or_attr(c, 3, "axes", "axes"), input_or_attr(c, 4, "steps", "steps")));
+    Value *steps = input_of(c, 4);
+    return on_first(c, ATTRS(slice_starts(c), input_or_attr(c, 2, "ends", "ends"), input_or_attr(c, 3, "axes", "axes"),
+                             steps ? LATE_ATTR("steps", steps) : (Attr){.name = "steps"}));
 }
 
 Value *convert_split(const Conversion *c) {
+    if (int_or(c, "num_outputs", c->node->output_count) != c->node->output_count)
+        return refuse_node(c, JIT_ERR_FORMAT, "num_outputs differs from its %d outputs", c->node->output_count);
     Value *parts = on_first(c, ATTRS(INT_ATTR("sections", c->node->output_count), input_or_attr(c, 1, "split", "sizes"),
                                      attr_of(c, "axis", "axis")));
     for (int i = 1; parts && i < c->node->output_count; i++) set_output(c, i, &parts[i]);
@@ -50,16 +70,25 @@ Value *convert_pad(const Conversion *c) {
 }
 
 Value *convert_trilu(const Conversion *c) {
-    return APPLY_WITH(c->graph, int_or(c, "upper", 1) ? OP_TRIU : OP_TRIL, c->node->inputs, 1,
-                      ATTRS(input_or_attr(c, 1, "k", "k")));
+    return formula_apply(int_or(c, "upper", 1) ? OP_TRIU : OP_TRIL, VALUES(input_of(c, 0)),
+                         ATTRS(input_or_attr(c, 1, "k", "k")));
+}
+
+// On bools, add is or and mul is and.
+Value *convert_scatter_nd(const Conversion *c) {
+    static const char *const names[] = {"none", "add", "mul", "max", "min"};
+    static const char *const on_bools[] = {"none", "max", "min", "max", "min"};
+    int reduction = choice_of(c, "reduction", names, COUNT_OF(names));
+    bool is_bool = input_of(c, 0)->type.dtype == JIT_BOOL;
+    return apply_to_inputs(c, ATTRS(STRING_ATTR("reduction", (is_bool ? on_bools : names)[reduction])));
 }
 
 Value *convert_cumsum(const Conversion *c) {
     Value *x = input_of(c, 0), *axis = input_of(c, 1);
-    bool reverse = int_or(c, "reverse", 0);
+    bool reverse = flag_or(c, "reverse", false);
     if (reverse) x = DO_WITH(FLIP, x, LATE_ATTR("axis", axis));
     x = DO_WITH(CUMULATIVE_SUM, x, LATE_ATTR("axis", axis));
-    if (int_or(c, "exclusive", 0)) {
+    if (flag_or(c, "exclusive", false)) {
         x = DO_WITH(PAD, x, INTS_ATTR("pads", ((int64_t[]){1, 0}), 2), LATE_ATTR("axes", axis));
         x = DO_WITH(SLICE, x, INT_ATTR("starts", 0), INT_ATTR("ends", -1), LATE_ATTR("axes", axis));
     }

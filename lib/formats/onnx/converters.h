@@ -10,29 +10,52 @@ typedef struct {
     const OnnxNode *node;
     OpCode code; // of the row
     Value **outputs;
+    bool *is_input_read, *is_attr_read;
 } Conversion;
 
-// Returns the first output, and stores any others that the node asks for.
+// Returns the first output, and stores any others that the node asks for. It must read, through the functions below,
+// every attribute and input that the op's schema has, since ONNX Runtime passes on defaults too.
 typedef Value *Converter(const Conversion *c);
 
 Converter convert_attention, convert_batch_norm, convert_bit_shift, convert_cast, convert_cast_like, convert_clip,
-    convert_constant, convert_constant_of_shape, convert_cumsum, convert_div, convert_dropout, convert_flatten,
-    convert_gelu, convert_gemm, convert_global_pool, convert_is_inf, convert_layer_norm, convert_mean, convert_mod,
-    convert_mvn, convert_pad, convert_pow, convert_quantization, convert_range, convert_reduction, convert_reshape,
-    convert_rms_norm, convert_rotary, convert_shape, convert_slice, convert_softmax, convert_split, convert_squeeze,
-    convert_trilu, convert_variadic, convert_with_list;
+    convert_constant, convert_constant_of_shape, convert_cumsum, convert_dequantize, convert_div, convert_dropout,
+    convert_erf, convert_flatten, convert_gelu, convert_gemm, convert_global_pool, convert_group_norm, convert_is_inf,
+    convert_layer_norm, convert_mean, convert_mod, convert_mvn, convert_pad, convert_pow, convert_quantize,
+    convert_range, convert_reduction, convert_reshape, convert_rms_norm, convert_rotary, convert_scatter_nd,
+    convert_shape, convert_shrink, convert_slice, convert_softmax, convert_split, convert_squeeze, convert_trilu,
+    convert_variadic, convert_with_list;
 
 // Records the graph's error and returns NULL.
-Value *refuse_node(const Conversion *c, jit_status status, const char *cause);
-Value *input_of(const Conversion *c, int index); // NULL if omitted
+__attribute__((format(printf, 3, 4))) Value *refuse_node(const Conversion *c, jit_status status, const char *format,
+                                                         ...);
+// Refuses the node for an attribute or input that was not read, or an output that was not made.
+void refuse_unread(const Conversion *c);
+void refuse_unread_attrs(const Conversion *c);
+bool is_op(const Conversion *c, const char *op_type);
 void set_output(const Conversion *c, int index, Value *value);
+
+Value *input_of(const Conversion *c, int index); // NULL if omitted
+// The row's op on as many of the node's inputs as it takes, up to the first that is omitted.
+Value *apply_to_inputs(const Conversion *c, const Attr *attrs, int attr_count);
+
 Attr attr_of(const Conversion *c, const char *theirs, const char *ours); // may be absent
+void ignore_attr(const Conversion *c, const char *name);                 // one that cannot change the result
 int64_t int_or(const Conversion *c, const char *name, int64_t fallback);
 double real_or(const Conversion *c, const char *name, double fallback);
+bool flag_or(const Conversion *c, const char *name, bool fallback);
+// Which of the words a string attribute is. The first is the default.
+int choice_of(const Conversion *c, const char *name, const char *const *words, int count);
+#define WORDS(...) (const char *const[]){__VA_ARGS__}, COUNT_OF(((const char *const[]){__VA_ARGS__}))
 // An attribute that later opsets made an input.
 Attr input_or_attr(const Conversion *c, int index, const char *theirs, const char *ours);
-bool is_op(const Conversion *c, const char *op_type);
-bool says(const Conversion *c, const char *name, const char *word); // whether a string attribute is this word
-// The row's op on the node's inputs, up to the first that is omitted.
-Value *apply_to_inputs(const Conversion *c, const Attr *attrs, int attr_count);
 jit_dtype dtype_attr(const Conversion *c, const char *name); // 0 if absent, or refused
+// x, ready for an op whose attribute `name` says what to compute in. Ops never use less than f32, so only f64 matters.
+Value *at_precision(const Conversion *c, const char *name, Value *x);
+
+// ---- Sizes, as values of the graph.
+
+static inline Value *rank_of(Value *x) { return DO(SIZE, DO(SHAPE, x)); }
+static inline Value *size_along(Value *x, int axis) { return DO_WITH(SIZE, x, INT_ATTR("axis", axis)); }
+static inline Value *indices_below(Value *stop) {
+    return stop ? APPLY_WITH(stop->producer->graph, OP_ARANGE, NULL, 0, ATTRS(LATE_ATTR("stop", stop))) : NULL;
+}

@@ -41,10 +41,16 @@ const char *string_of(Reader *reader, Field message, uint32_t tag);
 // each unless `numbers` is NULL, and returns how many there are.
 int64_t read_numbers(Reader *reader, Field message, uint32_t tag, int width, void *numbers, int size);
 
-jit_status read_tensor_proto(Reader *reader, Field message, Tensor *tensor);
+typedef jit_status TensorReader(Reader *reader, Field message, Tensor *tensor);
+TensorReader read_tensor_proto, read_sparse_tensor;
+// Fills the rank and dims of `type` from the repeated field `tag` of the tensor called `name`.
+jit_status read_shape(Reader *reader, Field message, uint32_t tag, const char *name, Type *type);
 const char *data_type_name(Arena *arena, uint64_t data_type); // of one that has no dtype
 jit_dtype read_dtype(Reader *reader, uint64_t data_type, const char *owner);
-enum { TENSOR_NAME = 8 };
+enum { TENSOR_DATA_TYPE = 2, TENSOR_NAME = 8, SPARSE_VALUES = 1 };
+
+// The cause to report for an input that nothing reads.
+const char *unread_input(Arena *arena, const OnnxNode *node, int index);
 
 static inline Field whole_file(const Reader *reader) {
     return (Field){.data = reader->file->data, .size = reader->file->size};

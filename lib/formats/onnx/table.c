@@ -1,7 +1,7 @@
 // The ONNX operators that we import, and adding one node through that table.
 #include "lib/formats/onnx/converters.h"
-#include "lib/formats/onnx/reader.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 // One attribute's name in ONNX and here, and ONNX's default where ours differs.
@@ -29,7 +29,7 @@ typedef struct {
 #define BY(type, opset, count, op, how) {#type, opset, count, OP_##op, .convert = convert_##how}
 #define ARG_ATTRS OR_INT(axis, axis, 0), OR_INT(keepdims, keepdims, 1), AS(select_last_index, last)
 
-static const Row rows[] = { // in strcmp's order
+static const Row standard_rows[] = { // in strcmp's order
     PLAIN(Abs, 1, 1, ABS),
     PLAIN(Acos, 1, 1, ACOS),
     PLAIN(Acosh, 1, 1, ACOSH),
@@ -42,7 +42,7 @@ static const Row rows[] = { // in strcmp's order
     PLAIN(Atan, 1, 1, ATAN),
     PLAIN(Atanh, 1, 1, ATANH),
     BY(Attention, 23, 3, ATTENTION, attention),
-    BY(BatchNormalization, 6, 5, BATCH_NORM, batch_norm),
+    BY(BatchNormalization, 1, 5, BATCH_NORM, batch_norm),
     BY(BitShift, 11, 2, BITWISE_LEFT_SHIFT, bit_shift),
     PLAIN(BitwiseAnd, 1, 2, BITWISE_AND),
     PLAIN(BitwiseNot, 1, 1, BITWISE_INVERT),
@@ -60,12 +60,12 @@ static const Row rows[] = { // in strcmp's order
     PLAIN(Cosh, 1, 1, COSH),
     BY(CumSum, 11, 2, CUMULATIVE_SUM, cumsum),
     DIRECT(DepthToSpace, 1, 1, DEPTH_TO_SPACE, AS(blocksize, block_size), SAME(mode)),
-    BY(DequantizeLinear, 10, 2, DEQUANTIZE, quantization),
+    BY(DequantizeLinear, 10, 2, DEQUANTIZE, dequantize),
     BY(Div, 1, 2, DIVIDE, div),
-    BY(Dropout, 7, 1, IDENTITY, dropout),
+    BY(Dropout, 1, 1, IDENTITY, dropout),
     DIRECT(Elu, 1, 1, ELU, SAME(alpha)),
     PLAIN(Equal, 1, 2, EQUAL),
-    PLAIN(Erf, 1, 1, ERF),
+    BY(Erf, 1, 1, ERF, erf),
     PLAIN(Exp, 1, 1, EXP),
     BY(Expand, 8, 2, EXPAND, with_list),
     BY(Flatten, 1, 1, FLATTEN, flatten),
@@ -79,14 +79,14 @@ static const Row rows[] = { // in strcmp's order
     BY(GlobalMaxPool, 1, 1, MAX, global_pool),
     PLAIN(Greater, 1, 2, GREATER),
     PLAIN(GreaterOrEqual, 1, 2, GREATER_EQUAL),
-    DIRECT(GroupNormalization, 18, 3, GROUP_NORM, SAME(num_groups), AS(epsilon, eps)),
+    BY(GroupNormalization, 18, 3, GROUP_NORM, group_norm),
     DIRECT(HardSigmoid, 1, 1, HARDSIGMOID, {"alpha", "alpha", {.kind = ATTR_FLOAT, .f = 0.2}}, SAME(beta)),
     PLAIN(HardSwish, 1, 1, HARDSWISH),
     PLAIN(Identity, 1, 1, IDENTITY),
     DIRECT(InstanceNormalization, 1, 3, INSTANCE_NORM, AS(epsilon, eps)),
     BY(IsInf, 10, 1, ISINF, is_inf),
     PLAIN(IsNaN, 1, 1, ISNAN),
-    BY(LayerNormalization, 17, 2, LAYER_NORM, layer_norm),
+    BY(LayerNormalization, 1, 2, LAYER_NORM, layer_norm), // ONNX Runtime's optimizer writes it in any opset
     DIRECT(LeakyRelu, 1, 1, LEAKY_RELU, AS(alpha, negative_slope)),
     PLAIN(Less, 1, 2, LESS),
     PLAIN(LessOrEqual, 1, 2, LESS_EQUAL),
@@ -107,7 +107,7 @@ static const Row rows[] = { // in strcmp's order
     PLAIN(PRelu, 7, 2, PRELU),
     BY(Pad, 2, 1, PAD, pad),
     BY(Pow, 1, 2, POW, pow),
-    BY(QuantizeLinear, 10, 2, QUANTIZE, quantization),
+    BY(QuantizeLinear, 10, 2, QUANTIZE, quantize),
     BY(RMSNormalization, 23, 2, RMS_NORM, rms_norm),
     BY(Range, 11, 3, ARANGE, range),
     PLAIN(Reciprocal, 1, 1, RECIPROCAL),
@@ -125,10 +125,10 @@ static const Row rows[] = { // in strcmp's order
     BY(Reshape, 1, 1, RESHAPE, reshape),
     BY(RotaryEmbedding, 23, 3, ROTARY_EMBEDDING, rotary),
     PLAIN(Round, 1, 1, ROUND),
-    DIRECT(ScatterND, 11, 3, SCATTER_ND, SAME(reduction)),
+    BY(ScatterND, 11, 3, SCATTER_ND, scatter_nd),
     DIRECT(Selu, 6, 1, SELU, SAME(alpha), SAME(gamma)),
     BY(Shape, 1, 1, SHAPE, shape),
-    DIRECT(Shrink, 9, 1, SHRINK, SAME(lambd), SAME(bias)),
+    BY(Shrink, 9, 1, SHRINK, shrink),
     PLAIN(Sigmoid, 1, 1, SIGMOID),
     PLAIN(Sign, 1, 1, SIGN),
     PLAIN(Sin, 1, 1, SIN),
@@ -138,7 +138,7 @@ static const Row rows[] = { // in strcmp's order
     BY(Softmax, 1, 1, SOFTMAX, softmax),
     PLAIN(Softplus, 1, 1, SOFTPLUS),
     PLAIN(Softsign, 1, 1, SOFTSIGN),
-    DIRECT(SpaceToDepth, 1, 1, SPACE_TO_DEPTH, AS(blocksize, block_size)),
+    DIRECT(SpaceToDepth, 1, 1, SPACE_TO_DEPTH, AS(blocksize, block_size), SAME(mode)),
     BY(Split, 2, 1, SPLIT, split),
     PLAIN(Sqrt, 1, 1, SQRT),
     BY(Squeeze, 1, 1, SQUEEZE, squeeze),
@@ -157,72 +157,36 @@ static const Row rows[] = { // in strcmp's order
 };
 // clang-format on
 
+typedef struct {
+    const char *name;
+    int newest_opset;
+    const Row *rows;
+    size_t row_count;
+} Domain;
+
+static const Domain domains[] = {{"", 29, standard_rows, COUNT_OF(standard_rows)}};
+
+const char *onnx_domain(const char *name) { return !name || !strcmp(name, "ai.onnx") ? "" : name; }
+
+static const Domain *find_domain(const char *name) {
+    for (const Domain *domain = domains; domain < domains + COUNT_OF(domains); domain++)
+        if (!strcmp(domain->name, onnx_domain(name))) return domain;
+    return NULL;
+}
+
+int64_t onnx_newest_opset(const char *domain) { return find_domain(domain) ? find_domain(domain)->newest_opset : 0; }
+
 static int compare_row(const void *op_type, const void *row) { return strcmp(op_type, ((const Row *)row)->op_type); }
 
-static const Row *find_row(const char *op_type, const char *domain, int64_t opset) {
-    if (domain && *domain && strcmp(domain, "ai.onnx") != 0) return NULL;
-    const Row *row = bsearch(op_type, rows, COUNT_OF(rows), sizeof *rows, compare_row);
+static const Row *find_row(const char *op_type, const char *domain_name, int64_t opset) {
+    const Domain *domain = find_domain(domain_name);
+    if (!domain || opset > domain->newest_opset) return NULL;
+    const Row *row = bsearch(op_type, domain->rows, domain->row_count, sizeof(Row), compare_row);
     return row && opset >= row->since ? row : NULL;
 }
 
 bool onnx_supports(const char *op_type, const char *domain, int64_t opset) { return find_row(op_type, domain, opset); }
-const char *onnx_op_type(int index) { return index < COUNT_OF(rows) ? rows[index].op_type : NULL; }
-
-Value *refuse_node(const Conversion *c, jit_status status, const char *cause) {
-    if (!c->graph->error.status) fail_at_origin(&c->graph->error, c->graph->origin, status, cause);
-    return NULL;
-}
-
-Value *input_of(const Conversion *c, int index) { return index < c->node->input_count ? c->node->inputs[index] : NULL; }
-bool is_op(const Conversion *c, const char *op_type) { return !strcmp(c->node->op_type, op_type); }
-
-void set_output(const Conversion *c, int index, Value *value) {
-    if (index < c->node->output_count) c->outputs[index] = value;
-}
-
-Attr attr_of(const Conversion *c, const char *theirs, const char *ours) {
-    Attr attr = {0};
-    for (int i = 0; i < c->node->attr_count; i++)
-        if (!strcmp(c->node->attrs[i].name, theirs)) attr = c->node->attrs[i];
-    attr.name = ours;
-    return attr;
-}
-
-static Attr attr_or(const Conversion *c, Attr fallback) {
-    Attr attr = attr_of(c, fallback.name, fallback.name);
-    if (attr.kind && attr.kind != fallback.kind)
-        refuse_node(c, JIT_ERR_FORMAT, arena_printf(c->graph->arena, "attribute %s has the wrong type", attr.name));
-    return attr.kind == fallback.kind ? attr : fallback;
-}
-
-int64_t int_or(const Conversion *c, const char *name, int64_t fallback) {
-    return attr_or(c, INT_ATTR(name, fallback)).i;
-}
-double real_or(const Conversion *c, const char *name, double fallback) {
-    return attr_or(c, FLOAT_ATTR(name, fallback)).f;
-}
-bool says(const Conversion *c, const char *name, const char *word) {
-    return !strcmp(attr_or(c, STRING_ATTR(name, "")).string, word);
-}
-
-Attr input_or_attr(const Conversion *c, int index, const char *theirs, const char *ours) {
-    return input_of(c, index) ? LATE_ATTR(ours, input_of(c, index)) : attr_of(c, theirs, ours);
-}
-
-jit_dtype dtype_attr(const Conversion *c, const char *name) {
-    int64_t data_type = int_or(c, name, 0);
-    if (data_type && !onnx_dtype(data_type))
-        refuse_node(c, JIT_ERR_UNSUPPORTED,
-                    arena_printf(c->graph->arena, "ONNX data type %s is not supported",
-                                 data_type_name(c->graph->arena, (uint64_t)data_type)));
-    return onnx_dtype(data_type);
-}
-
-Value *apply_to_inputs(const Conversion *c, const Attr *attrs, int attr_count) {
-    int count = 0;
-    while (input_of(c, count)) count++;
-    return APPLY_WITH(c->graph, c->code, c->node->inputs, count, attrs, attr_count);
-}
+const char *onnx_op_type(int index) { return index < COUNT_OF(standard_rows) ? standard_rows[index].op_type : NULL; }
 
 static Value *convert_directly(const Conversion *c, const Rename *renames) {
     Attr attrs[MAX_RENAMES];
@@ -235,21 +199,32 @@ static Value *convert_directly(const Conversion *c, const Rename *renames) {
     return apply_to_inputs(c, attrs, count);
 }
 
+// What many ops had in the first opsets: a hint on memory, and leave to broadcast, which is now always given. The
+// `axis` that could come with it aligns operands in another way.
+static void read_legacy_attrs(const Conversion *c, const Row *row) {
+    if (*onnx_domain(c->node->domain)) return;
+    if (c->node->opset < 6) ignore_attr(c, "consumed_inputs");
+    if (c->node->opset < 7 && row->inputs == 2 && int_or(c, "broadcast", 0) && attr_of(c, "axis", NULL).kind)
+        refuse_node(c, JIT_ERR_UNSUPPORTED,
+                    "attribute 'axis', which broadcasting had before opset 7, is not supported");
+}
+
 static Value *convert(const Conversion *c, const Row *row) {
-    if (!row) return refuse_node(c, JIT_ERR_UNSUPPORTED, "this op is not supported, in this domain and opset");
+    const OnnxNode *node = c->node;
+    if (!row) return refuse_node(c, JIT_ERR_UNSUPPORTED, "this op is not supported in opset %" PRId64, node->opset);
     for (int i = 0; i < row->inputs; i++)
-        if (!input_of(c, i)) return refuse_node(c, JIT_ERR_FORMAT, "a required input is missing");
-    if (int_or(c, "broadcast", 0) && attr_of(c, "axis", NULL).kind)
-        return refuse_node(c, JIT_ERR_UNSUPPORTED, "broadcasting along an axis, as before opset 7, is not supported");
+        if (i >= node->input_count || !node->inputs[i])
+            return refuse_node(c, JIT_ERR_FORMAT, "input %d is required, but missing", i + 1);
+    read_legacy_attrs(c, row);
     return row->convert ? row->convert(c) : convert_directly(c, row->renames);
 }
 
 void onnx_add_node(Graph *graph, const OnnxNode *node, Value **outputs) {
     const Row *row = find_row(node->op_type, node->domain, node->opset);
-    Conversion c = {graph, node, row ? row->code : OP_IDENTITY, outputs};
+    bool *is_read = NEW(graph->arena, bool, node->input_count + node->attr_count);
+    Conversion c = {graph, node, row ? row->code : OP_IDENTITY, outputs, is_read, is_read + node->input_count};
     for (int i = 0; i < node->output_count; i++) outputs[i] = NULL;
     if (!graph->error.status) set_output(&c, 0, convert(&c, row));
-    for (int i = 0; i < node->output_count; i++)
-        if (!outputs[i]) refuse_node(&c, JIT_ERR_UNSUPPORTED, "it has more outputs than are supported");
+    refuse_unread(&c);
     for (int i = 0; graph->error.status && i < node->output_count; i++) outputs[i] = NULL;
 }

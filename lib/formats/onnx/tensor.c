@@ -10,7 +10,6 @@
 
 enum {
     DIMS = 1,
-    DATA_TYPE = 2,
     FLOAT_DATA = 4,
     INT32_DATA = 5,
     INT64_DATA = 7,
@@ -54,7 +53,9 @@ const char *data_type_name(Arena *arena, uint64_t data_type) {
                                           "FLOAT4E2M1",
                                           "FLOAT8E8M0",
                                           "UINT2",
-                                          "INT2"};
+                                          "INT2",
+                                          "FLOAT6E2M3",
+                                          "FLOAT6E3M2"};
     return data_type < COUNT_OF(lacking) && lacking[data_type] ? lacking[data_type]
                                                                : arena_printf(arena, "%" PRIu64, data_type);
 }
@@ -95,29 +96,35 @@ static Blob *map_external(Reader *reader, const char *location) {
     return NULL;
 }
 
+static uint64_t read_byte_count(Reader *reader, const char *name, const char *key, const char *digits) {
+    if (digits[strspn(digits, "0123456789")])
+        refuse_file(reader, JIT_ERR_FORMAT, "the %s of tensor '%s' is '%s', not a number of bytes", key, name, digits);
+    return strtoull(digits, NULL, 10);
+}
+
 static jit_status read_external(Reader *reader, Field message, const char *name, Tensor *tensor) {
     const char *location = "";
-    uint64_t offset = 0, bytes = (uint64_t)type_bytes(&tensor->type), length = bytes;
+    uint64_t offset = 0, bytes = (uint64_t)type_bytes(&tensor->type), length = 0; // 0 is as good as none
     EACH_FIELD (entry, reader, message, EXTERNAL_DATA) {
         const char *key = string_of(reader, entry, ENTRY_KEY), *value = string_of(reader, entry, ENTRY_VALUE);
         if (!strcmp(key, "location")) location = value;
-        if (!strcmp(key, "offset")) offset = strtoull(value, NULL, 10);
-        if (!strcmp(key, "length")) length = strtoull(value, NULL, 10);
+        if (!strcmp(key, "offset")) offset = read_byte_count(reader, name, key, value);
+        if (!strcmp(key, "length")) length = read_byte_count(reader, name, key, value);
     }
     tensor->blob = map_external(reader, location);
     if (!tensor->blob) return reader->error->status;
-    if (length < bytes || offset > tensor->blob->size || bytes > tensor->blob->size - offset)
+    if ((length && length < bytes) || offset > tensor->blob->size || bytes > tensor->blob->size - offset)
         return refuse_file(reader, JIT_ERR_FORMAT, "external data '%s' is too short for tensor '%s'", location, name);
     tensor->data = (char *)tensor->blob->data + offset;
     return reader->error->status;
 }
 
-static jit_status read_tensor_type(Reader *reader, Field message, const char *name, Type *type) {
-    int64_t rank = read_numbers(reader, message, DIMS, 0, NULL, 0);
+jit_status read_shape(Reader *reader, Field message, uint32_t tag, const char *name, Type *type) {
+    int64_t rank = read_numbers(reader, message, tag, 0, NULL, 0);
     if (rank > JIT_MAX_RANK)
         return refuse_file(reader, JIT_ERR_LIMIT, "tensor '%s' is past the limit of rank %d", name, JIT_MAX_RANK);
-    *type = (Type){.dtype = read_dtype(reader, field_of(reader, message, DATA_TYPE).number, name), .rank = (int)rank};
-    read_numbers(reader, message, DIMS, 0, type->dim, sizeof *type->dim);
+    type->rank = (int)rank;
+    read_numbers(reader, message, tag, 0, type->dim, sizeof *type->dim);
     if (!type_is_static(type) || type_is_too_large(type))
         refuse_file(reader, JIT_ERR_LIMIT, "tensor '%s' has a size that is negative or overflows", name);
     return reader->error->status;
@@ -125,8 +132,8 @@ static jit_status read_tensor_type(Reader *reader, Field message, const char *na
 
 jit_status read_tensor_proto(Reader *reader, Field message, Tensor *tensor) {
     const char *name = string_of(reader, message, TENSOR_NAME);
-    Type type = {0};
-    TRY(read_tensor_type(reader, message, name, &type));
+    Type type = {.dtype = read_dtype(reader, field_of(reader, message, TENSOR_DATA_TYPE).number, name)};
+    TRY(read_shape(reader, message, DIMS, name, &type));
     Field raw = field_of(reader, message, RAW_DATA);
     *tensor = (Tensor){type, (void *)raw.data, reader->file};
     if (field_of(reader, message, DATA_LOCATION).number) return read_external(reader, message, name, tensor);
@@ -170,7 +177,7 @@ Blob *onnx_tensor_header(Arena *owner, const Type *type, const char *name) {
     Blob *header = blob_create(owner, length + (size_t)LONGEST_FIELD * (JIT_MAX_RANK + 3));
     pb_ostream_t stream = pb_ostream_from_buffer(header->data, header->size);
     for (int axis = 0; axis < type->rank; axis++) write_field(&stream, PB_WT_VARINT, DIMS, type->dim[axis]);
-    write_field(&stream, PB_WT_VARINT, DATA_TYPE, encodings[type->dtype].data_type);
+    write_field(&stream, PB_WT_VARINT, TENSOR_DATA_TYPE, encodings[type->dtype].data_type);
     write_field(&stream, PB_WT_STRING, TENSOR_NAME, (int64_t)length);
     pb_write(&stream, (const pb_byte_t *)name, length);
     write_field(&stream, PB_WT_STRING, RAW_DATA, type_bytes(type));

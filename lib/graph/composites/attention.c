@@ -2,6 +2,7 @@
 // come packed as [batch, length, heads * size], and the result is then packed too.
 #include "lib/graph/composites/formula.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -101,12 +102,27 @@ static bool has_mask(const Node *node, DtypeSet dtypes) {
     return node->operand_count > MASK && dtype_in(input_type(node, MASK)->dtype, dtypes);
 }
 
-// -inf for the keys that a query may not see.
-static Value *hidden(const Node *node, Value *scores) {
+// Adds a mask of floats, and gives -inf to the keys that a query may not see, even where their score is inf or NaN.
+static Value *masked(const Node *node, Value *scores) {
+    if (scores && has_mask(node, FLOATS)) {
+        Value *bias = as_dtype(node_input(node, MASK), scores->type.dtype);
+        Value *hides = DO(EQUAL, bias, number_like(bias, -INFINITY));
+        scores = DO(WHERE, hides, bias, plus(scores, bias));
+    }
     if (has_mask(node, BOOLS)) scores = DO(WHERE, node_input(node, MASK), scores, number_like(scores, -INFINITY));
     if (!scores || !int_attr(node, "is_causal")) return scores;
     Value *past = against_diagonal(node->graph, &scores->type, OP_LESS_EQUAL, int_attr(node, "causal_offset"));
     return DO(WHERE, past, scores, number_like(scores, -INFINITY));
+}
+
+// Softmax, but zeros for a row that is all -inf. Any other row's maximum is finite or NaN, and its sum at least 1.
+static Value *weights_of(Value *scores) {
+    if (!scores) return NULL;
+    uint64_t keys = bit(scores->type.rank - 1);
+    Value *top = reduced(OP_MAX, scores, keys, true);
+    top = DO(MAXIMUM, top, number_like(top, scores->type.dtype == JIT_F64 ? -DBL_MAX : -FLT_MAX));
+    Value *weight = DO(EXP, minus(scores, top)), *sum = reduced(OP_SUM, weight, keys, true);
+    return times(weight, DO(RECIPROCAL, DO(MAXIMUM, sum, number_like(sum, 1))));
 }
 
 void expand_attention(__attribute__((unused)) Graph *graph, const Node *node, Value **results) {
@@ -117,14 +133,13 @@ void expand_attention(__attribute__((unused)) Graph *graph, const Node *node, Va
     double cap = real_attr(node, "softcap"), size = (double)q->type.dim[q->type.rank - 1];
     Value *product = DO(MATMUL, q, DO(MATRIX_TRANSPOSE, memory_for(node_input(node, KEY), &q->type)));
     product = scaled(product, scale->kind ? scale->f : 1 / sqrt(size));
-    Value *biased = has_mask(node, FLOATS) ? plus(product, as_dtype(node_input(node, MASK), q->type.dtype)) : product;
-    Value *capped = hidden(node, cap > 0 ? scaled(DO(TANH, scaled(biased, 1 / cap)), cap) : biased);
-    Value *weights = DO(SOFTMAX, capped);
+    Value *capped = cap > 0 ? scaled(DO(TANH, scaled(product, 1 / cap)), cap) : product;
+    Value *scores = masked(node, capped), *weights = weights_of(scores);
     results[0] = repacked(node, DO(MATMUL, weights, memory_for(node_input(node, VALUE), &q->type)));
     if (shows(node, "none")) return;
     results[1] = rounded_for(node, shows(node, "scaled")   ? product
-                                   : shows(node, "masked") ? hidden(node, biased)
                                    : shows(node, "capped") ? capped
+                                   : shows(node, "masked") ? scores
                                                            : weights);
 }
 

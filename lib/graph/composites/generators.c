@@ -23,25 +23,55 @@ DEFINITION(size) {
     return graph_scalar(node->graph, JIT_I64, (Scalar){.i = count_over(input_type(node, 0), reduced_axes(node))});
 }
 
+static double as_real(const Node *node, const char *name) {
+    const Attr *number = node_attr(node, name);
+    return number->kind == ATTR_INT ? (double)number->i : number->f;
+}
+
+// False if the attribute is a float that may not be the integer that was meant.
+static bool read_whole(const Node *node, const char *name, int64_t *whole) {
+    const Attr *number = node_attr(node, name);
+    if (number->kind == ATTR_FLOAT && (number->f != trunc(number->f) || fabs(number->f) > 0x1p53)) return false;
+    *whole = number->kind == ATTR_INT ? number->i : (int64_t)number->f;
+    return true;
+}
+
+// The distance between two i64 fits only a u64.
+static int64_t count_steps(int64_t start, int64_t stop, int64_t step) {
+    if (step > 0 ? stop <= start : stop >= start) return 0;
+    uint64_t distance = (uint64_t)stop - (uint64_t)start;
+    uint64_t count = step > 0 ? (distance - 1) / (uint64_t)step + 1 : (-distance - 1) / -(uint64_t)step + 1;
+    return count > MAX_ELEMENTS ? 2 * MAX_ELEMENTS : (int64_t)count;
+}
+
 jit_status infer_arange(Node *node) {
     Type *output = make_unknown_output(node, (jit_dtype)int_attr(node, "dtype"), 1);
     if (output->dtype == JIT_BOOL) return fail_at(node, JIT_ERR_DTYPE, "cannot count in bool");
     if (has_late_attr(node)) return JIT_OK;
-    double start = real_attr(node, "start"), step = real_attr(node, "step");
-    double count = ceil((real_attr(node, "stop") - start) / step);
-    if (step == 0 || isnan(count)) return fail_at(node, JIT_ERR_ARGUMENT, "a step cannot be 0, nor a bound NaN");
-    if (dtype_in(output->dtype, INTEGERS) && (start != trunc(start) || step != trunc(step) || fabs(start) > 0x1p53))
-        return fail_at(node, JIT_ERR_DTYPE, "for %s, start and step must be whole and within 2^53; give a float dtype",
+    double count = ceil((as_real(node, "stop") - as_real(node, "start")) / as_real(node, "step"));
+    if (as_real(node, "step") == 0 || isnan(count))
+        return fail_at(node, JIT_ERR_ARGUMENT, "a step cannot be 0, nor a bound NaN");
+    int64_t start, stop, step;
+    bool is_whole = read_whole(node, "start", &start) && read_whole(node, "step", &step);
+    if (dtype_in(output->dtype, INTEGERS) && !is_whole)
+        return fail_at(node, JIT_ERR_DTYPE, "for %s, start and step must be whole; give a float dtype",
                        dtype_name(output->dtype));
-    output->dim[0] = (int64_t)fmin(fmax(count, 0), 2.0 * MAX_ELEMENTS);
+    output->dim[0] = is_whole && read_whole(node, "stop", &stop) ? count_steps(start, stop, step)
+                                                                 : (int64_t)fmin(fmax(count, 0), 2.0 * MAX_ELEMENTS);
     return JIT_OK;
 }
 
+// Integers wrap, so a product that overflows still gives the right sum.
 DEFINITION(arange) {
     const Type *output = &node->outputs->type;
     Value *index = positions(node->graph, 1, 0, output->dim[0]);
-    if (dtype_in(output->dtype, FLOATS)) index = as_dtype(index, output->dtype == JIT_F64 ? JIT_F64 : JIT_F32);
-    return shifted(scaled(index, real_attr(node, "step")), real_attr(node, "start"));
+    int64_t start, step;
+    if (dtype_in(output->dtype, INTEGERS) && read_whole(node, "start", &start) && read_whole(node, "step", &step)) {
+        if (step != 1) index = times(index, graph_scalar(node->graph, JIT_I64, (Scalar){.i = step}));
+        return start ? plus(index, graph_scalar(node->graph, JIT_I64, (Scalar){.i = start})) : index;
+    }
+    index = as_dtype(index, output->dtype == JIT_F64 ? JIT_F64 : JIT_F32);
+    return shifted(scaled(index, as_real(node, "step")), as_real(node, "start"));
 }
 
 jit_status infer_full(Node *node) { return make_output_of_shape(node, (jit_dtype)int_attr(node, "dtype"), 0); }

@@ -132,10 +132,15 @@ static Padding padding(const Node *node, int index) {
     int axis = axes->kind ? wrap_axis(axes->ints[index], x->rank) : index;
     int64_t before = clamp64(pads->ints[index], -2 * MAX_ELEMENTS, 2 * MAX_ELEMENTS);
     int64_t after = clamp64(pads->ints[pads->count / 2 + index], -2 * MAX_ELEMENTS, 2 * MAX_ELEMENTS);
-    return (Padding){axis,
-                     max64(-before, 0),
-                     x->dim[axis] + min64(before, 0) + min64(after, 0),
-                     {max64(before, 0), max64(after, 0)}};
+    Padding p = {axis,
+                 max64(-before, 0),
+                 x->dim[axis] + min64(before, 0) + min64(after, 0),
+                 {max64(before, 0), max64(after, 0)}};
+    int64_t *far = &p.added[before < 0 ? AFTER : BEFORE];
+    if (p.kept >= 0 || *far < -p.kept || !pads_by(node, "constant")) return p;
+    *far += p.kept; // a crop past the data goes on into the other end's padding
+    p.start = p.kept = 0;
+    return p;
 }
 
 jit_status infer_pad(Node *node) {

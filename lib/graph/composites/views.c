@@ -107,16 +107,19 @@ static Value *shuffled(const Node *node, const int64_t *shape, const int64_t *ax
     return with_shape(DO_WITH(PERMUTE_DIMS, blocks, INTS_ATTR("axes", axes, 6)), &node->outputs->type);
 }
 
+static bool is_depth_first(const Node *node) { return !strcmp(node_attr(node, "mode")->string, "DCR"); }
+
 DEFINITION(depth_to_space) {
     const int64_t *x = input_type(node, 0)->dim, b = int_attr(node, "block_size"), c = node->outputs->type.dim[1];
-    if (!strcmp(node_attr(node, "mode")->string, "DCR"))
+    if (is_depth_first(node))
         return shuffled(node, (int64_t[]){x[0], b, b, c, x[2], x[3]}, (int64_t[]){0, 3, 4, 1, 5, 2});
     return shuffled(node, (int64_t[]){x[0], c, b, b, x[2], x[3]}, (int64_t[]){0, 1, 4, 2, 5, 3});
 }
 
 DEFINITION(space_to_depth) {
     const int64_t *x = input_type(node, 0)->dim, b = int_attr(node, "block_size");
-    return shuffled(node, (int64_t[]){x[0], x[1], x[2] / b, b, x[3] / b, b}, (int64_t[]){0, 3, 5, 1, 2, 4});
+    return shuffled(node, (int64_t[]){x[0], x[1], x[2] / b, b, x[3] / b, b},
+                    is_depth_first(node) ? (int64_t[]){0, 3, 5, 1, 2, 4} : (int64_t[]){0, 1, 3, 5, 2, 4});
 }
 
 // The number of parts cannot wait for run time.

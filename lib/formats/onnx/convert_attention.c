@@ -1,0 +1,105 @@
+// ONNX's Attention and RotaryEmbedding.
+#include "lib/formats/onnx/converters.h"
+
+#include <math.h>
+
+static Value *first_of_last_axis(Value *x, int64_t count) {
+    return DO_WITH(SLICE, x, INT_ATTR("starts", 0), INT_ATTR("ends", count), INT_ATTR("axes", -1));
+}
+
+Value *convert_rotary(const Conversion *c) {
+    Value *operands[] = {input_of(c, 0), input_of(c, 1), input_of(c, 2)};
+    int64_t width = int_or(c, "rotary_embedding_dim", 0);
+    if (width < 0 || width % 2) return refuse_node(c, JIT_ERR_FORMAT, "rotary_embedding_dim must be even, or 0");
+    for (int i = 1; i <= 2; i++) {
+        if (width) operands[i] = first_of_last_axis(operands[i], width / 2);
+        if (input_of(c, 3)) operands[i] = DO(TAKE, operands[i], input_of(c, 3));
+    }
+    return formula_apply(OP_ROTARY_EMBEDDING, operands, 3,
+                         ATTRS(attr_of(c, "interleaved", "interleaved"), attr_of(c, "num_heads", "num_heads")));
+}
+
+enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, LENGTHS }; // Attention's inputs
+
+// The keys or values with their heads apart, after those of the past. They are the output of the same index.
+static Value *present(const Conversion *c, int which) {
+    Value *now = DO_WITH(SPLIT_HEADS, input_of(c, which), INT_ATTR("num_heads", int_or(c, "kv_num_heads", 0)));
+    Value *past = input_of(c, which == KEY ? PAST_KEY : PAST_VALUE);
+    if (past) now = joined(VALUES(past, now), 2);
+    set_output(c, which, now);
+    return now;
+}
+
+static Value *hiding_value(Value *mask) {
+    return number_like(mask, mask && mask->type.dtype == JIT_BOOL ? 0 : -INFINITY);
+}
+
+// A mask of integers is added, as one of floats is. From opset 24, keys past its end are hidden.
+static Value *given_mask(const Conversion *c, Value *keys) {
+    Value *mask = input_of(c, MASK);
+    if (mask && dtype_in(mask->type.dtype, INTEGERS)) mask = as_dtype(mask, input_of(c, QUERY)->type.dtype);
+    if (!mask || c->node->opset < 24) return mask;
+    Value *missing = minus(size_along(keys, 2), size_along(mask, -1));
+    Value *pads = DO(STACK, number_like(missing, 0), DO(RELU, missing));
+    return formula_apply(OP_PAD, VALUES(mask, hiding_value(mask)),
+                         ATTRS(LATE_ATTR("pads", pads), INT_ATTR("axes", -1)));
+}
+
+static Value *hiding_the_rest(Value *mask, Value *visible) {
+    return mask ? DO(WHERE, visible, mask, hiding_value(mask)) : visible;
+}
+
+// [batch, 1, 1, 1]
+static Value *lengths(const Conversion *c) {
+    return DO_WITH(EXPAND_DIMS, input_of(c, LENGTHS), INTS_ATTR("axis", ((int64_t[]){1, 2, 3}), 3));
+}
+
+// Each query's position among the keys, as a column. Queries follow the past, or end at their sequence's length.
+static Value *query_positions(const Conversion *c) {
+    Value *count = size_along(input_of(c, QUERY), -2);
+    Value *position = DO_WITH(EXPAND_DIMS, indices_below(count), INT_ATTR("axis", 1));
+    if (input_of(c, LENGTHS)) return plus(position, minus(lengths(c), count));
+    return input_of(c, PAST_KEY) ? plus(position, size_along(input_of(c, PAST_KEY), 2)) : position;
+}
+
+// How many keys a query sees on one side of its own position, or -1 for all.
+static int64_t window_size(const Conversion *c, const char *name) {
+    int64_t size = int_or(c, name, -1);
+    if (size < -1) refuse_node(c, JIT_ERR_FORMAT, "%s must be -1 or more", name);
+    return min64(size, MAX_ELEMENTS);
+}
+
+// All that hides keys, but for a causal mask that is the same in every sequence, which the op makes itself.
+static Value *whole_mask(const Conversion *c, Value *keys, bool is_causal) {
+    Value *mask = given_mask(c, keys);
+    int64_t left = window_size(c, "left_window_size"), right = window_size(c, "right_window_size");
+    if (is_causal) right = input_of(c, LENGTHS) ? 0 : -1;
+    if (left < 0 && right < 0 && !input_of(c, LENGTHS)) return mask;
+    Value *key = indices_below(size_along(keys, 2));
+    if (input_of(c, LENGTHS)) mask = hiding_the_rest(mask, DO(LESS, key, lengths(c)));
+    if (left >= 0) mask = hiding_the_rest(mask, DO(GREATER_EQUAL, key, shifted(query_positions(c), -(double)left)));
+    if (right >= 0) mask = hiding_the_rest(mask, DO(LESS_EQUAL, key, shifted(query_positions(c), (double)right)));
+    return mask;
+}
+
+Value *convert_attention(const Conversion *c) {
+    static const char *const stages[] = {"scaled", "capped", "masked", "weights"};
+    uint64_t stage = (uint64_t)int_or(c, "qk_matmul_output_mode", 0);
+    if (stage >= COUNT_OF(stages)) return refuse_node(c, JIT_ERR_FORMAT, "qk_matmul_output_mode must be 0 to 3");
+    Value *past = input_of(c, PAST_KEY);
+    if (!past != !input_of(c, PAST_VALUE) || (past && input_of(c, LENGTHS)))
+        return refuse_node(c, JIT_ERR_FORMAT, "past_key and past_value go together, and without nonpad_kv_seqlen");
+    bool is_causal = flag_or(c, "is_causal", false), shows = c->node->output_count > 3;
+    Value *keys = present(c, KEY), *values = present(c, VALUE), *mask = whole_mask(c, keys, is_causal);
+    Value *queries = at_precision(c, "softmax_precision", input_of(c, QUERY));
+    Value *operands[] = {queries, at_precision(c, "softmax_precision", keys), values, mask};
+    Value *y = formula_apply(
+        OP_ATTENTION, operands, mask ? 4 : 3,
+        ATTRS(attr_of(c, "scale", "scale"), attr_of(c, "softcap", "softcap"), attr_of(c, "q_num_heads", "num_heads"),
+              BOOL_ATTR("is_causal", is_causal && !input_of(c, LENGTHS)),
+              STRING_ATTR("scores", shows ? stages[stage] : "none"),
+              past && is_causal ? LATE_ATTR("causal_offset", size_along(past, 2)) : INT_ATTR("causal_offset", 0)));
+    jit_dtype dtype = input_of(c, QUERY)->type.dtype;
+    if (y && shows) set_output(c, 3, as_dtype(&y[1], dtype));
+    return as_dtype(y, dtype);
+}

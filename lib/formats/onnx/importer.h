@@ -1,0 +1,64 @@
+// What the parts of the model importer share. None of them recurses, so a model's nesting costs no stack.
+#pragma once
+
+#include "lib/formats/onnx/reader.h"
+
+// Field numbers of onnx.proto.
+enum { GRAPH_NODE = 1, GRAPH_INITIALIZER = 5, GRAPH_INPUT = 11, GRAPH_OUTPUT = 12, GRAPH_SPARSE_INITIALIZER = 15 };
+enum { NODE_INPUT = 1, NODE_OUTPUT = 2, NODE_OP = 4, NODE_ATTRIBUTE = 5, NODE_DOMAIN = 7, NODE_OVERLOAD = 8 };
+enum { ATTRIBUTE_NAME = 1 };
+enum {
+    FUNCTION_NAME = 1,
+    FUNCTION_INPUT = 4,
+    FUNCTION_OUTPUT = 5,
+    FUNCTION_ATTRIBUTE = 6,
+    FUNCTION_NODE = 7,
+    FUNCTION_OPSET = 9,
+    FUNCTION_DOMAIN = 10,
+    FUNCTION_DEFAULT = 11,
+    FUNCTION_OVERLOAD = 13
+};
+
+// A list of nodes: the graph's, or a model-local function's.
+typedef struct {
+    Field message;
+    uint32_t node_tag;
+    Map opsets;             // by domain
+    int node_count, height; // with every call expanded; the height is 0 until they are known
+} Body;
+
+typedef struct {
+    Reader *reader;
+    Graph *graph;
+    Body main;
+    Map functions; // by qualified name
+} Importer;
+
+// ---- bodies.c
+
+// Finds the model's bodies. Refuses the model, before any of it is built, if those that run are too large or hold ops
+// that we lack.
+void read_bodies(Importer *im, Field model, Field graph);
+Body *callee(const Importer *im, Field node); // NULL unless the node calls a function
+int64_t opset_of(const Importer *im, const Body *body, const char *domain);
+
+// ---- attribute.c
+
+// `given` holds the attributes of the call that the node is part of, by name. Returns false if the attribute refers to
+// one that is not among them, and so does not exist.
+bool read_attr(Importer *im, const Map *given, Field message, Attr *attr);
+
+// ---- nodes.c
+
+// The names of the graph, or of one call of a function.
+typedef struct {
+    const Body *body;
+    Map bindings, attrs;
+} Scope;
+
+bool is_bound(const Scope *scope, Field name);
+void bind_value(Importer *im, Scope *scope, Field name, Value *value);
+// A dense or sparse one. If we lack its dtype, it is refused only when it is used.
+void bind_initializer(Importer *im, Scope *scope, Field message);
+Value *look_up(Importer *im, const Scope *scope, Field name);
+void add_nodes(Importer *im, Scope *scope);
