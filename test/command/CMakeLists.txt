@@ -8,7 +8,7 @@ function(command_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_property(TEST ${name} PROPERTY ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${LLVM_bindir}
                                                               PATH=path_list_prepend:${PROJECT_BINARY_DIR})
-  set_property(TEST ${name} PROPERTY ENVIRONMENT MEMORY_CAP=${memory_cap})
+  set_property(TEST ${name} PROPERTY ENVIRONMENT MEMORY_CAP=${memory_cap} ONNX_CASES=${onnx_cases})
 endfunction()
 
 file(GLOB transcripts CONFIGURE_DEPENDS *.md ../../README.md ../../docs/command.md ../../docs/text-format.md ../../docs/limits.md)
@@ -23,7 +23,6 @@ foreach(file ${dumps})
   command_test(${name} ${CMAKE_CURRENT_SOURCE_DIR}/run_lines.sh ${file})
 endforeach()
 
-# 609 node cases use only our ops and dtypes, and five of them are exceptions.
 command_test(onnx_node_cases $<TARGET_FILE:jitfuse_command> check --skip ${PROJECT_SOURCE_DIR}/test/onnx_exceptions.txt
-             --min-passed 604 /usr/share/libonnx-testdata/data/node)
+             --min-passed 1266 ${onnx_cases})
 set_property(TEST onnx_node_cases PROPERTY COST 100) # the longest test starts first

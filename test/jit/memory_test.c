@@ -174,8 +174,7 @@ START_TEST(each_allocation_of_reading_and_compiling_onnx_may_fail) {
         Handles h = {0};
         jit_error error;
         heap_fail_at(nth);
-        jit_status status = jit_graph_load(
-            NULL, "/usr/share/libonnx-testdata/data/node/test_gemm_all_attributes/model.onnx", &h.graph, &error);
+        jit_status status = jit_graph_load(NULL, SOURCE_DIR "/test/data/shapes.onnx", &h.graph, &error);
         if (status == JIT_OK) status = jit_compile_graph(h.graph, NULL, &h.program, &error);
         left = heap_fail_at(0);
         destroy_all(&h);

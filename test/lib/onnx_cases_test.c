@@ -1,4 +1,4 @@
-// ONNX's own node cases, through the importer, specialization and the reference. ONNX_CASES names another folder.
+// ONNX's own node cases, through the importer, specialization and the reference.
 #include "lib/formats/onnx.h"
 #include "lib/graph/specialize.h"
 #include "lib/reference/interpreter.h"
@@ -7,13 +7,14 @@
 #include <glob.h>
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 
+// By the tolerances of ONNX's own runner.
 static bool is_close(const Tensor *actual, const Tensor *expected) {
     if (!type_equal(&actual->type, &expected->type)) return false;
+    double rtol = actual->type.dtype == JIT_BF16 ? 0x1p-6 : 1e-3;
     for (int64_t i = 0; i < type_elements(&actual->type); i++) {
         Scalar a = tensor_get(actual, i), b = tensor_get(expected, i);
-        bool near = (isnan(a.f) && isnan(b.f)) || (isfinite(b.f) && fabs(a.f - b.f) <= 1e-7 + 1e-3 * fabs(b.f));
+        bool near = (isnan(a.f) && isnan(b.f)) || (isfinite(b.f) && fabs(a.f - b.f) <= 1e-7 + rtol * fabs(b.f));
         if (a.u != b.u && !(dtype_in(actual->type.dtype, FLOATS) && near)) return false;
     }
     return true;
@@ -44,10 +45,8 @@ static bool is_exception(const char *folder) {
 }
 
 START_TEST(each_case_passes_or_is_refused_as_unsupported) {
-    const char *other = getenv("ONNX_CASES");
     glob_t folders;
-    ck_assert(!glob(arena_printf(test_arena, "%s/*", other ? other : "/usr/share/libonnx-testdata/data/node"), 0, NULL,
-                    &folders));
+    ck_assert_msg(!glob(ONNX_CASES "/*", 0, NULL, &folders), "there are no cases: run ./dev onnx-cases");
     int passed = 0, excepted = 0, wrong = 0;
     for (size_t i = 0; i < folders.gl_pathc; i++) {
         Arena *arena = arena_create(test_arena);
@@ -67,15 +66,13 @@ START_TEST(each_case_passes_or_is_refused_as_unsupported) {
     fflush(stdout);
     globfree(&folders);
     ck_assert_int_eq(wrong, 0);
-    ck_assert_int_ge(passed + excepted, other ? 1 : 609);
+    ck_assert_int_ge(passed, 1268);
 }
 
 START_TEST(every_cut_of_a_model_is_refused) {
     Blob *model;
     jit_error error;
-    ASSERT_OK(blob_map(test_arena, "/usr/share/libonnx-testdata/data/node/test_gemm_all_attributes/model.onnx",
-                       SIZE_MAX, &model, &error),
-              error);
+    ASSERT_OK(blob_map(test_arena, ONNX_CASES "/test_gemm_all_attributes/model.onnx", SIZE_MAX, &model, &error), error);
     for (size_t size = 0; size < model->size; size++) {
         Blob *cut = blob_borrow(test_arena, model->data, size);
         ck_assert_int_eq(onnx_parse(graph_create(test_arena, "cut"), cut, NULL, &error), JIT_ERR_FORMAT);

@@ -1,5 +1,6 @@
 """ONNX's own node cases: with the plugin, ONNX Runtime still passes each one that it passes alone."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,10 @@ from onnx import numpy_helper
 
 from bench.peers.adapters import onnxruntime as stock
 from bench.peers.adapters.plugin import run_and_count
+from bench.peers.race import ROOT
 
-CASES = Path(onnx.__file__).parent / "backend/test/data/node"
+CASES = Path(os.environ["BUILD_DIR"]) / "onnx-cases"
+EXCEPTIONS = {line.split()[0] for line in (ROOT / "test/onnx_exceptions.txt").read_text().splitlines()}
 
 
 def tensors(folder, kind, count):
@@ -27,6 +30,8 @@ def assert_right(outputs, expected):
 
 def cases_that_stock_passes():
     for path in sorted(CASES.glob("*/model.onnx")):
+        if path.parent.name in EXCEPTIONS:
+            continue
         graph = onnx.load(path).graph
         if not all(value.type.HasField("tensor_type") for value in [*graph.input, *graph.output]):
             continue
