@@ -116,7 +116,10 @@ static jit_status load_and_measure(Arena *scratch, Bench *bench, const char *pat
 
 // Running out of memory, too, is the failure of one model alone.
 static jit_status measure_guarded(Bench *bench, const char *path, Measurement *m, jit_error *error) {
-    RETURN_GUARDED(error, load_and_measure(scratch, bench, path, m, error));
+    Guard guard;
+    if (setjmp(guard.out_of_memory)) return guard_fail(&guard, error);
+    Arena *scratch = guard_enter(&guard);
+    return guard_leave(&guard, load_and_measure(scratch, bench, path, m, error));
 }
 
 static void bench_model(Bench *bench, int index) {

@@ -23,4 +23,4 @@ add_custom_command(
 add_custom_target(build_digest DEPENDS generated/build_digest.h)
 add_dependencies(jitfuse_jit build_digest)
 target_include_directories(jitfuse_jit PRIVATE ${PROJECT_BINARY_DIR}/generated)
-set_property(SOURCE jit/runtime/engine.c PROPERTY COMPILE_DEFINITIONS JITFUSE_VERSION="${PROJECT_VERSION}")
+set_property(SOURCE jit/api/engine.c PROPERTY COMPILE_DEFINITIONS JITFUSE_VERSION="${PROJECT_VERSION}")

@@ -11,7 +11,7 @@ typedef struct {
     Binary *binary;
     Ternary *ternary;
     Conversion *conversion;
-} Emitter;
+} OpEmitter;
 
 #define UNARY(name) .unary = name
 #define BINARY(name) .binary = name
@@ -19,7 +19,7 @@ typedef struct {
 #define CONVERSION(name) .conversion = name
 #define NO_CODE .unary = NULL
 #define OP(id, emitter, ...) [OP_##id] = {emitter},
-static const Emitter emitters[OP_COUNT] = {
+static const OpEmitter emitters[OP_COUNT] = {
 #include "lib/graph/ops.def"
 };
 #undef OP
@@ -30,7 +30,7 @@ static jit_dtype working_dtype(OpCode code, jit_dtype dtype) {
 }
 
 Vec emit_elementwise(OpCode code, jit_dtype result, const Vec *operands) {
-    const Emitter *emitter = &emitters[code];
+    const OpEmitter *emitter = &emitters[code];
     if (emitter->conversion) return emitter->conversion(operands[0], result);
     Vec x[MAX_VEC_OPERANDS] = {0};
     for (int i = 0; i < ops[code].arity; i++) x[i] = emit_astype(operands[i], working_dtype(code, operands[i].dtype));

@@ -7,7 +7,7 @@ target_compile_definitions(test_support PUBLIC SOURCE_DIR="${PROJECT_SOURCE_DIR}
 
 # Each FOLDER/NAME_test.c is one program, linked with that layer alone: the tests of lib run without LLVM.
 foreach(layer lib codegen jit tools)
-  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*_test.c)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*_test.c)
   foreach(source ${sources})
     get_filename_component(name ${source} NAME_WE)
     add_executable(${name} ${source})
@@ -23,6 +23,8 @@ target_compile_definitions(locale_test PRIVATE LOCALE_DIR="${CMAKE_CURRENT_BINAR
 add_test(NAME make_locale COMMAND localedef -i de_DE -f ISO-8859-15 ${CMAKE_CURRENT_BINARY_DIR}/de_DE)
 set_property(TEST make_locale PROPERTY FIXTURES_SETUP locale)
 set_property(TEST locale_test PROPERTY FIXTURES_REQUIRED locale)
+
+add_test(NAME layers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/layers.sh ${PROJECT_SOURCE_DIR})
 
 add_subdirectory(command)
 add_subdirectory(fuzz)

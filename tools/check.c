@@ -1,6 +1,6 @@
 #include "tools/check.h"
 
-#include "jit/runtime/program.h"
+#include "jit/api/program.h"
 #include "lib/reference/interpreter.h"
 #include "tools/compare.h"
 #include "tools/inputs.h"
@@ -76,8 +76,8 @@ jit_status check_runs(Arena *scratch, const Model *model, const Arguments *argum
     Arena *arena = arena_create(scratch);
     TRY(judge_ops(arena, model, arguments, inputs, error));
     for (int i = 0; i < (int)fused->output_count; i++) {
-        const char *where =
-            fusion_difference(arena, fused->program->source, inputs, i, &fused->results[i], &unfused->results[i]);
+        const char *where = fusion_difference(arena, fused->program->debugger.program.source, inputs, i,
+                                              &fused->results[i], &unfused->results[i]);
         if (where)
             return fail(error, CHECK_FAILED, "%s: fused, %s differs from unfused %s", model->path,
                         output_name(fused, (size_t)i), where);
@@ -132,7 +132,7 @@ jit_status check_command(Arena *arena, const Arguments *arguments, jit_error *er
     TRY(check_runs(arena, &model, arguments, inputs, &fused, &unfused, error));
     if (has_numbers(fused.results, fused.output_count))
         printf("ok: each op of %s agrees with the reference%s\n", model.path,
-               fused.program->options.fuse ? ", and fused with unfused" : "");
+               fused.program->planner->settings.fuses ? ", and fused with unfused" : "");
     else
         printf("compared no values: every output of %s is empty or all NaN\n", model.path);
     return JIT_OK;

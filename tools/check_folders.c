@@ -35,7 +35,10 @@ static jit_status run_case(Arena *arena, const Arguments *arguments, const char 
 // Running out of memory, too, is the failure of one case alone.
 static jit_status run_case_guarded(const Arguments *arguments, const char *folder, bool *has_compared,
                                    jit_error *error) {
-    RETURN_GUARDED(error, run_case(scratch, arguments, folder, has_compared, error));
+    Guard guard;
+    if (setjmp(guard.out_of_memory)) return guard_fail(&guard, error);
+    Arena *scratch = guard_enter(&guard);
+    return guard_leave(&guard, run_case(scratch, arguments, folder, has_compared, error));
 }
 
 static void tally_case(Tally *tally, const char *folder) {

@@ -1,5 +1,5 @@
 // jitfuse dump and jitfuse explain. A graph that goes to a file is saved whole, with its large constants beside it.
-#include "jit/runtime/dump.h"
+#include "jit/api/program.h"
 #include "lib/base/file.h"
 #include "lib/formats/jit.h"
 #include "tools/inputs.h"
@@ -25,7 +25,7 @@ static jit_status dump_source(Arena *arena, const Model *model, const Arguments 
     if (find_setting(arguments, "outputs")) {
         jit_program *program;
         TRY(compile_model(arena, &sized, arguments, (Pair){0}, &program, error));
-        graph = program->source;
+        graph = program->debugger.program.source;
     }
     if (arguments->outputs.count) return save_graph(arena, model, arguments, graph, error);
     Text text = {.arena = arena};
@@ -37,9 +37,9 @@ static jit_status dump_source(Arena *arena, const Model *model, const Arguments 
 static jit_status fused_graph(Arena *arena, jit_program *program, const jit_tensor *inputs, size_t count,
                               const Graph **graph, jit_error *error) {
     Request request;
-    Draft draft = {.arena = arena_create(arena), .program = program};
-    TRY(request_from_inputs(arena, program, inputs, count, &request, error));
-    TRY(draft_fuse(&draft, &request, program_pipeline(program), error));
+    Draft draft = {.arena = arena_create(arena), .planner = program->planner};
+    TRY(request_from_inputs(arena, program->planner, inputs, count, &request, error));
+    TRY(draft_fuse(&draft, &request, planner_pipeline(program->planner), error));
     *graph = draft.graph;
     return JIT_OK;
 }

@@ -3,7 +3,7 @@
 #include "lib/base/map.h"
 #include "lib/base/text.h"
 #include "lib/formats/format.h"
-#include "lib/graph/specialize.h"
+#include "lib/reference/specialize.h"
 #include "tools/compare.h"
 
 #include <math.h>

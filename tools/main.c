@@ -235,7 +235,10 @@ static jit_status dispatch(Arena *arena, int argc, char **argv, int *exit_status
 }
 
 static jit_status guarded_dispatch(int argc, char **argv, int *exit_status, jit_error *error) {
-    RETURN_GUARDED(error, dispatch(scratch, argc, argv, exit_status, error));
+    Guard guard;
+    if (setjmp(guard.out_of_memory)) return guard_fail(&guard, error);
+    Arena *scratch = guard_enter(&guard);
+    return guard_leave(&guard, dispatch(scratch, argc, argv, exit_status, error));
 }
 
 int main(int argc, char **argv) {

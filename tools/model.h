@@ -1,7 +1,7 @@
 // Models, programs and tensor files, as the subcommands use them. An arena owns every handle.
 #pragma once
 
-#include "jit/runtime/builder.h"
+#include "jit/api/builder.h"
 #include "lib/base/file.h"
 #include "tools/command.h"
 

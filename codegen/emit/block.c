@@ -18,12 +18,12 @@ Block choose_block(const Emitter *e, LLVMValueRef condition, Block a, Block b) {
 }
 
 LLVMValueRef row_start(const Emitter *e, jit_dtype dtype, Block block, LLVMValueRef row) {
-    return element_at(e, dtype, block.first, times(e, row, block.row_stride));
+    return element_at(e, dtype, block.first, index_mul(e, row, block.row_stride));
 }
 
 static Run run_at(const Emitter *e, jit_dtype dtype, Block block, LLVMValueRef row, LLVMValueRef column) {
     LLVMValueRef start = row_start(e, dtype, block, row);
-    LLVMValueRef first = element_at(e, dtype, start, times(e, column, quantity(e, block.column_stride)));
+    LLVMValueRef first = element_at(e, dtype, start, index_mul(e, column, quantity(e, block.column_stride)));
     return (Run){dtype, first, block.column_stride, .streams = false};
 }
 
@@ -32,7 +32,7 @@ void copy_block(const Emitter *e, const Stage *stage, Block from, Block to, LLVM
     CountedLoop down = {"edge_row", .limit = rows, .step = 1}, along = {"edge", .limit = columns, .step = stage->lanes};
     LLVMValueRef row = loop_begin(e, &down);
     LLVMValueRef column = loop_begin(e, &along);
-    Step step = {stage->lanes, 1, lesser(e, minus(e, columns, column), integer(e, stage->lanes))};
+    VectorStep step = {stage->lanes, 1, lesser(e, index_sub(e, columns, column), integer(e, stage->lanes))};
     Vec elements = emit_load(e, run_at(e, dtype, from, row, column), step);
     emit_store(e, run_at(e, dtype, to, row, column), step, &elements, 1);
     loop_end(e, &along);

@@ -58,7 +58,7 @@ static void accumulate(const Contraction *c, const LLVMValueRef *left_rows, LLVM
     *panel_row = c->slab;
     *ahead = c->ahead;
     CountedLoop down = {"depth", .limit = c->steps, .step = 1, .carried = sums, .carried_count = carried};
-    LLVMValueRef left_offset = times(e, loop_begin(e, &down), left_stride);
+    LLVMValueRef left_offset = index_mul(e, loop_begin(e, &down), left_stride);
     for (int i = 0; i < prefetches_per_step(c); i++) {
         prefetch(e, *ahead, 1, INTO_SECOND_LEVEL);
         *ahead = LLVMBuildFreeze(e->builder, element_at(e, JIT_U8, *ahead, c->ahead_step), "");
@@ -79,7 +79,7 @@ static void accumulate(const Contraction *c, const LLVMValueRef *left_rows, LLVM
 static void emit_block(const Contraction *c, const Rows *block, int rows, int parts) {
     const Emitter *e = c->e;
     LLVMValueRef sums[MAX_BLOCK_ROWS * MAX_PARTS + 2], left_rows[MAX_BLOCK_ROWS], clamped[MAX_BLOCK_ROWS];
-    LLVMValueRef last = minus(e, block->live, integer(e, 1));
+    LLVMValueRef last = index_sub(e, block->live, integer(e, 1));
     for (int row = 0; row < rows; row++) {
         clamped[row] = row ? lesser(e, integer(e, row), last) : integer(e, 0);
         left_rows[row] = row_start(e, c->dtype, block->left, clamped[row]);
@@ -115,11 +115,12 @@ static void emit_block_that_fits(const Contraction *c, const Rows *block, int ro
 static void emit_slab(Contraction *c, Rows band) {
     const Emitter *e = c->e;
     int height = c->stage->rows;
-    LLVMValueRef blocks = LLVMBuildUDiv(e->builder, plus(e, band.live, integer(e, height - 1)), integer(e, height), "");
+    LLVMValueRef blocks =
+        LLVMBuildUDiv(e->builder, index_add(e, band.live, integer(e, height - 1)), integer(e, height), "");
     LLVMValueRef row_bytes = integer(e, (int64_t)c->width * dtype_size(c->dtype) / prefetches_per_step(c));
-    c->ahead_step = LLVMBuildUDiv(e->builder, plus(e, row_bytes, minus(e, blocks, integer(e, 1))), blocks, "");
-    c->ahead = element_at(e, c->dtype, c->slab, times(e, c->steps, integer(e, c->width)));
-    LLVMValueRef share = times(e, c->ahead_step, times(e, c->steps, integer(e, prefetches_per_step(c))));
+    c->ahead_step = LLVMBuildUDiv(e->builder, index_add(e, row_bytes, index_sub(e, blocks, integer(e, 1))), blocks, "");
+    c->ahead = element_at(e, c->dtype, c->slab, index_mul(e, c->steps, integer(e, c->width)));
+    LLVMValueRef share = index_mul(e, c->ahead_step, index_mul(e, c->steps, integer(e, prefetches_per_step(c))));
 
     CountedLoop down = {"rows", .limit = band.live, .step = height, .carried = &c->ahead, .carried_count = 1};
     LLVMValueRef row = loop_begin(e, &down);
@@ -127,7 +128,7 @@ static void emit_slab(Contraction *c, Rows band) {
     block.left.first = row_start(e, c->dtype, band.left, row);
     block.from.first = row_start(e, c->dtype, band.from, row);
     block.to.first = row_start(e, c->dtype, band.to, row);
-    block.live = minus(e, band.live, row);
+    block.live = index_sub(e, band.live, row);
     Branch narrow = branch_if(e, c->is_narrow, "narrow");
     emit_block(c, &block, height, c->stage->parts / 2);
     branch_otherwise(e, &narrow);
@@ -147,11 +148,11 @@ static void emit_band(Contraction *c, Addresses addresses, LLVMValueRef rows) {
     Block destination = choose_block(e, is_staged, c->band, result);
 
     CountedLoop slabs = {"slab", .limit = c->depth, .step = SLAB_STEPS};
-    LLVMValueRef first = loop_begin(e, &slabs), left_over = minus(e, c->depth, first);
+    LLVMValueRef first = loop_begin(e, &slabs), left_over = index_sub(e, c->depth, first);
     c->steps = lesser(e, left_over, integer(e, slabs.step));
-    c->slab = element_at(e, c->dtype, addresses[RIGHT], times(e, first, integer(e, c->width)));
+    c->slab = element_at(e, c->dtype, addresses[RIGHT], index_mul(e, first, integer(e, c->width)));
     Rows band = {left, .live = rows};
-    band.left.first = element_at(e, c->dtype, left.first, times(e, first, quantity(e, left.column_stride)));
+    band.left.first = element_at(e, c->dtype, left.first, index_mul(e, first, quantity(e, left.column_stride)));
     band.from = choose_block(e, is_less(e, integer(e, 0), first), c->band, c->zeros);
     band.to = choose_block(e, is_less(e, c->steps, left_over), c->band, destination);
     emit_slab(c, band);
@@ -180,13 +181,13 @@ static void emit_tile(Emitter *e, const Stage *stage, Addresses addresses) {
     CountedLoop panels = {"panel", .limit = trip_count(e, &stage->loops[c.column_loop]), .step = c.width};
     e->index[c.column_loop] = loop_begin(e, &panels);
     addresses = enter_loop(e, stage, addresses, c.column_loop);
-    c.columns = lesser(e, minus(e, panels.limit, panels.index), integer(e, c.width));
+    c.columns = lesser(e, index_sub(e, panels.limit, panels.index), integer(e, c.width));
     c.is_narrow = is_less(e, c.columns, integer(e, c.width / 2 + 1));
 
     CountedLoop bands = {"band", .limit = trip_count(e, &stage->loops[c.row_loop]),
                          .step = (int64_t)BAND_BLOCKS * stage->rows};
     e->index[c.row_loop] = loop_begin(e, &bands);
-    LLVMValueRef rows = lesser(e, minus(e, bands.limit, bands.index), integer(e, bands.step));
+    LLVMValueRef rows = lesser(e, index_sub(e, bands.limit, bands.index), integer(e, bands.step));
     emit_band(&c, enter_loop(e, stage, addresses, c.row_loop), rows);
     loop_end(e, &bands);
     loop_end(e, &panels);

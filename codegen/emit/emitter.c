@@ -8,15 +8,15 @@ static bool is_constant(LLVMValueRef value, int64_t constant) {
 
 LLVMValueRef integer(const Emitter *e, int64_t value) { return LLVMConstInt(e->i64, (uint64_t)value, true); }
 
-LLVMValueRef plus(const Emitter *e, LLVMValueRef a, LLVMValueRef b) {
+LLVMValueRef index_add(const Emitter *e, LLVMValueRef a, LLVMValueRef b) {
     return is_constant(b, 0) ? a : LLVMBuildNSWAdd(e->builder, a, b, "");
 }
 
-LLVMValueRef minus(const Emitter *e, LLVMValueRef a, LLVMValueRef b) {
+LLVMValueRef index_sub(const Emitter *e, LLVMValueRef a, LLVMValueRef b) {
     return is_constant(b, 0) ? a : LLVMBuildNSWSub(e->builder, a, b, "");
 }
 
-LLVMValueRef times(const Emitter *e, LLVMValueRef a, LLVMValueRef b) {
+LLVMValueRef index_mul(const Emitter *e, LLVMValueRef a, LLVMValueRef b) {
     if (is_constant(a, 0) || is_constant(b, 1)) return a;
     return is_constant(b, 0) || is_constant(a, 1) ? b : LLVMBuildNSWMul(e->builder, a, b, "");
 }
@@ -143,11 +143,11 @@ static LLVMValueRef carry_out(const Emitter *e, const CountedLoop *loop, LLVMVal
 // A frozen value costs no instruction, but hides the induction from LLVM. Its strength reduction would take much of the
 // compile time, and a base with a scaled index is already the address that we want.
 LLVMValueRef advance(const Emitter *e, LLVMValueRef index, LLVMValueRef step) {
-    return LLVMBuildFreeze(e->builder, plus(e, index, step), "");
+    return LLVMBuildFreeze(e->builder, index_add(e, index, step), "");
 }
 
 LLVMValueRef loop_end(const Emitter *e, CountedLoop *loop) {
-    if (loop->runs_once) return plus(e, loop->index, integer(e, loop->step));
+    if (loop->runs_once) return index_add(e, loop->index, integer(e, loop->step));
     LLVMValueRef next = advance(e, loop->index, integer(e, loop->step));
     LLVMBasicBlockRef latch = LLVMGetInsertBlock(e->builder);
     LLVMBuildCondBr(e->builder, is_less(e, next, loop->limit), loop->body, loop->after);
@@ -161,7 +161,7 @@ LLVMValueRef trip_count(const Emitter *e, const KernelLoop *loop) {
     LLVMValueRef extent = quantity(e, loop->extent);
     if (loop->tiled_by == NONE) return extent;
     LLVMValueRef total = quantity(e, loop->total);
-    return lesser(e, extent, minus(e, total, times(e, extent, e->index[loop->tiled_by])));
+    return lesser(e, extent, index_sub(e, total, index_mul(e, extent, e->index[loop->tiled_by])));
 }
 
 static LLVMValueRef base_address(const Emitter *e, const KernelAccess *access) {
@@ -176,8 +176,8 @@ Addresses enter_loop(const Emitter *e, const Stage *stage, Addresses outside, in
     Addresses inside = NEW(e->module->arena, LLVMValueRef, stage->access_count);
     for (int i = 0; i < stage->access_count; i++) {
         const KernelAccess *access = &stage->accesses[i];
-        LLVMValueRef offset = times(e, e->index[loop], quantity(e, access->stride[loop]));
-        inside[i] = access->space == IN_NUMBERS ? plus(e, outside[i], offset)
+        LLVMValueRef offset = index_mul(e, e->index[loop], quantity(e, access->stride[loop]));
+        inside[i] = access->space == IN_NUMBERS ? index_add(e, outside[i], offset)
                                                 : element_at(e, access->dtype, outside[i], offset);
     }
     return inside;

@@ -14,9 +14,9 @@ typedef struct {
 } Emitter;
 
 LLVMValueRef integer(const Emitter *e, int64_t value);
-LLVMValueRef plus(const Emitter *e, LLVMValueRef a, LLVMValueRef b);
-LLVMValueRef minus(const Emitter *e, LLVMValueRef a, LLVMValueRef b);
-LLVMValueRef times(const Emitter *e, LLVMValueRef a, LLVMValueRef b);
+LLVMValueRef index_add(const Emitter *e, LLVMValueRef a, LLVMValueRef b);
+LLVMValueRef index_sub(const Emitter *e, LLVMValueRef a, LLVMValueRef b);
+LLVMValueRef index_mul(const Emitter *e, LLVMValueRef a, LLVMValueRef b);
 LLVMValueRef choose(const Emitter *e, LLVMValueRef condition, LLVMValueRef a, LLVMValueRef b);
 LLVMValueRef lesser(const Emitter *e, LLVMValueRef a, LLVMValueRef b);
 LLVMValueRef is_less(const Emitter *e, LLVMValueRef a, LLVMValueRef b);

@@ -28,7 +28,7 @@ static void decode_chunk(Emitter *e, const Kernel *kernel, LLVMValueRef chunk, L
 static void count_up(Emitter *e, const Kernel *kernel, LLVMValueRef *digits) {
     LLVMValueRef carry = integer(e, 1);
     for (int loop = kernel->shared_loops - 1; loop > 0; loop--) {
-        LLVMValueRef next = plus(e, digits[loop], carry);
+        LLVMValueRef next = index_add(e, digits[loop], carry);
         LLVMValueRef wraps =
             LLVMBuildICmp(e->builder, LLVMIntEQ, next, quantity(e, kernel->stages->loops[loop].extent), "");
         digits[loop] = choose(e, wraps, integer(e, 0), next);
@@ -65,7 +65,7 @@ static void emit_finish(Emitter *e, const Kernel *kernel, LLVMValueRef own_chunk
     LLVMValueRef counter = frame_field(e, offsetof(KernelFrame, finished_chunks));
     LLVMValueRef before = LLVMBuildAtomicRMW(e->builder, LLVMAtomicRMWBinOpAdd, counter, own_chunks,
                                              LLVMAtomicOrderingAcquireRelease, false);
-    LLVMValueRef finished = plus(e, before, own_chunks);
+    LLVMValueRef finished = index_add(e, before, own_chunks);
     Branch last =
         branch_if(e, LLVMBuildICmp(e->builder, LLVMIntEQ, finished, quantity(e, kernel->chunks), ""), "finish");
     store_to(e, integer(e, 0), counter);
@@ -96,7 +96,7 @@ static void emit_kernel(Module *module, const Kernel *kernel, const char *symbol
     emit_chunks(&e, kernel, begin, end);
     // Streaming stores are weakly ordered: without a fence, another thread could miss them.
     if (streams(kernel)) LLVMBuildFence(e.builder, LLVMAtomicOrderingSequentiallyConsistent, false, "");
-    if (kernel->finishing_from < kernel->stage_count) emit_finish(&e, kernel, minus(&e, end, begin));
+    if (kernel->finishing_from < kernel->stage_count) emit_finish(&e, kernel, index_sub(&e, end, begin));
     LLVMBuildRet(e.builder, e.status ? LLVMBuildLoad2(e.builder, e.i32, e.status, "status") : LLVMConstNull(e.i32));
 }
 

@@ -16,7 +16,7 @@ typedef struct {
     int vector_loop, first_reduced; // NONE and loop_count if there is none
     uint64_t *loops_of;             // for each expression, the loops that it depends on
     Vec *values;                    // of one part, if they are the same in every lane
-    Step step;
+    VectorStep step;
     LLVMValueRef *totals; // the parts of each accumulator in turn
     int total_count, total_parts;
 } StageEmitter;
@@ -36,7 +36,7 @@ static bool varies(const StageEmitter *s, int expr) {
     return s->vector_loop != NONE && s->loops_of[expr] & bit(s->vector_loop);
 }
 
-static Step uniform_step(const StageEmitter *s) { return (Step){s->stage->lanes, 1, NULL}; }
+static VectorStep uniform_step(const StageEmitter *s) { return (VectorStep){s->stage->lanes, 1, NULL}; }
 
 static Vec repeat(Vec x, int parts) {
     while (x.parts < parts) x.part[x.parts++] = x.part[0];
@@ -70,13 +70,14 @@ static Vec emit_argument(const StageEmitter *s, const Expr *expr) {
     return one_part(s, expr->dtype, fill_lanes(s->e, value, s->stage->lanes));
 }
 
-static Vec emit_position(const StageEmitter *s, Run run, Step step) {
+static Vec emit_position(const StageEmitter *s, Run run, VectorStep step) {
     const Emitter *e = s->e;
     Vec position = {e->module, JIT_I64, step.lanes, step.parts, {0}};
     LLVMValueRef first = fill_lanes(e, run.first, step.lanes);
     LLVMValueRef stride = fill_lanes(e, quantity(e, run.stride), step.lanes);
     for (int part = 0; part < step.parts; part++)
-        position.part[part] = plus(e, first, times(e, lane_numbers(e->i64, part * step.lanes, step.lanes), stride));
+        position.part[part] =
+            index_add(e, first, index_mul(e, lane_numbers(e->i64, part * step.lanes, step.lanes), stride));
     return position;
 }
 
@@ -116,7 +117,7 @@ static void report_bad_lane(Emitter *e, int check, LLVMValueRef indices, LLVMVal
 }
 
 // A bad index is reported and replaced by 0, so the kernel runs on with no wild access.
-static Vec emit_checked_index(const StageEmitter *s, int check, Vec index, Vec size, Step step) {
+static Vec emit_checked_index(const StageEmitter *s, int check, Vec index, Vec size, VectorStep step) {
     Vec zero = vec_constant(s->e->module, JIT_I64, step.lanes, step.parts, (Scalar){0});
     Vec is_negative = vec_compare_integers(LLVMIntSLT, index, zero);
     Vec position = vec_binary(LLVMAdd, index, vec_select(is_negative, size, zero));
@@ -157,7 +158,7 @@ static void emit_update(const StageEmitter *s, const Expr *expr, Run run, Vec up
 
 static Vec emit_expr(const StageEmitter *s, int index, Addresses addresses) {
     const Expr *expr = &s->stage->exprs[index];
-    Step step = varies(s, index) ? s->step : uniform_step(s);
+    VectorStep step = varies(s, index) ? s->step : uniform_step(s);
     Vec operands[MAX_EXPR_OPERANDS] = {0};
     for (int i = 0; i < expr->operand_count; i++) operands[i] = repeat(s->values[expr->operand[i]], step.parts);
     Run run = expr->access == NONE ? (Run){0} : run_of(s, expr, addresses);
@@ -205,7 +206,7 @@ static LLVMValueRef emit_counted(StageEmitter *s, int depth, CountedLoop loop, b
     }
     loop.runs_once = depth == s->vector_loop && s->stage->is_short;
     s->e->index[depth] = loop_begin(s->e, &loop);
-    if (is_tail) s->step.live = minus(s->e, loop.limit, loop.index);
+    if (is_tail) s->step.live = index_sub(s->e, loop.limit, loop.index);
     if (is_tail && !loop.runs_once) s->step.live = lesser(s->e, s->step.live, integer(s->e, loop.step));
     Addresses inside = enter_loop(s->e, s->stage, outside, depth);
     emit_exprs(s, depth, depth + 1, inside);
@@ -221,8 +222,8 @@ static void emit_loop(StageEmitter *s, int depth, Addresses addresses) {
     }
     int lanes = s->stage->lanes, parts = s->stage->parts, width = lanes * parts;
     if (parts) {
-        s->step = (Step){lanes, parts, NULL};
-        LLVMValueRef limit = minus(s->e, trips, integer(s->e, width - 1));
+        s->step = (VectorStep){lanes, parts, NULL};
+        LLVMValueRef limit = index_sub(s->e, trips, integer(s->e, width - 1));
         done =
             emit_counted(s, depth, (CountedLoop){"main", NULL, limit, width, .may_be_empty = true}, false, addresses);
     }

@@ -43,7 +43,7 @@ static LLVMValueRef first_lanes(const Emitter *e, LLVMValueRef count, int lanes,
 }
 
 // Compared at the width that fills a register, the mask needs no widening for the usual element.
-Vec live_mask(const Emitter *e, Step step) {
+Vec live_mask(const Emitter *e, VectorStep step) {
     LLVMValueRef mask = first_lanes(e, step.live, step.lanes, e->module->target->vector_bytes / step.lanes);
     return (Vec){e->module, JIT_BOOL, step.lanes, 1, {mask}};
 }
@@ -64,15 +64,15 @@ static LLVMValueRef reverse(const Emitter *e, LLVMValueRef vector, int lanes) {
 }
 
 // Idle lanes stand in for the last live one, so a tail that has no native mask still needs no branch.
-static LLVMValueRef lane_address(const Emitter *e, Run run, LLVMValueRef stride, Step step, int part, int lane) {
+static LLVMValueRef lane_address(const Emitter *e, Run run, LLVMValueRef stride, VectorStep step, int part, int lane) {
     LLVMValueRef position = integer(e, part * step.lanes + lane);
-    if (step.live && lane) position = lesser(e, position, minus(e, step.live, integer(e, 1)));
-    LLVMValueRef offset = times(e, position, stride);
-    if (run.offsets) offset = plus(e, lane_of(e, run.offsets->part[part], lane), offset);
+    if (step.live && lane) position = lesser(e, position, index_sub(e, step.live, integer(e, 1)));
+    LLVMValueRef offset = index_mul(e, position, stride);
+    if (run.offsets) offset = index_add(e, lane_of(e, run.offsets->part[part], lane), offset);
     return element_at(e, run.dtype, run.first, offset);
 }
 
-static LLVMValueRef load_lane_by_lane(const Emitter *e, Run run, Step step, int part) {
+static LLVMValueRef load_lane_by_lane(const Emitter *e, Run run, VectorStep step, int part) {
     LLVMValueRef stride = quantity(e, run.stride), vector = LLVMGetPoison(vector_type(e, run.dtype, step.lanes));
     for (int lane = 0; lane < step.lanes; lane++) {
         LLVMValueRef element = load_from(e, memory_type(e, run.dtype), lane_address(e, run, stride, step, part, lane));
@@ -99,18 +99,18 @@ static LLVMValueRef load_and_pick(const Emitter *e, jit_dtype dtype, LLVMValueRe
 
 // The lanes of a tail at a small stride are among the elements that one wide masked access covers. It fills at least
 // the narrowest register, because LLVM 19 to 22 can lose the zeros that it pads a shorter mask with, when it spills it.
-static int covering_lanes(Run run, Step step) {
+static int covering_lanes(Run run, VectorStep step) {
     int lanes = step.lanes * (run.stride.value == 3 ? 4 : run.stride.value);
     return (int)max64(lanes, NARROWEST_REGISTER_BYTES / dtype_size(run.dtype));
 }
 
-static LLVMValueRef covering_mask(const Emitter *e, Run run, Step step, int count) {
-    LLVMValueRef span = times(e, step.live, integer(e, run.stride.value));
-    span = minus(e, span, integer(e, run.stride.value - count));
+static LLVMValueRef covering_mask(const Emitter *e, Run run, VectorStep step, int count) {
+    LLVMValueRef span = index_mul(e, step.live, integer(e, run.stride.value));
+    span = index_sub(e, span, integer(e, run.stride.value - count));
     return first_lanes(e, span, covering_lanes(run, step), dtype_size(run.dtype));
 }
 
-static LLVMValueRef load_masked(const Emitter *e, Run run, Step step) {
+static LLVMValueRef load_masked(const Emitter *e, Run run, VectorStep step) {
     LLVMTypeRef type = vector_type(e, run.dtype, covering_lanes(run, step));
     LLVMValueRef whole = masked_load(e->module, type, run.first, 1, covering_mask(e, run, step, 1));
     int picks[MAX_LANES];
@@ -123,7 +123,7 @@ static LLVMValueRef part_address(const Emitter *e, Run run, int lanes, int part)
     return element_at(e, run.dtype, run.first, integer(e, (int64_t)first_lane * run.stride.value));
 }
 
-static LLVMValueRef load_part(const Emitter *e, Run run, Step step, int part) {
+static LLVMValueRef load_part(const Emitter *e, Run run, VectorStep step, int part) {
     LLVMTypeRef type = vector_type(e, run.dtype, step.lanes);
     if (run.offsets || run.stride.is_argument || run.stride.value > MAX_SMALL_STRIDE)
         return load_lane_by_lane(e, run, step, part);
@@ -146,7 +146,7 @@ static Vec from_memory(const Emitter *e, Vec loaded) {
                                 vec_constant(e->module, loaded.dtype, loaded.lanes, loaded.parts, (Scalar){0}));
 }
 
-Vec emit_load(const Emitter *e, Run run, Step step) {
+Vec emit_load(const Emitter *e, Run run, VectorStep step) {
     Vec loaded = {e->module, run.dtype, step.lanes, step.parts, {0}};
     for (int part = 0; part < step.parts; part++) loaded.part[part] = load_part(e, run, step, part);
     return from_memory(e, loaded);
@@ -167,7 +167,7 @@ static void transpose_quads(const Emitter *e, LLVMValueRef *vectors, int lanes) 
     }
 }
 
-Vec emit_quad_load(const Emitter *e, Run run, Step step) {
+Vec emit_quad_load(const Emitter *e, Run run, VectorStep step) {
     Vec loaded = {e->module, run.dtype, step.lanes, QUAD, {0}};
     LLVMValueRef stride = quantity(e, run.stride), quads[MAX_LANES / QUAD];
     for (int i = 0; i < QUAD; i++) {
@@ -186,7 +186,7 @@ static LLVMValueRef to_memory(const Emitter *e, jit_dtype dtype, LLVMValueRef ve
 }
 
 // These go downwards, so that the last live lane overwrites the idle ones that stand in for it.
-static void store_lane_by_lane(const Emitter *e, Run run, Step step, int part, LLVMValueRef elements, int count) {
+static void store_lane_by_lane(const Emitter *e, Run run, VectorStep step, int part, LLVMValueRef elements, int count) {
     LLVMValueRef stride = quantity(e, run.stride);
     for (int lane = quantity_is(run.stride, 0) ? 0 : step.lanes - 1; lane >= 0; lane--) {
         LLVMValueRef address = lane_address(e, run, stride, step, part, lane);
@@ -197,7 +197,7 @@ static void store_lane_by_lane(const Emitter *e, Run run, Step step, int part, L
     }
 }
 
-static void store_quads(const Emitter *e, Run run, Step step, const Vec *values) {
+static void store_quads(const Emitter *e, Run run, VectorStep step, const Vec *values) {
     LLVMValueRef stride = quantity(e, run.stride), vectors[QUAD];
     for (int i = 0; i < QUAD; i++) vectors[i] = to_memory(e, run.dtype, values[i].part[0]);
     transpose_quads(e, vectors, step.lanes);
@@ -218,7 +218,7 @@ static void store_streaming(const Emitter *e, jit_dtype dtype, LLVMValueRef vect
 }
 
 // With 0 for `streaming_bytes`, the stores are plain.
-static void store_dense(const Emitter *e, Run run, Step step, const LLVMValueRef *elements, int streaming_bytes) {
+static void store_dense(const Emitter *e, Run run, VectorStep step, const LLVMValueRef *elements, int streaming_bytes) {
     for (int part = 0; part < step.parts; part++) {
         LLVMValueRef vector = run.stride.value < 0 ? reverse(e, elements[part], step.lanes) : elements[part];
         LLVMValueRef address = part_address(e, run, step.lanes, part);
@@ -230,7 +230,7 @@ static void store_dense(const Emitter *e, Run run, Step step, const LLVMValueRef
 }
 
 // A streaming store must be aligned. It takes whole vectors if it can, and else the narrowest pieces.
-static void store_as_aligned(const Emitter *e, Run run, Step step, const LLVMValueRef *elements, int bytes) {
+static void store_as_aligned(const Emitter *e, Run run, VectorStep step, const LLVMValueRef *elements, int bytes) {
     if (bytes < LEAST_STREAMING_BYTES) {
         store_dense(e, run, step, elements, 0);
         return;
@@ -244,12 +244,12 @@ static void store_as_aligned(const Emitter *e, Run run, Step step, const LLVMVal
     branch_end(e, &aligned);
 }
 
-static void store_full(const Emitter *e, Run run, Step step, const LLVMValueRef *elements) {
+static void store_full(const Emitter *e, Run run, VectorStep step, const LLVMValueRef *elements) {
     int64_t bytes = min64(step.lanes * dtype_size(run.dtype), e->module->target->vector_bytes);
     store_as_aligned(e, run, step, elements, run.streams ? (int)bytes : 0);
 }
 
-static void store_partial(const Emitter *e, Run run, Step step, LLVMValueRef elements, int count) {
+static void store_partial(const Emitter *e, Run run, VectorStep step, LLVMValueRef elements, int count) {
     if (run.stride.value < 0 || !has_masks_for(e, run.dtype)) {
         store_lane_by_lane(e, run, step, 0, elements, count);
         return;
@@ -259,7 +259,7 @@ static void store_partial(const Emitter *e, Run run, Step step, LLVMValueRef ele
 }
 
 // Before AVX-512, even a native masked store is slow on some CPUs, so only the very last vector of a row takes one.
-static void store_tail(const Emitter *e, Run run, Step step, LLVMValueRef elements, int count) {
+static void store_tail(const Emitter *e, Run run, VectorStep step, LLVMValueRef elements, int count) {
     if (e->module->target->isa == ISA_AVX512) {
         store_partial(e, run, step, elements, count);
         return;
@@ -285,7 +285,7 @@ static LLVMValueRef interleave(const Emitter *e, const Vec *values, int count, i
     return to_memory(e, values->dtype, whole);
 }
 
-void emit_store(const Emitter *e, Run run, Step step, const Vec *values, int count) {
+void emit_store(const Emitter *e, Run run, VectorStep step, const Vec *values, int count) {
     if (count == QUAD && !quantity_is(run.stride, QUAD)) {
         store_quads(e, run, step, values);
         return;

@@ -7,7 +7,7 @@
 typedef struct {
     int lanes, parts;
     LLVMValueRef live; // NULL when all are
-} Step;
+} VectorStep;
 
 // Where they are: lane i is at first[i * stride + offsets[i]].
 typedef struct {
@@ -24,11 +24,11 @@ LLVMValueRef lane_of(const Emitter *e, LLVMValueRef vector, int lane);
 LLVMValueRef shuffle(const Emitter *e, LLVMValueRef a, LLVMValueRef b, const int *picks, int count);
 // The numbers from `first` on, as a vector of the given type of integer.
 LLVMValueRef lane_numbers(LLVMTypeRef element, int first, int lanes);
-Vec live_mask(const Emitter *e, Step step);
+Vec live_mask(const Emitter *e, VectorStep step);
 
 // Idle lanes hold zero or a copy of a live one. A stride of 0 gives every part the same value.
-Vec emit_load(const Emitter *e, Run run, Step step);
+Vec emit_load(const Emitter *e, Run run, VectorStep step);
 // Four consecutive elements at each lane's place, as the four parts of the result. The step has one part.
-Vec emit_quad_load(const Emitter *e, Run run, Step step);
+Vec emit_quad_load(const Emitter *e, Run run, VectorStep step);
 // Stores `count` vectors to consecutive elements at each lane's place. At a stride of 0, lane 0 is stored.
-void emit_store(const Emitter *e, Run run, Step step, const Vec *values, int count);
+void emit_store(const Emitter *e, Run run, VectorStep step, const Vec *values, int count);

@@ -72,10 +72,10 @@ static void emit_tile(Emitter *e, const Stage *stage, Addresses addresses) {
     CountedLoop along = {"columns", .limit = trip_count(e, &stage->loops[column_loop]), .step = size};
     e->index[column_loop] = loop_begin(e, &along);
     addresses = enter_loop(e, stage, addresses, column_loop);
-    LLVMValueRef columns = lesser(e, minus(e, along.limit, along.index), integer(e, size));
+    LLVMValueRef columns = lesser(e, index_sub(e, along.limit, along.index), integer(e, size));
     e->index[row_loop] = loop_begin(e, &down);
     addresses = enter_loop(e, stage, addresses, row_loop);
-    emit_square(e, stage, addresses, lesser(e, minus(e, down.limit, down.index), integer(e, size)), columns);
+    emit_square(e, stage, addresses, lesser(e, index_sub(e, down.limit, down.index), integer(e, size)), columns);
     loop_end(e, &down);
     loop_end(e, &along);
 }

@@ -18,7 +18,7 @@ static Vec erf_f32(Vec a) {
 static Vec erf_f64(Vec a) {
     a = at_most(a, 6);
     Vec near = mul_add(polynomial(mul(a, a), &ERF_SMALL), a, a);
-    Vec far = sub(splat(a, 1), bounded_exp(polynomial(plus(a, -1), &LOG_ERFC)));
+    Vec far = sub(splat(a, 1), bounded_exp(polynomial(add_constant(a, -1), &LOG_ERFC)));
     return where(below(a, 1), near, far);
 }
 
@@ -56,5 +56,5 @@ Vec emit_silu(Vec x) { return gated(x, emit_sigmoid(x)); }
 Vec emit_mish(Vec x) {
     Vec e = bounded_exp(at_most(x, 20));
     Vec n = mul_add(e, e, add(e, e));
-    return gated(x, divide(n, plus(n, 2)));
+    return gated(x, divide(n, add_constant(n, 2)));
 }

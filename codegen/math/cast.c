@@ -30,7 +30,7 @@ static Vec as_f32(Vec bits) { return vec_cast(LLVMBitCast, bits, JIT_F32); }
 // (bits >> count), rounded to nearest even
 static Vec round_off_bits(Vec bits, int count) {
     Vec odd = keep_bits(shift_right(bits, count), 1);
-    return shift_right(add(plus(bits, (double)(bit(count - 1) - 1)), odd), count);
+    return shift_right(add(add_constant(bits, (double)(bit(count - 1) - 1)), odd), count);
 }
 
 static Vec f16_to_f32(Vec x) {
@@ -47,8 +47,8 @@ static Vec f16_to_f32(Vec x) {
 static Vec f32_to_f16(Vec x) {
     if (has_f16_conversions(x)) return through_half(LLVMFPTrunc, x, LLVMBitCast, JIT_F16);
     Vec size = at_most(magnitude(x), 0x1p16); // which becomes infinity
-    Vec normal = round_off_bits(plus(bits_of(size), -((127 - 15) << 23)), 13);
-    Vec subnormal = keep_bits(bits_of(plus(size, 0.5)), 0x7ff); // floats near 0.5 are 2^-24 apart, as these are
+    Vec normal = round_off_bits(add_constant(bits_of(size), -((127 - 15) << 23)), 13);
+    Vec subnormal = keep_bits(bits_of(add_constant(size, 0.5)), 0x7ff); // floats near 0.5 are 2^-24 apart, as these are
     Vec bits = where(below(size, 0x1p-14), subnormal, normal);
     bits = where(is_nan(x), splat(bits, 0x7e00), bits);
     return vec_cast(LLVMTrunc, bit_or(bits, shift_right(sign_bit(x), 16)), JIT_F16);
@@ -90,7 +90,7 @@ static Vec wide_integer_to_f64(Vec x) {
 
 // Rounds a 64-bit integer that an f64 cannot hold to an odd multiple of 2^11, which it can.
 static Vec round_integer_to_odd(Vec x) {
-    Vec odd = keep_bits(bit_or(x, plus(keep_bits(x, 0x7ff), 0x7ff)), ~(uint64_t)0x7ff);
+    Vec odd = keep_bits(bit_or(x, add_constant(keep_bits(x, 0x7ff), 0x7ff)), ~(uint64_t)0x7ff);
     Vec size = emit_abs(x);
     return where(is_zero(shift_right(size, 53)), x, odd);
 }
@@ -112,8 +112,9 @@ static Vec truncate_to_integer(Vec x, jit_dtype to) {
     Vec whole = emit_trunc(resize_float(x, JIT_F64));
     Vec high = emit_floor(times(whole, 0x1p-32));
     Vec low = sub(whole, times(high, 0x1p32));
-    Vec high_bits = shift_left(bits_of(plus(high, rounding_shift(high))), 32);
-    return resize_integer(bit_or(high_bits, keep_bits(bits_of(plus(low, rounding_shift(low))), UINT32_MAX)), to);
+    Vec high_bits = shift_left(bits_of(add_constant(high, rounding_shift(high))), 32);
+    return resize_integer(bit_or(high_bits, keep_bits(bits_of(add_constant(low, rounding_shift(low))), UINT32_MAX)),
+                          to);
 }
 
 // llvm.fptosi.sat means the same, but x86 gets it one lane at a time.

@@ -44,7 +44,7 @@ static Vec floors_lower(Vec remainder, Vec y) {
     return bit_and(signs_differ, unequal(remainder, splat(y, 0)));
 }
 
-static Vec minus_one_where(Vec condition, Vec x) { return where(condition, plus(x, -1), x); }
+static Vec minus_one_where(Vec condition, Vec x) { return where(condition, add_constant(x, -1), x); }
 
 // As NumPy does it. floor(x / y) would be wrong where the division rounds up to an integer, as in 1 // 0.1.
 static Vec float_floor_divide(Vec x, Vec y) {
@@ -52,7 +52,7 @@ static Vec float_floor_divide(Vec x, Vec y) {
     Vec nearly_whole = divide(sub(x, remainder), y);
     nearly_whole = minus_one_where(floors_lower(remainder, y), nearly_whole);
     Vec whole = emit_floor(nearly_whole);
-    Vec next = plus(whole, 1);
+    Vec next = add_constant(whole, 1);
     whole = where(above(sub(nearly_whole, whole), 0.5), next, whole);
     Vec ratio = divide(x, y);
     whole = with_sign_of(whole, ratio);

@@ -93,7 +93,7 @@ Vec emit_expm1(Vec x) {
     Vec modest = at_most(n, 80);
     Vec power = power_of_two(round_exponent(modest, 1, exponent_bias(x)).biased, x);
     Vec excess = power_of_two(round_exponent(sub(n, modest), 1, exponent_bias(x)).biased, x);
-    return with_sign_of(mul(mul_add(power, small, plus(power, -1)), excess), x);
+    return with_sign_of(mul(mul_add(power, small, add_constant(power, -1)), excess), x);
 }
 
 // With |x| = r + n ln(2) / 2 and tanh(r) = r / p, the addition formula gives (w + r) / (w + p), where
@@ -103,7 +103,7 @@ Vec emit_tanh(Vec x) {
     Exponent exponent = round_exponent(a, 2 * M_LOG2E, exponent_bias(x) - 1);
     Vec r = mul_add(exponent.n, splat(x, -M_LN2 / 2), a);
     Vec p = polynomial(mul(r, r), &TANH);
-    Vec growth = plus(power_of_two(exponent.biased, x), -0.5);
+    Vec growth = add_constant(power_of_two(exponent.biased, x), -0.5);
     Vec w = mul(growth, add(p, r));
     Vec numerator = add(w, r);
     Vec size = divide(numerator, add(w, p));

@@ -62,7 +62,7 @@ static inline Vec shift_right(Vec x, int count) { return vec_binary(LLVMLShr, x,
 static inline Vec opaque(Vec x) { return vec_intrinsic("llvm.arithmetic.fence", &x, 1); }
 // Where it can prove both operands 0, LLVM 19 to 22 takes the quotient's bits for 0 too.
 static inline Vec divide(Vec x, Vec y) { return opaque(vec_binary(LLVMFDiv, x, y)); }
-static inline Vec plus(Vec x, double c) { return add(x, splat(x, c)); }
+static inline Vec add_constant(Vec x, double c) { return add(x, splat(x, c)); }
 static inline Vec times(Vec x, double c) { return mul(x, splat(x, c)); }
 static inline Vec magnitude(Vec x) { return vec_intrinsic("llvm.fabs", &x, 1); }
 static inline Vec square_root(Vec x) { return vec_intrinsic("llvm.sqrt", &x, 1); }

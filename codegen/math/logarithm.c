@@ -8,7 +8,7 @@
 // log(1 + f) = 2 atanh(s) = 2s + s^3 P(s^2), where s = f / (2 + f). Writing 2s as f - s f leaves the exact f in
 // front, and the rounding of s only in a correction.
 static Vec log_near_one(Vec f, const Series *series) {
-    Vec s = divide(f, plus(f, 2));
+    Vec s = divide(f, add_constant(f, 2));
     Vec z = mul(s, s);
     Vec p = polynomial(z, series);
     return mul_add(s, mul_add(z, p, negate(f)), f);
@@ -21,7 +21,7 @@ static void split_normal(Vec x, Vec split[2]) {
     Vec origin = bits_of(splat(x, M_SQRT1_2));
     Vec distance = sub(bits_of(x), origin);
     Vec fraction = keep_bits(distance, ((uint64_t)1 << fraction_bits(x)) - 1);
-    split[FRACTION] = plus(from_bits(add(fraction, origin), x), -1);
+    split[FRACTION] = add_constant(from_bits(add(fraction, origin), x), -1);
     Vec high = x.dtype == JIT_F32 ? distance : emit_astype(shift_right(distance, 32), JIT_I32);
     split[EXPONENT] = emit_astype(vec_binary(LLVMAShr, high, splat(high, fraction_bits(x) % 32)), x.dtype);
 }
@@ -34,7 +34,7 @@ static void split_any(Vec x, Vec split[2]) {
     Detour detour = detour_begin(vec_compare_integers(LLVMIntUGE, sub(bits_of(x), first), normals));
     Vec rare[2];
     split_normal(times(x, 0x1p64), rare);
-    Vec k = plus(rare[EXPONENT], -64);
+    Vec k = add_constant(rare[EXPONENT], -64);
     k = where(below(x, 1), k, x);
     k = where(is_zero(x), splat(x, -INFINITY), k);
     rare[EXPONENT] = where(below(x, 0), splat(x, NAN), k);
@@ -77,8 +77,8 @@ Vec emit_log10(Vec x) {
 
 // log(u) + d / u, where u is 1 + x as rounded and d is what the rounding lost.
 Vec emit_log1p(Vec x) {
-    Vec u = plus(x, 1);
-    Vec correction = divide(sub(x, plus(u, -1)), u);
+    Vec u = add_constant(x, 1);
+    Vec correction = divide(sub(x, add_constant(u, -1)), u);
     correction = where(is_nan(correction), splat(x, 0), correction); // at -1 and infinity
     return with_sign_of(add(emit_log(u), correction), x);
 }
@@ -107,13 +107,13 @@ static Vec log1p_or_log_twice(Vec t, Vec a) {
 // log(a + sqrt(a^2 + 1)) = log1p(a + a^2 / (1 + sqrt(a^2 + 1)))
 Vec emit_asinh(Vec x) {
     Vec a = magnitude(x);
-    Vec ratio = divide(a, plus(square_root(mul_add(a, a, splat(x, 1))), 1));
+    Vec ratio = divide(a, add_constant(square_root(mul_add(a, a, splat(x, 1))), 1));
     return with_sign_of(log1p_or_log_twice(mul_add(a, ratio, a), a), x);
 }
 
 // log(x + sqrt(x^2 - 1)) = log1p(d + sqrt(d^2 + 2d)), where d = x - 1
 Vec emit_acosh(Vec x) {
-    Vec d = plus(x, -1);
+    Vec d = add_constant(x, -1);
     Vec t = add(d, square_root(mul_add(d, d, add(d, d))));
     return log1p_or_log_twice(where(below(x, 1), splat(x, NAN), t), x);
 }

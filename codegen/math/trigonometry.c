@@ -30,14 +30,14 @@ Vec emit_sin(Vec x) {
     Vec shifted = mul_add(a, splat(x, M_1_PI), splat(x, rounding_shift(x)));
     Vec sign = sign_bit(x);
     sign = bit_xor(sign, parity(shifted));
-    return patch_large_angles(flip_sign(reduced_sine(a, plus(shifted, -rounding_shift(x))), sign), x, "sin");
+    return patch_large_angles(flip_sign(reduced_sine(a, add_constant(shifted, -rounding_shift(x))), sign), x, "sin");
 }
 
 // cos(a) = (-1)^n sin(a - (n - 1/2) pi)
 Vec emit_cos(Vec x) {
     Vec a = magnitude(x);
-    Vec shifted = plus(mul_add(a, splat(x, M_1_PI), splat(x, 0.5)), rounding_shift(x));
-    Vec sine = reduced_sine(a, plus(plus(shifted, -rounding_shift(x)), -0.5));
+    Vec shifted = add_constant(mul_add(a, splat(x, M_1_PI), splat(x, 0.5)), rounding_shift(x));
+    Vec sine = reduced_sine(a, add_constant(add_constant(shifted, -rounding_shift(x)), -0.5));
     return patch_large_angles(flip_sign(sine, parity(shifted)), x, "cos");
 }
 

@@ -9,14 +9,14 @@
 typedef struct {
     TextRule text;
     const Graph *model; // of the pattern
-    const Module *replacement;
+    const SourceFile *replacement;
 } Compiled;
 
-static const Function *last_function(const Module *module) {
+static const Function *last_function(const SourceFile *module) {
     return module->functions.items[module->functions.count - 1];
 }
 
-static Value *add_replacement(Graph *graph, const Module *module, Value *const *arguments) {
+static Value *add_replacement(Graph *graph, const SourceFile *module, Value *const *arguments) {
     ValueList results = {0};
     if (inline_function(graph, module, last_function(module), arguments, &results) != JIT_OK) return NULL;
     if (results.count == 1) return results.items[0];
@@ -74,7 +74,7 @@ static Value *rewrite(Graph *graph, const Match *match) {
     return replacement;
 }
 
-static jit_status compile_for(Arena *arena, Compiled rule, const Module *module, jit_dtype dtype,
+static jit_status compile_for(Arena *arena, Compiled rule, const SourceFile *module, jit_dtype dtype,
                               const Registry *registry, RuleList *rules, jit_error *error) {
     const Function *function = last_function(module);
     Type *types = NEW(arena, Type, function->parameters.count);
@@ -92,7 +92,7 @@ static jit_status compile_for(Arena *arena, Compiled rule, const Module *module,
     return JIT_OK;
 }
 
-static jit_status parse_part(Arena *arena, const char *rule, const char *part, const char *text, Module **module,
+static jit_status parse_part(Arena *arena, const char *rule, const char *part, const char *text, SourceFile **module,
                              jit_error *error) {
     return parse_module(arena, arena_printf(arena, "%s.%s", rule, part), text, strlen(text), module, error);
 }
@@ -105,7 +105,7 @@ static bool has_untyped_parameter(const Function *function) {
 
 jit_status compile_text_rule(Arena *arena, const TextRule *text, const Registry *registry, RuleList *rules,
                              jit_error *error) {
-    Module *pattern = NULL, *replacement = NULL;
+    SourceFile *pattern = NULL, *replacement = NULL;
     TRY(parse_part(arena, text->name, "pattern", text->pattern, &pattern, error));
     TRY(parse_part(arena, text->name, "replacement", text->replacement, &replacement, error));
     int matched = last_function(pattern)->parameters.count, taken = last_function(replacement)->parameters.count;

@@ -1,7 +1,8 @@
 // Turns each group into a kernel description and a launch, by moving every number that may vary into the arguments.
+#include "jit/schedule/describe.h"
 #include "codegen/abi.h"
-#include "jit/schedule/neighbours.h"
-#include "jit/schedule/vectorize.h"
+#include "jit/schedule/transform/neighbours.h"
+#include "jit/schedule/transform/vectorize.h"
 
 typedef struct {
     Scheduler *scheduler;

@@ -4,38 +4,11 @@
 // with temporaries between them.
 #pragma once
 
-#include "codegen/codegen.h"
-#include "lib/graph/graph.h"
+#include "jit/schedule/launch.h"
 
 typedef struct {
     int64_t stride[JIT_MAX_RANK]; // in elements
 } Layout;
-
-// Buffers are numbered: the executor's inputs, then its outputs, then the temporaries.
-// The kernel finds one at frame->buffers[arguments[argument]] + arguments[argument + 1]. Whoever places the buffer
-// sets the first and adds the buffer's offset in bytes to the second.
-typedef struct {
-    int buffer, argument;
-    bool writes;
-} Binding;
-
-typedef struct {
-    const Origin *origin;
-    int64_t size; // of the axis that is indexed
-} IndexCheck;
-
-typedef struct {
-    const Kernel *kernel;
-    LIST(int64_t) arguments;
-    LIST(Binding) bindings; // a buffer may be bound more than once
-    LIST(IndexCheck) checks;
-    LIST(const Origin *) origins; // the user's ops that it computes
-    int64_t chunks;               // at least 1; results do not depend on how they are dealt out
-    int64_t scratch_bytes;        // for each thread
-    double nanoseconds;           // a rough estimate for one thread, to decide whether more would repay
-    const char *reason;           // why it is not part of an earlier launch; NULL for the first
-    bool is_plain_copy;           // bindings[0] to bindings[1], index for index: skip it when both are the same memory
-} Launch;
 
 typedef struct {
     LIST(Launch) launches;

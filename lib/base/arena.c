@@ -15,9 +15,9 @@
 
 enum { FIRST_BLOCK = 4 << 10, LARGEST_BLOCK = 1 << 20, ALIGNMENT = alignof(max_align_t) };
 
-typedef struct Block {
-    alignas(ALIGNMENT) struct Block *next;
-} Block;
+typedef struct ArenaBlock {
+    alignas(ALIGNMENT) struct ArenaBlock *next;
+} ArenaBlock;
 
 typedef struct Deferred {
     struct Deferred *next;
@@ -30,7 +30,7 @@ struct Arena {
     alignas(ALIGNMENT) char *cursor;
     char *end;
     size_t block_size;
-    Block *blocks;
+    ArenaBlock *blocks;
     Deferred *deferred;
     Arena *children, *sibling;
     Arena **link; // the pointer to this arena in its parent's list of children
@@ -41,8 +41,8 @@ static _Thread_local Guard *innermost_guard;
 static _Thread_local long allocations_until_failure;
 
 static _Noreturn void unwind(void) {
-    assert(innermost_guard && "out of memory outside RETURN_GUARDED");
-    longjmp(innermost_guard->unwind, 1);
+    assert(innermost_guard && "out of memory outside a guard");
+    longjmp(innermost_guard->out_of_memory, 1);
 }
 
 long heap_fail_at(long nth) {
@@ -95,7 +95,7 @@ void arena_release(Arena *arena) {
         arena_release(child);
     }
     for (Deferred *call = arena->deferred; call; call = call->next) call->cleanup(call->resource);
-    for (Block *block = arena->blocks, *next; block; block = next) {
+    for (ArenaBlock *block = arena->blocks, *next; block; block = next) {
         next = block->next;
         free(block);
     }
@@ -103,7 +103,7 @@ void arena_release(Arena *arena) {
 }
 
 static char *add_block(Arena *arena, size_t size) {
-    Block *block = heap_try_alloc(sizeof(Block) + size, ALIGNMENT);
+    ArenaBlock *block = heap_try_alloc(sizeof(ArenaBlock) + size, ALIGNMENT);
     if (!block) return NULL;
     block->next = arena->blocks;
     arena->blocks = block;
@@ -196,6 +196,6 @@ jit_status guard_leave(Guard *guard, jit_status status) {
     return status;
 }
 
-jit_status guard_out_of_memory(Guard *guard, jit_error *error) {
+jit_status guard_fail(Guard *guard, jit_error *error) {
     return guard_leave(guard, fail(error, JIT_ERR_MEMORY, "out of memory"));
 }

@@ -1,8 +1,8 @@
 // Memory belongs to an arena, and arenas form a tree, so code may return from anywhere without a leak.
 //
-// Allocation never returns NULL. When memory runs out, control unwinds to the innermost RETURN_GUARDED, which
-// destroys its scratch arena and everything below it. Hence two rules: hand each outside resource to arena_defer as
-// soon as it exists, and never allocate while holding a lock.
+// Allocation never returns NULL. When memory runs out, it jumps with longjmp to the innermost Guard, which destroys its
+// scratch arena and everything below it. Hence two rules: hand each outside resource to arena_defer as soon as it
+// exists, and never allocate while holding a lock.
 #pragma once
 
 #include <jitfuse/types.h>
@@ -35,8 +35,14 @@ void *heap_alloc(size_t size, size_t alignment);     // unwinds on failure
 // left of the previous count, which is 0 if that failure happened.
 long heap_fail_at(long nth);
 
+// Every entry point that allocates starts a guard:
+//
+//     Guard guard;
+//     if (setjmp(guard.out_of_memory)) return guard_fail(&guard, error);
+//     Arena *scratch = guard_enter(&guard);
+//     return guard_leave(&guard, work(scratch, ...));
 typedef struct Guard {
-    jmp_buf unwind;
+    jmp_buf out_of_memory;
     struct Guard *outer;
     Arena *volatile scratch;
     volatile uint64_t float_mode; // the caller's: literals and folded constants are rounded in the standard one
@@ -44,13 +50,4 @@ typedef struct Guard {
 
 Arena *guard_enter(Guard *guard);
 jit_status guard_leave(Guard *guard, jit_status status);
-jit_status guard_out_of_memory(Guard *guard, jit_error *error);
-
-// The whole body of an entry point: returns `call`, which may use the arena named `scratch`.
-#define RETURN_GUARDED(error, call)                                                                                    \
-    do {                                                                                                               \
-        Guard guard;                                                                                                   \
-        if (setjmp(guard.unwind)) return guard_out_of_memory(&guard, error);                                           \
-        __attribute__((unused)) Arena *scratch = guard_enter(&guard);                                                  \
-        return guard_leave(&guard, call);                                                                              \
-    } while (0)
+jit_status guard_fail(Guard *guard, jit_error *error);

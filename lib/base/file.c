@@ -149,10 +149,10 @@ void make_folders(Arena *scratch, const char *path) {
 typedef struct {
     struct dirent **entries;
     int count;
-} Listing;
+} FileListing;
 
 static void free_listing(void *resource) {
-    Listing *listing = resource;
+    FileListing *listing = resource;
     for (int i = 0; i < listing->count; i++) free(listing->entries[i]);
     free((void *)listing->entries);
 }
@@ -161,7 +161,7 @@ static int is_visible(const struct dirent *entry) { return entry->d_name[0] != '
 
 jit_status list_folder(Arena *arena, const char *folder, FileNames *names, jit_error *error) {
     *names = (FileNames){0};
-    Listing *listing = NEW(arena, Listing, 1);
+    FileListing *listing = NEW(arena, FileListing, 1);
     arena_defer(arena, free_listing, listing);
     listing->count = scandir(folder, &listing->entries, is_visible, versionsort);
     if (listing->count < 0) return fail_with_errno(folder, error);

@@ -47,7 +47,10 @@ static bool has_room(void) {
 
 // The guard is on the same stack as the work, since longjmp must not cross from one to another.
 static jit_status run_guarded(const Errand *errand) {
-    RETURN_GUARDED(errand->error, errand->work(scratch, errand->argument, errand->error));
+    Guard guard;
+    if (setjmp(guard.out_of_memory)) return guard_fail(&guard, errand->error);
+    Arena *scratch = guard_enter(&guard);
+    return guard_leave(&guard, errand->work(scratch, errand->argument, errand->error));
 }
 
 static void run_errand(void) {

@@ -24,11 +24,11 @@ jit_status load_jit(Arena *arena, const char *path, const Registry *registry, Gr
 
 // The graph of any one function of a parsed module. A parameter without a type takes it from `types`, which has an
 // entry for every parameter, or is NULL.
-jit_status lower_function(Arena *arena, const Module *module, const Function *function, const Type *types,
+jit_status lower_function(Arena *arena, const SourceFile *module, const Function *function, const Type *types,
                           const Registry *registry, Graph **graph, jit_error *error);
 // Adds a function's operators to `graph`, on one argument for each parameter, and appends what it returns to
 // `results`, in the graph's arena. Errors are left in the graph.
-jit_status inline_function(Graph *graph, const Module *module, const Function *function, Value *const *arguments,
+jit_status inline_function(Graph *graph, const SourceFile *module, const Function *function, Value *const *arguments,
                            ValueList *results);
 
 // ---- Writing.

@@ -14,7 +14,7 @@ static void verify_after(const Pass *pass, Graph *graph) {
 
 static bool run_pass(const Pass *pass, Graph *graph, PassContext *context) {
     if (graph->error.status) return false;
-    if (context->before_pass && context->before_pass(context->observer, &graph->error)) return false;
+    if (context->cancel && check_cancel(context->cancel, &graph->error)) return false;
     bool changed = pass->run(pass, graph, context);
     if (context->verifies && !graph->error.status) verify_after(pass, graph);
     if (context->after_pass && !graph->error.status) context->after_pass(context->observer, pass->name, graph);

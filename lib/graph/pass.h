@@ -1,6 +1,7 @@
 // Passes, and the manager that runs a list of them. A pass edits a graph in place and leaves its error in the graph.
 #pragma once
 
+#include "lib/base/team.h"
 #include "lib/graph/graph.h"
 
 // Why a pass kept `value`, which one op makes and another reads, in memory between the two.
@@ -12,13 +13,13 @@ typedef struct {
 
 // What the passes of one run share. A zeroed context is a quiet one.
 typedef struct {
-    bool verifies;                                               // runs the verifier after every pass
-    jit_status (*before_pass)(void *observer, jit_error *error); // a failure ends the run
+    bool verifies; // runs the verifier after every pass
     void (*after_pass)(void *observer, const char *pass, const Graph *graph);
     // Called for each rule whose pattern matches at `node`: with the reason if it refuses, or else with NULL.
     void (*trace)(void *observer, const char *rule, const Node *node, const char *refusal);
     void *observer;
     const struct RuleSet *user_rules; // may be NULL
+    const jit_cancel *cancel;         // asked before each pass; may be NULL
     bool wants_remarks;
     LIST(Remark) remarks; // in the graph's arena
 } PassContext;

@@ -9,24 +9,24 @@ typedef struct {
     const char *start, *at;
     const Pass *const *known;
     jit_error *error;
-} Parser;
+} PipelineParser;
 
 static const Pass *const nested_passes[] = {&fixpoint_pass, &inside_pass, NULL};
 
-static jit_status parse_list(Parser *parser, int depth, PassManager *manager);
+static jit_status parse_list(PipelineParser *parser, int depth, PassManager *manager);
 
-static void skip_spaces(Parser *parser) {
+static void skip_spaces(PipelineParser *parser) {
     while (*parser->at == ' ') parser->at++;
 }
 
-static bool accept(Parser *parser, char mark) {
+static bool accept(PipelineParser *parser, char mark) {
     skip_spaces(parser);
     if (*parser->at != mark) return false;
     parser->at++;
     return true;
 }
 
-static jit_status expected(const Parser *parser, const char *what) {
+static jit_status expected(const PipelineParser *parser, const char *what) {
     return fail(parser->error, JIT_ERR_ARGUMENT, "pipeline, column %td: expected %s", parser->at - parser->start + 1,
                 what);
 }
@@ -37,14 +37,14 @@ static const Pass *find(const Pass *const *passes, const char *name, size_t leng
     return NULL;
 }
 
-static jit_status refuse_unknown(const Parser *parser, size_t length) {
+static jit_status refuse_unknown(const PipelineParser *parser, size_t length) {
     Text names = {.arena = parser->arena};
     for (const Pass *const *pass = parser->known; *pass; pass++) text_printf(&names, "%s, ", (*pass)->name);
     return fail(parser->error, JIT_ERR_ARGUMENT, "unknown pass '%.*s'; the passes are %sfixpoint(...) and inside(...)",
                 (int)length, parser->at, text_string(&names));
 }
 
-static jit_status parse_pass(Parser *parser, int depth, Pass *pass) {
+static jit_status parse_pass(PipelineParser *parser, int depth, Pass *pass) {
     skip_spaces(parser);
     size_t length = strcspn(parser->at, " ,()");
     if (!length) return expected(parser, "the name of a pass");
@@ -60,7 +60,7 @@ static jit_status parse_pass(Parser *parser, int depth, Pass *pass) {
     return accept(parser, ')') ? JIT_OK : expected(parser, "',' or ')'");
 }
 
-static jit_status parse_list(Parser *parser, int depth, PassManager *manager) {
+static jit_status parse_list(PipelineParser *parser, int depth, PassManager *manager) {
     do {
         Pass pass = {0};
         TRY(parse_pass(parser, depth, &pass));
@@ -71,7 +71,7 @@ static jit_status parse_list(Parser *parser, int depth, PassManager *manager) {
 
 jit_status pass_manager_parse(Arena *arena, const char *pipeline, const Pass *const *known, PassManager *manager,
                               jit_error *error) {
-    Parser parser = {arena, pipeline, pipeline, known, error};
+    PipelineParser parser = {arena, pipeline, pipeline, known, error};
     *manager = (PassManager){0};
     TRY(parse_list(&parser, 0, manager));
     return *parser.at ? expected(&parser, "','") : JIT_OK;

@@ -5,7 +5,7 @@
 typedef struct {
     Node *node;
     int next_input;
-} Frame;
+} Visit;
 
 typedef struct {
     Arena *arena;
@@ -13,8 +13,8 @@ typedef struct {
     Map *entered; // bodies
     int *deepest; // by node id: the index of the input with the longest path behind it
     bool *seen;   // by node id
-    LIST(Frame) stack;
-} Walk;
+    LIST(Visit) stack;
+} GraphWalk;
 
 static void walk_graph(Arena *arena, const Graph *graph, const Visitor *visitor, Map *entered);
 
@@ -37,14 +37,14 @@ static int *find_deepest_inputs(Arena *arena, const Graph *graph) {
     return deepest;
 }
 
-static void enter_body(Walk *walk, const Graph *body) {
+static void enter_body(GraphWalk *walk, const Graph *body) {
     void **slot = map_slot(walk->arena, walk->entered, (const void *)&body, sizeof(Graph *));
     if (*slot) return;
     *slot = walk;
     walk_graph(walk->arena, body, walk->visitor, walk->entered);
 }
 
-static void call_back(Walk *walk, Node *node) {
+static void call_back(GraphWalk *walk, Node *node) {
     const Visitor *visitor = walk->visitor;
     if (visitor->enters_executors && node_is(node, OP_EXECUTOR)) enter_body(walk, node->body);
     void (*callback)(void *, Node *) = node_is(node, OP_PARAMETER)  ? visitor->parameter
@@ -53,16 +53,16 @@ static void call_back(Walk *walk, Node *node) {
     if (callback) callback(visitor->state, node);
 }
 
-static void reach(Walk *walk, Node *node) {
+static void reach(GraphWalk *walk, Node *node) {
     if (walk->seen[node->id]) return;
     walk->seen[node->id] = true;
-    PUSH(walk->arena, &walk->stack, (Frame){node, node->input_count ? -1 : 0});
+    PUSH(walk->arena, &walk->stack, (Visit){node, node->input_count ? -1 : 0});
 }
 
-static void walk_from(Walk *walk, Node *root) {
+static void walk_from(GraphWalk *walk, Node *root) {
     reach(walk, root);
     while (walk->stack.count) {
-        Frame *top = &walk->stack.items[walk->stack.count - 1];
+        Visit *top = &walk->stack.items[walk->stack.count - 1];
         Node *node = top->node;
         int index = top->next_input++;
         if (index < node->input_count) {
@@ -75,7 +75,8 @@ static void walk_from(Walk *walk, Node *root) {
 }
 
 static void walk_graph(Arena *arena, const Graph *graph, const Visitor *visitor, Map *entered) {
-    Walk walk = {arena, visitor, entered, find_deepest_inputs(arena, graph), NEW(arena, bool, graph->node_ids), {0}};
+    GraphWalk walk = {arena, visitor, entered, find_deepest_inputs(arena, graph), NEW(arena, bool, graph->node_ids),
+                      {0}};
     bool *is_output = NEW(arena, bool, graph->node_ids);
     EACH (result, graph->results) is_output[node_input(*result, 0)->producer->id] = true;
     // Outputs are taken in the graph's order: one that branches off early then does not keep its input waiting.

@@ -1,10 +1,10 @@
 #include "test/fuzz/exercise.h"
 
-#include "jit/runtime/builder.h"
+#include "jit/api/builder.h"
 #include "lib/formats/graphviz.h"
 #include "lib/formats/jit.h"
-#include "lib/graph/specialize.h"
 #include "lib/reference/interpreter.h"
+#include "lib/reference/specialize.h"
 #include "test/support/agreement.h"
 #include "tools/model.h"
 
@@ -133,7 +133,12 @@ jit_status exercise_model(Arena *arena, const char *name, Bytes bytes) {
     return exercise_graph(arena, graph);
 }
 
-static jit_status guarded_fuzz(Bytes bytes) { RETURN_GUARDED(NULL, fuzz(scratch, bytes)); }
+static jit_status guarded_fuzz(Bytes bytes) {
+    Guard guard;
+    if (setjmp(guard.out_of_memory)) return guard_fail(&guard, NULL);
+    Arena *scratch = guard_enter(&guard);
+    return guard_leave(&guard, fuzz(scratch, bytes));
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     guarded_fuzz((Bytes){data, size});

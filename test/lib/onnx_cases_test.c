@@ -1,7 +1,7 @@
 // ONNX's own node cases, through the importer, specialization and the reference.
 #include "lib/formats/onnx.h"
-#include "lib/graph/specialize.h"
 #include "lib/reference/interpreter.h"
+#include "lib/reference/specialize.h"
 #include "test/support/test.h"
 
 #include <glob.h>

@@ -1,8 +1,8 @@
 // Inference errors, and the composites and scalar rules that ONNX's cases do not reach.
 #include "lib/graph/composites/formula.h"
 #include "lib/graph/registry.h"
-#include "lib/graph/specialize.h"
 #include "lib/reference/interpreter.h"
+#include "lib/reference/specialize.h"
 #include "test/support/test.h"
 
 #include <math.h>

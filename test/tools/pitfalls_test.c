@@ -14,7 +14,7 @@
 
 static glob_t files;
 
-static Tensor *results_of(const Module *module, const Function *function, size_t count) {
+static Tensor *results_of(const SourceFile *module, const Function *function, size_t count) {
     Graph *graph;
     jit_error error;
     Tensor *results = NEW(test_arena, Tensor, count);
@@ -24,7 +24,7 @@ static Tensor *results_of(const Module *module, const Function *function, size_t
     return results;
 }
 
-static void check_pair(const Module *module, Function *const *pair, jit_program *program, const char *fuse) {
+static void check_pair(const SourceFile *module, Function *const *pair, jit_program *program, const char *fuse) {
     const Function *ulps = map_get(&module->function_named, "ulps", strlen("ulps"));
     Tolerance tolerance = {.ulps = ulps ? tensor_get(results_of(module, ulps, 1), 0).f : 0};
     Run run;
@@ -41,7 +41,7 @@ static void check_pair(const Module *module, Function *const *pair, jit_program 
 START_TEST(the_pitfall_is_avoided) {
     const char *path = files.gl_pathv[_i / 2], *fuse = _i % 2 ? "off" : "on";
     Blob *text;
-    Module *module;
+    SourceFile *module;
     Model model;
     jit_program *program;
     jit_error error;

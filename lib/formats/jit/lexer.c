@@ -109,7 +109,7 @@ static void skip_blanks(Lexer *lexer, bool and_line_ends) {
 
 // ---- Tokens.
 
-static void set_leaf(Lexer *lexer, int kind, Expr leaf) {
+static void set_leaf(Lexer *lexer, int kind, Syntax leaf) {
     leaf.at = lexer->token.leaf.at;
     lexer->token.kind = kind;
     lexer->token.leaf = leaf;
@@ -128,13 +128,13 @@ static void read_word(Lexer *lexer) {
     skip_word(lexer);
     const char *word = copy_spelling(lexer);
     if (!is_keyword(word))
-        set_leaf(lexer, TOKEN_NAME, (Expr){.kind = EXPR_NAME, .text = word});
+        set_leaf(lexer, TOKEN_NAME, (Syntax){.kind = SYNTAX_NAME, .text = word});
     else if (!strcmp(word, "None"))
-        set_leaf(lexer, TOKEN_LITERAL, (Expr){.kind = EXPR_NONE});
+        set_leaf(lexer, TOKEN_LITERAL, (Syntax){.kind = SYNTAX_NONE});
     else if (!strcmp(word, "True") || !strcmp(word, "False"))
-        set_leaf(lexer, TOKEN_LITERAL, (Expr){.kind = EXPR_BOOL, .integer = *word == 'T'});
+        set_leaf(lexer, TOKEN_LITERAL, (Syntax){.kind = SYNTAX_BOOL, .integer = *word == 'T'});
     else
-        set_leaf(lexer, TOKEN_KEYWORD, (Expr){.text = word});
+        set_leaf(lexer, TOKEN_KEYWORD, (Syntax){.text = word});
 }
 
 // Reads digits, with single underscores between them. Returns false if there are none.
@@ -159,7 +159,7 @@ static void finish_float(Lexer *lexer) {
     for (const char *c = digits; *c; c++)
         if (*c != '_') *kept++ = *c;
     *kept = '\0';
-    set_leaf(lexer, TOKEN_LITERAL, (Expr){.kind = EXPR_FLOAT, .number = decimal_value(digits)});
+    set_leaf(lexer, TOKEN_LITERAL, (Syntax){.kind = SYNTAX_FLOAT, .number = decimal_value(digits)});
     if (isinf(lexer->token.leaf.number)) REFUSE_TOKEN(lexer, "%.40s is too large for any dtype", digits);
 }
 
@@ -182,7 +182,7 @@ static void read_number(Lexer *lexer) {
     } else if (overflows) {
         REFUSE_TOKEN(lexer, "%.40s does not fit in 64 bits", copy_spelling(lexer));
     } else {
-        set_leaf(lexer, TOKEN_LITERAL, (Expr){.kind = EXPR_INTEGER, .integer = value});
+        set_leaf(lexer, TOKEN_LITERAL, (Syntax){.kind = SYNTAX_INTEGER, .integer = value});
     }
 }
 
@@ -213,7 +213,7 @@ static void read_string(Lexer *lexer) {
         if (c == '\\') c = read_escape(lexer);
         text_append(&text, &c, 1);
     }
-    set_leaf(lexer, TOKEN_LITERAL, (Expr){.kind = EXPR_STRING, .text = text_string(&text)});
+    set_leaf(lexer, TOKEN_LITERAL, (Syntax){.kind = SYNTAX_STRING, .text = text_string(&text)});
 }
 
 static void refuse_character(Lexer *lexer) {
@@ -244,7 +244,7 @@ static void read_punctuation(Lexer *lexer) {
     char c = *lexer->next;
     for (Sign sign = 0; sign < SIGN_COUNT; sign++)
         if (c == *sign_spellings[sign] && skip(lexer, sign_spellings[sign])) {
-            set_leaf(lexer, skip(lexer, "=") ? TOKEN_UPDATE : TOKEN_SIGN, (Expr){.sign = sign});
+            set_leaf(lexer, skip(lexer, "=") ? TOKEN_UPDATE : TOKEN_SIGN, (Syntax){.sign = sign});
             return;
         }
     if (!c || !strchr("()[],:;.=", c)) {
@@ -269,7 +269,7 @@ static void read_token(Lexer *lexer) {
     else if (skip(lexer, "->"))
         lexer->token.kind = TOKEN_ARROW;
     else if (skip(lexer, "..."))
-        set_leaf(lexer, TOKEN_LITERAL, (Expr){.kind = EXPR_ELLIPSIS});
+        set_leaf(lexer, TOKEN_LITERAL, (Syntax){.kind = SYNTAX_ELLIPSIS});
     else
         read_punctuation(lexer);
 }

@@ -22,7 +22,7 @@ typedef struct {
     int kind;
     const char *spelling; // within the text
     int length;
-    Expr leaf; // the position of any token, and the value of a name, a literal or a sign
+    Syntax leaf; // the position of any token, and the value of a name, a literal or a sign
 } Token;
 
 typedef struct {

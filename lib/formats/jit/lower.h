@@ -1,4 +1,4 @@
-// Lowering: evaluating a syntax tree, as Python would, while recording the operators in a graph.
+// TextLowering: evaluating a syntax tree, as Python would, while recording the operators in a graph.
 //
 //   lower_function.c    functions, statements, types and executors      lower_call.c     ops and their arguments
 //   lower_expression.c  names, operators and members                    lower_index.c    x[...]
@@ -45,16 +45,16 @@ typedef struct Item {
 // What all the calls of one lowering share.
 typedef struct {
     Arena *scratch;
-    const Module *module;
+    const SourceFile *module;
     int depth;
     const Graph **bodies;     // of executors, by the function's index
     Map loaded;               // from the real path of a .npy file to its Tensor, so that each is read once
     LIST(const char *) files; // those paths, in the graph's arena
-} Lowering;
+} TextLowering;
 
 // One call of a function.
 typedef struct {
-    Lowering *lowering;
+    TextLowering *lowering;
     Graph *graph;
     const Function *function;
     Arena *arena;  // of the two maps
@@ -77,16 +77,16 @@ static inline Item value_item(ItemKind kind, Value *value, Position at) {
 __attribute__((format(printf, 4, 5))) Item refuse(Frame *frame, jit_status status, Position at, const char *format,
                                                   ...);
 // The operators added from now on come from `op`, written at `expr`.
-void begin_operator(Frame *frame, const Expr *expr, const char *op);
+void begin_operator(Frame *frame, const Syntax *expr, const char *op);
 const Function *earlier_function(const Frame *frame, const char *name);
-Item lower_function_call(Frame *frame, const Expr *call, const Function *function);
-Item call_executor(Frame *frame, const Expr *call);
-Type lower_type(Frame *frame, const Expr *expr);
+Item lower_function_call(Frame *frame, const Syntax *call, const Function *function);
+Item call_executor(Frame *frame, const Syntax *call);
+Type lower_type(Frame *frame, const Syntax *expr);
 
 // ---- lower_expression.c
 
-Item lower_expression(Frame *frame, const Expr *expr);
-Item lower_list(Frame *frame, const Expr *first, int count, Position at);
+Item lower_expression(Frame *frame, const Syntax *expr);
+Item lower_list(Frame *frame, const Syntax *first, int count, Position at);
 const char *describe_item(const Item *item);
 Item dim_item(Value *value, int axis, Position at);
 // The tensor for an item. A literal or a weak item takes `dtype`, or if that is 0, bool, i64 or f64.
@@ -94,7 +94,7 @@ Value *to_tensor(Frame *frame, const Item *item, jit_dtype dtype);
 
 // ---- lower_call.c
 
-Item lower_call(Frame *frame, const Expr *call);
+Item lower_call(Frame *frame, const Syntax *call);
 Item apply_op(Frame *frame, const Op *op, const Item *operands, int operand_count, const Attr *attrs, int attr_count,
               Position at);
 Attr to_attr(Frame *frame, const char *name, const Item *item);
@@ -102,15 +102,15 @@ Item results_of(Frame *frame, Node *node, Position at);
 
 // ---- lower_index.c
 
-Item lower_subscript(Frame *frame, const Expr *subscript);
+Item lower_subscript(Frame *frame, const Syntax *subscript);
 
 // ---- lower_literal.c
 
-Item fold_unary(Frame *frame, const Expr *expr, const Item *operand);
-Item fold_binary(Frame *frame, const Expr *expr, const Item *left, const Item *right);
+Item fold_unary(Frame *frame, const Syntax *expr, const Item *operand);
+Item fold_binary(Frame *frame, const Syntax *expr, const Item *left, const Item *right);
 // The dtype that an item has when no other operand gives it one.
 jit_dtype natural_dtype(const Item *item);
 // A literal, or nested lists of them, each of which must fit the dtype.
 Value *literal_constant(Frame *frame, const Item *item, jit_dtype dtype);
 // A call of load, frombytes or elided, the forms in which dumps hold constants. Returns false for any other call.
-bool lower_stored_constant(Frame *frame, const Expr *call, Item *constant);
+bool lower_stored_constant(Frame *frame, const Syntax *call, Item *constant);

@@ -107,12 +107,12 @@ static Item take_operands(const Op *op, const Item *arguments, int positional, i
     return (Item){ITEM_LIST, .items = (Item *)arguments, .count = count};
 }
 
-static Item call_op(Frame *frame, const Expr *call, const Op *op) {
+static Item call_op(Frame *frame, const Syntax *call, const Op *op) {
     Item *arguments = NEW(frame->arena, Item, call->count);
     Attr *attrs = NEW(frame->arena, Attr, call->count);
     int count = 0, positional = 0, used;
     EACH_CHILD (argument, call) {
-        bool is_named = argument->kind == EXPR_KEYWORD;
+        bool is_named = argument->kind == SYNTAX_KEYWORD;
         attrs[count].name = is_named ? argument->text : NULL;
         arguments[count++] = lower_expression(frame, is_named ? argument->first : argument);
         positional += !is_named;
@@ -128,7 +128,7 @@ static Item call_op(Frame *frame, const Expr *call, const Op *op) {
 }
 
 // f32(1.5) and f32([1, 2]) are constants, and f32(x) is astype(x, f32).
-static Item call_dtype(Frame *frame, const Expr *call, jit_dtype dtype) {
+static Item call_dtype(Frame *frame, const Syntax *call, jit_dtype dtype) {
     if (call->count != 1) return refuse(frame, JIT_ERR_ARGUMENT, call->at, "%s takes one argument", call->text);
     Item argument = lower_expression(frame, call->first);
     begin_operator(frame, call, ops[is_computed(&argument) ? OP_ASTYPE : OP_CONSTANT].name);
@@ -136,7 +136,7 @@ static Item call_dtype(Frame *frame, const Expr *call, jit_dtype dtype) {
     return apply_op(frame, &ops[OP_ASTYPE], &argument, 1, ATTRS(DTYPE_ATTR("dtype", dtype)), call->at);
 }
 
-Item lower_call(Frame *frame, const Expr *call) {
+Item lower_call(Frame *frame, const Syntax *call) {
     const Function *function = earlier_function(frame, call->text);
     if (function) return lower_function_call(frame, call, function);
     if (!strcmp(call->text, ops[OP_EXECUTOR].name)) return call_executor(frame, call);

@@ -54,7 +54,7 @@ Value *to_tensor(Frame *frame, const Item *item, jit_dtype dtype) {
     return APPLY_WITH(frame->graph, OP_ASTYPE, VALUES(value), ATTRS(DTYPE_ATTR("dtype", dtype)));
 }
 
-static Item lower_name(Frame *frame, const Expr *name) {
+static Item lower_name(Frame *frame, const Syntax *name) {
     static const struct {
         const char *name;
         double value;
@@ -71,12 +71,12 @@ static Item lower_name(Frame *frame, const Expr *name) {
     return refuse(frame, JIT_ERR_FORMAT, name->at, "'%s' is not defined", name->text);
 }
 
-static Item apply_at(Frame *frame, const Expr *expr, OpCode code, const Item *operands, int count) {
+static Item apply_at(Frame *frame, const Syntax *expr, OpCode code, const Item *operands, int count) {
     begin_operator(frame, expr, ops[code].name);
     return apply_op(frame, &ops[code], operands, count, NULL, 0, expr->at);
 }
 
-static Item lower_unary(Frame *frame, const Expr *expr) {
+static Item lower_unary(Frame *frame, const Syntax *expr) {
     Item operand = lower_expression(frame, expr->first);
     if (is_literal(&operand)) return fold_unary(frame, expr, &operand);
     if (expr->sign == SIGN_PLUS) return operand;
@@ -87,7 +87,7 @@ static bool is_integer_tensor(const Item *item) {
     return item->kind == ITEM_TENSOR && dtype_in(item->value->type.dtype, INTEGERS);
 }
 
-static Item combine(Frame *frame, const Expr *expr, Item left, Item right) {
+static Item combine(Frame *frame, const Syntax *expr, Item left, Item right) {
     if (is_literal(&left) && is_literal(&right)) return fold_binary(frame, expr, &left, &right);
     if (!is_computed(&left) && !is_computed(&right))
         return refuse(frame, JIT_ERR_DTYPE, expr->at, "'%s' cannot combine %s and %s", sign_spellings[expr->sign],
@@ -99,18 +99,18 @@ static Item combine(Frame *frame, const Expr *expr, Item left, Item right) {
 }
 
 // A chain such as a + b + c may be of any length, so its left side is walked with a loop.
-static Item lower_binary(Frame *frame, const Expr *expr) {
-    LIST(const Expr *) chain = {0};
-    for (; expr->kind == EXPR_BINARY; expr = expr->first) PUSH(frame->arena, &chain, expr);
+static Item lower_binary(Frame *frame, const Syntax *expr) {
+    LIST(const Syntax *) chain = {0};
+    for (; expr->kind == SYNTAX_BINARY; expr = expr->first) PUSH(frame->arena, &chain, expr);
     Item left = lower_expression(frame, expr);
     while (chain.count && !has_failed(frame)) {
-        const Expr *link = chain.items[--chain.count];
+        const Syntax *link = chain.items[--chain.count];
         left = combine(frame, link, left, lower_expression(frame, link->first->next));
     }
     return left;
 }
 
-static Item shape_of(Frame *frame, const Expr *member, const Item *tensor) {
+static Item shape_of(Frame *frame, const Syntax *member, const Item *tensor) {
     int rank = tensor->value->type.rank;
     if (rank < 0) return apply_at(frame, member, OP_SHAPE, tensor, 1);
     Item shape = {ITEM_LIST, member->at, .items = NEW(frame->lowering->scratch, Item, rank), .count = rank};
@@ -118,7 +118,7 @@ static Item shape_of(Frame *frame, const Expr *member, const Item *tensor) {
     return shape;
 }
 
-static Item lower_member(Frame *frame, const Expr *member) {
+static Item lower_member(Frame *frame, const Syntax *member) {
     Item object = lower_expression(frame, member->first);
     if (object.kind != ITEM_TENSOR && object.kind != ITEM_WEAK)
         return refuse(frame, JIT_ERR_ARGUMENT, member->at, "%s has no .%s", describe_item(&object), member->text);
@@ -130,33 +130,33 @@ static Item lower_member(Frame *frame, const Expr *member) {
                   member->text);
 }
 
-Item lower_list(Frame *frame, const Expr *first, int count, Position at) {
+Item lower_list(Frame *frame, const Syntax *first, int count, Position at) {
     Item list = {ITEM_LIST, at, .items = NEW(frame->lowering->scratch, Item, count), .count = count};
     for (int i = 0; i < count; i++, first = first->next) list.items[i] = lower_expression(frame, first);
     return list;
 }
 
-static Item evaluate(Frame *frame, const Expr *expr) {
+static Item evaluate(Frame *frame, const Syntax *expr) {
     switch (expr->kind) {
-    case EXPR_NONE: return (Item){.at = expr->at};
-    case EXPR_BOOL: return (Item){ITEM_BOOL, expr->at, .integer = expr->integer};
-    case EXPR_INTEGER: return integer_item(expr->integer, expr->at);
-    case EXPR_FLOAT: return (Item){ITEM_FLOAT, expr->at, .number = expr->number};
-    case EXPR_STRING: return (Item){ITEM_STRING, expr->at, .string = expr->text};
-    case EXPR_NAME: return lower_name(frame, expr);
-    case EXPR_UNARY: return lower_unary(frame, expr);
-    case EXPR_BINARY: return lower_binary(frame, expr);
-    case EXPR_LIST: return lower_list(frame, expr->first, expr->count, expr->at);
-    case EXPR_CALL: return lower_call(frame, expr);
-    case EXPR_MEMBER: return lower_member(frame, expr);
-    case EXPR_SUBSCRIPT: return lower_subscript(frame, expr);
-    case EXPR_KEYWORD: return refuse(frame, JIT_ERR_ARGUMENT, expr->at, "no argument here is called %s", expr->text);
+    case SYNTAX_NONE: return (Item){.at = expr->at};
+    case SYNTAX_BOOL: return (Item){ITEM_BOOL, expr->at, .integer = expr->integer};
+    case SYNTAX_INTEGER: return integer_item(expr->integer, expr->at);
+    case SYNTAX_FLOAT: return (Item){ITEM_FLOAT, expr->at, .number = expr->number};
+    case SYNTAX_STRING: return (Item){ITEM_STRING, expr->at, .string = expr->text};
+    case SYNTAX_NAME: return lower_name(frame, expr);
+    case SYNTAX_UNARY: return lower_unary(frame, expr);
+    case SYNTAX_BINARY: return lower_binary(frame, expr);
+    case SYNTAX_LIST: return lower_list(frame, expr->first, expr->count, expr->at);
+    case SYNTAX_CALL: return lower_call(frame, expr);
+    case SYNTAX_MEMBER: return lower_member(frame, expr);
+    case SYNTAX_SUBSCRIPT: return lower_subscript(frame, expr);
+    case SYNTAX_KEYWORD: return refuse(frame, JIT_ERR_ARGUMENT, expr->at, "no argument here is called %s", expr->text);
     default: return refuse(frame, JIT_ERR_FORMAT, expr->at, "'...' and ':' belong in a tensor's index");
     }
 }
 
 // The parser bounds each tree, but calls of functions nest trees within each other.
-Item lower_expression(Frame *frame, const Expr *expr) {
+Item lower_expression(Frame *frame, const Syntax *expr) {
     if (frame->lowering->depth > MAX_HEIGHT)
         refuse(frame, JIT_ERR_LIMIT, expr->at, "calls and operators are nested past the limit of %d", MAX_HEIGHT);
     if (has_failed(frame)) return (Item){0};

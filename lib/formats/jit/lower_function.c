@@ -24,27 +24,27 @@ static const char *name_in_graph(const Frame *frame, const char *identifier) {
     return arena_string(frame->graph->arena, name, strlen(name));
 }
 
-static const Expr *decorator_named(const Function *function, const char *name) {
+static const Syntax *decorator_named(const Function *function, const char *name) {
     EACH_CHILD (decorator, function->decorators)
-        if (decorator->kind == EXPR_CALL && !strcmp(decorator->text, name)) return decorator;
+        if (decorator->kind == SYNTAX_CALL && !strcmp(decorator->text, name)) return decorator;
     return NULL;
 }
 
-static const char *string_of(Frame *frame, const Expr *expr) {
-    if (expr->kind != EXPR_STRING) refuse(frame, JIT_ERR_FORMAT, expr->at, "expected a string");
-    return expr->kind == EXPR_STRING ? expr->text : "";
+static const char *string_of(Frame *frame, const Syntax *expr) {
+    if (expr->kind != SYNTAX_STRING) refuse(frame, JIT_ERR_FORMAT, expr->at, "expected a string");
+    return expr->kind == SYNTAX_STRING ? expr->text : "";
 }
 
 // @names("the graph's name", identifier="original", ...) and @outputs("label", ...).
 static void read_decorators(Frame *frame) {
-    const Expr *names = decorator_named(frame->function, "names"),
-               *labels = decorator_named(frame->function, "outputs");
+    const Syntax *names = decorator_named(frame->function, "names"),
+                 *labels = decorator_named(frame->function, "outputs");
     EACH_CHILD (decorator, frame->function->decorators)
         if (decorator != names && decorator != labels)
             refuse(frame, JIT_ERR_FORMAT, decorator->at, "a function may have one @names(...) and one @outputs(...)");
     if (!names) return;
     EACH_CHILD (entry, names)
-        if (entry->kind == EXPR_KEYWORD)
+        if (entry->kind == SYNTAX_KEYWORD)
             *map_slot(frame->arena, &frame->originals, entry->text, strlen(entry->text)) =
                 (void *)string_of(frame, entry->first);
 }
@@ -57,10 +57,10 @@ static void set_variable(Frame *frame, const char *name, const Item *item) {
     *map_slot(frame->arena, &frame->variables, name, strlen(name)) = COPY(frame->arena, Item, item, 1);
 }
 
-void begin_operator(Frame *frame, const Expr *expr, const char *op) {
+void begin_operator(Frame *frame, const Syntax *expr, const char *op) {
     Arena *arena = frame->graph->arena;
-    const Expr *target = frame->statement && frame->statement->value == expr ? frame->statement->target : NULL;
-    while (target && target->kind == EXPR_LIST) target = target->first;
+    const Syntax *target = frame->statement && frame->statement->value == expr ? frame->statement->target : NULL;
+    while (target && target->kind == SYNTAX_LIST) target = target->first;
     Origin origin = {op, target ? name_in_graph(frame, target->text) : NULL,
                      arena_printf(arena, "%s:%d:%d", frame->lowering->module->name, expr->at.line, expr->at.column)};
     frame->graph->origin = COPY(arena, Origin, &origin, 1);
@@ -68,9 +68,9 @@ void begin_operator(Frame *frame, const Expr *expr, const char *op) {
 
 // ---- Types.
 
-static int64_t lower_dim(Frame *frame, const Expr *dim) {
-    if (dim->kind == EXPR_NONE) return JIT_DYNAMIC;
-    if (dim->kind == EXPR_NAME) return graph_named_dim(frame->graph, original_name(frame, dim->text));
+static int64_t lower_dim(Frame *frame, const Syntax *dim) {
+    if (dim->kind == SYNTAX_NONE) return JIT_DYNAMIC;
+    if (dim->kind == SYNTAX_NAME) return graph_named_dim(frame->graph, original_name(frame, dim->text));
     Item size = lower_expression(frame, dim);
     if (size.kind == ITEM_INTEGER && size.integer >= 0)
         return size.integer > MAX_ELEMENTS ? INT64_MAX : (int64_t)size.integer;
@@ -78,18 +78,18 @@ static int64_t lower_dim(Frame *frame, const Expr *dim) {
     return 0;
 }
 
-Type lower_type(Frame *frame, const Expr *expr) {
-    const Expr *dtype = expr->kind == EXPR_SUBSCRIPT ? expr->first : NULL;
-    Type type = {.dtype = dtype && dtype->kind == EXPR_NAME ? dtype_named(dtype->text) : 0};
+Type lower_type(Frame *frame, const Syntax *expr) {
+    const Syntax *dtype = expr->kind == SYNTAX_SUBSCRIPT ? expr->first : NULL;
+    Type type = {.dtype = dtype && dtype->kind == SYNTAX_NAME ? dtype_named(dtype->text) : 0};
     if (!dtype || !type.dtype) {
         refuse(frame, JIT_ERR_DTYPE, (dtype ? dtype : expr)->at,
                "expected a type such as f32[N, 8] or f32[()]; the dtypes are bool, i8, i16, i32, i64, u8, u16, u32, "
                "u64, f16, bf16, f32 and f64");
         return (Type){.dtype = JIT_F32};
     }
-    const Expr *dim = dtype->next;
-    if (!dim->next && dim->kind == EXPR_ELLIPSIS) return (Type){.dtype = type.dtype, .rank = JIT_DYNAMIC};
-    if (!dim->next && dim->kind == EXPR_LIST) dim = dim->first;
+    const Syntax *dim = dtype->next;
+    if (!dim->next && dim->kind == SYNTAX_ELLIPSIS) return (Type){.dtype = type.dtype, .rank = JIT_DYNAMIC};
+    if (!dim->next && dim->kind == SYNTAX_LIST) dim = dim->first;
     for (; dim && type.rank < JIT_MAX_RANK; dim = dim->next) type.dim[type.rank++] = lower_dim(frame, dim);
     if (dim) refuse(frame, JIT_ERR_LIMIT, dim->at, "the rank is past the limit of %d", JIT_MAX_RANK);
     if (type_is_too_large(&type))
@@ -98,7 +98,7 @@ Type lower_type(Frame *frame, const Expr *expr) {
 }
 
 // A name that is new to this call stands for the dim from now on. Returns the size that it stands for, if known.
-static int64_t bind_dim(Frame *frame, const Expr *dim, Value *value, int axis) {
+static int64_t bind_dim(Frame *frame, const Syntax *dim, Value *value, int axis) {
     if (!variable(frame, dim->text)) set_variable(frame, dim->text, (Item[]){dim_item(value, axis, dim->at)});
     const Item *bound = variable(frame, dim->text);
     if (bound->kind == ITEM_TENSOR) refuse(frame, JIT_ERR_FORMAT, dim->at, "%s names a tensor, not a dim", dim->text);
@@ -106,16 +106,16 @@ static int64_t bind_dim(Frame *frame, const Expr *dim, Value *value, int axis) {
 }
 
 // Holds a value to its annotation, as far as its shape is known.
-static void match_type(Frame *frame, const char *what, const Expr *annotation, Type declared, Value *value,
+static void match_type(Frame *frame, const char *what, const Syntax *annotation, Type declared, Value *value,
                        Position at) {
     if (has_failed(frame)) return;
     const Type *actual = &value->type;
     bool fits =
         declared.dtype == actual->dtype && (declared.rank < 0 || actual->rank < 0 || declared.rank == actual->rank);
-    const Expr *dim =
-        annotation->first->next->kind == EXPR_LIST ? annotation->first->next->first : annotation->first->next;
+    const Syntax *dim =
+        annotation->first->next->kind == SYNTAX_LIST ? annotation->first->next->first : annotation->first->next;
     for (int axis = 0; fits && axis < declared.rank; axis++, dim = dim->next) {
-        if (dim->kind == EXPR_NAME) declared.dim[axis] = bind_dim(frame, dim, value, axis);
+        if (dim->kind == SYNTAX_NAME) declared.dim[axis] = bind_dim(frame, dim, value, axis);
         fits = actual->rank < 0 || actual->dim[axis] < 0 || declared.dim[axis] < 0 ||
                declared.dim[axis] == actual->dim[axis];
     }
@@ -127,7 +127,7 @@ static void match_type(Frame *frame, const char *what, const Expr *annotation, T
 
 // ---- Running a function.
 
-static Frame enter(Lowering *lowering, Graph *graph, const Function *function) {
+static Frame enter(TextLowering *lowering, Graph *graph, const Function *function) {
     Frame frame = {lowering, graph, function, .arena = arena_create(lowering->scratch)};
     read_decorators(&frame);
     return frame;
@@ -146,8 +146,8 @@ static void bind_parameter(Frame *frame, const Parameter *parameter, Item argume
 }
 
 // A value takes the name of the first variable that holds it. Values from `first_new` on were made by this statement.
-static void assign(Frame *frame, const Expr *target, const Item *item, int first_new) {
-    if (target->kind == EXPR_NAME) {
+static void assign(Frame *frame, const Syntax *target, const Item *item, int first_new) {
+    if (target->kind == SYNTAX_NAME) {
         bool is_value = item->kind == ITEM_TENSOR || item->kind == ITEM_WEAK;
         if (is_value && item->value->id >= first_new) item->value->name = name_in_graph(frame, target->text);
         set_variable(frame, target->text, item);
@@ -163,10 +163,10 @@ static void assign(Frame *frame, const Expr *target, const Item *item, int first
     EACH_CHILD (name, target) assign(frame, name, part++, first_new);
 }
 
-static void match_result_type(Frame *frame, const Expr *annotation, Item *result) {
-    bool is_subscripted = annotation->kind == EXPR_SUBSCRIPT && annotation->first->kind == EXPR_NAME;
+static void match_result_type(Frame *frame, const Syntax *annotation, Item *result) {
+    bool is_subscripted = annotation->kind == SYNTAX_SUBSCRIPT && annotation->first->kind == SYNTAX_NAME;
     bool is_tuple = is_subscripted && !strcmp(annotation->first->text, "tuple");
-    if (!is_tuple && annotation->kind != EXPR_LIST) {
+    if (!is_tuple && annotation->kind != SYNTAX_LIST) {
         Type declared = lower_type(frame, annotation);
         *result = value_item(ITEM_TENSOR, to_tensor(frame, result, declared.dtype), result->at);
         match_type(frame, "the result", annotation, declared, result->value, result->at);
@@ -175,7 +175,7 @@ static void match_result_type(Frame *frame, const Expr *annotation, Item *result
                annotation->count - is_tuple);
     } else {
         Item *part = result->items = COPY(frame->lowering->scratch, Item, result->items, result->count);
-        for (const Expr *type = is_tuple ? annotation->first->next : annotation->first; type; type = type->next)
+        for (const Syntax *type = is_tuple ? annotation->first->next : annotation->first; type; type = type->next)
             match_result_type(frame, type, part++);
     }
 }
@@ -204,7 +204,7 @@ const Function *earlier_function(const Frame *frame, const char *name) {
     return function && function->index < frame->function->index ? function : NULL;
 }
 
-Item lower_function_call(Frame *frame, const Expr *call, const Function *function) {
+Item lower_function_call(Frame *frame, const Syntax *call, const Function *function) {
     int count = function->parameters.count;
     if (call->count != count)
         return refuse(frame, JIT_ERR_ARGUMENT, call->at, "%s takes %d argument%s, not %d", function->name, count,
@@ -213,7 +213,7 @@ Item lower_function_call(Frame *frame, const Expr *call, const Function *functio
     Map arguments = {0};
     int position = 0;
     EACH_CHILD (argument, call) {
-        bool is_named = argument->kind == EXPR_KEYWORD;
+        bool is_named = argument->kind == SYNTAX_KEYWORD;
         const char *name = is_named ? argument->text : function->parameters.items[position++].name;
         Item item = lower_expression(frame, is_named ? argument->first : argument);
         *map_slot(callee.arena, &arguments, name, strlen(name)) = COPY(callee.arena, Item, &item, 1);
@@ -232,15 +232,15 @@ Item lower_function_call(Frame *frame, const Expr *call, const Function *functio
 
 // An output is called as @outputs says, or else after the variable returned, or else after its position.
 static void add_results(Frame *frame, const ValueList *values) {
-    const Expr *labels = decorator_named(frame->function, "outputs"), *result = frame->function->result;
+    const Syntax *labels = decorator_named(frame->function, "outputs"), *result = frame->function->result;
     if (labels && labels->count != values->count)
         refuse(frame, JIT_ERR_FORMAT, labels->at, "@outputs needs %d names, one for each result", values->count);
-    const Expr *label = labels ? labels->first : NULL;
-    const Expr *written = result->kind == EXPR_LIST ? result->first : values->count == 1 ? result : NULL;
+    const Syntax *label = labels ? labels->first : NULL;
+    const Syntax *written = result->kind == SYNTAX_LIST ? result->first : values->count == 1 ? result : NULL;
     frame->graph->origin = NULL;
     for (int i = 0; i < values->count && !has_failed(frame); i++) {
         const char *name = values->items[i]->name;
-        if (written) name = written->kind == EXPR_NAME ? original_name(frame, written->text) : NULL;
+        if (written) name = written->kind == SYNTAX_NAME ? original_name(frame, written->text) : NULL;
         if (label) name = string_of(frame, label);
         graph_result(frame->graph, name ? name : arena_printf(frame->arena, "output_%d", i), values->items[i]);
         label = label ? label->next : NULL;
@@ -248,10 +248,10 @@ static void add_results(Frame *frame, const ValueList *values) {
     }
 }
 
-static Graph *make_graph(Lowering *lowering, Arena *arena, const Function *function, const Type *types,
+static Graph *make_graph(TextLowering *lowering, Arena *arena, const Function *function, const Type *types,
                          const Registry *registry) {
-    const Expr *names = decorator_named(function, "names");
-    bool is_renamed = names && names->first && names->first->kind == EXPR_STRING;
+    const Syntax *names = decorator_named(function, "names");
+    bool is_renamed = names && names->first && names->first->kind == SYNTAX_STRING;
     Graph *graph = graph_create(arena, is_renamed ? names->first->text : function->name);
     graph->registry = registry;
     Frame frame = enter(lowering, graph, function);
@@ -282,8 +282,8 @@ static int executor_nesting(const Graph *body) {
 }
 
 // Executors of one function share a body. Where a placeholder has no type, it takes the first input's dtype alone.
-static const Graph *body_of(Frame *frame, const Expr *call, const Function *function, const ValueList *inputs) {
-    Lowering *lowering = frame->lowering;
+static const Graph *body_of(Frame *frame, const Syntax *call, const Function *function, const ValueList *inputs) {
+    TextLowering *lowering = frame->lowering;
     const Graph **body = &lowering->bodies[function->index];
     if (*body) return *body;
     Type *types = NEW(frame->arena, Type, function->parameters.count);
@@ -295,9 +295,9 @@ static const Graph *body_of(Frame *frame, const Expr *call, const Function *func
     return *body;
 }
 
-Item call_executor(Frame *frame, const Expr *call) {
-    const Expr *name = call->first;
-    const Function *function = name && name->kind == EXPR_NAME ? earlier_function(frame, name->text) : NULL;
+Item call_executor(Frame *frame, const Syntax *call) {
+    const Syntax *name = call->first;
+    const Function *function = name && name->kind == SYNTAX_NAME ? earlier_function(frame, name->text) : NULL;
     if (!function)
         return refuse(frame, JIT_ERR_ARGUMENT, call->at, "executor takes an earlier function, and then its inputs");
     if (call->count - 1 != function->parameters.count)
@@ -313,24 +313,24 @@ Item call_executor(Frame *frame, const Expr *call) {
 
 // ---- Entry points.
 
-static Lowering begin_lowering(Arena *arena, const Module *module) {
+static TextLowering begin_lowering(Arena *arena, const SourceFile *module) {
     Arena *scratch = arena_create(arena);
-    return (Lowering){scratch, module, .bodies = NEW(scratch, const Graph *, module->functions.count)};
+    return (TextLowering){scratch, module, .bodies = NEW(scratch, const Graph *, module->functions.count)};
 }
 
-jit_status lower_function(Arena *arena, const Module *module, const Function *function, const Type *types,
+jit_status lower_function(Arena *arena, const SourceFile *module, const Function *function, const Type *types,
                           const Registry *registry, Graph **graph, jit_error *error) {
-    Lowering lowering = begin_lowering(arena, module);
+    TextLowering lowering = begin_lowering(arena, module);
     *graph = make_graph(&lowering, arena, function, types, registry);
     EACH (path, lowering.files) PUSH(arena, &(*graph)->weight_files, *path);
     arena_release(lowering.scratch);
     return graph_status(*graph, error);
 }
 
-jit_status inline_function(Graph *graph, const Module *module, const Function *function, Value *const *arguments,
+jit_status inline_function(Graph *graph, const SourceFile *module, const Function *function, Value *const *arguments,
                            ValueList *results) {
     const Origin *outer = graph->origin;
-    Lowering lowering = begin_lowering(graph->arena, module);
+    TextLowering lowering = begin_lowering(graph->arena, module);
     Frame frame = enter(&lowering, graph, function);
     EACH (parameter, function->parameters)
         bind_parameter(&frame, parameter, value_item(ITEM_TENSOR, *arguments++, parameter->at));
@@ -344,7 +344,7 @@ jit_status inline_function(Graph *graph, const Module *module, const Function *f
 jit_status parse_jit_in(Arena *arena, const char *name, const char *folder, const char *text, size_t size,
                         const Registry *registry, Graph **graph, jit_error *error) {
     Arena *syntax = arena_create(arena);
-    Module *module;
+    SourceFile *module;
     TRY(parse_module(syntax, name, text, size, &module, error));
     module->folder = folder;
     const Function *last = module->functions.items[module->functions.count - 1];

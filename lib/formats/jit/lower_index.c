@@ -3,21 +3,21 @@
 #include "lib/formats/jit/lower.h"
 
 typedef struct {
-    const Expr *expr;
+    const Syntax *expr;
     Item item;             // of an index that is neither a range nor `...`
     Item start, end, step; // of a range
-} Index;
+} AxisIndex;
 
 typedef struct {
-    Index *indices;
+    AxisIndex *indices;
     int count, axes; // `axes` counts the indices that use up an axis
 } Subscript;
 
-static bool is_range(const Index *index) { return index->expr->kind == EXPR_SLICE; }
-static bool is_ellipsis(const Index *index) { return index->expr->kind == EXPR_ELLIPSIS; }
-static bool uses_axis(const Index *index) { return is_range(index) || index->item.kind != ITEM_NONE; }
+static bool is_range(const AxisIndex *index) { return index->expr->kind == SYNTAX_SLICE; }
+static bool is_ellipsis(const AxisIndex *index) { return index->expr->kind == SYNTAX_ELLIPSIS; }
+static bool uses_axis(const AxisIndex *index) { return is_range(index) || index->item.kind != ITEM_NONE; }
 
-static void read_range(Frame *frame, Index *index) {
+static void read_range(Frame *frame, AxisIndex *index) {
     Item parts = lower_list(frame, index->expr->first, 3, index->expr->at);
     index->start = parts.items[0];
     index->end = parts.items[1];
@@ -29,11 +29,11 @@ static void read_range(Frame *frame, Index *index) {
     if (!index->end.kind) index->end = integer_item(is_backward ? INT64_MIN : INT64_MAX, parts.at);
 }
 
-static Subscript read_subscript(Frame *frame, const Expr *expr) {
-    Subscript subscript = {.indices = NEW(frame->arena, Index, expr->count)};
+static Subscript read_subscript(Frame *frame, const Syntax *expr) {
+    Subscript subscript = {.indices = NEW(frame->arena, AxisIndex, expr->count)};
     int ellipses = 0;
-    for (const Expr *child = expr->first->next; child; child = child->next) {
-        Index *index = &subscript.indices[subscript.count++];
+    for (const Syntax *child = expr->first->next; child; child = child->next) {
+        AxisIndex *index = &subscript.indices[subscript.count++];
         index->expr = child;
         if (is_range(index))
             read_range(frame, index);
@@ -46,7 +46,7 @@ static Subscript read_subscript(Frame *frame, const Expr *expr) {
     return subscript;
 }
 
-static bool is_whole(const Index *range) {
+static bool is_whole(const AxisIndex *range) {
     return range->start.kind == ITEM_INTEGER && range->start.integer == 0 && range->end.kind == ITEM_INTEGER &&
            range->end.integer == INT64_MAX && range->step.kind == ITEM_INTEGER && range->step.integer == 1;
 }
@@ -55,7 +55,7 @@ static Value *slice_ranges_of(Frame *frame, Value *x, const Subscript *subscript
     static const char *const names[] = {"starts", "ends", "axes", "steps"};
     Item columns[COUNT_OF(names)][JIT_MAX_RANK];
     int count = 0, axis = 0;
-    for (const Index *index = subscript->indices; index < subscript->indices + subscript->count; index++) {
+    for (const AxisIndex *index = subscript->indices; index < subscript->indices + subscript->count; index++) {
         if (is_ellipsis(index)) axis -= subscript->axes;
         if (is_range(index) && !is_whole(index)) {
             Item row[] = {index->start, index->end, integer_item(axis, at), index->step};
@@ -87,9 +87,9 @@ static Value *pick_one(Frame *frame, Value *x, const Item *index, int axis) {
 }
 
 // An index tensor with axes of its own must be the only one that picks: NumPy would pair it with the others.
-static int added_axes(Frame *frame, const Subscript *subscript, const Index *index, const Value *positions) {
+static int added_axes(Frame *frame, const Subscript *subscript, const AxisIndex *index, const Value *positions) {
     if (!positions || positions->type.rank == 0) return 0;
-    for (const Index *other = subscript->indices; other < subscript->indices + subscript->count; other++)
+    for (const AxisIndex *other = subscript->indices; other < subscript->indices + subscript->count; other++)
         if (other != index && other->item.kind != ITEM_NONE)
             refuse(frame, JIT_ERR_UNSUPPORTED, index->item.at,
                    "a tensor of indices mixes only with ranges; use gather");
@@ -101,7 +101,7 @@ static int added_axes(Frame *frame, const Subscript *subscript, const Index *ind
 static Value *pick_and_add_axes(Frame *frame, Value *x, const Subscript *subscript) {
     int done = 0, left = subscript->axes; // the axes of x before the one at hand, and from it on that are indexed
     bool is_from_end = false;
-    for (const Index *index = subscript->indices; x && index < subscript->indices + subscript->count; index++) {
+    for (const AxisIndex *index = subscript->indices; x && index < subscript->indices + subscript->count; index++) {
         int axis = is_from_end ? -left : done;
         if (is_ellipsis(index)) {
             is_from_end = true;
@@ -127,7 +127,7 @@ static Value *pick_and_add_axes(Frame *frame, Value *x, const Subscript *subscri
 
 // A shape, or the results of an op.
 static Item index_list(Frame *frame, const Item *list, const Subscript *subscript, Position at) {
-    const Index *index = subscript->indices;
+    const AxisIndex *index = subscript->indices;
     int count = list->count;
     if (subscript->count == 1 && index->item.kind == ITEM_INTEGER && index->item.integer >= -count &&
         index->item.integer < count)
@@ -135,7 +135,7 @@ static Item index_list(Frame *frame, const Item *list, const Subscript *subscrip
     return refuse(frame, JIT_ERR_INDEX, at, "this list takes one integer index, from %d to %d", -count, count - 1);
 }
 
-Item lower_subscript(Frame *frame, const Expr *subscript) {
+Item lower_subscript(Frame *frame, const Syntax *subscript) {
     Item object = lower_expression(frame, subscript->first);
     if (object.kind != ITEM_LIST && !is_computed(&object))
         return refuse(frame, JIT_ERR_ARGUMENT, subscript->at, "%s cannot be indexed", describe_item(&object));

@@ -13,17 +13,17 @@ static Item float_item(double number, Position at) { return (Item){ITEM_FLOAT, a
 
 // ---- Folding.
 
-static Item checked_integer(Frame *frame, const Expr *expr, __int128 value, bool overflows) {
+static Item checked_integer(Frame *frame, const Syntax *expr, __int128 value, bool overflows) {
     if (!overflows && value >= INT64_MIN && value <= UINT64_MAX) return integer_item(value, expr->at);
     return refuse(frame, JIT_ERR_DTYPE, expr->at, "the result of '%s' does not fit in 64 bits",
                   sign_spellings[expr->sign]);
 }
 
-static Item refuse_floats(Frame *frame, const Expr *expr) {
+static Item refuse_floats(Frame *frame, const Syntax *expr) {
     return refuse(frame, JIT_ERR_DTYPE, expr->at, "'%s' does not take these numbers", sign_spellings[expr->sign]);
 }
 
-Item fold_unary(Frame *frame, const Expr *expr, const Item *operand) {
+Item fold_unary(Frame *frame, const Syntax *expr, const Item *operand) {
     if (expr->sign == SIGN_PLUS) return *operand;
     if (operand->kind == ITEM_FLOAT)
         return expr->sign == SIGN_MINUS ? float_item(-operand->number, expr->at) : refuse_floats(frame, expr);
@@ -40,7 +40,7 @@ static bool power_overflows(__int128 base, __int128 exponent, __int128 *power) {
     return false;
 }
 
-static Item fold_integers(Frame *frame, const Expr *expr, __int128 a, __int128 b) {
+static Item fold_integers(Frame *frame, const Syntax *expr, __int128 a, __int128 b) {
     __int128 result = 0;
     bool overflows = false, rounds_down = b && a % b && (a < 0) != (b < 0);
     switch (expr->sign) {
@@ -60,7 +60,7 @@ static Item fold_integers(Frame *frame, const Expr *expr, __int128 a, __int128 b
     return checked_integer(frame, expr, result, overflows);
 }
 
-static Item fold_floats(Frame *frame, const Expr *expr, double a, double b) {
+static Item fold_floats(Frame *frame, const Syntax *expr, double a, double b) {
     const Scalar both[] = {{.f = a}, {.f = b}};
     switch (expr->sign) {
     case SIGN_PLUS: return float_item(a + b, expr->at);
@@ -74,7 +74,7 @@ static Item fold_floats(Frame *frame, const Expr *expr, double a, double b) {
     }
 }
 
-Item fold_binary(Frame *frame, const Expr *expr, const Item *left, const Item *right) {
+Item fold_binary(Frame *frame, const Syntax *expr, const Item *left, const Item *right) {
     bool is_exact = left->kind != ITEM_FLOAT && right->kind != ITEM_FLOAT;
     double a = as_double(left), b = as_double(right);
     bool below = is_exact ? left->integer < right->integer : a < b;
@@ -191,7 +191,7 @@ static jit_status decode_hex(Arena *arena, const char *hex, const Type *type, Te
 }
 
 static jit_status load_beside(Frame *frame, const char *name, const Type *type, Tensor *tensor, jit_error *error) {
-    Lowering *lowering = frame->lowering;
+    TextLowering *lowering = frame->lowering;
     const char *folder = lowering->module->folder, *path;
     if (!folder) return fail(error, JIT_ERR_IO, "%s: only a model with a folder can load files", name);
     TRY(path_within(frame->arena, folder, name, &path, error));
@@ -206,8 +206,8 @@ static jit_status load_beside(Frame *frame, const char *name, const Type *type, 
     return fail(error, JIT_ERR_SHAPE, "%s holds %s, not %s", name, show(&tensor->type).text, show(type).text);
 }
 
-static Item read_constant(Frame *frame, const Expr *call, bool is_file) {
-    if (call->count != 2 || call->first->next->kind != EXPR_STRING)
+static Item read_constant(Frame *frame, const Syntax *call, bool is_file) {
+    if (call->count != 2 || call->first->next->kind != SYNTAX_STRING)
         return refuse(frame, JIT_ERR_ARGUMENT, call->at, "%s takes a type and a string", call->text);
     Type type = lower_type(frame, call->first);
     if (has_failed(frame) || !type_is_static(&type))
@@ -222,7 +222,7 @@ static Item read_constant(Frame *frame, const Expr *call, bool is_file) {
     return value_item(ITEM_TENSOR, graph_constant(frame->graph, &tensor), call->at);
 }
 
-bool lower_stored_constant(Frame *frame, const Expr *call, Item *constant) {
+bool lower_stored_constant(Frame *frame, const Syntax *call, Item *constant) {
     bool is_file = !strcmp(call->text, "load");
     if (is_file || !strcmp(call->text, "frombytes"))
         *constant = read_constant(frame, call, is_file);

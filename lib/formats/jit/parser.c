@@ -67,7 +67,7 @@ static const char *expect_name(Parser *p, const char *expected) {
 
 // ---- Making trees.
 
-static Expr *make(Parser *p, Expr expr) { return COPY(p->arena, Expr, &expr, 1); }
+static Syntax *make(Parser *p, Syntax expr) { return COPY(p->arena, Syntax, &expr, 1); }
 
 static void check_height(Parser *p, int height, Position at) {
     if (height > MAX_HEIGHT)
@@ -75,8 +75,8 @@ static void check_height(Parser *p, int height, Position at) {
 }
 
 // `last` is the parent's last child so far, or NULL. Returns the new one.
-static Expr *add_child(Parser *p, Expr *parent, Expr *last, Expr *child) {
-    bool continues_chain = !last && parent->kind == EXPR_BINARY && child->kind == EXPR_BINARY;
+static Syntax *add_child(Parser *p, Syntax *parent, Syntax *last, Syntax *child) {
+    bool continues_chain = !last && parent->kind == SYNTAX_BINARY && child->kind == SYNTAX_BINARY;
     int height = child->height + !continues_chain;
     check_height(p, height, child->at);
     if (height > parent->height) parent->height = (int16_t)height;
@@ -85,8 +85,8 @@ static Expr *add_child(Parser *p, Expr *parent, Expr *last, Expr *child) {
     return child;
 }
 
-static Expr *make_parent(Parser *p, Expr expr, Expr *first, Expr *second) {
-    Expr *parent = make(p, expr);
+static Syntax *make_parent(Parser *p, Syntax expr, Syntax *first, Syntax *second) {
+    Syntax *parent = make(p, expr);
     add_child(p, parent, NULL, first);
     if (second) add_child(p, parent, first, second);
     return parent;
@@ -98,22 +98,22 @@ static void count_operators(Parser *p, int count, Position at) {
         lexer_fail(p->lexer, JIT_ERR_LIMIT, at, "the graph is past the limit of %d operators", MAX_OPERATORS);
 }
 
-static Expr *make_binary(Parser *p, const Expr *sign, Expr *left, Expr *right) {
+static Syntax *make_binary(Parser *p, const Syntax *sign, Syntax *left, Syntax *right) {
     count_operators(p, 1, sign->at);
-    return make_parent(p, (Expr){.kind = EXPR_BINARY, .at = sign->at, .sign = sign->sign}, left, right);
+    return make_parent(p, (Syntax){.kind = SYNTAX_BINARY, .at = sign->at, .sign = sign->sign}, left, right);
 }
 
 // ---- Expressions.
 
-static Expr *parse_above(Parser *p, int power);
-static Expr *parse_value(Parser *p) { return parse_above(p, 0); }
+static Syntax *parse_above(Parser *p, int power);
+static Syntax *parse_value(Parser *p) { return parse_above(p, 0); }
 
 // Items with commas between them, and perhaps after them, through the closing bracket.
-static void parse_items(Parser *p, Expr *parent, Expr *(*parse_item)(Parser *), int closer) {
-    Expr *last = parent->first;
+static void parse_items(Parser *p, Syntax *parent, Syntax *(*parse_item)(Parser *), int closer) {
+    Syntax *last = parent->first;
     while (!is_at(p, closer)) {
-        Expr *item = parse_item(p);
-        if (last && last->kind == EXPR_KEYWORD && item->kind != EXPR_KEYWORD)
+        Syntax *item = parse_item(p);
+        if (last && last->kind == SYNTAX_KEYWORD && item->kind != SYNTAX_KEYWORD)
             REFUSE(p, item->at, "an argument without a name cannot follow a named one");
         last = add_child(p, parent, last, item);
         if (!accept(p, ',')) break;
@@ -121,47 +121,47 @@ static void parse_items(Parser *p, Expr *parent, Expr *(*parse_item)(Parser *), 
     expect(p, closer, closer == ')' ? "',' or ')'" : "',' or ']'");
 }
 
-static Expr *parse_argument(Parser *p) {
-    Expr *value = parse_value(p);
-    if (value->kind != EXPR_NAME || !accept(p, '=')) return value;
-    return make_parent(p, (Expr){.kind = EXPR_KEYWORD, .at = value->at, .text = value->text}, parse_value(p), NULL);
+static Syntax *parse_argument(Parser *p) {
+    Syntax *value = parse_value(p);
+    if (value->kind != SYNTAX_NAME || !accept(p, '=')) return value;
+    return make_parent(p, (Syntax){.kind = SYNTAX_KEYWORD, .at = value->at, .text = value->text}, parse_value(p), NULL);
 }
 
-static Expr *parse_bound(Parser *p) {
+static Syntax *parse_bound(Parser *p) {
     bool is_omitted = is_at(p, ':') || is_at(p, ',') || is_at(p, ']');
-    return is_omitted ? make(p, (Expr){.kind = EXPR_NONE, .at = here(p)}) : parse_value(p);
+    return is_omitted ? make(p, (Syntax){.kind = SYNTAX_NONE, .at = here(p)}) : parse_value(p);
 }
 
-static Expr *parse_index(Parser *p) {
-    Expr *start = is_at(p, ':') ? parse_bound(p) : parse_value(p);
+static Syntax *parse_index(Parser *p) {
+    Syntax *start = is_at(p, ':') ? parse_bound(p) : parse_value(p);
     if (!accept(p, ':')) return start;
-    Expr *stop = parse_bound(p);
-    Expr *slice = make_parent(p, (Expr){.kind = EXPR_SLICE, .at = start->at}, start, stop);
+    Syntax *stop = parse_bound(p);
+    Syntax *slice = make_parent(p, (Syntax){.kind = SYNTAX_SLICE, .at = start->at}, start, stop);
     accept(p, ':');
     add_child(p, slice, stop, parse_bound(p));
     return slice;
 }
 
 // A value, or several with commas.
-static Expr *parse_tuple(Parser *p) {
-    Expr *last = parse_value(p);
+static Syntax *parse_tuple(Parser *p) {
+    Syntax *last = parse_value(p);
     if (!is_at(p, ',')) return last;
-    Expr *tuple = make_parent(p, (Expr){.kind = EXPR_LIST, .at = last->at}, last, NULL);
+    Syntax *tuple = make_parent(p, (Syntax){.kind = SYNTAX_LIST, .at = last->at}, last, NULL);
     while (accept(p, ',') && !is_at_line_end(p) && !is_at(p, ')') && !is_at(p, '='))
         last = add_child(p, tuple, last, parse_value(p));
     return tuple;
 }
 
-static Expr *parse_atom(Parser *p) {
-    Expr leaf = token(p)->leaf;
+static Syntax *parse_atom(Parser *p) {
+    Syntax leaf = token(p)->leaf;
     if (accept(p, TOKEN_NAME) || accept(p, TOKEN_LITERAL)) return make(p, leaf);
-    Expr list = {.kind = EXPR_LIST, .at = leaf.at};
+    Syntax list = {.kind = SYNTAX_LIST, .at = leaf.at};
     if (accept(p, '(')) {
-        Expr *inner = is_at(p, ')') ? make(p, list) : parse_tuple(p);
+        Syntax *inner = is_at(p, ')') ? make(p, list) : parse_tuple(p);
         expect(p, ')', "')'");
         return inner;
     }
-    Expr *items = make(p, list);
+    Syntax *items = make(p, list);
     if (accept(p, '['))
         parse_items(p, items, parse_value, ']');
     else
@@ -169,40 +169,41 @@ static Expr *parse_atom(Parser *p) {
     return items;
 }
 
-static int operators_within(const Parser *p, const Expr *call) {
-    const Expr *callee = !strcmp(call->text, ops[OP_EXECUTOR].name) && call->first && call->first->kind == EXPR_NAME
-                             ? call->first
-                             : call;
+static int operators_within(const Parser *p, const Syntax *call) {
+    const Syntax *callee = !strcmp(call->text, ops[OP_EXECUTOR].name) && call->first && call->first->kind == SYNTAX_NAME
+                               ? call->first
+                               : call;
     const Function *function = map_get(p->functions, callee->text, strlen(callee->text));
     return function ? function->operators : 0;
 }
 
 // `f(x)` and `x.f()` both become a call of f.
-static Expr *parse_call(Parser *p, Expr *callee) {
-    if (callee->kind != EXPR_NAME && callee->kind != EXPR_MEMBER) {
+static Syntax *parse_call(Parser *p, Syntax *callee) {
+    if (callee->kind != SYNTAX_NAME && callee->kind != SYNTAX_MEMBER) {
         REFUSE(p, here(p), "only an op or a function can be called");
         return callee;
     }
-    callee->kind = EXPR_CALL;
+    callee->kind = SYNTAX_CALL;
     expect(p, '(', "'('");
     parse_items(p, callee, parse_argument, ')');
     count_operators(p, 1 + operators_within(p, callee), callee->at);
     return callee;
 }
 
-static Expr *parse_postfix(Parser *p) {
-    for (Expr *expr = parse_atom(p);;) {
+static Syntax *parse_postfix(Parser *p) {
+    for (Syntax *expr = parse_atom(p);;) {
         Position at = here(p);
         if (is_at(p, '(')) {
             expr = parse_call(p, expr);
         } else if (accept(p, '[')) {
             if (is_at(p, ']')) REFUSE(p, at, "empty brackets; a type of rank 0 is written as f32[()]");
-            expr = make_parent(p, (Expr){.kind = EXPR_SUBSCRIPT, .at = at}, expr, NULL);
+            expr = make_parent(p, (Syntax){.kind = SYNTAX_SUBSCRIPT, .at = at}, expr, NULL);
             parse_items(p, expr, parse_index, ']');
             count_operators(p, 1, at);
         } else if (accept(p, '.')) {
             at = here(p);
-            expr = make_parent(p, (Expr){.kind = EXPR_MEMBER, .at = at, .text = expect_name(p, "a name")}, expr, NULL);
+            expr =
+                make_parent(p, (Syntax){.kind = SYNTAX_MEMBER, .at = at, .text = expect_name(p, "a name")}, expr, NULL);
             count_operators(p, !is_at(p, '('), at);
         } else {
             return expr;
@@ -210,21 +211,21 @@ static Expr *parse_postfix(Parser *p) {
     }
 }
 
-static Expr *parse_unary(Parser *p) {
+static Syntax *parse_unary(Parser *p) {
     if (!is_at_sign(p, SIGN_MINUS) && !is_at_sign(p, SIGN_PLUS) && !is_at_sign(p, SIGN_INVERT)) return parse_postfix(p);
-    Expr unary = {.kind = EXPR_UNARY, .at = here(p), .sign = token(p)->leaf.sign};
+    Syntax unary = {.kind = SYNTAX_UNARY, .at = here(p), .sign = token(p)->leaf.sign};
     lexer_advance(p->lexer);
-    Expr *operand = parse_above(p, UNARY_POWER);
-    count_operators(p, operand->kind != EXPR_INTEGER && operand->kind != EXPR_FLOAT, unary.at);
+    Syntax *operand = parse_above(p, UNARY_POWER);
+    count_operators(p, operand->kind != SYNTAX_INTEGER && operand->kind != SYNTAX_FLOAT, unary.at);
     return make_parent(p, unary, operand, NULL);
 }
 
 // An expression whose operators all bind more tightly than `power`.
-static Expr *parse_above(Parser *p, int power) {
+static Syntax *parse_above(Parser *p, int power) {
     check_height(p, ++p->depth, here(p));
-    Expr *left = parse_unary(p);
+    Syntax *left = parse_unary(p);
     for (int previous = 0; is_at(p, TOKEN_SIGN) && binding_power[token(p)->leaf.sign] > power;) {
-        Expr sign = token(p)->leaf;
+        Syntax sign = token(p)->leaf;
         int own = binding_power[sign.sign];
         if (own == COMPARISON_POWER && previous == COMPARISON_POWER)
             REFUSE(p, sign.at, "comparisons cannot be chained; write (a < b) & (b < c)");
@@ -245,27 +246,27 @@ static void end_statement(Parser *p) {
 }
 
 static bool skip_docstring(Parser *p) {
-    if (!is_at(p, TOKEN_LITERAL) || token(p)->leaf.kind != EXPR_STRING) return false;
+    if (!is_at(p, TOKEN_LITERAL) || token(p)->leaf.kind != SYNTAX_STRING) return false;
     lexer_advance(p->lexer);
     end_statement(p);
     return true;
 }
 
-static void check_target(Parser *p, const Expr *target) {
-    if (target->kind == EXPR_LIST) {
+static void check_target(Parser *p, const Syntax *target) {
+    if (target->kind == SYNTAX_LIST) {
         EACH_CHILD (item, target) check_target(p, item);
-    } else if (target->kind != EXPR_NAME) {
+    } else if (target->kind != SYNTAX_NAME) {
         REFUSE(p, target->at, "only a name can be assigned to: tensors never change");
     }
 }
 
 static Assignment parse_assignment(Parser *p) {
-    Expr *target = parse_tuple(p);
-    Expr sign = token(p)->leaf;
+    Syntax *target = parse_tuple(p);
+    Syntax sign = token(p)->leaf;
     bool is_update = accept(p, TOKEN_UPDATE);
     if (!is_update) expect(p, '=', "'='");
     check_target(p, target);
-    Expr *value = parse_tuple(p);
+    Syntax *value = parse_tuple(p);
     if (is_update) value = make_binary(p, &sign, make(p, *target), value);
     end_statement(p);
     return (Assignment){target, value};
@@ -304,8 +305,8 @@ static void parse_body(Parser *p, Function *function, int def_column) {
     }
 }
 
-static Expr *parse_decorators(Parser *p) {
-    Expr *decorators = make(p, (Expr){.kind = EXPR_LIST}), *last = NULL;
+static Syntax *parse_decorators(Parser *p) {
+    Syntax *decorators = make(p, (Syntax){.kind = SYNTAX_LIST}), *last = NULL;
     while (is_at_sign(p, SIGN_AT)) {
         lexer_advance(p->lexer);
         last = add_child(p, decorators, last, parse_value(p));
@@ -314,7 +315,7 @@ static Expr *parse_decorators(Parser *p) {
     return decorators;
 }
 
-static void parse_function(Parser *p, Module *module) {
+static void parse_function(Parser *p, SourceFile *module) {
     Function *function = NEW(p->arena, Function, 1);
     function->index = module->functions.count;
     function->decorators = parse_decorators(p);
@@ -340,9 +341,9 @@ static jit_status finish(const Parser *p, jit_error *error) {
     return p->lexer->error.status;
 }
 
-jit_status parse_module(Arena *arena, const char *name, const char *text, size_t size, Module **module,
+jit_status parse_module(Arena *arena, const char *name, const char *text, size_t size, SourceFile **module,
                         jit_error *error) {
-    *module = NEW(arena, Module, 1);
+    *module = NEW(arena, SourceFile, 1);
     (*module)->name = arena_string(arena, name, strlen(name));
     Parser p = {lexer_create(arena, name, text, size), arena, &(*module)->function_named, 0, 0};
     while (!is_at(&p, TOKEN_END))
@@ -351,7 +352,7 @@ jit_status parse_module(Arena *arena, const char *name, const char *text, size_t
     return finish(&p, error);
 }
 
-jit_status parse_expression(Arena *arena, const char *name, const char *text, size_t size, const Expr **expr,
+jit_status parse_expression(Arena *arena, const char *name, const char *text, size_t size, const Syntax **expr,
                             jit_error *error) {
     Parser p = {lexer_create(arena, name, text, size), arena, &(Map){0}, 0, 0};
     *expr = parse_value(&p);

@@ -2,7 +2,7 @@
 // names or promotion rules can share the grammar.
 //
 // A tree's height is limited, so a walk may recurse, with one exception: `a + b + c + ...` may be of any length, and
-// leans left, so the first operands of EXPR_BINARY must be followed with a loop.
+// leans left, so the first operands of SYNTAX_BINARY must be followed with a loop.
 #pragma once
 
 #include "lib/base/error.h"
@@ -57,59 +57,59 @@ extern const char *const sign_spellings[SIGN_COUNT];
 
 // After each kind: its fields, and its children in order.
 typedef enum {
-    EXPR_NONE, // also an omitted part of a slice
-    EXPR_ELLIPSIS,
-    EXPR_BOOL,      // integer
-    EXPR_INTEGER,   // integer; a minus sign is an EXPR_UNARY
-    EXPR_FLOAT,     // number
-    EXPR_STRING,    // text
-    EXPR_NAME,      // text
-    EXPR_UNARY,     // sign; the operand
-    EXPR_BINARY,    // sign; both operands
-    EXPR_LIST,      // the items of a list or a tuple
-    EXPR_CALL,      // text, the callee; the arguments. `x.f(y)` is written down as `f(x, y)`
-    EXPR_KEYWORD,   // text; the value. These come last among a call's arguments
-    EXPR_MEMBER,    // text; the object
-    EXPR_SUBSCRIPT, // the object, then the indices
-    EXPR_SLICE,     // start, stop and step
-} ExprKind;
+    SYNTAX_NONE, // also an omitted part of a slice
+    SYNTAX_ELLIPSIS,
+    SYNTAX_BOOL,      // integer
+    SYNTAX_INTEGER,   // integer; a minus sign is an SYNTAX_UNARY
+    SYNTAX_FLOAT,     // number
+    SYNTAX_STRING,    // text
+    SYNTAX_NAME,      // text
+    SYNTAX_UNARY,     // sign; the operand
+    SYNTAX_BINARY,    // sign; both operands
+    SYNTAX_LIST,      // the items of a list or a tuple
+    SYNTAX_CALL,      // text, the callee; the arguments. `x.f(y)` is written down as `f(x, y)`
+    SYNTAX_KEYWORD,   // text; the value. These come last among a call's arguments
+    SYNTAX_MEMBER,    // text; the object
+    SYNTAX_SUBSCRIPT, // the object, then the indices
+    SYNTAX_SLICE,     // start, stop and step
+} SyntaxKind;
 
-typedef struct Expr {
-    ExprKind kind : 16;
+typedef struct Syntax {
+    SyntaxKind kind : 16;
     int height : 16;
     int count; // of children
     Position at;
-    struct Expr *first, *next; // its first child, and its next sibling
+    struct Syntax *first, *next; // its first child, and its next sibling
     union {
         uint64_t integer;
         double number;
         const char *text;
         Sign sign;
     };
-} Expr;
+} Syntax;
 
-#define EACH_CHILD(child, expr) for (const Expr *(child) = (expr)->first; (child); (child) = (child)->next)
+#define EACH_CHILD(child, expr) for (const Syntax *(child) = (expr)->first; (child); (child) = (child)->next)
 
 typedef struct {
     const char *name;
     Position at;
-    const Expr *type; // may be NULL
+    const Syntax *type; // may be NULL
 } Parameter;
 
 typedef struct {
-    const Expr *target; // a name, or a list of targets
-    const Expr *value;
+    const Syntax *target; // a name, or a list of targets
+    const Syntax *value;
 } Assignment;
 
 typedef struct {
     const char *name;
     Position at;
-    int index;              // in its module
-    int operators;          // written in its body, and in a function that it calls for each such call
-    const Expr *decorators; // a list of calls
+    int index;                // in its module
+    int operators;            // written in its body, and in a function that it calls for each such call
+    const Syntax *decorators; // a list of calls
     LIST(Parameter) parameters;
     LIST(Assignment) body;
-    const Expr *result, *result_type; // the type may be NULL
+    const Syntax *result, *result_type; // the type may be NULL
 } Function;
 
 typedef struct {
@@ -117,13 +117,13 @@ typedef struct {
     const char *folder;         // where its constants may be loaded from; NULL, until the caller sets it, allows none
     LIST(Function *) functions; // at least one
     Map function_named;
-} Module;
+} SourceFile;
 
 // Trees live in `arena` and keep nothing of `text`.
-jit_status parse_module(Arena *arena, const char *name, const char *text, size_t size, Module **module,
+jit_status parse_module(Arena *arena, const char *name, const char *text, size_t size, SourceFile **module,
                         jit_error *error);
 // A text that is one bare expression.
-jit_status parse_expression(Arena *arena, const char *name, const char *text, size_t size, const Expr **expr,
+jit_status parse_expression(Arena *arena, const char *name, const char *text, size_t size, const Syntax **expr,
                             jit_error *error);
 
 // Fails as "name:line:column: cause".

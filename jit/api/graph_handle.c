@@ -1,0 +1,133 @@
+// Where a jit_graph comes from: empty, or read from a file or from memory. And how it goes back to a file.
+#include "jit/api/builder.h"
+#include "jit/api/engine.h"
+#include "lib/base/arguments.h"
+#include "lib/base/stack.h"
+#include "lib/formats/format.h"
+#include "lib/formats/jit.h"
+#include "lib/formats/onnx.h"
+
+jit_graph *graph_handle_create(Arena *scratch, jit_engine *engine) {
+    static atomic_uint graphs_made;
+    Arena *arena = arena_create(scratch);
+    jit_graph *graph = NEW(arena, jit_graph, 1);
+    graph->arena = arena;
+    graph->engine = engine_or_default(scratch, engine);
+    graph->tag = atomic_fetch_add(&graphs_made, 1) % UINT32_MAX + 1;
+    arena_hold(arena, graph->engine->arena);
+    return graph;
+}
+
+static void start_empty(jit_graph *graph) {
+    graph->graph = graph_create(graph->arena, "graph");
+    graph->graph->registry = graph->engine->registry;
+}
+
+static jit_status hand_over(jit_graph *graph, jit_graph **handle) {
+    arena_detach(graph->arena);
+    *handle = graph;
+    return JIT_OK;
+}
+
+static jit_status create(Arena *scratch, jit_engine *engine, jit_graph **handle) {
+    jit_graph *graph = graph_handle_create(scratch, engine);
+    start_empty(graph);
+    return hand_over(graph, handle);
+}
+
+static jit_status try_to_create(jit_engine *engine, jit_graph **handle) {
+    Guard guard;
+    if (setjmp(guard.out_of_memory)) return guard_fail(&guard, NULL);
+    Arena *scratch = guard_enter(&guard);
+    return guard_leave(&guard, create(scratch, engine, handle));
+}
+
+jit_graph *jit_graph_create_in(jit_engine *engine) {
+    jit_graph *graph = NULL;
+    try_to_create(engine, &graph);
+    return graph;
+}
+
+jit_graph *jit_graph_create(void) { return jit_graph_create_in(NULL); }
+
+void jit_graph_destroy(jit_graph *graph) {
+    if (graph) arena_release(graph->arena);
+}
+
+jit_status jit_graph_status(const jit_graph *graph, jit_error *error) {
+    REQUIRE(graph, error);
+    return graph_status(graph->graph, error);
+}
+
+typedef struct {
+    jit_engine *engine;
+    const char *name; // a path, or what stands for one
+    Bytes bytes;
+    jit_graph **handle;
+} Source;
+
+static jit_status load(Arena *scratch, void *argument, jit_error *error) {
+    const Source *source = argument;
+    const char *path = source->name;
+    jit_graph *graph = graph_handle_create(scratch, source->engine);
+    graph->is_parsed = true;
+    if (is_onnx_file(scratch, path)) {
+        start_empty(graph);
+        TRY(onnx_load(graph->graph, path, error));
+    } else {
+        TRY(load_jit(graph->arena, path, graph->engine->registry, &graph->graph, error));
+    }
+    return hand_over(graph, source->handle);
+}
+
+jit_status jit_graph_load(jit_engine *engine, const char *path, jit_graph **graph, jit_error *error) {
+    REQUIRE(graph, error);
+    *graph = NULL;
+    REQUIRE(path, error);
+    return on_own_stack(load, &(Source){engine, path, .handle = graph}, error);
+}
+
+static jit_status parse(Arena *scratch, void *argument, jit_error *error) {
+    const Source *source = argument;
+    const char *name = source->name;
+    Bytes bytes = source->bytes;
+    jit_graph *graph = graph_handle_create(scratch, source->engine);
+    graph->is_parsed = true;
+    if (is_onnx(name, bytes)) {
+        Blob *model = blob_create(scratch, bytes.size);
+        memcpy(model->data, bytes.data, bytes.size);
+        start_empty(graph);
+        const char *folder = strchr(name, '/') ? path_folder(scratch, name) : NULL;
+        TRY(blame(error, onnx_parse(graph->graph, model, folder, error), "%s", name));
+    } else {
+        TRY(parse_jit(graph->arena, name, bytes.data, bytes.size, graph->engine->registry, &graph->graph, error));
+    }
+    return hand_over(graph, source->handle);
+}
+
+jit_status jit_graph_parse(jit_engine *engine, const char *name, const void *data, size_t size, jit_graph **graph,
+                           jit_error *error) {
+    REQUIRE(graph, error);
+    *graph = NULL;
+    REQUIRE(name, error);
+    REQUIRE(data, error);
+    return on_own_stack(parse, &(Source){engine, name, {data, size}, graph}, error);
+}
+
+typedef struct {
+    const Graph *graph;
+    const char *path;
+} Destination;
+
+static jit_status save(Arena *scratch, void *argument, jit_error *error) {
+    const Destination *to = argument;
+    FilesToWrite files = {0};
+    TRY(print_jit_files(scratch, to->path, to->graph, &files, error));
+    return files_write(scratch, files, error);
+}
+
+jit_status jit_graph_save(const jit_graph *graph, const char *path, jit_error *error) {
+    TRY(jit_graph_status(graph, error));
+    REQUIRE(path, error);
+    return on_own_stack(save, &(Destination){graph->graph, path}, error);
+}

@@ -1,0 +1,18 @@
+// The public functions. Those in this folder check their arguments, start a guard, and call down; nothing calls up.
+//
+//     jit_compile_graph   makes a Planner (jit/plan) for the graph, and a Runner (jit/run) for the planner
+//     jit_program_run     Runner -> call -> plan, which a miss makes: passes -> schedule -> kernel cache -> LLVM
+//
+// A program only ties those parts together, and owns the arena that they live in.
+#pragma once
+
+#include "jit/api/engine.h"
+#include "jit/api/options.h"
+#include "jit/run/runner.h"
+
+struct jit_program {
+    Arena *arena; // its references are the program's: the caller's calls hold it
+    Planner *planner;
+    Runner *runner;
+    Debugger debugger;
+};

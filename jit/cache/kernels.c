@@ -1,0 +1,168 @@
+#include "jit/cache/kernels.h"
+
+#include "lib/base/locks.h"
+#include "lib/base/stack.h"
+
+#include <inttypes.h>
+
+enum { COMPILE_NANOSECONDS = 3000000, MOST_OPS_IN_SYMBOL = 6, LONGEST_OP_IN_SYMBOL = 24 };
+
+// In the engine's table.
+typedef struct {
+    Entry entry;
+    Loader *loader;
+    LoadedKernel loaded;
+} Code;
+
+// In a program's table: its one reference to the code.
+typedef struct {
+    Entry entry;
+    Code *code;
+} HeldCode;
+
+typedef struct {
+    KernelCache *cache;
+    WantedKernel *kernel;
+    HeldCode *held;
+    jit_error error;
+} Compilation;
+
+static void destroy_loader(void *store) { loader_destroy(((CodeStore *)store)->loader); }
+
+CodeStore *code_store_create(Arena *owner, unsigned announcements) {
+    CodeStore *store = NEW(owner, CodeStore, 1);
+    arena_defer(owner, destroy_loader, store);
+    store->code = table_create(owner, 0, 0);
+    store->announcements = announcements;
+    return store;
+}
+
+KernelCache *kernel_cache_create(Arena *owner, CodeStore *store, DiskCache disk) {
+    KernelCache *cache = NEW(owner, KernelCache, 1);
+    *cache = (KernelCache){store, table_create(owner, MAX_KERNELS_KEPT, INT64_MAX), .disk = disk};
+    return cache;
+}
+
+Digest kernel_digest(const Target *target, const Kernel *kernel, Text *room) {
+    room->size = 0;
+    kernel_key(kernel, room);
+    return digest_add(digest_add((Digest){0}, target->name, strlen(target->name)), room->data, room->size);
+}
+
+const char *kernel_symbol(Arena *arena, const WantedKernel *kernel) {
+    Text symbol = {.arena = arena};
+    const char *previous = "";
+    int named = 0;
+    EACH (origin, kernel->launch->origins) {
+        const char *op = (*origin)->op;
+        if (strcmp(op, previous) != 0 && named++ < MOST_OPS_IN_SYMBOL)
+            text_printf(&symbol, "%.*s_", LONGEST_OP_IN_SYMBOL, op);
+        previous = op;
+    }
+    if (!named) text_put(&symbol, "copy_");
+    for (char *c = symbol.data; *c; c++) {
+        bool is_letter = (*c >= 'a' && *c <= 'z') || (*c >= 'A' && *c <= 'Z');
+        if (!is_letter && (*c < '0' || *c > '9' || c == symbol.data)) *c = '_';
+    }
+    text_printf(&symbol, "%016" PRIx64, kernel->key.high64);
+    return symbol.data;
+}
+
+// ---- The engine's code. A symbol must be free before it is loaded again, so an entry enters and leaves the table in
+// the same hold of LOADER_LOCK in which its code enters or leaves the process.
+
+static void unload(void *resource) {
+    Code *code = resource;
+    loader_unload(code->loader, &code->loaded);
+}
+
+static void release_code(void *held) {
+    lock(LOADER_LOCK);
+    entry_release(((HeldCode *)held)->code);
+    unlock(LOADER_LOCK);
+}
+
+static jit_status load_while_locked(CodeStore *store, Code *code, const Object *object, HeldCode *held,
+                                    jit_error *error) {
+    held->code = table_find(store->code, code->entry.key);
+    if (held->code) return JIT_OK;
+    if (!store->loader) TRY(loader_create(store->announcements, &store->loader, error));
+    code->loader = store->loader;
+    TRY(loader_load(store->loader, object->bytes, object->size, object->symbol, &code->loaded, error));
+    held->code = table_add(store->code, &code->entry);
+    return JIT_OK;
+}
+
+static jit_status load(Arena *scratch, CodeStore *store, const Object *object, HeldCode *held, jit_error *error) {
+    Code *code = entry_create(scratch, held->entry.key, sizeof(Code));
+    arena_defer(code->entry.arena, unload, code);
+    lock(LOADER_LOCK);
+    jit_status status = load_while_locked(store, code, object, held, error);
+    unlock(LOADER_LOCK);
+    return status;
+}
+
+static jit_status compile(Arena *scratch, void *argument, jit_error *error) {
+    Compilation *job = argument;
+    KernelCache *cache = job->cache;
+    CodeStore *store = cache->store;
+    while (!try_to_claim(scratch, store->code, job->kernel->key)) continue;
+    job->held->code = table_find(store->code, job->kernel->key); // another thread may just have compiled it
+    if (job->held->code) return JIT_OK;
+    Object object;
+    if (disk_cache_read(scratch, &cache->disk, job->kernel->key, &object) &&
+        load(scratch, store, &object, job->held, NULL) == JIT_OK) {
+        cache->counts.from_disk++;
+        store->counts.from_disk++;
+        return JIT_OK;
+    }
+    const char *symbol = kernel_symbol(scratch, job->kernel);
+    Text code = {.arena = scratch};
+    const NamedKernel kernel = {job->kernel->launch->kernel, symbol};
+    TRY(kernels_generate(&kernel, 1, cache->disk.target, CODE_OBJECT, &code, error));
+    cache->counts.compiled++;
+    store->counts.compiled++;
+    object = (Object){symbol, code.data, code.size};
+    TRY(load(scratch, store, &object, job->held, error));
+    disk_cache_write(scratch, &cache->disk, job->kernel->key, &object);
+    return JIT_OK;
+}
+
+static void compile_range(void *jobs, int64_t begin, int64_t end, int part) {
+    (void)part;
+    for (Compilation *job = (Compilation *)jobs + begin; job < (Compilation *)jobs + end; job++)
+        on_own_stack(compile, job, &job->error);
+}
+
+// ---- A program's kernels
+
+static void use_code(Arena *holder, WantedKernel *kernel, HeldCode *held) {
+    entry_give(holder, held);
+    kernel->function = held->code->loaded.function;
+}
+
+jit_status load_kernels(Arena *scratch, KernelCache *cache, WantedKernels kernels, const Team *team, Arena *holder,
+                        jit_error *error) {
+    LIST(Compilation) jobs = {0};
+    EACH (kernel, kernels) {
+        HeldCode *held = table_find(cache->held, (*kernel)->key);
+        if (held) {
+            use_code(holder, *kernel, held);
+            continue;
+        }
+        held = entry_create(scratch, (*kernel)->key, sizeof(HeldCode));
+        arena_defer(held->entry.arena, release_code, held);
+        held->code = table_find(cache->store->code, held->entry.key);
+        if (held->code)
+            use_code(holder, *kernel, table_add(cache->held, &held->entry));
+        else
+            PUSH(scratch, &jobs, (Compilation){.cache = cache, .kernel = *kernel, .held = held});
+    }
+    Work compiling = {compile_range, jobs.items, jobs.count, (double)jobs.count * COMPILE_NANOSECONDS};
+    TRY(team_run(team, &compiling, error));
+    EACH (job, jobs) {
+        if (!job->held->code) return fail(error, job->error.status, "%s", job->error.message);
+        use_code(holder, job->kernel, table_add(cache->held, &job->held->entry));
+    }
+    return JIT_OK;
+}

@@ -1,0 +1,243 @@
+#include "jit/plan/draft.h"
+
+#include "jit/passes/passes.h"
+#include "lib/graph/host_op.h"
+
+const char *planner_pipeline(const Planner *planner) {
+    if (planner->settings.passes) return planner->settings.passes;
+    return planner->settings.fuses ? FUSED_PIPELINE : UNFUSED_PIPELINE;
+}
+
+jit_status draft_fuse(Draft *draft, const Request *request, const char *pipeline, jit_error *error) {
+    TRY(request_specialize(draft->arena, draft->planner, request, &draft->graph, error));
+    draft->passes.user_rules = &draft->planner->settings.rules;
+    draft->passes.cancel = &draft->planner->settings.cancel;
+    return run_pipeline(pipeline, draft->graph, &draft->passes, error);
+}
+
+// ---- Ports
+
+static void describe_ports(Draft *draft, const Request *request) {
+    const Planner *planner = draft->planner;
+    draft->ports = NEW(draft->arena, Port, port_count(planner));
+    for (int i = 0; i < planner->input_count; i++) {
+        draft->ports[i].operand = request->inputs[i];
+        draft->ports[i].operand.elements = NULL;
+    }
+    for (int i = 0; i < planner->output_count; i++)
+        draft->ports[planner->input_count + i].operand =
+            request->outputs ? request->outputs[i] : row_major_operand(input_type(draft->graph->results.items[i], 0));
+}
+
+static Value *port_value(const Draft *draft, int port) {
+    const Graph *graph = draft->graph;
+    int inputs = graph->parameters.count;
+    return port < inputs ? graph->parameters.items[port]->outputs : node_input(graph->results.items[port - inputs], 0);
+}
+
+// ---- Copies for host ops that take only row-major tensors
+
+static bool needs_row_major(const Node *node) {
+    return node_is(node, OP_HOST) && !host_op_takes_strides(node->op->host);
+}
+
+static Value *add_copy(Graph *graph, Value *value, Node *before, const Node *host) {
+    Graph *body = graph_create_like(graph->arena, graph);
+    body->name = "copy";
+    body->origin = graph->origin = host->origin;
+    graph_result(body, NULL, APPLY(body, OP_IDENTITY, graph_parameter(body, value->name, &value->type)));
+    graph->cursor = before;
+    Value *copy = first_output(graph_add_executor(graph, body, &value, 1));
+    graph->cursor = NULL;
+    graph->origin = NULL;
+    return copy;
+}
+
+static void copy_for_host_readers(Graph *graph, Value *value, bool for_all) {
+    for (Use *use = value->uses, *next; use; use = next) {
+        next = use->next;
+        Node *user = use->user;
+        if (for_all ? node_is(user, OP_HOST) : needs_row_major(user))
+            node_replace_input(user, (int)(use - user->inputs), add_copy(graph, value, user, user));
+    }
+}
+
+// A host op gets aligned elements too, which weights in a mapped file may not be.
+static void copy_for_host_ops(Draft *draft) {
+    Graph *graph = draft->graph;
+    for (int i = 0; i < port_count(draft->planner); i++) {
+        if (draft->ports[i].operand.is_row_major) continue;
+        Value *value = port_value(draft, i);
+        Node *writer = value->producer;
+        if (i >= graph->parameters.count && needs_row_major(writer))
+            node_replace_input(graph->results.items[i - graph->parameters.count], 0,
+                               add_copy(graph, value, writer->next, writer));
+        else
+            copy_for_host_readers(graph, value, false);
+    }
+    EACH_NODE (node, graph)
+        if (node_is(node, OP_CONSTANT) && (uintptr_t)node->constant->data % dtype_size(node->constant->type.dtype))
+            copy_for_host_readers(graph, node->outputs, true);
+}
+
+// ---- Buffers and tasks
+
+// A buffer counts as precomputed until something that varies is found to write it.
+static PlanBuffer *add_buffer(Draft *draft, const Value *value, int64_t bytes) {
+    PlanBuffer *buffer = NEW(draft->arena, PlanBuffer, 1);
+    *buffer = (PlanBuffer){.storage = PRECOMPUTED, .bytes = bytes, .value = value, .last_task = -1};
+    const Tensor *constant = value ? value_constant(value) : NULL;
+    if (constant) {
+        buffer->storage = IN_CONSTANT;
+        buffer->address = constant->data;
+    }
+    PUSH(draft->arena, &draft->buffers, buffer);
+    return buffer;
+}
+
+static PlanBuffer *buffer_for(Draft *draft, PlanBuffer **of_value, const Value *value) {
+    if (!of_value[value->id]) of_value[value->id] = add_buffer(draft, value, type_bytes(&value->type));
+    return of_value[value->id];
+}
+
+Operand buffer_operand(const Draft *draft, const PlanBuffer *buffer) {
+    return buffer->storage == IN_PORT ? draft->ports[buffer->port].operand : row_major_operand(&buffer->value->type);
+}
+
+static void add_task(Draft *draft, const Node *node, const Launch *launch, PlanBuffer **buffers) {
+    Task *task = NEW(draft->arena, Task, 1);
+    *task = (Task){.node = node, .launch = launch, .buffers = buffers, .is_precomputed = true};
+    PUSH(draft->arena, &draft->tasks, task);
+}
+
+static void add_host_task(Draft *draft, const Node *node, PlanBuffer **buffers) {
+    Launch *launch = NEW(draft->arena, Launch, 1);
+    for (int i = 0; i < node->input_count + node->output_count; i++)
+        PUSH(draft->arena, &launch->bindings, (Binding){i, 2 * i, i >= node->input_count});
+    launch->arguments.count = 2 * launch->bindings.count;
+    launch->arguments.items = NEW(draft->arena, int64_t, launch->arguments.count);
+    launch->chunks = 1;
+    PUSH(draft->arena, &launch->origins, node->origin);
+    add_task(draft, node, launch, buffers);
+}
+
+static void find_in_place_inputs(Draft *draft, const Node *node, const Schedule *schedule, PlanBuffer **buffers) {
+    for (int output = 0; output < node->output_count; output++) {
+        const PlanBuffer *written = buffers[node->input_count + output];
+        if (written->storage != IN_PORT) continue;
+        Port *port = &draft->ports[written->port];
+        for (int input = 0; input < node->input_count; input++) {
+            const PlanBuffer *read = buffers[input];
+            if (read->storage == IN_PORT && operands_equal(&draft->ports[read->port].operand, &port->operand) &&
+                schedule_allows_in_place(schedule, input, output))
+                PUSH(draft->arena, &port->in_place_inputs, read->port);
+        }
+    }
+}
+
+static jit_status add_executor_tasks(Draft *draft, const Node *node, PlanBuffer **operands, jit_error *error) {
+    int count = node->input_count + node->output_count;
+    Layout *layouts = NEW(draft->arena, Layout, count);
+    for (int i = 0; i < count; i++) layouts[i] = buffer_operand(draft, operands[i]).layout;
+    Schedule schedule = {0};
+    TRY(check_cancel(&draft->planner->settings.cancel, error));
+    TRY(schedule_executor(draft->arena, node, layouts, draft->planner->settings.target, &schedule, error));
+    PlanBuffer **buffers = NEW(draft->arena, PlanBuffer *, count + schedule.temporary_bytes.count);
+    memcpy((void *)buffers, (void *)operands, (size_t)count * sizeof(PlanBuffer *));
+    EACH (bytes, schedule.temporary_bytes) buffers[count++] = add_buffer(draft, NULL, *bytes);
+    EACH (launch, schedule.launches) add_task(draft, node, launch, buffers);
+    find_in_place_inputs(draft, node, &schedule, buffers);
+    return JIT_OK;
+}
+
+static bool touches_what_varies(const Task *task) {
+    EACH (binding, task->launch->bindings) {
+        Storage storage = bound_buffer(task, binding)->storage;
+        if (storage == IN_PORT || storage == IN_BLOCK) return true;
+    }
+    return !task->launch->kernel;
+}
+
+// Several launches of one executor may write one buffer, so a later one can make an earlier one vary.
+static void find_varying_tasks(Draft *draft, int first) {
+    for (bool changed = true; changed;) {
+        changed = false;
+        for (int i = first; i < draft->tasks.count; i++) {
+            Task *task = draft->tasks.items[i];
+            if (!task->is_precomputed || !touches_what_varies(task)) continue;
+            task->is_precomputed = false;
+            changed = true;
+            EACH (binding, task->launch->bindings) {
+                PlanBuffer *buffer = bound_buffer(task, binding);
+                if (binding->writes && buffer->storage == PRECOMPUTED) buffer->storage = IN_BLOCK;
+                if (i > buffer->last_task) buffer->last_task = i;
+            }
+        }
+    }
+}
+
+static jit_status add_operator(Draft *draft, PlanBuffer **of_value, const Node *node, int turn, jit_error *error) {
+    PlanBuffer **buffers = NEW(draft->arena, PlanBuffer *, node->input_count + node->output_count);
+    for (int i = 0; i < node->input_count + node->output_count; i++) {
+        bool writes = i >= node->input_count;
+        buffers[i] = buffer_for(draft, of_value, writes ? &node->outputs[i - node->input_count] : node_input(node, i));
+        if (buffers[i]->storage == IN_PORT && (writes || buffers[i]->port < draft->planner->input_count))
+            draft->ports[buffers[i]->port].turn = turn;
+    }
+    int first = draft->tasks.count;
+    if (node_is(node, OP_HOST))
+        add_host_task(draft, node, buffers);
+    else
+        TRY(add_executor_tasks(draft, node, buffers, error));
+    find_varying_tasks(draft, first);
+    return JIT_OK;
+}
+
+static void identify_kernels(Draft *draft) {
+    Text room = {.arena = draft->arena};
+    Map by_key = {0};
+    EACH (task, draft->tasks) {
+        const Launch *launch = (*task)->launch;
+        if (!launch->kernel) continue;
+        WantedKernel wanted = {launch, .key = kernel_digest(draft->planner->settings.target, launch->kernel, &room)};
+        void **known = map_slot(draft->arena, &by_key, &wanted.key, sizeof wanted.key);
+        if (!*known) PUSH(draft->arena, &draft->kernels, *known = COPY(draft->arena, WantedKernel, &wanted, 1));
+        (*task)->kernel = *known;
+    }
+}
+
+static bool has_only_primitives(const Graph *body) {
+    EACH_NODE (node, body)
+        if (node->op->fuses_as == COMPOSITE || node_is(node, OP_EXECUTOR)) return false;
+    return true;
+}
+
+// A user's own pipeline need not decompose, nor end by making executors.
+static bool is_ready_to_schedule(const Graph *graph, const char *pipeline) {
+    if (!pipeline) return true;
+    EACH_NODE (node, graph)
+        if (node_is(node, OP_EXECUTOR) && !has_only_primitives(node->body)) return false;
+    const char *last = strrchr(pipeline, ',');
+    return last && (!strcmp(last, ",fuse") || !strcmp(last, ",isolate"));
+}
+
+jit_status draft_schedule(Draft *draft, const Request *request, jit_error *error) {
+    const Planner *planner = draft->planner;
+    if (!is_ready_to_schedule(draft->graph, planner->settings.passes))
+        TRY(run_pipeline(planner->settings.fuses ? "decompose,dce,fuse" : "decompose,dce,isolate", draft->graph,
+                         &draft->passes, error));
+    describe_ports(draft, request);
+    copy_for_host_ops(draft);
+    PlanBuffer **of_value = NEW(draft->arena, PlanBuffer *, draft->graph->value_ids);
+    for (int i = 0; i < port_count(planner); i++) {
+        PlanBuffer *buffer = buffer_for(draft, of_value, port_value(draft, i));
+        buffer->storage = IN_PORT;
+        buffer->port = i;
+    }
+    int turn = 0;
+    EACH_NODE (node, draft->graph)
+        if (node_is(node, OP_EXECUTOR) || node_is(node, OP_HOST))
+            TRY(add_operator(draft, of_value, node, ++turn, error));
+    identify_kernels(draft);
+    return place_buffers(draft, error);
+}

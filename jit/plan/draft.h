@@ -1,0 +1,83 @@
+// A plan in the making: the fused graph, its launches in order, and a place for every buffer. A draft compiles and
+// runs nothing, so dumps use it too, for any target. It all lives in one scratch arena.
+#pragma once
+
+#include "jit/plan/request.h"
+#include "lib/graph/pass.h"
+
+typedef enum {
+    IN_PORT,     // the caller's memory
+    IN_CONSTANT, // a constant of the graph
+    IN_BLOCK,    // the call's block, for part of a run
+    PRECOMPUTED, // depends on constants alone
+} Storage;
+
+typedef struct {
+    Storage storage;
+    int64_t bytes;
+    const Value *value; // NULL for a temporary
+    int port;           // IN_PORT
+    int64_t offset;     // IN_BLOCK
+    char *address;      // IN_CONSTANT; and PRECOMPUTED, once it is
+    int last_task;      // the last that binds it, not counting those that are precomputed; -1 if none
+
+    // The notes of place_buffers.
+    bool is_live;
+    int64_t reserved_at;
+
+    // The notes of precompute.c.
+    Digest content;  // stands for what it holds
+    bool is_known;   // `content` is set, of a constant
+    bool is_needed;  // it has been looked for among the program's precomputed tensors
+    bool is_missing; // it must be computed now
+    const struct Task *last_user;
+    struct Precomputed *fresh;
+} PlanBuffer;
+
+// A kernel launch, or a host op, which is given a launch with no kernel and one binding for each tensor.
+typedef struct Task {
+    const Node *node;
+    const Launch *launch;
+    PlanBuffer **buffers; // by the launch's numbers
+    bool is_precomputed;
+    bool must_run_now;    // it is precomputed, and the program lacks its results
+    WantedKernel *kernel; // shared by the tasks that call the same one; NULL for a host op
+} Task;
+
+typedef LIST(Task *) TaskList;
+
+// One of the caller's tensors, with what decides whether others may overlap it.
+typedef struct {
+    Operand operand;
+    int turn;                  // the position of the last operator that reads an input, or of an output's writer
+    LIST(int) in_place_inputs; // those that this output may be, although its own writer reads them
+} Port;
+
+typedef struct {
+    Arena *arena;
+    Planner *planner;
+    Graph *graph;
+    PassContext passes;
+    Port *ports;
+    LIST(PlanBuffer *) buffers;
+    TaskList tasks;
+    WantedKernels kernels; // the distinct ones
+    int64_t block_bytes;
+} Draft;
+
+// The two halves of making one. Set `arena`, `planner` and perhaps `passes` first.
+jit_status draft_fuse(Draft *draft, const Request *request, const char *pipeline, jit_error *error);
+jit_status draft_schedule(Draft *draft, const Request *request, jit_error *error);
+
+// The pipeline that the options ask for.
+const char *planner_pipeline(const Planner *planner);
+
+// Sets the offset of every buffer in the block, and the block's size.
+jit_status place_buffers(Draft *draft, jit_error *error);
+
+static inline PlanBuffer *bound_buffer(const Task *task, const Binding *binding) {
+    return task->buffers[binding->buffer];
+}
+
+// The type and layout of a buffer that is not a temporary.
+Operand buffer_operand(const Draft *draft, const PlanBuffer *buffer);

@@ -1,0 +1,85 @@
+// Whether strided tensors share memory. That asks whether a sum of terms step * k, each with 0 <= k <= most, can land
+// on a goal: hard in general, but for slices of one array a search from the largest step down has almost no choices.
+#include "jit/plan/operand.h"
+
+#include "lib/base/arithmetic.h"
+
+enum { SEARCH_BUDGET = 100000 };
+
+typedef struct {
+    int64_t step, most;
+    int64_t reach, divisor; // of this term and all smaller ones: their largest sum, and what divides every sum
+} Term;
+
+typedef struct {
+    Term terms[2 * JIT_MAX_RANK + 1]; // by falling step, and then a zeroed one
+    int count, budget;
+    int64_t slack; // a sum may fall this far short of the goal
+} Search;
+
+static int64_t gcd(int64_t a, int64_t b) { return b ? gcd(b, a % b) : a; }
+
+static void add_term(Search *search, int64_t step, int64_t most) {
+    if (!step || !most) return;
+    int at = 0;
+    while (search->terms[at].step > step) at++;
+    if (search->terms[at].step != step) {
+        memmove(&search->terms[at + 1], &search->terms[at], (size_t)(search->count++ - at) * sizeof(Term));
+        search->terms[at] = (Term){.step = step};
+    }
+    search->terms[at].most += most;
+}
+
+static bool reaches_from(Search *search, const Term *term, int64_t goal) {
+    if (!term->step) return goal >= 0 && goal <= search->slack;
+    if (--search->budget < 0) return true;
+    if (goal < 0 || goal % term->divisor > search->slack) return false;
+    int64_t fewest = max64(0, ceil_div(goal - term[1].reach - search->slack, term->step));
+    for (int64_t k = min64(term->most, goal / term->step); k >= fewest; k--)
+        if (reaches_from(search, term + 1, goal - k * term->step)) return true;
+    return false;
+}
+
+static bool reaches(Search *search, int64_t goal) {
+    for (int i = search->count - 1; i >= 0; i--) {
+        Term *term = &search->terms[i];
+        term->reach = term->step * term->most + term[1].reach;
+        term->divisor = gcd(term->step, term[1].divisor);
+    }
+    search->budget = SEARCH_BUDGET;
+    return reaches_from(search, search->terms, goal);
+}
+
+static void add_axes(Search *search, const Operand *operand) {
+    int size = dtype_size(operand->type.dtype);
+    for (int i = 0; i < operand->type.rank; i++)
+        add_term(search, abs64(operand->layout.stride[i]) * size, operand->type.dim[i] - 1);
+    search->slack += size - 1;
+}
+
+// Steps up from a's first byte and steps down from b's last must meet.
+bool operands_overlap(const Operand *a, const void *a_data, const Operand *b, const void *b_data) {
+    if (!a->high || !b->high) return false;
+    Search search = {0};
+    add_axes(&search, a);
+    add_axes(&search, b);
+    return reaches(&search, (int64_t)((uintptr_t)b_data - (uintptr_t)a_data) + b->high - 1 - a->low);
+}
+
+// Two indices meet if their difference, from 1 up on the first axis where they differ and of either sign on later ones,
+// moves nowhere. Shifting those ranges to start at 0 gives the goal.
+bool operand_overlaps_itself(const Operand *operand) {
+    const Type *type = &operand->type;
+    for (int first = 0; first < type->rank && !operand->is_row_major; first++) {
+        if (type->dim[first] == 1) continue;
+        Search search = {0};
+        int64_t goal = -abs64(operand->layout.stride[first]);
+        add_term(&search, -goal, type->dim[first] - 2);
+        for (int i = first + 1; i < type->rank; i++) {
+            add_term(&search, abs64(operand->layout.stride[i]), 2 * (type->dim[i] - 1));
+            goal += abs64(operand->layout.stride[i]) * (type->dim[i] - 1);
+        }
+        if (reaches(&search, goal)) return true;
+    }
+    return false;
+}

@@ -1,0 +1,121 @@
+#include "jit/plan/plan.h"
+
+#include "jit/plan/precompute.h"
+#include "lib/base/arithmetic.h"
+#include "lib/base/locks.h"
+#include "lib/base/stack.h"
+
+typedef struct {
+    Draft *draft;
+    const Request *request;
+} Drafting;
+
+static jit_status fuse_and_schedule(Arena *scratch, void *argument, jit_error *error) {
+    Draft *draft = ((const Drafting *)argument)->draft;
+    const Request *request = ((const Drafting *)argument)->request;
+    const PlanSettings *settings = &draft->planner->settings;
+    draft->passes = settings->watch;
+    TRY(draft_fuse(draft, request, planner_pipeline(draft->planner), error));
+    TRY(draft_schedule(draft, request, error));
+    if (settings->after_draft) settings->after_draft(settings->watch.observer, scratch, request);
+    return JIT_OK;
+}
+
+static jit_status make_draft(Draft *draft, const Request *request, jit_error *error) {
+    return on_own_stack(fuse_and_schedule, &(Drafting){draft, request}, error);
+}
+
+// The distinct kernels that a run calls, and perhaps also those that must precompute something now.
+static WantedKernels kernels_in_use(const Draft *draft, bool with_precomputing) {
+    WantedKernels kernels = {0};
+    Map seen = {0};
+    EACH (each, draft->tasks) {
+        const Task *task = *each;
+        if (!task->kernel || (task->is_precomputed && !(with_precomputing && task->must_run_now))) continue;
+        void **mark = map_slot(draft->arena, &seen, &task->kernel->key, sizeof(Digest));
+        if (!*mark) PUSH(draft->arena, &kernels, *mark = task->kernel);
+    }
+    return kernels;
+}
+
+static void count_plan(const Draft *draft) {
+    int launches = 0;
+    EACH (task, draft->tasks) launches += (*task)->kernel && !(*task)->is_precomputed;
+    Planner *planner = draft->planner;
+    planner->last_launches = launches;
+    planner->last_kernels = kernels_in_use(draft, false).count;
+    planner->last_intermediate_bytes = draft->block_bytes;
+    planner->plans_made++;
+}
+
+jit_status plan_without_code(Arena *scratch, Planner *planner, const Request *request, jit_error *error) {
+    Draft draft = {.arena = scratch, .planner = planner};
+    TRY(make_draft(&draft, request, error));
+    count_plan(&draft);
+    return JIT_OK;
+}
+
+static void add_step(Plan *plan, const Draft *draft, const Task *task) {
+    Arena *arena = plan->entry.arena;
+    Step step = step_from_task(arena, draft, task);
+    PUSH(arena, &plan->steps, step);
+    plan->nanoseconds += step.nanoseconds;
+    plan->scratch_stride = max64(plan->scratch_stride, round_up(task->launch->scratch_bytes, SCRATCH_ALIGNMENT));
+    plan->most_parts = (int)max64(plan->most_parts, worthwhile_parts(MAX_THREADS, step.chunks, step.nanoseconds));
+    if (step.host) plan->most_host_tensors = (int)max64(plan->most_host_tensors, step.host->count);
+}
+
+static void take_from_draft(Plan *plan, const Draft *draft) {
+    Arena *arena = plan->entry.arena;
+    Port *ports = COPY(arena, Port, draft->ports, port_count(draft->planner));
+    for (Port *port = ports; port < ports + port_count(draft->planner); port++)
+        port->in_place_inputs.items = COPY(arena, int, port->in_place_inputs.items, port->in_place_inputs.count);
+    plan->ports = ports;
+    plan->block_bytes = draft->block_bytes;
+    EACH (task, draft->tasks)
+        if (!(*task)->is_precomputed) add_step(plan, draft, *task);
+    EACH (buffer, draft->buffers)
+        if ((*buffer)->storage == IN_CONSTANT) blob_hold(arena, value_constant((*buffer)->value)->blob);
+}
+
+static jit_status make_plan(Draft *draft, const Request *request, const Team *team, Plan *plan, jit_error *error) {
+    Arena *arena = plan->entry.arena;
+    TRY(make_draft(draft, request, error));
+    precompute_find(draft, arena);
+    TRY(load_kernels(draft->arena, draft->planner->kernels, kernels_in_use(draft, true), team, arena, error));
+    TRY(precompute_run(draft, team, arena, &plan->entry.bytes, error));
+    take_from_draft(plan, draft);
+    count_plan(draft);
+    return JIT_OK;
+}
+
+// Threads that need one plan take turns, so only the first makes it. The host's threads do not: the first might be
+// waiting in parallel_for for the very threads that wait for it. They still compile each kernel once.
+static jit_status find_or_claim(Arena *claims, Planner *planner, Digest key, const Team *team, Arena *holder,
+                                const Plan **plan, jit_error *error) {
+    for (bool is_claimed = false;;) {
+        *plan = entry_give(holder, table_find(planner->plans, key));
+        if (*plan || is_claimed || team->threads.parallel_for) return JIT_OK;
+        is_claimed = try_to_claim(claims, planner->plans, key);
+        if (!is_claimed) TRY(check_cancel(&team->cancel, error));
+    }
+}
+
+jit_status plan_for(Arena *scratch, Planner *planner, const Request *request, const Team *team, Arena *holder,
+                    const Plan **plan, jit_error *error) {
+    const Target *target = planner->settings.target;
+    if (!target->runs_here)
+        return fail(error, JIT_ERR_UNSUPPORTED, "this machine cannot run code for the target %s", target->name);
+    Digest key = request_key(planner, request);
+    Draft draft = {.arena = arena_create(scratch), .planner = planner};
+    TRY(find_or_claim(draft.arena, planner, key, team, holder, plan, error));
+    if (!*plan) {
+        Plan *fresh = entry_create(draft.arena, key, sizeof(Plan));
+        TRY(make_plan(&draft, request, team, fresh, error));
+        *plan = entry_give(holder, table_add(planner->plans, &fresh->entry));
+    }
+    arena_release(draft.arena);
+    for (int i = 0; i < planner->output_count; i++)
+        TRY(request_check_output(planner, request, i, &(*plan)->ports[planner->input_count + i].operand.type, error));
+    return JIT_OK;
+}

@@ -1,0 +1,53 @@
+#include "jit/plan/planner.h"
+
+#include "jit/passes/passes.h"
+#include "lib/base/arguments.h"
+#include "lib/graph/spec.h"
+#include "lib/reference/specialize.h"
+
+// Besides their number, the plans that a program keeps are limited by what they have precomputed for their own shapes.
+enum { MAX_PLAN_BYTES = 256 << 20 };
+
+jit_status blame_port(const Planner *planner, int port, jit_status status, jit_error *error) {
+    if (status == JIT_OK) return JIT_OK;
+    return blame(error, status, "%s '%s'", port < planner->input_count ? "input" : "output", planner->ports[port].name);
+}
+
+static jit_port make_port(Arena *arena, const Graph *graph, const char *name, int index, const Type *type) {
+    jit_port port = {.name = name ? name : arena_printf(arena, "%d", index), .spec = spec_of(type)};
+    for (int i = 0; i < type->rank; i++) port.dim_names[i] = graph_dim_name(graph, type->dim[i]);
+    return port;
+}
+
+static void describe_graph(Arena *arena, Planner *planner, const Graph *graph) {
+    planner->input_count = graph->parameters.count;
+    planner->output_count = graph->results.count;
+    jit_port *ports = NEW(arena, jit_port, port_count(planner));
+    for (int i = 0; i < planner->input_count; i++) {
+        const Value *value = graph->parameters.items[i]->outputs;
+        ports[i] = make_port(arena, graph, value->name, i, &value->type);
+    }
+    for (int i = 0; i < planner->output_count; i++) {
+        const Node *result = graph->results.items[i];
+        ports[planner->input_count + i] = make_port(arena, graph, result->label, i, input_type(result, 0));
+    }
+    planner->ports = ports;
+    planner->decides = graph_deciding_parameters(arena, graph);
+    EACH_NODE (node, graph)
+        if (node_is(node, OP_CONSTANT))
+            *map_slot(arena, &planner->weights, (const void *)&node->constant->data, sizeof(void *)) = node;
+}
+
+// An arena's deferred calls run newest first, so the plans go before the precomputed tensors that they hold.
+jit_status planner_create(Arena *owner, const Graph *source, const PlanSettings *settings, KernelCache *kernels,
+                          Planner **planner, jit_error *error) {
+    Graph *graph = graph_copy(owner, source);
+    PassContext context = settings->watch;
+    if (!settings->passes) TRY(run_pipeline(SHAPE_FREE_PIPELINE, graph, &context, error));
+    *planner = NEW(owner, Planner, 1);
+    **planner = (Planner){.settings = *settings, .graph = graph, .kernels = kernels};
+    describe_graph(owner, *planner, graph);
+    (*planner)->precomputed = table_create(owner, 0, 0);
+    (*planner)->plans = table_create(owner, settings->max_plans, MAX_PLAN_BYTES);
+    return JIT_OK;
+}

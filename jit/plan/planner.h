@@ -1,0 +1,55 @@
+// Planning turns a graph and the shapes of one call into a list of steps that can run with no further decision.
+//
+//     request.c     the types and layouts of the caller's tensors, which are the key of a plan
+//     draft.c       specializes the graph to them, runs the passes, and schedules each executor into launches
+//     placement.c   gives each intermediate an offset in one block of memory
+//     precompute.c  runs the launches that read only constants, once
+//     step.c        fixes every argument of a launch
+//     plan.c        drives these, has the kernels loaded, and caches the result
+//
+// A Planner holds what all plans of one program have in common.
+#pragma once
+
+#include "jit/cache/kernels.h"
+#include "lib/graph/rewrite.h"
+
+#include <jitfuse/program.h>
+
+typedef struct Request Request;
+
+typedef struct {
+    const Target *target;
+    const char *passes; // the user's own pipeline, or NULL
+    bool fuses;
+    RuleSet rules; // the user's, as they were when the program was compiled, so that all its plans agree
+    jit_allocator allocator;
+    jit_cancel cancel;
+    int64_t max_plans;
+
+    // For debugging. The context's observer is passed to `after_draft` too, which may be NULL.
+    PassContext watch;
+    void (*after_draft)(void *observer, Arena *scratch, const Request *request);
+    bool names_steps;
+} PlanSettings;
+
+typedef struct {
+    PlanSettings settings;
+    const Graph *graph; // after the passes that need no shapes
+    int input_count, output_count;
+    const jit_port *ports; // the inputs, then the outputs
+    const bool *decides;   // for each input, whether its value decides a shape
+    Map weights;           // the data addresses of the graph's constants, which no other data can have meanwhile
+
+    KernelCache *kernels;
+    Table *plans, *precomputed;
+    _Atomic(int64_t) plans_made, last_launches, last_kernels, last_intermediate_bytes;
+} Planner;
+
+// Copies `source` and runs the passes that need no shapes. The planner and its plans go when `owner` does.
+jit_status planner_create(Arena *owner, const Graph *source, const PlanSettings *settings, KernelCache *kernels,
+                          Planner **planner, jit_error *error);
+
+static inline int port_count(const Planner *planner) { return planner->input_count + planner->output_count; }
+
+// Puts "input 'x': " or "output 'y': " before the error's message, and returns `status`.
+jit_status blame_port(const Planner *planner, int port, jit_status status, jit_error *error);

@@ -1,0 +1,138 @@
+// A result is known by a digest of how it comes about: the kernel, its arguments, and the same of its sources. So the
+// last tensor of a chain is found without computing, or keeping, those before it.
+#include "jit/plan/precompute.h"
+
+#include "jit/plan/step.h"
+#include "jit/plan/tensor_memory.h"
+#include "lib/base/arithmetic.h"
+
+typedef struct Precomputed {
+    Entry entry;
+    const jit_allocator *allocator;
+    char *memory;
+} Precomputed;
+
+// A weight is known by its address, and a constant that was made for this plan by its bytes.
+static Digest content_of(const Draft *draft, PlanBuffer *buffer) {
+    if (buffer->storage == IN_CONSTANT && !buffer->is_known) {
+        bool is_weight = map_get(&draft->planner->weights, (const void *)&buffer->address, sizeof buffer->address);
+        buffer->content = is_weight ? (Digest){(uintptr_t)buffer->address, 1}
+                                    : digest_add((Digest){0}, buffer->address, (size_t)buffer->bytes);
+        buffer->is_known = true;
+    }
+    return buffer->content;
+}
+
+static void identify_results(const Draft *draft, const Task *task) {
+    const Launch *launch = task->launch;
+    Digest digest =
+        digest_add(task->kernel->key, launch->arguments.items, (size_t)launch->arguments.count * sizeof(int64_t));
+    EACH (binding, launch->bindings) {
+        Digest source = content_of(draft, bound_buffer(task, binding));
+        digest = digest_add(digest, &source, sizeof source);
+    }
+    EACH (binding, launch->bindings) {
+        PlanBuffer *buffer = bound_buffer(task, binding);
+        if (binding->writes) buffer->content = digest = digest_add(digest, &buffer->bytes, sizeof buffer->bytes);
+    }
+}
+
+static void need(const Draft *draft, PlanBuffer *buffer, Arena *holder) {
+    if (buffer->storage != PRECOMPUTED || buffer->is_needed) return;
+    buffer->is_needed = true;
+    const Precomputed *found = entry_give(holder, table_find(draft->planner->precomputed, buffer->content));
+    buffer->address = found ? found->memory : NULL;
+    buffer->is_missing = !found;
+}
+
+static bool writes_what_is_missing(const Task *task) {
+    EACH (binding, task->launch->bindings)
+        if (binding->writes && bound_buffer(task, binding)->is_missing) return true;
+    return false;
+}
+
+// A task that runs writes all of its results anew, never into memory that other plans read, and so their other writers
+// must run too. Returns whether it has marked any task.
+static bool mark_tasks_to_run(const Draft *draft) {
+    bool has_marked = false;
+    for (int i = draft->tasks.count - 1; i >= 0; i--) {
+        Task *task = draft->tasks.items[i];
+        if (!task->is_precomputed || task->must_run_now || !writes_what_is_missing(task)) continue;
+        task->must_run_now = has_marked = true;
+        EACH (binding, task->launch->bindings) {
+            PlanBuffer *buffer = bound_buffer(task, binding);
+            if (binding->writes) buffer->is_needed = buffer->is_missing = true;
+            need(draft, buffer, draft->arena);
+        }
+    }
+    return has_marked;
+}
+
+void precompute_find(Draft *draft, Arena *plan) {
+    EACH (task, draft->tasks)
+        if ((*task)->is_precomputed) identify_results(draft, *task);
+    EACH (buffer, draft->buffers)
+        if ((*buffer)->last_task >= 0) need(draft, *buffer, plan);
+    while (mark_tasks_to_run(draft)) continue;
+    EACH (task, draft->tasks)
+        if ((*task)->must_run_now)
+            EACH (binding, (*task)->launch->bindings) bound_buffer(*task, binding)->last_user = *task;
+}
+
+static void release_memory(void *resource) {
+    Precomputed *tensor = resource;
+    tensor_memory_release(tensor->allocator, tensor->memory);
+}
+
+static jit_status allocate(Arena *parent, const Draft *draft, Digest key, int64_t bytes, Precomputed **tensor,
+                           jit_error *error) {
+    *tensor = entry_create(parent, key, sizeof(Precomputed));
+    (*tensor)->allocator = &draft->planner->settings.allocator;
+    (*tensor)->entry.bytes = bytes;
+    arena_defer((*tensor)->entry.arena, release_memory, *tensor);
+    return tensor_memory_allocate((*tensor)->allocator, bytes, &(*tensor)->memory, error);
+}
+
+// After its last use here, a buffer that the plan reads is shared, and any other is let go.
+static void finish_with(const Draft *draft, PlanBuffer *buffer, Arena *plan, int64_t *bytes) {
+    buffer->last_user = NULL;
+    if (buffer->last_task < 0) {
+        if (buffer->storage == IN_CONSTANT)
+            blob_evict(value_constant(buffer->value)->blob, buffer->address, (size_t)buffer->bytes);
+        if (buffer->fresh) arena_release(buffer->fresh->entry.arena);
+    } else if (buffer->fresh) {
+        const Precomputed *shared = entry_give(plan, table_add(draft->planner->precomputed, &buffer->fresh->entry));
+        buffer->address = shared->memory;
+        *bytes += buffer->bytes;
+    }
+}
+
+static jit_status run_task(const Draft *draft, const Task *task, const Team *team, jit_error *error) {
+    EACH (binding, task->launch->bindings) {
+        PlanBuffer *buffer = bound_buffer(task, binding);
+        if (!buffer->is_missing || buffer->fresh) continue;
+        TRY(allocate(draft->arena, draft, buffer->content, buffer->bytes, &buffer->fresh, error));
+        buffer->address = buffer->fresh->memory;
+    }
+    Step step = step_from_task(draft->arena, draft, task);
+    int64_t stride = round_up(task->launch->scratch_bytes, SCRATCH_ALIGNMENT);
+    int parts = worthwhile_parts(team->threads.count, step.chunks, step.nanoseconds);
+    Precomputed *scratch = NULL;
+    TRY(allocate(draft->arena, draft, (Digest){0}, parts * stride, &scratch, error));
+    TRY(step_run(&step, &(Workspace){frame_create(draft->arena, 0), scratch->memory, stride, NULL}, team, error));
+    arena_release(scratch->entry.arena);
+    return JIT_OK;
+}
+
+jit_status precompute_run(Draft *draft, const Team *team, Arena *plan, int64_t *bytes, jit_error *error) {
+    EACH (task, draft->tasks) {
+        if (!(*task)->must_run_now) continue;
+        TRY(check_cancel(&team->cancel, error));
+        TRY(run_task(draft, *task, team, error));
+        EACH (binding, (*task)->launch->bindings) {
+            PlanBuffer *buffer = bound_buffer(*task, binding);
+            if (buffer->last_user == *task) finish_with(draft, buffer, plan, bytes);
+        }
+    }
+    return JIT_OK;
+}

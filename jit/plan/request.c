@@ -1,0 +1,115 @@
+#include "jit/plan/request.h"
+
+#include "lib/base/arguments.h"
+#include "lib/reference/specialize.h"
+
+#include <inttypes.h>
+
+static jit_status read_elements(Arena *arena, const jit_tensor *tensor, Operand *operand, jit_error *error) {
+    if (operand->high && !tensor->data)
+        return fail(error, JIT_ERR_ARGUMENT, "its value decides a shape, but its data is NULL");
+    operand->elements = NEW(arena, char, type_bytes(&operand->type));
+    copy_to_row_major(operand->elements, tensor->data, operand);
+    return JIT_OK;
+}
+
+jit_status request_from_inputs(Arena *arena, const Planner *planner, const jit_tensor *inputs, size_t count,
+                               Request *request, jit_error *error) {
+    *request = (Request){NEW(arena, Operand, port_count(planner)), NULL};
+    TRY(check_count("input", inputs, count, planner->input_count, error));
+    for (int i = 0; i < planner->input_count; i++) {
+        jit_status status = operand_from_tensor(&inputs[i], &request->inputs[i], error);
+        if (status == JIT_OK && planner->decides[i])
+            status = read_elements(arena, &inputs[i], &request->inputs[i], error);
+        TRY(blame_port(planner, i, status, error));
+    }
+    return JIT_OK;
+}
+
+jit_status request_add_outputs(const Planner *planner, const jit_tensor *outputs, size_t count, Request *request,
+                               jit_error *error) {
+    request->outputs = request->inputs + planner->input_count;
+    TRY(check_count("output", outputs, count, planner->output_count, error));
+    for (int i = 0; i < planner->output_count; i++) {
+        jit_status status = operand_from_tensor(&outputs[i], &request->outputs[i], error);
+        if (status == JIT_OK && operand_overlaps_itself(&request->outputs[i]))
+            status = fail(error, JIT_ERR_ARGUMENT, "its strides make it overlap itself");
+        TRY(blame_port(planner, planner->input_count + i, status, error));
+    }
+    return JIT_OK;
+}
+
+static jit_status fill_sizes(const jit_port *port, const jit_dim_range *sizes, size_t count, int64_t *shape,
+                             jit_error *error) {
+    if (port->spec.rank == JIT_DYNAMIC) return fail(error, JIT_ERR_SHAPE, "its rank is unknown");
+    for (int axis = 0; axis < port->spec.rank; axis++) {
+        const char *name = port->dim_names[axis];
+        shape[axis] = port->spec.shape[axis];
+        for (size_t i = 0; name && i < count; i++)
+            if (!strcmp(name, sizes[i].name)) shape[axis] = sizes[i].low;
+        if (shape[axis] < 0)
+            return fail(error, JIT_ERR_SHAPE, "dim %d (%s) has no size", axis, name ? name : "unnamed");
+    }
+    return JIT_OK;
+}
+
+jit_status request_from_declarations(Arena *arena, const Planner *planner, const jit_dim_range *sizes, size_t count,
+                                     Request *request, jit_error *error) {
+    jit_tensor *inputs = NEW(arena, jit_tensor, planner->input_count);
+    for (int i = 0; i < planner->input_count; i++) {
+        const jit_port *port = &planner->ports[i];
+        int64_t *shape = NEW(arena, int64_t, JIT_MAX_RANK);
+        TRY(blame_port(planner, i, fill_sizes(port, sizes, count, shape, error), error));
+        inputs[i] = (jit_tensor){.shape = shape, .rank = port->spec.rank, .dtype = port->spec.dtype};
+    }
+    return request_from_inputs(arena, planner, inputs, (size_t)planner->input_count, request, error);
+}
+
+static Digest add_operand(Digest key, int port, const Operand *operand) {
+    const Type *type = &operand->type;
+    int64_t words[1 + 2 * JIT_MAX_RANK];
+    words[0] = (int64_t)port << 8 | type->dtype;
+    for (int i = 0; i < type->rank; i++) {
+        words[1 + 2 * i] = type->dim[i];
+        words[2 + 2 * i] = operand->layout.stride[i];
+    }
+    key = digest_add(key, words, (size_t)(1 + 2 * type->rank) * sizeof *words);
+    return operand->elements ? digest_add(key, operand->elements, (size_t)type_bytes(type)) : key;
+}
+
+Digest request_key(const Planner *planner, const Request *request) {
+    Digest key = {0};
+    for (int i = 0; i < planner->input_count; i++) key = add_operand(key, i, &request->inputs[i]);
+    for (int i = 0; request->outputs && i < planner->output_count; i++)
+        if (!request->outputs[i].is_row_major) key = add_operand(key, planner->input_count + i, &request->outputs[i]);
+    return key;
+}
+
+static jit_status compare_types(const Type *given, const Type *type, jit_error *error) {
+    if (type_equal(given, type)) return JIT_OK;
+    if (given->dtype != type->dtype || given->rank != type->rank)
+        return fail(error, given->dtype != type->dtype ? JIT_ERR_DTYPE : JIT_ERR_SHAPE,
+                    "it is %s, but the result is %s", show(given).text, show(type).text);
+    int axis = 0;
+    while (given->dim[axis] == type->dim[axis]) axis++;
+    return fail(error, JIT_ERR_SHAPE, "dim %d is %" PRId64 ", but must be %" PRId64 ": the result is %s", axis,
+                given->dim[axis], type->dim[axis], show(type).text);
+}
+
+jit_status request_check_output(const Planner *planner, const Request *request, int output, const Type *type,
+                                jit_error *error) {
+    if (!request->outputs) return JIT_OK;
+    return blame_port(planner, planner->input_count + output,
+                      compare_types(&request->outputs[output].type, type, error), error);
+}
+
+jit_status request_specialize(Arena *arena, const Planner *planner, const Request *request, Graph **graph,
+                              jit_error *error) {
+    Tensor *inputs = NEW(arena, Tensor, planner->input_count);
+    for (int i = 0; i < planner->input_count; i++)
+        inputs[i] = (Tensor){.type = request->inputs[i].type, .data = request->inputs[i].elements};
+    TRY(graph_specialize(arena, planner->graph, inputs, graph, error));
+    for (int i = 0; i < planner->output_count; i++)
+        TRY(request_check_output(planner, request, i, input_type((*graph)->results.items[i], 0), error));
+    return JIT_OK;
+}

@@ -1,0 +1,29 @@
+// What a plan is made for: the types and layouts of a caller's tensors, and the values that decide shapes.
+#pragma once
+
+#include "jit/plan/operand.h"
+#include "jit/plan/planner.h"
+
+struct Request {
+    Operand *inputs;
+    Operand *outputs; // NULL for row-major outputs of whatever shapes they turn out to have
+};
+
+jit_status request_from_inputs(Arena *arena, const Planner *planner, const jit_tensor *inputs, size_t count,
+                               Request *request, jit_error *error);
+// Follows request_from_inputs; the outputs' operands come right after the inputs'.
+jit_status request_add_outputs(const Planner *planner, const jit_tensor *outputs, size_t count, Request *request,
+                               jit_error *error);
+// For row-major inputs as the graph declares them, with each named dim at the low end of its range.
+jit_status request_from_declarations(Arena *arena, const Planner *planner, const jit_dim_range *sizes, size_t count,
+                                     Request *request, jit_error *error);
+
+// Row-major outputs add nothing, since the inputs decide their shapes.
+Digest request_key(const Planner *planner, const Request *request);
+
+// Whether the request's output, if it has outputs, is of the type that the graph gives.
+jit_status request_check_output(const Planner *planner, const Request *request, int output, const Type *type,
+                                jit_error *error);
+
+jit_status request_specialize(Arena *arena, const Planner *planner, const Request *request, Graph **graph,
+                              jit_error *error);

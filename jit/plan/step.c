@@ -1,0 +1,131 @@
+#include "jit/plan/step.h"
+
+#include "lib/base/float_mode.h"
+#include "lib/graph/host_op.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+// ---- Making
+
+static void place(int64_t *arguments, const PlanBuffer *buffer) {
+    bool is_port = buffer->storage == IN_PORT, is_in_block = buffer->storage == IN_BLOCK;
+    arguments[0] = is_port ? FIRST_PORT_SLOT + buffer->port : is_in_block ? SLOT_OF_BLOCK : SLOT_OF_NULL;
+    arguments[1] += is_in_block ? buffer->offset : (int64_t)(uintptr_t)buffer->address;
+}
+
+// The origin of what a user's rule has added lives in the draft, strings and all.
+static const Origin *keep_origin(Arena *arena, const Origin *origin) {
+    Origin kept = {copy_name(arena, origin->op), copy_name(arena, origin->name), copy_name(arena, origin->place)};
+    return COPY(arena, Origin, &kept, 1);
+}
+
+static const HostStep *make_host_step(Arena *arena, const Draft *draft, const Task *task) {
+    int count = task->launch->bindings.count;
+    Operand *operands = NEW(arena, Operand, count);
+    for (int i = 0; i < count; i++) operands[i] = buffer_operand(draft, task->buffers[i]);
+    HostStep host = {task->node->op->host, keep_origin(arena, task->node->origin), operands, task->node->input_count,
+                     count};
+    return COPY(arena, HostStep, &host, 1);
+}
+
+static const char *name_of(Arena *arena, const Launch *launch) {
+    enum { MOST_OPS_IN_NAME = 8 };
+    Text name = {.arena = arena};
+    print_origins(&name, launch, MOST_OPS_IN_NAME);
+    return name.data;
+}
+
+Step step_from_task(Arena *arena, const Draft *draft, const Task *task) {
+    const Launch *launch = task->launch;
+    int64_t *arguments = COPY(arena, int64_t, launch->arguments.items, launch->arguments.count);
+    EACH (binding, launch->bindings) place(&arguments[binding->argument], bound_buffer(task, binding));
+    IndexCheck *checks = COPY(arena, IndexCheck, launch->checks.items, launch->checks.count);
+    for (int i = 0; i < launch->checks.count; i++) checks[i].origin = keep_origin(arena, checks[i].origin);
+    Step step = {task->kernel ? task->kernel->function : NULL, arguments, launch->chunks, launch->nanoseconds,
+                 .checks = checks};
+    if (launch->is_plain_copy) {
+        step.copies_from = &arguments[launch->bindings.items[0].argument];
+        step.copies_to = &arguments[launch->bindings.items[1].argument];
+    }
+    if (!launch->kernel) step.host = make_host_step(arena, draft, task);
+    if (draft->planner->settings.names_steps) step.name = name_of(arena, launch);
+    return step;
+}
+
+KernelFrame *frame_create(Arena *arena, int port_count) {
+    return arena_alloc(arena, 1, sizeof(KernelFrame) + (size_t)(FIRST_PORT_SLOT + port_count) * sizeof(void *));
+}
+
+// ---- Running
+
+static uintptr_t address_of(const KernelFrame *frame, const int64_t *arguments) {
+    return (uintptr_t)frame->buffers[arguments[0]] + (uintptr_t)arguments[1];
+}
+
+static bool copies_onto_itself(const Step *step, const KernelFrame *frame) {
+    return step->copies_from && address_of(frame, step->copies_from) == address_of(frame, step->copies_to);
+}
+
+static jit_status run_host_op(const Step *step, const Workspace *workspace, jit_error *error) {
+    const HostStep *host = step->host;
+    for (int i = 0; i < host->count; i++) {
+        const Operand *operand = &host->operands[i];
+        void *data = (void *)address_of(workspace->frame, &step->arguments[2 * i]); // NOLINT(performance-no-int-to-ptr)
+        workspace->host_tensors[i] =
+            (jit_tensor){data, operand->type.dim, operand->layout.stride, operand->type.rank, operand->type.dtype};
+    }
+    return host_op_run(host->op, host->origin, workspace->host_tensors, host->input_count, error);
+}
+
+static inline int32_t run_chunks(const Step *step, const Workspace *workspace, int64_t begin, int64_t end, int part) {
+    uint64_t mode = enter_standard_float_mode();
+    char *scratch = part ? workspace->scratch + part * workspace->scratch_stride : workspace->scratch;
+    int32_t failed_check = step->function(step->arguments, workspace->frame, begin, end, scratch);
+    restore_float_mode(mode);
+    return failed_check;
+}
+
+__attribute__((cold, noinline)) static jit_status report_index(const Step *step, const KernelFrame *frame,
+                                                               int32_t failed_check, jit_error *error) {
+    const IndexCheck *check = &step->checks[failed_check - 1];
+    char cause[128];
+    snprintf(cause, sizeof cause, "index %" PRId64 " is out of range for an axis of size %" PRId64, frame->bad_index,
+             check->size);
+    return fail_at_origin(error, check->origin, JIT_ERR_INDEX, cause);
+}
+
+typedef struct {
+    const Step *step;
+    const Workspace *workspace;
+    _Atomic(int32_t) failed_check;
+} SharedLaunch;
+
+static void run_shared_chunks(void *context, int64_t begin, int64_t end, int part) {
+    SharedLaunch *launch = context;
+    int32_t failed_check = run_chunks(launch->step, launch->workspace, begin, end, part);
+    if (failed_check) launch->failed_check = failed_check;
+}
+
+static jit_status run_on_team(const Step *step, const Workspace *workspace, const Team *team, jit_error *error) {
+    SharedLaunch launch = {step, workspace, 0};
+    TRY(team_run(team, &(Work){run_shared_chunks, &launch, step->chunks, step->nanoseconds}, error));
+    return launch.failed_check ? report_index(step, workspace->frame, launch.failed_check, error) : JIT_OK;
+}
+
+jit_status step_run(const Step *step, const Workspace *workspace, const Team *team, jit_error *error) {
+    if (step->host) return run_host_op(step, workspace, error);
+    if (copies_onto_itself(step, workspace->frame)) return JIT_OK;
+    if (step->nanoseconds >= 2 * SMALLEST_PART_NANOSECONDS) return run_on_team(step, workspace, team, error);
+    int32_t failed_check = run_chunks(step, workspace, 0, step->chunks, 0);
+    return failed_check ? report_index(step, workspace->frame, failed_check, error) : JIT_OK;
+}
+
+jit_status step_run_part(const Step *step, const Workspace *workspace, int part, int parts, jit_error *error) {
+    parts = worthwhile_parts((size_t)parts, step->chunks, step->nanoseconds);
+    if (part >= parts || copies_onto_itself(step, workspace->frame)) return JIT_OK;
+    if (step->host) return run_host_op(step, workspace, error);
+    int32_t failed_check = run_chunks(step, workspace, share_begin(step->chunks, part, parts),
+                                      share_begin(step->chunks, part + 1, parts), part);
+    return failed_check ? report_index(step, workspace->frame, failed_check, error) : JIT_OK;
+}

@@ -1,0 +1,42 @@
+// One step of a run, with every argument fixed: a kernel launch or a host op.
+#pragma once
+
+#include "jit/plan/draft.h"
+
+// A frame's buffers. Memory that stays put is addressed from NULL, so that a run fills in only the caller's tensors.
+enum { SLOT_OF_NULL, SLOT_OF_BLOCK, FIRST_PORT_SLOT };
+
+typedef struct {
+    const struct HostOp *op;
+    const Origin *origin;
+    const Operand *operands; // the inputs, then the outputs; `arguments` has a slot and an offset for each
+    int input_count, count;
+} HostStep;
+
+typedef struct {
+    KernelFunction function; // NULL for a host op
+    const int64_t *arguments;
+    int64_t chunks;
+    double nanoseconds;
+    const int64_t *copies_from, *copies_to; // the arguments that place a plain copy's two buffers; else NULL
+    const IndexCheck *checks;
+    const HostStep *host;
+    const char *name; // the ops that it computes, if the planner names steps
+} Step;
+
+// What a step may write besides its buffers.
+typedef struct {
+    KernelFrame *frame;
+    char *scratch;
+    int64_t scratch_stride; // between one part's scratch and the next's
+    jit_tensor *host_tensors;
+} Workspace;
+
+// Copies all that the step needs into `arena`. The task's function is loaded and its buffers are placed.
+Step step_from_task(Arena *arena, const Draft *draft, const Task *task);
+
+KernelFrame *frame_create(Arena *arena, int port_count);
+
+jit_status step_run(const Step *step, const Workspace *workspace, const Team *team, jit_error *error);
+// An even share of the step, on this thread.
+jit_status step_run_part(const Step *step, const Workspace *workspace, int part, int parts, jit_error *error);

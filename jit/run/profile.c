@@ -1,0 +1,35 @@
+#include "jit/run/profile.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/locks.h"
+
+#include <string.h>
+#include <unistd.h>
+
+Profile *profile_create(Arena *owner) {
+    Profile *profile = NEW(owner, Profile, 1);
+    profile->timers = table_create(owner, INT64_MAX, INT64_MAX);
+    profile->epoch = now_nanoseconds();
+    return profile;
+}
+
+Timer *profile_timer(Arena *scratch, Profile *profile, const char *name) {
+    Timer *fresh = entry_create(scratch, digest_add((Digest){0}, name, strlen(name)), sizeof(Timer));
+    fresh->name = arena_string(fresh->entry.arena, name, strlen(name));
+    return entry_give(scratch, table_add(profile->timers, &fresh->entry));
+}
+
+void profile_record(Profile *profile, Timer *timer, int64_t start) {
+    static _Thread_local int thread;
+    int64_t nanoseconds = now_nanoseconds() - start;
+    if (!thread) thread = gettid();
+    lock(TABLE_LOCK);
+    if (!timer->calls++) {
+        timer->earlier = profile->latest;
+        profile->latest = timer;
+        profile->timer_count++;
+    }
+    timer->nanoseconds += nanoseconds;
+    profile->events[profile->event_count++ % MAX_EVENTS] = (Event){timer, start - profile->epoch, nanoseconds, thread};
+    unlock(TABLE_LOCK);
+}

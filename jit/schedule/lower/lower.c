@@ -1,0 +1,242 @@
+#include "jit/schedule/lower/lower.h"
+
+#include "lib/graph/operands.h"
+
+// Each value is lowered once for each index.
+typedef struct Lowered {
+    struct Lowered *next;
+    const Index *index;
+    int attempt, expr;
+} Lowered;
+
+Index *index_create(Arena *arena, int rank) {
+    return COPY(arena, Index, (&(Index){rank, NEW(arena, Affine, rank), NULL}), 1);
+}
+
+const Affine *coordinate(const Index *index, const Type *type, int axis) {
+    static const Affine zero;
+    return type->dim[axis] == 1 ? &zero : &index->axis[index->rank - type->rank + axis];
+}
+
+static void add_scaled(const Nest *nest, Affine *sum, const Affine *term, int64_t factor) {
+    sum->offset += term->offset * factor;
+    for (int loop = 0; loop < nest->loop_count; loop++) sum->stride[loop] += term->stride[loop] * factor;
+}
+
+Affine address_in(const Nest *nest, const Place *place, const Type *type, const Index *index) {
+    Affine address = {.offset = place->offset};
+    for (int axis = 0; axis < type->rank; axis++)
+        add_scaled(nest, &address, coordinate(index, type, axis), place->stride[axis]);
+    return address;
+}
+
+// Returns a stand-in, so that callers need not check.
+static int give_up(Lowering *l, const Value *wanted, Obstacle obstacle) {
+    if (!l->obstacle.kind) l->obstacle = obstacle;
+    return nest_constant(l->nest, wanted->type.dtype, (Scalar){0});
+}
+
+// Splits `position` into its quotient, which replaces it, and its remainder. Both are affine unless the remainder
+// wraps.
+static bool divide(const Nest *nest, Affine *position, int64_t size, Affine *remainder) {
+    remainder->offset = position->offset % size;
+    position->offset /= size;
+    for (int loop = 0; loop < nest->loop_count; loop++) {
+        int64_t stride = position->stride[loop];
+        remainder->stride[loop] = stride % size ? stride : 0;
+        position->stride[loop] = stride % size ? 0 : stride / size;
+    }
+    int64_t low = 0, high = 0;
+    affine_range(nest, remainder, &low, &high);
+    return low >= 0 && high < size;
+}
+
+// A loop that wraps the remainder a whole number of times can be split there.
+static Obstacle regrouping_obstacle(const Nest *nest, const Affine *remainder, int64_t size, const Value *source) {
+    EACH_BIT (loop, nest->loop_count < MAX_SPLIT_LOOPS ? affine_loops(nest, remainder) : 0) {
+        int64_t stride = abs64(remainder->stride[loop]), extent = nest->loops[loop].extent;
+        if (size % stride == 0 && extent > size / stride && extent % (size / stride) == 0)
+            return (Obstacle){MUST_SPLIT, source, loop, size / stride};
+    }
+    return (Obstacle){MUST_STORE, .value = source};
+}
+
+static int lower_reshape(Lowering *l, const Node *node, const Index *index) {
+    const Value *source = node_input(node, 0);
+    Place flat = {0};
+    type_row_major_strides(&node->outputs->type, flat.stride);
+    Affine position = address_in(l->nest, &flat, &node->outputs->type, index);
+    Index *inner = index_create(l->nest->arena, source->type.rank);
+    for (int axis = source->type.rank - 1; axis >= 0; axis--) {
+        int64_t size = source->type.dim[axis];
+        if (!divide(l->nest, &position, size, &inner->axis[axis]))
+            return give_up(l, source, regrouping_obstacle(l->nest, &inner->axis[axis], size, source));
+    }
+    return lower_value(l, source, inner);
+}
+
+static int lower_permutation(Lowering *l, const Node *node, const Index *index) {
+    const Type *type = &node->outputs->type;
+    Index *inner = index_create(l->nest->arena, type->rank);
+    int axes[JIT_MAX_RANK];
+    permutation(node, axes);
+    for (int axis = 0; axis < type->rank; axis++) inner->axis[axes[axis]] = *coordinate(index, type, axis);
+    return lower_value(l, node_input(node, 0), inner);
+}
+
+static int lower_slice(Lowering *l, const Node *node, const Index *index) {
+    const Type *type = &node->outputs->type;
+    Index *inner = index_create(l->nest->arena, type->rank);
+    int64_t start[JIT_MAX_RANK], step[JIT_MAX_RANK];
+    slice_ranges(node, start, step);
+    for (int axis = 0; axis < type->rank; axis++) {
+        inner->axis[axis].offset = start[axis];
+        add_scaled(l->nest, &inner->axis[axis], coordinate(index, type, axis), step[axis]);
+    }
+    return lower_value(l, node_input(node, 0), inner);
+}
+
+// Cuts the loop with the longest stride after its last iteration that stays below the seam, or else after one.
+static Obstacle seam_obstacle(const Nest *nest, const Affine *position, int64_t high, int64_t seam,
+                              const Value *concat) {
+    int widest = 0;
+    for (int loop = 1; loop < nest->loop_count; loop++)
+        if (abs64(position->stride[loop]) > abs64(position->stride[widest])) widest = loop;
+    if (nest->loops[widest].is_reduced) return (Obstacle){MUST_STORE, .value = concat};
+    int64_t stride = abs64(position->stride[widest]), extent = nest->loops[widest].extent;
+    int64_t below = max64(1, extent - ceil_div(high - seam + 1, stride));
+    return (Obstacle){MUST_CUT, concat, widest, position->stride[widest] > 0 ? below : extent - below};
+}
+
+static int lower_concat(Lowering *l, const Node *node, const Index *index) {
+    const Type *type = &node->outputs->type;
+    int axis = node_axis(node), operand = 0;
+    const Affine *position = coordinate(index, type, axis);
+    int64_t low = 0, high = 0, start = 0;
+    affine_range(l->nest, position, &low, &high);
+    while (low >= start + input_type(node, operand)->dim[axis]) start += input_type(node, operand++)->dim[axis];
+    int64_t seam = start + input_type(node, operand)->dim[axis];
+    if (high >= seam) return give_up(l, node->outputs, seam_obstacle(l->nest, position, high, seam, node->outputs));
+    Index *inner = index_create(l->nest->arena, type->rank);
+    for (int i = 0; i < type->rank; i++) inner->axis[i] = *coordinate(index, type, i);
+    inner->axis[axis].offset -= start;
+    return lower_value(l, node_input(node, operand), inner);
+}
+
+int checked_position(Nest *nest, const Node *node, int position, int64_t size) {
+    // Read as signed, an unsigned index of 2^63 or more would count from the end.
+    if (nest->exprs.items[position].dtype == JIT_U64)
+        position = nest_apply(nest, OP_MINIMUM, position, nest_constant(nest, JIT_U64, (Scalar){.i = INT64_MAX}));
+    Expr check = {EXPR_INDEX, .dtype = JIT_I64, .operand_count = 2, .value.i = size, .origin = node->origin};
+    check.operand[0] = nest_cast(nest, position, JIT_I64);
+    check.operand[1] = nest_constant(nest, JIT_I64, check.value);
+    return nest_add(nest, check, NULL);
+}
+
+int add_to_offset(Nest *nest, int offset, int position, int64_t stride) {
+    if (stride != 1)
+        position = nest_apply(nest, OP_MULTIPLY, position, nest_constant(nest, JIT_I64, (Scalar){.i = stride}));
+    return offset == NONE ? position : nest_apply(nest, OP_ADD, offset, position);
+}
+
+static bool depends_on(const Nest *nest, int expr, int operand) {
+    bool *depends = NEW(nest->arena, bool, nest->exprs.count);
+    depends[operand] = true;
+    for (int i = operand + 1; i <= expr; i++)
+        for (int j = 0; j < nest->exprs.items[i].operand_count; j++)
+            depends[i] |= depends[nest->exprs.items[i].operand[j]];
+    return depends[expr];
+}
+
+// An index is checked even where every position gives the same element, as on an axis of size 1.
+static int after_check(Nest *nest, int element, int position) {
+    if (depends_on(nest, element, position)) return element;
+    Expr either = {EXPR_APPLY, OP_WHERE, nest->exprs.items[element].dtype, .operand_count = 3};
+    either.operand[0] = nest_cast(nest, position, JIT_BOOL);
+    either.operand[1] = either.operand[2] = element;
+    return nest_add(nest, either, NULL);
+}
+
+static int lower_gather(Lowering *l, const Node *node, const Index *index) {
+    const Value *source = node_input(node, 0);
+    const Type *type = &source->type;
+    if (!picks_sparsely(node) && !find_place(l->scheduler, source))
+        return give_up(l, source, (Obstacle){MUST_STORE, .value = source});
+    Index *inner = index_create(l->nest->arena, type->rank);
+    int *picked = NEW(l->nest->arena, int, type->rank), axes[JIT_MAX_RANK];
+    for (int axis = 0; axis < type->rank; axis++) {
+        inner->axis[axis] = *coordinate(index, type, axis);
+        picked[axis] = NONE;
+    }
+    gathered_axes(node, axes);
+    for (int i = 1; i < node->operand_count; i++) {
+        int axis = axes[i - 1], position = lower_value(l, node_input(node, i), index);
+        inner->axis[axis] = (Affine){0};
+        picked[axis] = checked_position(l->nest, node, position, type->dim[axis]);
+    }
+    inner->picked = picked;
+    int element = lower_value(l, source, inner);
+    for (int i = 1; i < node->operand_count; i++) element = after_check(l->nest, element, picked[axes[i - 1]]);
+    return element;
+}
+
+static int lower_elementwise(Lowering *l, const Node *node, const Index *index) {
+    const ScalarFunction *function = node->op->function;
+    Expr expr = {function ? EXPR_CALL : EXPR_APPLY, node->op->code, node->outputs->type.dtype,
+                 .operand_count = node->operand_count, .function = function};
+    for (int i = 0; i < node->operand_count; i++) expr.operand[i] = lower_value(l, node_input(node, i), index);
+    return node_is(node, OP_IDENTITY) ? expr.operand[0] : nest_add(l->nest, expr, NULL);
+}
+
+static int lower_iota(Lowering *l, const Node *node, const Index *index) {
+    Access access = {NONE, .at = *coordinate(index, &node->outputs->type, node_axis(node))};
+    return nest_add(l->nest, (Expr){EXPR_POSITION, .dtype = JIT_I64}, &access);
+}
+
+static int lower_node(Lowering *l, const Node *node, const Index *index) {
+    bool passes_index_on =
+        node->op->fuses_as == ELEMENTWISE || node_is(node, OP_CONSTANT) || node_is(node, OP_BROADCAST_TO);
+    if (index->picked && !passes_index_on)
+        return give_up(l, node->outputs, (Obstacle){MUST_STORE, .value = node->outputs});
+    switch (node->op->code) {
+    case OP_CONSTANT: return nest_constant(l->nest, node->outputs->type.dtype, tensor_get(node->constant, 0));
+    case OP_IOTA: return lower_iota(l, node, index);
+    case OP_RESHAPE: return lower_reshape(l, node, index);
+    case OP_PERMUTE_DIMS: return lower_permutation(l, node, index);
+    case OP_SLICE: return lower_slice(l, node, index);
+    case OP_BROADCAST_TO: return lower_value(l, node_input(node, 0), index);
+    case OP_CONCAT: return lower_concat(l, node, index);
+    case OP_GATHER: return lower_gather(l, node, index);
+    default: return lower_elementwise(l, node, index);
+    }
+}
+
+static int lower_load(Lowering *l, const Value *value, const Place *place, const Index *index) {
+    const Type *type = &value->type;
+    int offset = NONE;
+    for (int axis = 0; index->picked && axis < type->rank; axis++) {
+        int position = index->picked[index->rank - type->rank + axis];
+        if (position != NONE && type->dim[axis] > 1)
+            offset = add_to_offset(l->nest, offset, position, place->stride[axis]);
+    }
+    Access access = {place->buffer, .is_indexed = offset != NONE, .at = address_in(l->nest, place, type, index)};
+    Expr load = {EXPR_LOAD, .dtype = buffer_at(l->scheduler, place->buffer)->dtype, .operand_count = offset != NONE,
+                 .operand = {offset}};
+    return nest_cast(l->nest, nest_add(l->nest, load, &access), type->dtype);
+}
+
+int lower_value(Lowering *l, const Value *value, const Index *index) {
+    if (l->obstacle.kind) return give_up(l, value, l->obstacle);
+    ValueNotes *notes = notes_of(l->scheduler, value);
+    if (notes->lowered && notes->lowered->attempt != l->attempt) notes->lowered = NULL;
+    for (const Lowered *known = notes->lowered; known; known = known->next)
+        if (known->index == index) return known->expr;
+    const Place *place = find_place(l->scheduler, value);
+    int lowered = place ? lower_load(l, value, place, index) : lower_node(l, value->producer, index);
+    Expr *expr = &l->nest->exprs.items[lowered];
+    if (!expr->name) expr->name = value->name;
+    if (!expr->origin && !notes->is_stored && value->producer->op->fuses_as != STRUCTURAL)
+        expr->origin = value->producer->origin;
+    notes->lowered = COPY(l->nest->arena, Lowered, (&(Lowered){notes->lowered, index, l->attempt, lowered}), 1);
+    return lowered;
+}

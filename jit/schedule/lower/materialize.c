@@ -1,0 +1,193 @@
+// The nests of each kind of stored value: maps, reductions, scans and scatters.
+#include "jit/schedule/lower/materialize.h"
+#include "jit/schedule/lower/lower_steps.h"
+
+#include "lib/graph/operands.h"
+
+static Root root_over(const Type *type, const Value *value, const Place *place,
+                      void (*build)(Lowering *, const Root *, const Index *)) {
+    Root root = {type->rank, .build = build, .value = value, .place = place, .writer = value->producer};
+    memcpy(root.shape, type->dim, sizeof type->dim);
+    return root;
+}
+
+static jit_dtype place_dtype(const Scheduler *s, const Place *place) { return buffer_at(s, place->buffer)->dtype; }
+
+static void store_at(Lowering *l, const Root *root, const Index *index, int expr) {
+    Affine address = address_in(l->nest, root->place, &root->value->type, index);
+    expr = nest_cast(l->nest, expr, place_dtype(l->scheduler, root->place));
+    int store = nest_store(l->nest, root->place->buffer, &address, expr);
+    if (root->writer->op->fuses_as != STRUCTURAL) l->nest->exprs.items[store].origin = root->writer->origin;
+}
+
+static void build_map(Lowering *l, const Root *root, const Index *index) {
+    store_at(l, root, index, lower_value(l, root->value, index));
+}
+
+// A concat is written operand by operand, however many it has.
+static void write_part(Scheduler *s, const Value *value, const Place *place, const Node *writer) {
+    const Node *node = value->producer;
+    if (!type_elements(&value->type)) return;
+    if (!node_is(node, OP_CONCAT) || notes_of(s, value)->place) {
+        Root root = root_over(&value->type, value, place, build_map);
+        root.writer = writer;
+        add_root(s, &root);
+        return;
+    }
+    Place part = *place;
+    for (int i = 0, axis = node_axis(node); i < node->operand_count; i++) {
+        write_part(s, node_input(node, i), &part, writer);
+        part.offset += input_type(node, i)->dim[axis] * part.stride[axis];
+    }
+}
+
+static void write_value(Scheduler *s, const Value *value, const Place *place) {
+    write_part(s, value, place, value->producer);
+}
+
+const Place *copy_to_temporary(Scheduler *s, const Value *value, jit_dtype dtype) {
+    const Place *place = temporary_place(s, &value->type, dtype, value->name);
+    write_value(s, value, place);
+    return place;
+}
+
+const Place *store_in_temporary(Scheduler *s, const Value *value) {
+    const Place *place = copy_to_temporary(s, value, value->type.dtype);
+    notes_of(s, value)->is_stored = true;
+    return notes_of(s, value)->place = place;
+}
+
+int accumulate_as(Nest *nest, OpCode reduction, const Node *node, int term) {
+    jit_dtype dtype = nest->exprs.items[term].dtype;
+    OpCode op = ops[reduction].combiner;
+    if (dtype == JIT_BOOL) op = reduction == OP_MAX ? OP_LOGICAL_OR : OP_LOGICAL_AND;
+    Expr model = {
+        .op = op, .value = reduction_identity(reduction, dtype), .name = node->outputs->name, .origin = node->origin};
+    return nest_accumulate(nest, &model, term);
+}
+
+static void build_identity(Lowering *l, const Root *root, const Index *index) {
+    const Node *node = root->value->producer;
+    jit_dtype dtype = root->value->type.dtype;
+    store_at(
+        l, root, index,
+        nest_constant(l->nest, dtype, reduction_identity(node_is(node, OP_MATMUL) ? OP_SUM : node->op->code, dtype)));
+}
+
+static int lower_term(Lowering *l, const Node *node, const Index *index) {
+    return nest_cast(l->nest, lower_value(l, node_input(node, 0), index),
+                     accumulating_dtype(node->outputs->type.dtype));
+}
+
+static void build_reduction(Lowering *l, const Root *root, const Index *index) {
+    const Node *node = root->value->producer;
+    const Type *type = input_type(node, 0);
+    bool keeps_dims = root->value->type.rank == type->rank;
+    Place spread = {root->place->buffer, .offset = root->place->offset};
+    for (int axis = 0, result_axis = 0; axis < type->rank; axis++) {
+        bool is_reduced = root->reduced_axes & bit(axis);
+        if (!is_reduced) spread.stride[axis] = root->place->stride[result_axis];
+        result_axis += keeps_dims || !is_reduced;
+    }
+    Affine address = address_in(l->nest, &spread, type, index);
+    nest_store_total(l->nest, spread.buffer, &address,
+                     accumulate_as(l->nest, node->op->code, node, lower_term(l, node, index)));
+    l->nest->reduces_rows = type->rank && root->reduced_axes & bit(type->rank - 1) && type->dim[type->rank - 1] > 1;
+}
+
+static void build_scan(Lowering *l, const Root *root, const Index *index) {
+    const Node *node = root->value->producer;
+    store_at(l, root, index, accumulate_as(l->nest, OP_SUM, node, lower_term(l, node, index)));
+    l->nest->is_sequential = true;
+}
+
+static void build_scatter_base(Lowering *l, const Root *root, const Index *index) {
+    store_at(l, root, index, lower_value(l, node_input(root->value->producer, 0), index));
+    l->nest->stands_alone = true; // so that it can be skipped, when the update is in place
+}
+
+// The index is over the updates: first the axes that list them, then those of each one's slice.
+static void build_scatter(Lowering *l, const Root *root, const Index *index) {
+    const Node *node = root->value->producer;
+    const Type *target = &root->value->type, *indices = input_type(node, 1), *updates = input_type(node, 2);
+    int listing_axes = indices->rank - 1, indexed_axes = (int)indices->dim[listing_axes];
+    int offset = nest_constant(l->nest, JIT_I64, (Scalar){0});
+    for (int axis = 0; axis < indexed_axes; axis++) {
+        Index *entry = index_create(l->nest->arena, indices->rank);
+        memcpy(entry->axis, index->axis, (size_t)listing_axes * sizeof(Affine));
+        entry->axis[listing_axes].offset = axis;
+        int position = checked_position(l->nest, node, lower_value(l, node_input(node, 1), entry), target->dim[axis]);
+        offset = add_to_offset(l->nest, axis ? offset : NONE, position, root->place->stride[axis]);
+    }
+    Place slice = {root->place->buffer, .offset = root->place->offset};
+    for (int axis = indexed_axes; axis < target->rank; axis++)
+        slice.stride[listing_axes + axis - indexed_axes] = root->place->stride[axis];
+    const Op *combiner = scatter_combiner(node);
+    Expr update = {EXPR_STORE_UPDATE,
+                   combiner ? combiner->code : OP_IDENTITY,
+                   target->dtype,
+                   .operand_count = 2,
+                   .operand = {lower_value(l, node_input(node, 2), index), offset},
+                   .origin = node->origin};
+    nest_add(l->nest, update, &(Access){slice.buffer, true, true, .at = address_in(l->nest, &slice, updates, index)});
+    l->nest->is_sequential = l->nest->stands_alone = true;
+}
+
+static void add_scatter(Scheduler *s, const Node *node, const Place *place) {
+    Root base = root_over(&node->outputs->type, node->outputs, place, build_scatter_base);
+    add_root(s, &base);
+    if (!type_elements(input_type(node, 2))) return;
+    Root updates = root_over(input_type(node, 2), node->outputs, place, build_scatter);
+    updates.reduced_axes = bit(input_type(node, 1)->rank - 1) - 1;
+    add_root(s, &updates);
+}
+
+static void add_accumulation(Scheduler *s, const Node *node, const Place *place) {
+    bool is_scan = node->op->fuses_as == SCAN;
+    Root root = root_over(input_type(node, 0), node->outputs, place, is_scan ? build_scan : build_reduction);
+    if (!type_elements(input_type(node, 0))) {
+        root = root_over(&node->outputs->type, node->outputs, place, build_identity);
+    } else if (node_is(node, OP_MATMUL)) {
+        add_matmul(s, node, place);
+        return;
+    } else {
+        root.reduced_axes = is_scan ? bit(node_axis(node)) : reduced_axes(node);
+    }
+    add_root(s, &root);
+}
+
+static void materialize(Scheduler *s, const Value *value) {
+    const Node *node = value->producer;
+    OpClass class = node->op->fuses_as;
+    ValueNotes *notes = notes_of(s, value);
+    bool has_totals = class == REDUCTION || class == CONTRACTION;
+    jit_dtype dtype = has_totals ? accumulating_dtype(value->type.dtype) : value->type.dtype;
+    const Place *place = notes->destination;
+    if (!place || dtype != value->type.dtype) place = temporary_place(s, &value->type, dtype, value->name);
+    if (has_totals || class == SCAN)
+        add_accumulation(s, node, place);
+    else if (class == SCATTER)
+        add_scatter(s, node, place);
+    else
+        write_value(s, value, place);
+    if (!notes->place) notes->place = place;
+    if (notes->destination && notes->destination != place) write_value(s, value, notes->destination);
+}
+
+// No kernel can check these indices: it would have no element to fall back on.
+static bool indexes_an_empty_axis(const Node *node) {
+    if (node_is(node, OP_GATHER)) return !type_elements(input_type(node, 0)) && type_elements(&node->outputs->type);
+    return node_is(node, OP_SCATTER_ND) && !type_elements(input_type(node, 0)) && type_elements(input_type(node, 2));
+}
+
+jit_status make_nests(Scheduler *s) {
+    EACH_NODE (node, s->executor->body) {
+        if (indexes_an_empty_axis(node))
+            return fail_at_origin(s->error, node->origin, JIT_ERR_INDEX,
+                                  "every index is out of range for an axis of size 0");
+        const ValueNotes *notes = node->output_count ? notes_of(s, node->outputs) : NULL;
+        if (!notes || !notes->is_needed) continue;
+        if (notes->is_stored && (notes->destination || !find_place(s, node->outputs))) materialize(s, node->outputs);
+    }
+    return JIT_OK;
+}

@@ -1,0 +1,29 @@
+// Making the nests that store a value.
+#pragma once
+
+#include "jit/schedule/lower/lower.h"
+
+// A loop over each axis of `shape`, around whatever `build` adds for an index.
+typedef struct Root {
+    int rank;
+    int64_t shape[JIT_MAX_RANK + 1];
+    uint64_t reduced_axes;
+    void (*build)(Lowering *l, const struct Root *root, const Index *index);
+    const Value *value;
+    const Place *place;
+    const Node *writer; // that its stores are credited to
+} Root;
+
+// Adds the nest of a root to the schedule, or several if concats cut it into pieces.
+void add_root(Scheduler *s, const Root *root);
+void add_nest(Scheduler *s, Nest *nest);
+// Both write the value to a new row-major temporary. After the second, it is loaded from there.
+const Place *copy_to_temporary(Scheduler *s, const Value *value, jit_dtype dtype);
+const Place *store_in_temporary(Scheduler *s, const Value *value);
+
+// Halves are summed and multiplied in f32.
+static inline jit_dtype accumulating_dtype(jit_dtype dtype) { return dtype_in(dtype, HALVES) ? JIT_F32 : dtype; }
+// Adds the running total of `term` by a reduction such as OP_SUM, on behalf of `node`.
+int accumulate_as(Nest *nest, OpCode reduction, const Node *node, int term);
+
+void add_matmul(Scheduler *s, const Node *matmul, const Place *place); // matmul.c

@@ -1,0 +1,89 @@
+#include "jit/schedule/lower/place.h"
+
+#include "lib/graph/operands.h"
+
+// Walks both shapes from the back, handing out the strides of each run of axes that the source holds contiguously.
+// Fails if a new axis would span two such runs.
+static bool reshape_place(const Type *from_type, const Place *from, const Type *to_type, Place *to) {
+    int64_t stride = 0, left_in_run = 1;
+    int source = from_type->rank;
+    for (int axis = to_type->rank - 1; axis >= 0; axis--) {
+        int64_t size = to_type->dim[axis];
+        while (left_in_run % size) {
+            if (from_type->dim[--source] == 1) continue;
+            if (left_in_run == 1) stride = from->stride[source];
+            if (from->stride[source] != stride * left_in_run) return false;
+            left_in_run *= from_type->dim[source];
+        }
+        to->stride[axis] = stride;
+        stride *= size;
+        left_in_run /= size;
+    }
+    return true;
+}
+
+static void slice_place(const Node *slice, const Place *from, Place *to) {
+    int64_t start[JIT_MAX_RANK], step[JIT_MAX_RANK];
+    slice_ranges(slice, start, step);
+    for (int axis = 0; axis < slice->outputs->type.rank; axis++) {
+        to->offset += start[axis] * from->stride[axis];
+        to->stride[axis] = step[axis] * from->stride[axis];
+    }
+}
+
+static bool view_place(const Node *view, const Place *from, Place *to) {
+    const Type *source = input_type(view, 0), *result = &view->outputs->type;
+    *to = (Place){from->buffer, .offset = from->offset};
+    int axes[JIT_MAX_RANK];
+    switch (view->op->code) {
+    case OP_RESHAPE: return reshape_place(source, from, result, to);
+    case OP_SLICE: slice_place(view, from, to); return true;
+    case OP_PERMUTE_DIMS:
+        permutation(view, axes);
+        for (int axis = 0; axis < result->rank; axis++) to->stride[axis] = from->stride[axes[axis]];
+        return true;
+    default:
+        for (int axis = 0; axis < source->rank; axis++)
+            if (source->dim[axis] != 1) to->stride[axis + result->rank - source->rank] = from->stride[axis];
+        return true;
+    }
+}
+
+const Place *find_place(Scheduler *s, const Value *value) {
+    ValueNotes *notes = notes_of(s, value);
+    if (notes->place || value->producer->op->fuses_as != VIEW) return notes->place;
+    const Place *source = find_place(s, node_input(value->producer, 0));
+    Place place;
+    if (source && view_place(value->producer, source, &place)) notes->place = COPY(s->arena, Place, &place, 1);
+    return notes->place;
+}
+
+const Place *temporary_place(Scheduler *s, const Type *type, jit_dtype dtype, const char *name) {
+    Place *place = NEW(s->arena, Place, 1);
+    place->buffer = add_buffer(s, dtype, type_elements(type), name);
+    type_row_major_strides(type, place->stride);
+    return place;
+}
+
+// Where a view's operand must be for the view to end up at `to`.
+static bool undo_view(const Node *view, const Place *to, Place *from) {
+    *from = (Place){to->buffer, .offset = to->offset};
+    if (node_is(view, OP_RESHAPE)) return reshape_place(&view->outputs->type, to, input_type(view, 0), from);
+    if (!node_is(view, OP_PERMUTE_DIMS)) return false;
+    int axes[JIT_MAX_RANK];
+    permutation(view, axes);
+    for (int axis = 0; axis < view->outputs->type.rank; axis++) from->stride[axes[axis]] = to->stride[axis];
+    return true;
+}
+
+void set_destination(Scheduler *s, const Value *output, const Place *place) {
+    if (!type_elements(&output->type)) return;
+    Place earlier;
+    while (output->producer->op->fuses_as == VIEW) {
+        const Value *source = node_input(output->producer, 0);
+        if (!has_one_use(source) || notes_of(s, source)->place || !undo_view(output->producer, place, &earlier)) break;
+        output = source;
+        place = COPY(s->arena, Place, &earlier, 1);
+    }
+    notes_of(s, output)->destination = place;
+}

@@ -1,0 +1,75 @@
+// Lowers a root again and again, changing its loops, until nothing is in the way.
+#include "jit/schedule/lower/materialize.h"
+
+enum { MAX_PIECES = 16 }; // each repeats the code after the concat; beyond this, storing the concat is the lesser evil
+
+// A domain is a nest with no expressions, whose accesses are the coordinates of the root's index.
+typedef LIST(Nest *) NestList;
+
+void add_nest(Scheduler *s, Nest *nest) {
+    coalesce_loops(&nest, 1, 0, nest->loop_count);
+    PUSH(s->arena, &s->groups, group_of(nest));
+}
+
+static Nest *whole_domain(Scheduler *s, const Root *root) {
+    Nest *domain = nest_create(s->arena);
+    for (int axis = 0; axis < root->rank; axis++) {
+        PUSH(s->arena, &domain->accesses, (Access){.buffer = NONE});
+        if (root->shape[axis] == 1) continue;
+        int loop = nest_add_loop(domain, root->shape[axis], root->reduced_axes & bit(axis));
+        domain->accesses.items[axis].at.stride[loop] = 1;
+    }
+    return domain;
+}
+
+static Nest *part_of_domain(const Nest *domain, int loop, int64_t first, int64_t last) {
+    Nest *part = nest_with_loops_of(domain);
+    EACH (access, domain->accesses) PUSH(part->arena, &part->accesses, *access);
+    EACH (access, part->accesses) access->at.offset += first * access->at.stride[loop];
+    part->loops[loop].extent = last - first;
+    if (last - first == 1) nest_keep_loops(part, ~bit(loop));
+    return part;
+}
+
+static Lowering lower_domain(Scheduler *s, const Root *root, const Nest *domain) {
+    Index *index = index_create(s->arena, root->rank);
+    for (int axis = 0; axis < root->rank; axis++) index->axis[axis] = domain->accesses.items[axis].at;
+    Lowering l = {s, nest_with_loops_of(domain), .attempt = ++s->attempts};
+    root->build(&l, root, index);
+    return l;
+}
+
+// Returns NULL, or a value that must be stored first.
+static const Value *lower_pieces(Scheduler *s, const Root *root, NestList *pieces) {
+    NestList waiting = {0};
+    PUSH(s->arena, &waiting, whole_domain(s, root));
+    while (waiting.count) {
+        Nest *domain = waiting.items[--waiting.count];
+        Lowering l = lower_domain(s, root, domain);
+        Obstacle obstacle = l.obstacle;
+        switch (obstacle.kind) {
+        case NO_OBSTACLE: PUSH(s->arena, pieces, l.nest); break;
+        case MUST_STORE: return obstacle.value;
+        case MUST_SPLIT:
+            nest_split_loop(domain, obstacle.loop, obstacle.at);
+            PUSH(s->arena, &waiting, domain);
+            break;
+        case MUST_CUT:
+            if (pieces->count + waiting.count + 2 > MAX_PIECES) return obstacle.value;
+            PUSH(s->arena, &waiting,
+                 part_of_domain(domain, obstacle.loop, obstacle.at, domain->loops[obstacle.loop].extent));
+            PUSH(s->arena, &waiting, part_of_domain(domain, obstacle.loop, 0, obstacle.at));
+        }
+    }
+    return NULL;
+}
+
+void add_root(Scheduler *s, const Root *root) {
+    NestList pieces = {0};
+    for (const Value *blocker; (blocker = lower_pieces(s, root, &pieces)); pieces.count = 0)
+        store_in_temporary(s, blocker);
+    EACH (piece, pieces) {
+        nest_prune(*piece);
+        add_nest(s, *piece);
+    }
+}

@@ -1,0 +1,183 @@
+// A nest's expressions, and what can be asked of it.
+#include "jit/schedule/nest/nest.h"
+
+#include <assert.h>
+
+Nest *nest_create(Arena *arena) {
+    Nest *nest = NEW(arena, Nest, 1);
+    nest->arena = arena;
+    return nest;
+}
+
+Nest *nest_with_loops_of(const Nest *model) {
+    Nest *nest = COPY(model->arena, Nest, model, 1);
+    memset(&nest->accesses, 0, sizeof nest->accesses);
+    memset(&nest->exprs, 0, sizeof nest->exprs);
+    return nest;
+}
+
+int nest_add_loop(Nest *nest, int64_t extent, bool is_reduced) {
+    assert(nest->loop_count < MAX_LOOPS);
+    nest->loops[nest->loop_count] = (Loop){extent, LOOP_PLAIN, is_reduced, NONE, 0};
+    return nest->loop_count++;
+}
+
+int64_t nest_reuse(const Nest *nest, uint64_t loops) {
+    int64_t reuse = 1;
+    EACH_BIT (loop, ~loops & (bit(nest->loop_count) - 1))
+        if (__builtin_mul_overflow(reuse, nest->loops[loop].extent, &reuse)) return MAX_ELEMENTS;
+    return min64(reuse, MAX_ELEMENTS);
+}
+
+int64_t nest_work(const Nest *nest) { return nest_reuse(nest, 0); }
+
+int nest_loop_with_role(const Nest *nest, LoopRole role) {
+    for (int loop = 0; loop < nest->loop_count; loop++)
+        if (nest->loops[loop].role == role) return loop;
+    return NONE;
+}
+
+int nest_first_reduced(const Nest *nest) {
+    int loop = 0;
+    while (loop < nest->loop_count && !nest->loops[loop].is_reduced) loop++;
+    return loop;
+}
+
+bool nest_is_copy(const Nest *nest) {
+    return nest->exprs.count == 2 && nest->exprs.items[0].kind == EXPR_LOAD && nest->exprs.items[1].kind == EXPR_STORE;
+}
+
+bool affine_equal(const Nest *nest, const Affine *a, const Affine *b) {
+    return a->offset == b->offset && !memcmp(a->stride, b->stride, (size_t)nest->loop_count * sizeof *a->stride);
+}
+
+uint64_t affine_loops(const Nest *nest, const Affine *affine) {
+    uint64_t loops = 0;
+    for (int loop = 0; loop < nest->loop_count; loop++)
+        if (affine->stride[loop]) loops |= bit(loop);
+    return loops;
+}
+
+void affine_range(const Nest *nest, const Affine *affine, int64_t *low, int64_t *high) {
+    *low = *high = affine->offset;
+    for (int loop = 0; loop < nest->loop_count; loop++) {
+        int64_t reach = affine->stride[loop] * (nest->loops[loop].extent - 1);
+        *(reach < 0 ? low : high) += reach;
+    }
+}
+
+static int add_access(Nest *nest, const Access *access) {
+    EACH (known, nest->accesses)
+        if (known->buffer == access->buffer && known->writes == access->writes &&
+            known->is_indexed == access->is_indexed && known->is_ahead == access->is_ahead &&
+            affine_equal(nest, &known->at, &access->at))
+            return (int)(known - nest->accesses.items);
+    PUSH(nest->arena, &nest->accesses, *access);
+    return nest->accesses.count - 1;
+}
+
+static bool same_expr(const Expr *a, const Expr *b) {
+    return a->kind == b->kind && a->op == b->op && a->dtype == b->dtype && a->access == b->access &&
+           a->argument == b->argument && a->value.u == b->value.u && a->function == b->function &&
+           a->operand_count == b->operand_count &&
+           !memcmp(a->operand, b->operand, (size_t)a->operand_count * sizeof *a->operand);
+}
+
+int nest_add(Nest *nest, Expr expr, const Access *access_or_null) {
+    expr.access = access_or_null ? add_access(nest, access_or_null) : NONE;
+    int newest_operand = NONE; // an equal expression can only come after it
+    for (int i = 0; i < expr.operand_count; i++) newest_operand = (int)max64(newest_operand, expr.operand[i]);
+    for (int i = newest_operand + 1; i < nest->exprs.count; i++)
+        if (same_expr(&nest->exprs.items[i], &expr)) return i;
+    PUSH(nest->arena, &nest->exprs, expr);
+    return nest->exprs.count - 1;
+}
+
+int nest_import(Nest *nest, const Expr *expr, const int *renamed, const Access *access_or_null) {
+    Expr copy = *expr;
+    for (int i = 0; i < copy.operand_count; i++) copy.operand[i] = renamed[copy.operand[i]];
+    return nest_add(nest, copy, access_or_null);
+}
+
+static jit_dtype dtype_of(const Nest *nest, int expr) { return nest->exprs.items[expr].dtype; }
+
+// An expression of one operand, which takes that operand's place in the user's graph.
+static Expr derived(const Nest *nest, ExprKind kind, int operand) {
+    const Expr *source = &nest->exprs.items[operand];
+    return (Expr){kind, .dtype = source->dtype, .operand_count = 1, .operand = {operand}, .origin = source->origin};
+}
+
+int nest_constant(Nest *nest, jit_dtype dtype, Scalar value) {
+    return nest_add(nest, (Expr){EXPR_CONSTANT, .dtype = dtype, .value = value}, NULL);
+}
+
+int nest_apply(Nest *nest, OpCode op, int a, int b) {
+    return nest_add(nest, (Expr){EXPR_APPLY, op, dtype_of(nest, a), .operand_count = 2, .operand = {a, b}}, NULL);
+}
+
+int nest_cast(Nest *nest, int operand, jit_dtype dtype) {
+    if (dtype_of(nest, operand) == dtype) return operand;
+    Expr cast = derived(nest, EXPR_APPLY, operand);
+    cast.op = OP_ASTYPE;
+    cast.dtype = dtype;
+    return nest_add(nest, cast, NULL);
+}
+
+int nest_load(Nest *nest, int buffer, jit_dtype dtype, const Affine *at) {
+    return nest_add(nest, (Expr){EXPR_LOAD, .dtype = dtype}, &(Access){buffer, .at = *at});
+}
+
+int nest_store(Nest *nest, int buffer, const Affine *at, int operand) {
+    return nest_add(nest, derived(nest, EXPR_STORE, operand), &(Access){buffer, .writes = true, .at = *at});
+}
+
+static bool reduces(const Nest *nest) { return nest_first_reduced(nest) < nest->loop_count; }
+
+int nest_accumulate(Nest *nest, const Expr *model, int term) {
+    Expr total = derived(nest, EXPR_ACCUMULATE, term);
+    if (!reduces(nest)) { // a float sum starts from +0, which turns -0 into +0
+        if (model->op != OP_ADD || !dtype_in(total.dtype, FLOATS)) return term;
+        total.kind = EXPR_APPLY;
+        total.operand[total.operand_count++] = nest_constant(nest, total.dtype, model->value);
+    }
+    total.op = model->op;
+    total.value = model->value;
+    total.name = model->name;
+    total.origin = model->origin;
+    return nest_add(nest, total, NULL);
+}
+
+int nest_store_total(Nest *nest, int buffer, const Affine *at, int accumulator) {
+    Expr store = derived(nest, reduces(nest) ? EXPR_STORE_TOTAL : EXPR_STORE, accumulator);
+    return nest_add(nest, store, &(Access){buffer, .writes = true, .at = *at});
+}
+
+uint64_t *nest_dependences(const Nest *nest) {
+    uint64_t *loops = NEW(nest->arena, uint64_t, nest->exprs.count);
+    for (int i = 0; i < nest->exprs.count; i++) {
+        const Expr *expr = &nest->exprs.items[i];
+        if (expr->access != NONE) loops[i] = affine_loops(nest, &expr_access(nest, expr)->at);
+        if (is_store(expr) || expr->kind == EXPR_ACCUMULATE) loops[i] = bit(nest->loop_count) - 1;
+        for (int j = 0; j < expr->operand_count; j++) loops[i] |= loops[expr->operand[j]];
+    }
+    return loops;
+}
+
+void nest_prune(Nest *nest) {
+    int count = nest->exprs.count, live_count = 0;
+    bool *is_live = NEW(nest->arena, bool, count);
+    for (int i = count - 1; i >= 0; i--) {
+        const Expr *expr = &nest->exprs.items[i];
+        is_live[i] |= (is_store(expr) && expr->operand_count) || expr->kind == EXPR_PREFETCH;
+        for (int j = 0; is_live[i] && j < expr->operand_count; j++) is_live[expr->operand[j]] = true;
+        live_count += is_live[i];
+    }
+    if (live_count == count) return;
+    Nest *pruned = nest_with_loops_of(nest);
+    int *renamed = NEW(nest->arena, int, count);
+    for (int i = 0; i < count; i++) {
+        const Expr *expr = &nest->exprs.items[i];
+        if (is_live[i]) renamed[i] = nest_import(pruned, expr, renamed, expr_access(nest, expr));
+    }
+    *nest = *pruned;
+}

@@ -1,0 +1,43 @@
+#include "jit/schedule/nest/scheduler.h"
+
+int add_buffer(Scheduler *s, jit_dtype dtype, int64_t elements, const char *name) {
+    PUSH(s->arena, &s->buffers, (Buffer){dtype, elements, name, .location = NONE});
+    return s->buffers.count - 1;
+}
+
+int add_buffer_over(Scheduler *s, const Nest *nest, uint64_t loops, const Expr *held, Affine *at) {
+    *at = (Affine){0};
+    int vector = nest_loop_with_role(nest, LOOP_VECTOR);
+    int64_t elements = 1;
+    if (vector != NONE && loops & bit(vector)) {
+        at->stride[vector] = 1;
+        elements = nest->loops[vector].extent;
+    }
+    for (int loop = nest->loop_count - 1; loop >= 0; loop--) {
+        if (!(loops & bit(loop)) || loop == vector) continue;
+        at->stride[loop] = elements;
+        elements *= nest->loops[loop].extent;
+    }
+    return add_buffer(s, held->dtype, elements, held->name);
+}
+
+int64_t bytes_touched(const Scheduler *s, const Nest *nest, const Access *access) {
+    if (access->buffer == NONE || access->is_ahead || buffer_at(s, access->buffer)->is_scratch) return 0;
+    const Buffer *buffer = buffer_at(s, access->buffer);
+    double elements = 1;
+    EACH_BIT (loop, affine_loops(nest, &access->at)) elements *= (double)nest->loops[loop].extent;
+    return (elements < (double)buffer->elements ? (int64_t)elements : buffer->elements) * dtype_size(buffer->dtype);
+}
+
+Group *group_of(Nest *nest) {
+    Group *group = NEW(nest->arena, Group, 1);
+    PUSH(nest->arena, &group->nests, nest);
+    while (group->shared < nest_first_reduced(nest) && nest->loops[group->shared].tiled_by == NONE) group->shared++;
+    return group;
+}
+
+bool contracts(const Group *group) {
+    EACH (nest, group->nests)
+        if ((*nest)->kind == STAGE_CONTRACT) return true;
+    return false;
+}

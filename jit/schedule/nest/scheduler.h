@@ -1,0 +1,91 @@
+// The scheduler's state: the buffers, and the groups of nests that will become kernels.
+#pragma once
+
+#include "jit/schedule/nest/nest.h"
+
+typedef struct {
+    jit_dtype dtype;
+    int64_t elements;
+    const char *name; // of the value that it holds, for reasons; may be NULL
+    bool is_scratch;  // each thread has its own, holding one chunk's worth
+    int64_t location; // its number in the schedule, or its offset in the scratch; NONE until it is described
+} Buffer;
+
+// Where a value's elements are. The buffer may be wider than the value's dtype, as for a sum of halves.
+typedef struct {
+    int buffer;
+    int64_t offset, stride[JIT_MAX_RANK];
+} Place;
+
+// What the scheduler knows of one value of the body.
+typedef struct {
+    bool is_needed, is_stored;
+    const Place *destination; // where it must be stored, if it is an output or a view of it is
+    const Place *place;       // where it can be loaded from, once it is stored
+    const Place *widened;     // a copy in f32 of a half, for products
+    struct Lowered *lowered;
+} ValueNotes;
+
+// A set of buffers that may hold a few too many, which costs at most a missed fusion.
+typedef struct {
+    uint64_t words[4];
+} BufferSet;
+
+// The nests that will be the stages of one kernel. The first `shared` loops of each are the same loops.
+typedef struct {
+    LIST(Nest *) nests;
+    int shared;
+    LIST(Nest *) finish; // run once at the end
+    BufferSet reads, writes;
+    const char *reason;
+} Group;
+
+typedef LIST(Group *) GroupList;
+
+typedef struct {
+    int input, output;
+} InPlacePair;
+
+typedef struct Scheduler {
+    Arena *arena;
+    const Target *target;
+    const Node *executor;
+    ValueNotes *notes; // by the ids of the body's values
+    LIST(Buffer) buffers;
+    GroupList groups;
+    int attempts; // at lowering, so far
+    jit_error *error;
+
+    // For each input the last group that reads it, and for each output the first that writes it.
+    int *turning_point;
+    LIST(InPlacePair) safe_within_group;
+} Scheduler;
+
+static inline ValueNotes *notes_of(const Scheduler *s, const Value *value) { return &s->notes[value->id]; }
+static inline Buffer *buffer_at(const Scheduler *s, int buffer) { return &s->buffers.items[buffer]; }
+static inline bool is_input(const Scheduler *s, int buffer) { return buffer >= 0 && buffer < s->executor->input_count; }
+static inline bool is_temporary(const Scheduler *s, int buffer) {
+    return buffer >= s->executor->input_count + s->executor->output_count;
+}
+static inline bool is_output(const Scheduler *s, int buffer) {
+    return buffer >= s->executor->input_count && !is_temporary(s, buffer);
+}
+
+int add_buffer(Scheduler *s, jit_dtype dtype, int64_t elements, const char *name);
+// Adds a temporary with one element for each iteration of `loops`, contiguous along the vector loop, and gives its
+// address.
+int add_buffer_over(Scheduler *s, const Nest *nest, uint64_t loops, const Expr *held, Affine *at);
+int64_t bytes_touched(const Scheduler *s, const Nest *nest, const Access *access); // outside the scratch
+Group *group_of(Nest *nest);
+bool contracts(const Group *group);
+
+// The most elements that one chunk should work on, if they are to stay in cache from stage to stage.
+static inline int64_t cached_elements(const Target *target) { return max64(target->l2_bytes, 512 << 10) / 4; }
+
+// The last cache is shared, so only half of it is counted on.
+static inline bool stays_in_caches(const Target *target, int64_t bytes) { return bytes <= target->l3_bytes / 2; }
+
+// Whether a gather takes so few of its source's elements that computing only those beats storing them all.
+static inline bool picks_sparsely(const Node *gather) {
+    return type_elements(&gather->outputs->type) <= type_elements(input_type(gather, 0)) / 8;
+}

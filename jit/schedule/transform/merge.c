@@ -1,0 +1,117 @@
+// Merges nests that run over the same elements, so that one loop has several outputs and values stay in registers.
+#include "jit/schedule/transform/combine.h"
+#include "jit/schedule/transform/transforms.h"
+
+enum { MAX_SIBLING_ACCESSES = 48 }; // siblings gain less, and the pieces of a long concat must not become one huge body
+
+static bool may_merge(const Nest *nest) { return !nest->lanes && !nest->is_sequential && !nest->stands_alone; }
+
+static int accumulator_size(const Nest *nest) {
+    EACH (expr, nest->exprs)
+        if (expr->kind == EXPR_ACCUMULATE) return (int)max64(dtype_size(expr->dtype), 4);
+    return 0;
+}
+
+// Puts the later nest's loops in the order of the earlier one's. Loops that the pair ignores are matched by extent.
+static bool match_loops(Group *earlier, Group *later, AccessPair pair) {
+    const Nest *a = pair.earlier_nest;
+    Nest *b = later->nests.items[0];
+    align_loops(earlier, later, pair);
+    if (a->loop_count != b->loop_count) return false;
+    int order[MAX_LOOPS];
+    uint64_t taken = 0;
+    for (int loop = 0; loop < a->loop_count; loop++) {
+        int twin = twin_loop(later, pair, loop);
+        for (int other = 0; twin == NONE && !pair.earlier->at.stride[loop] && other < b->loop_count; other++)
+            if (!(taken & bit(other)) && !pair.later->at.stride[other] &&
+                b->loops[other].extent == a->loops[loop].extent)
+                twin = other;
+        if (twin == NONE || taken & bit(twin)) return false;
+        taken |= bit(order[loop] = twin);
+    }
+    nest_reorder_loops(b, order, b->loop_count);
+    return true;
+}
+
+static bool reduce_alike(const Nest *a, const Nest *b) {
+    if ((a->reduces_rows && b->moves_quads) || (b->reduces_rows && a->moves_quads)) return false; // ROW_PARTS is not 1
+    if (!accumulator_size(a) || !accumulator_size(b)) return true;
+    for (int loop = 0; loop < a->loop_count; loop++)
+        if (a->loops[loop].is_reduced != b->loops[loop].is_reduced) return false;
+    return accumulator_size(a) == accumulator_size(b);
+}
+
+// The expression that `nest` stores at exactly this address in the same iteration, or NONE.
+static int value_stored_at(const Nest *nest, const Access *load) {
+    EACH (expr, nest->exprs) {
+        const Access *store = expr_access(nest, expr);
+        if (expr->kind == EXPR_STORE && store->buffer == load->buffer && !load->is_indexed &&
+            affine_equal(nest, &store->at, &load->at))
+            return expr->operand[0];
+    }
+    return NONE;
+}
+
+static void absorb(Nest *nest, const Nest *later) {
+    int *renamed = NEW(nest->arena, int, later->exprs.count);
+    for (int i = 0; i < later->exprs.count; i++) {
+        const Expr *expr = &later->exprs.items[i];
+        const Access *access = expr_access(later, expr);
+        renamed[i] = expr->kind == EXPR_LOAD ? value_stored_at(nest, access) : NONE;
+        if (renamed[i] == NONE) renamed[i] = nest_import(nest, expr, renamed, access);
+    }
+    for (int loop = 0; loop < nest->loop_count; loop++) nest->loops[loop].is_reduced |= later->loops[loop].is_reduced;
+    nest->reduces_rows |= later->reduces_rows;
+    nest->moves_quads |= later->moves_quads;
+}
+
+static bool can_absorb(Scheduler *s, Group *earlier, Group *later) {
+    const Nest *a = earlier->nests.items[0], *b = later->nests.items[0];
+    AccessPairs pairs = related_accesses(s->arena, earlier, later);
+    if (!pairs.count) return false;
+    if (!is_dependence(pairs.items[0]) && a->accesses.count + b->accesses.count > MAX_SIBLING_ACCESSES) return false;
+    if (!match_loops(earlier, later, pairs.items[0]) || !reduce_alike(a, b)) return false;
+    EACH (pair, pairs)
+        if (is_dependence(*pair) && value_stored_at(a, pair->later) == NONE) return false;
+    return true;
+}
+
+static const char *merge(Scheduler *s, Group *earlier, Group *later) {
+    static const char refusal[] = "they run over different elements";
+    Nest *a = earlier->nests.items[0], *b = later->nests.items[0];
+    if (!may_merge(a) || !may_merge(b) || nest_work(a) != nest_work(b)) return refusal;
+    earlier->shared = a->loop_count; // every loop must match, reduced or not
+    later->shared = b->loop_count;
+    bool merges = can_absorb(s, earlier, later);
+    if (merges)
+        absorb(a, b);
+    else
+        coalesce_group(later);
+    coalesce_group(earlier);
+    return merges ? NULL : refusal;
+}
+
+// Goes backwards, since dropping a store may drop the last load of an earlier temporary.
+static void drop_dead_stores(Scheduler *s) {
+    bool *is_loaded = NEW(s->arena, bool, s->buffers.count);
+    for (int i = s->groups.count - 1; i >= 0; i--) {
+        Nest *nest = s->groups.items[i]->nests.items[0];
+        EACH (expr, nest->exprs) {
+            int buffer = is_store(expr) ? expr_access(nest, expr)->buffer : NONE;
+            if (is_temporary(s, buffer) && !is_loaded[buffer]) expr->operand_count = 0;
+        }
+        nest_prune(nest);
+        if (may_merge(nest)) coalesce_loops(&nest, 1, 0, nest->loop_count);
+        EACH (access, nest->accesses)
+            if (access->buffer != NONE && !access->writes) is_loaded[access->buffer] = true;
+    }
+    int kept = 0;
+    EACH (group, s->groups)
+        if ((*group)->nests.items[0]->exprs.count) s->groups.items[kept++] = *group;
+    s->groups.count = kept;
+}
+
+void merge_nests(Scheduler *s) {
+    combine_groups(s, merge);
+    drop_dead_stores(s);
+}

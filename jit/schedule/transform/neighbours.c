@@ -1,0 +1,96 @@
+// At a small stride, stores that fill each other's gaps become one store of whole vectors. At a wider one, each lane
+// moves four consecutive elements at once, a quad, and the quads are transposed in registers. A row's last quad is
+// moved back to end on its last element, so it may overlap the one before.
+#include "jit/schedule/transform/neighbours.h"
+
+static bool is_single(const Expr *expr) {
+    return expr->kind == EXPR_LOAD ? !expr->operand_count : expr->kind == EXPR_STORE && expr->operand_count == 1;
+}
+
+// The access of the same kind that is `distance` elements on, or NULL.
+static const Expr *neighbour(const Nest *nest, const Expr *of, int distance) {
+    const Access *own = expr_access(nest, of);
+    Affine wanted = own->at;
+    wanted.offset += distance;
+    EACH (expr, nest->exprs)
+        if (expr->kind == of->kind && is_single(expr) && expr_access(nest, expr)->buffer == own->buffer &&
+            affine_equal(nest, &expr_access(nest, expr)->at, &wanted))
+            return expr;
+    return NULL;
+}
+
+// How far the neighbours reach in one direction. Loads may skip elements, and stores may not.
+static int reach(const Nest *nest, const Expr *expr, int direction) {
+    int farthest = 0, longest_step = expr->kind == EXPR_LOAD ? QUAD - 1 : 1;
+    for (int distance = 1; distance <= farthest + longest_step; distance++)
+        if (neighbour(nest, expr, direction * distance)) farthest = distance;
+    return farthest;
+}
+
+// How many consecutive elements one access moves, or 0, and which of them is this expression's.
+typedef struct {
+    int count, member;
+} Bundle;
+
+static Bundle bundle_of(const Nest *nest, const Expr *expr, int vector) {
+    if (!is_single(expr)) return (Bundle){0};
+    int64_t stride = expr_access(nest, expr)->at.stride[vector];
+    bool is_wide = abs64(stride) > MAX_SMALL_STRIDE;
+    if (is_wide ? nest->lanes < QUAD || nest->parts > 1 : stride < 2 || expr->kind == EXPR_LOAD) return (Bundle){0};
+    int before = reach(nest, expr, -1), span = before + 1 + reach(nest, expr, 1), count = is_wide ? QUAD : (int)stride;
+    if (span < count) return (Bundle){0};
+    return (Bundle){count, before - (int)min64(before / count * count, span - count)};
+}
+
+bool moves_in_a_quad(const Nest *nest, const Expr *expr, int vector) {
+    return bundle_of(nest, expr, vector).count == QUAD;
+}
+
+static int add_member(Nest *joined, const Expr *load, const Access *first, int member) {
+    Expr picked = *load;
+    picked.kind = EXPR_MEMBER;
+    picked.argument = member;
+    picked.operand[picked.operand_count++] = nest_add(joined, (Expr){EXPR_LOAD_QUAD, .dtype = load->dtype}, first);
+    return nest_add(joined, picked, NULL);
+}
+
+static void add_joined_store(Nest *joined, const Nest *nest, const Expr *store, Bundle bundle, const int *renamed) {
+    const Expr *first = neighbour(nest, store, -bundle.member);
+    Expr whole = *first;
+    for (whole.operand_count = 0; whole.operand_count < bundle.count; whole.operand_count++)
+        whole.operand[whole.operand_count] = neighbour(nest, first, whole.operand_count)->operand[0];
+    nest_import(joined, &whole, renamed, expr_access(nest, first));
+}
+
+void join_neighbours(Nest *nest, int vector) {
+    Bundle *bundles = NEW(nest->arena, Bundle, nest->exprs.count);
+    bool joins = false;
+    for (int i = 0; i < nest->exprs.count; i++) {
+        bundles[i] = bundle_of(nest, &nest->exprs.items[i], vector);
+        joins |= bundles[i].count > 0;
+    }
+    if (!joins) return;
+    Nest *joined = nest_with_loops_of(nest);
+    int *renamed = NEW(nest->arena, int, nest->exprs.count);
+    for (int i = 0; i < nest->exprs.count; i++) {
+        const Expr *expr = &nest->exprs.items[i];
+        if (!bundles[i].count) {
+            renamed[i] = nest_import(joined, expr, renamed, expr_access(nest, expr));
+        } else if (expr->kind == EXPR_LOAD) {
+            Access first = *expr_access(nest, expr);
+            first.at.offset -= bundles[i].member;
+            renamed[i] = add_member(joined, expr, &first, bundles[i].member);
+        }
+    }
+    for (int i = 0; i < nest->exprs.count; i++)
+        if (bundles[i].count && is_store(&nest->exprs.items[i]))
+            add_joined_store(joined, nest, &nest->exprs.items[i], bundles[i], renamed);
+    *nest = *joined;
+}
+
+bool is_quad_access(const Nest *nest, const Access *access) {
+    EACH (expr, nest->exprs)
+        if (expr_access(nest, expr) == access && (expr->kind == EXPR_LOAD_QUAD || expr->operand_count == QUAD))
+            return true;
+    return false;
+}

@@ -1,0 +1,103 @@
+// How a kernel meets memory when it moves more than the caches keep. Within the caches, all of this only costs.
+//
+// A CPU follows a long run of addresses by itself. It cannot foresee the jumps of a tile, and it fetches nothing while
+// a stage works on what is already in cache, so memory and arithmetic would take turns. Hence the stage with the most
+// arithmetic prefetches for the others: what the next chunk will load. Stores bypass the cache, which saves reading
+// their lines first.
+#include "jit/schedule/transform/transforms.h"
+#include "jit/schedule/transform/vectorize.h"
+
+enum {
+    MAX_PREFETCHES = 8,         // in one stage
+    LEAST_RAGGED_STREAM = 8192, // elements in a row that ends in a tail
+};
+
+static bool is_callers(const Scheduler *s, const Access *access) {
+    return access->buffer != NONE && !is_temporary(s, access->buffer);
+}
+
+static bool outruns_caches(const Scheduler *s, const Group *group) {
+    int64_t *touched = NEW(s->arena, int64_t, s->executor->input_count + s->executor->output_count), total = 0;
+    EACH (nest, group->nests)
+        EACH (access, (*nest)->accesses) {
+            if (!is_callers(s, access)) continue;
+            int64_t more = max64(bytes_touched(s, *nest, access) - touched[access->buffer], 0);
+            touched[access->buffer] += more;
+            total = min64(total + more, MAX_ELEMENTS);
+        }
+    return !stays_in_caches(s->target, total);
+}
+
+static int64_t arithmetic_of(const Nest *nest) {
+    int64_t cost = 0;
+    EACH (expr, nest->exprs) cost += expr->access == NONE ? expr_cost(nest, expr, NONE) : 0;
+    return cost;
+}
+
+static bool walk_alike(const Nest *a, const Nest *b) {
+    if (a->kind != STAGE_GENERAL || b->kind != STAGE_GENERAL || a->loop_count != b->loop_count) return false;
+    for (int loop = 0; loop < a->loop_count; loop++)
+        if (a->loops[loop].extent != b->loops[loop].extent || a->loops[loop].role != b->loops[loop].role) return false;
+    return true;
+}
+
+static int busiest_stage_like(const Group *group, int stage) {
+    int busiest = stage;
+    for (int i = 0; i < group->nests.count; i++)
+        if (walk_alike(group->nests.items[i], group->nests.items[stage]) &&
+            arithmetic_of(group->nests.items[i]) > arithmetic_of(group->nests.items[busiest]))
+            busiest = i;
+    return busiest;
+}
+
+// Whether every step meets new elements of a caller's tensor, side by side.
+static bool is_stream(const Scheduler *s, const Nest *nest, const Access *access) {
+    if (!is_callers(s, access) || access->is_indexed || access->is_ahead) return false;
+    int along = nest_loop_with_role(nest, nest->kind == STAGE_TRANSPOSE && !access->writes ? LOOP_ACROSS : LOOP_VECTOR);
+    return along != NONE && access->at.stride[along] == 1 &&
+           affine_loops(nest, &access->at) == bit(nest->loop_count) - 1;
+}
+
+static bool works_in_tiles(const Group *group) {
+    EACH (nest, group->nests) {
+        int vector = nest_loop_with_role(*nest, LOOP_VECTOR);
+        if ((*nest)->kind == STAGE_TRANSPOSE || (vector != NONE && vector < (*nest)->loop_count - 1)) return true;
+    }
+    return false;
+}
+
+// A tail's stores are plain, and a line that gets both kinds costs several times what streaming saves on it.
+static bool may_stream_stores(const Nest *nest) {
+    const Loop *row = &nest->loops[nest->loop_count - 1];
+    if (nest->kind != STAGE_GENERAL || row->role != LOOP_VECTOR || !nest->parts) return false;
+    return row->extent % ((int64_t)nest->lanes * nest->parts) == 0 || row->extent >= LEAST_RAGGED_STREAM;
+}
+
+static void add_prefetch(Nest *nest, Access access, jit_dtype dtype) {
+    int count = 0;
+    EACH (expr, nest->exprs) count += expr->kind == EXPR_PREFETCH;
+    access.is_ahead = true;
+    if (count < MAX_PREFETCHES) nest_add(nest, (Expr){EXPR_PREFETCH, .dtype = dtype}, &access);
+}
+
+static void plan_stage(Scheduler *s, const Group *group, int stage, bool *is_planned) {
+    Nest *nest = group->nests.items[stage];
+    int fetcher = busiest_stage_like(group, stage);
+    for (int i = 0, count = nest->accesses.count; i < count; i++) {
+        Access *access = &nest->accesses.items[i];
+        if (!is_stream(s, nest, access) || (is_planned[access->buffer] && !access->writes)) continue;
+        is_planned[access->buffer] = true;
+        if (access->writes)
+            access->bypasses_cache = may_stream_stores(nest);
+        else if (fetcher != stage || works_in_tiles(group))
+            add_prefetch(group->nests.items[fetcher], *access, buffer_at(s, access->buffer)->dtype);
+    }
+}
+
+void plan_traffic(Scheduler *s) {
+    EACH (group, s->groups) {
+        if (contracts(*group) || !outruns_caches(s, *group)) continue;
+        bool *is_planned = NEW(s->arena, bool, s->buffers.count);
+        for (int stage = 0; stage < (*group)->nests.count; stage++) plan_stage(s, *group, stage, is_planned);
+    }
+}

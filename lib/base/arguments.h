@@ -1,0 +1,23 @@
+// Checks on what callers pass to the public API. Each error names the argument.
+#pragma once
+
+#include "lib/base/error.h"
+
+// The status is spelled out so that an analyzer sees that nothing runs on with a NULL.
+#define REQUIRE(argument, error)                                                                                       \
+    do {                                                                                                               \
+        if (!(argument)) {                                                                                             \
+            fail(error, JIT_ERR_ARGUMENT, "%s is NULL", #argument);                                                    \
+            return JIT_ERR_ARGUMENT;                                                                                   \
+        }                                                                                                              \
+    } while (0)
+
+// Copies a struct that starts with its own size. One from a later version is accepted if it uses nothing new.
+// Every such struct still has its first layout: once one gains a field, its older sizes must be accepted here too.
+jit_status copy_sized(const char *name, const void *given, void *copy, size_t size, jit_error *error);
+
+// For the array and the count of a program's inputs or outputs; `side` is "input" or "output".
+jit_status check_count(const char *side, const void *array, size_t given, int wanted, jit_error *error);
+
+// Puts "<subject>: " before the error's message, and returns `status`.
+__attribute__((format(printf, 3, 4))) jit_status blame(jit_error *error, jit_status status, const char *subject, ...);
