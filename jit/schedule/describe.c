@@ -1,4 +1,5 @@
-// Turns each group into a kernel description and a launch, by moving every number that may vary into the arguments.
+// Turns each group into a kernel description and a launch. Extents, most strides and most constants become run-time
+// arguments of the launch, so the description holds no sizes and its machine code can be reused for other shapes.
 #include "jit/schedule/describe.h"
 #include "codegen/abi.h"
 #include "jit/schedule/transform/neighbours.h"
@@ -23,7 +24,8 @@ static KernelLoop describe_loop(Describer *d, const Loop *loop) {
     return described;
 }
 
-// A stride is built into the code only where that makes better code.
+// Whether to compile the stride in as a constant. That ties the kernel to the stride, so we do it only where it gives
+// better code, such as a contiguous load in place of a gather.
 static bool is_fixed_stride(const Nest *nest, const Access *access, int loop) {
     LoopRole role = nest->loops[loop].role;
     int64_t stride = access->at.stride[loop];
@@ -47,7 +49,7 @@ static int64_t locate(Describer *d, Buffer *buffer) {
                s->executor->input_count + s->executor->output_count + d->schedule->temporary_bytes.count - 1;
 }
 
-// How far the access moves from most chunks to the next.
+// The distance in elements that the access advances between consecutive chunks, except where an outer loop wraps.
 static int64_t chunk_stride(const Nest *nest, const Access *access, int shared) {
     int loop = shared - 1;
     while (loop >= 0 && nest->loops[loop].extent == 1) loop--;
@@ -78,8 +80,8 @@ static KernelAccess describe_access(Describer *d, const Nest *nest, const Access
     return described;
 }
 
-// Most constants are arguments, so that a new epsilon or a mean over a new length compiles nothing. These ops get much
-// cheaper when they know theirs.
+// Most constants are passed as arguments, so that a new epsilon or a mean over a new length needs no new kernel. The
+// ops here are the exception: they compile to much cheaper code when an operand is a known constant.
 static bool gains_from_constant(const Expr *user) {
     if (user->kind != EXPR_APPLY) return false;
     switch (user->op) {
@@ -126,8 +128,8 @@ static void describe_exprs(Describer *d, Stage *stage) {
     }
 }
 
-// Loops around a few vectors cost more than the vectors do. Code without them serves only a few lengths, so it is made
-// only where there are rows enough to repay compiling it.
+// When a row holds only a few vectors, loop overhead costs more than the work. Straight-line code avoids that, but fits
+// only a few row lengths, so we use it only when there are enough rows to justify the extra compile.
 static bool has_many_short_rows(const Nest *nest, int vector) {
     if (nest->kind != STAGE_GENERAL || vector == NONE || vector != nest->loop_count - 1) return false;
     const Loop *row = &nest->loops[vector];
@@ -160,7 +162,8 @@ static Stage describe_stage(Describer *d, Nest *nest, const KernelLoop *shared_l
     return stage;
 }
 
-// Two vector instructions a cycle at 3 GHz, and 40 bytes a nanosecond from the caches.
+// A rough time for one thread. It assumes two vector instructions per cycle at 3 GHz, and 40 bytes per nanosecond from
+// the caches.
 static double estimate_nanoseconds(const Scheduler *s, const Nest *nest) {
     int vector = nest_loop_with_role(nest, LOOP_VECTOR);
     double cost = 0, bytes = 0;

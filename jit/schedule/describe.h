@@ -1,4 +1,4 @@
-// The scheduler's last step.
+// The scheduler's last step, which turns each group into a kernel description and a launch.
 #pragma once
 
 #include "jit/schedule/nest/scheduler.h"

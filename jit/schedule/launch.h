@@ -4,9 +4,9 @@
 #include "codegen/codegen.h"
 #include "lib/graph/graph.h"
 
-// Buffers are numbered: the executor's inputs, then its outputs, then the temporaries.
-// The kernel finds one at frame->buffers[arguments[argument]] + arguments[argument + 1]. Whoever places the buffer
-// sets the first and adds the buffer's offset in bytes to the second.
+// Ties a buffer to a kernel's arguments. Buffers are numbered in order: the executor's inputs, its outputs, then the
+// temporaries. The kernel computes the address as frame->buffers[arguments[argument]] + arguments[argument + 1]. When
+// the planner places the buffer, it sets the first argument and adds the buffer's byte offset to the second.
 typedef struct {
     int buffer, argument;
     bool writes;
@@ -25,9 +25,9 @@ typedef struct {
     LIST(const Origin *) origins; // the user's ops that it computes
     int64_t chunks;               // at least 1; results do not depend on how they are dealt out
     int64_t scratch_bytes;        // for each thread
-    double nanoseconds;           // a rough estimate for one thread, to decide whether more would repay
+    double nanoseconds;           // estimated time on one thread; decides how many threads to use
     const char *reason;           // why it is not part of an earlier launch; NULL for the first
-    bool is_plain_copy;           // bindings[0] to bindings[1], index for index: skip it when both are the same memory
+    bool is_plain_copy;           // it only copies bindings[0] to bindings[1], so it can be skipped if they alias
 } Launch;
 
 void print_origin(Text *text, const Origin *origin); // "y = softmax"

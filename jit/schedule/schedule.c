@@ -1,9 +1,11 @@
-// The scheduler's pipeline.
+// The scheduler turns one executor into kernel launches, by running a fixed list of steps over loop nests.
 //
-// Each value that is stored becomes a loop nest, with all that is not stored computed inside it. Nests over the same
-// elements merge into one, which passes values in registers. Nests that depend on each other only within a row, or
-// within a tile, join as the stages of one kernel, which passes values in a thread's scratch. The rest is passed
-// through memory, from one launch to the next.
+// Lowering (lower/) chooses which values to store in memory and builds one loop nest for each. All other values are
+// computed inside the nests that use them. The transforms (transform/) then fuse nests at two levels. Nests that
+// iterate over the same elements merge into one loop body, which passes values in registers. Nests that depend on each
+// other only within a row or a tile join as the stages of one kernel, which passes values in per-thread scratch memory.
+// Any other value goes through a temporary buffer, from one launch to the next. Last, describe.c turns each group of
+// nests into a kernel description and its arguments.
 #include "jit/schedule/describe.h"
 #include "jit/schedule/lower/lower_steps.h"
 #include "jit/schedule/lower/place.h"

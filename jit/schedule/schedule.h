@@ -1,7 +1,7 @@
-// An executor and its layouts in, kernel launches out.
+// The scheduler's interface: it takes an executor and the layouts of its inputs and outputs, and returns launches.
 //
-// Any body of primitives with static shapes can be scheduled: what does not fit one loop nest takes several launches,
-// with temporaries between them.
+// It accepts any body of primitives with static shapes. A body that does not fit one kernel becomes several launches,
+// which pass values through temporary buffers.
 #pragma once
 
 #include "jit/schedule/launch.h"
@@ -21,5 +21,5 @@ typedef struct {
 jit_status schedule_executor(Arena *arena, const Node *executor, const Layout *layouts, const Target *target,
                              Schedule *schedule, jit_error *error);
 
-// Whether that output may be the very memory of that input, given that their types and layouts are equal.
+// Whether the caller may pass the same memory for that input and that output. Their types and layouts must be equal.
 bool schedule_allows_in_place(const Schedule *schedule, int input, int output);

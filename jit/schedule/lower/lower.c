@@ -1,8 +1,9 @@
+// Lowers each kind of primitive at a given index. lower.h explains the idea.
 #include "jit/schedule/lower/lower.h"
 
 #include "lib/graph/operands.h"
 
-// Each value is lowered once for each index.
+// A memo entry, so that one attempt lowers each value only once for each index.
 typedef struct Lowered {
     struct Lowered *next;
     const Index *index;
@@ -30,14 +31,15 @@ Affine address_in(const Nest *nest, const Place *place, const Type *type, const 
     return address;
 }
 
-// Returns a stand-in, so that callers need not check.
+// Records the obstacle, unless there is one already. Returns a dummy constant, so that callers can go on without
+// checking.
 static int give_up(Lowering *l, const Value *wanted, Obstacle obstacle) {
     if (!l->obstacle.kind) l->obstacle = obstacle;
     return nest_constant(l->nest, wanted->type.dtype, (Scalar){0});
 }
 
-// Splits `position` into its quotient, which replaces it, and its remainder. Both are affine unless the remainder
-// wraps.
+// Divides `position` by `size`, leaving the quotient in `position`. Returns false if the remainder would leave [0,
+// size) in some iteration, because the quotient and the remainder are then not affine.
 static bool divide(const Nest *nest, Affine *position, int64_t size, Affine *remainder) {
     remainder->offset = position->offset % size;
     position->offset /= size;
@@ -51,7 +53,8 @@ static bool divide(const Nest *nest, Affine *position, int64_t size, Affine *rem
     return low >= 0 && high < size;
 }
 
-// A loop that wraps the remainder a whole number of times can be split there.
+// If one loop makes the remainder wrap a whole number of times, splitting that loop at the period makes the index
+// affine. Otherwise the reshape's source must be stored.
 static Obstacle regrouping_obstacle(const Nest *nest, const Affine *remainder, int64_t size, const Value *source) {
     EACH_BIT (loop, nest->loop_count < MAX_SPLIT_LOOPS ? affine_loops(nest, remainder) : 0) {
         int64_t stride = abs64(remainder->stride[loop]), extent = nest->loops[loop].extent;
@@ -96,7 +99,8 @@ static int lower_slice(Lowering *l, const Node *node, const Index *index) {
     return lower_value(l, node_input(node, 0), inner);
 }
 
-// Cuts the loop with the longest stride after its last iteration that stays below the seam, or else after one.
+// A seam is the boundary between two operands of a concat. Asks to cut the loop with the largest stride after its last
+// iteration that lies wholly below the seam, or after its first iteration if none does. A reduced loop cannot be cut.
 static Obstacle seam_obstacle(const Nest *nest, const Affine *position, int64_t high, int64_t seam,
                               const Value *concat) {
     int widest = 0;
@@ -148,7 +152,8 @@ static bool depends_on(const Nest *nest, int expr, int operand) {
     return depends[expr];
 }
 
-// An index is checked even where every position gives the same element, as on an axis of size 1.
+// An out-of-range index must be reported even if the element does not depend on it, as on an axis of size 1. Makes the
+// element depend on the bounds check, so that dead code elimination keeps the check.
 static int after_check(Nest *nest, int element, int position) {
     if (depends_on(nest, element, position)) return element;
     Expr either = {EXPR_APPLY, OP_WHERE, nest->exprs.items[element].dtype, .operand_count = 3};

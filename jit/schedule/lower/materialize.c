@@ -1,4 +1,4 @@
-// The nests of each kind of stored value: maps, reductions, scans and scatters.
+// Builds the nests for each kind of stored value: maps, reductions, scans and scatters.
 #include "jit/schedule/lower/materialize.h"
 #include "jit/schedule/lower/lower_steps.h"
 
@@ -24,7 +24,7 @@ static void build_map(Lowering *l, const Root *root, const Index *index) {
     store_at(l, root, index, lower_value(l, root->value, index));
 }
 
-// A concat is written operand by operand, however many it has.
+// Writes the value to `place`. A concat is written with one root for each operand, so it may have any number of them.
 static void write_part(Scheduler *s, const Value *value, const Place *place, const Node *writer) {
     const Node *node = value->producer;
     if (!type_elements(&value->type)) return;
@@ -106,7 +106,8 @@ static void build_scatter_base(Lowering *l, const Root *root, const Index *index
     l->nest->stands_alone = true; // so that it can be skipped, when the update is in place
 }
 
-// The index is over the updates: first the axes that list them, then those of each one's slice.
+// The loops run over the updates tensor. Its leading axes select an update, and the others select an element of that
+// update's slice.
 static void build_scatter(Lowering *l, const Root *root, const Index *index) {
     const Node *node = root->value->producer;
     const Type *target = &root->value->type, *indices = input_type(node, 1), *updates = input_type(node, 2);
@@ -174,7 +175,8 @@ static void materialize(Scheduler *s, const Value *value) {
     if (notes->destination && notes->destination != place) write_value(s, value, notes->destination);
 }
 
-// No kernel can check these indices: it would have no element to fall back on.
+// A kernel replaces a bad index with a valid one and reports it afterwards. An empty axis has no valid index, so the
+// scheduler reports that case itself.
 static bool indexes_an_empty_axis(const Node *node) {
     if (node_is(node, OP_GATHER)) return !type_elements(input_type(node, 0)) && type_elements(&node->outputs->type);
     return node_is(node, OP_SCATTER_ND) && !type_elements(input_type(node, 0)) && type_elements(input_type(node, 2));

@@ -1,9 +1,9 @@
-// Making the nests that store a value.
+// To materialize a value is to build the nests that compute it and store it in memory.
 #pragma once
 
 #include "jit/schedule/lower/lower.h"
 
-// A loop over each axis of `shape`, around whatever `build` adds for an index.
+// A recipe for a nest: one loop for each axis of `shape`, around the body that `build` adds for a given index.
 typedef struct Root {
     int rank;
     int64_t shape[JIT_MAX_RANK + 1];
@@ -11,17 +11,17 @@ typedef struct Root {
     void (*build)(Lowering *l, const struct Root *root, const Index *index);
     const Value *value;
     const Place *place;
-    const Node *writer; // that its stores are credited to
+    const Node *writer; // the op that its stores are attributed to
 } Root;
 
 // Adds the nest of a root to the schedule, or several if concats cut it into pieces.
 void add_root(Scheduler *s, const Root *root);
 void add_nest(Scheduler *s, Nest *nest);
-// Both write the value to a new row-major temporary. After the second, it is loaded from there.
+// Both write the value to a new row-major temporary. store_in_temporary also makes later uses load it from there.
 const Place *copy_to_temporary(Scheduler *s, const Value *value, jit_dtype dtype);
 const Place *store_in_temporary(Scheduler *s, const Value *value);
 
-// Halves are summed and multiplied in f32.
+// Sums and matrix products of f16 and bf16 accumulate in f32.
 static inline jit_dtype accumulating_dtype(jit_dtype dtype) { return dtype_in(dtype, HALVES) ? JIT_F32 : dtype; }
 // Adds the running total of `term` by a reduction such as OP_SUM, on behalf of `node`.
 int accumulate_as(Nest *nest, OpCode reduction, const Node *node, int term);

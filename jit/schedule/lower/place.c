@@ -2,8 +2,8 @@
 
 #include "lib/graph/operands.h"
 
-// Walks both shapes from the back, handing out the strides of each run of axes that the source holds contiguously.
-// Fails if a new axis would span two such runs.
+// Finds strides that express a reshape without a copy. Walks both shapes from the last axis, and divides each
+// contiguous run of source axes among the new axes. Fails if a new axis would span two runs.
 static bool reshape_place(const Type *from_type, const Place *from, const Type *to_type, Place *to) {
     int64_t stride = 0, left_in_run = 1;
     int source = from_type->rank;
@@ -65,7 +65,7 @@ const Place *temporary_place(Scheduler *s, const Type *type, jit_dtype dtype, co
     return place;
 }
 
-// Where a view's operand must be for the view to end up at `to`.
+// Finds where to store a view's operand so that the view's result has the place `to`. Fails if there is no such place.
 static bool undo_view(const Node *view, const Place *to, Place *from) {
     *from = (Place){to->buffer, .offset = to->offset};
     if (node_is(view, OP_RESHAPE)) return reshape_place(&view->outputs->type, to, input_type(view, 0), from);

@@ -1,4 +1,4 @@
-// Views of stored values, which are only other strides over the same buffer.
+// Finds where values are in memory. A view of a stored value needs no copy: it is the same buffer with other strides.
 #pragma once
 
 #include "jit/schedule/nest/scheduler.h"
@@ -7,5 +7,6 @@
 const Place *find_place(Scheduler *s, const Value *value);
 // A new row-major temporary.
 const Place *temporary_place(Scheduler *s, const Type *type, jit_dtype dtype, const char *name);
-// Records that an output belongs at `place`. If it only rearranges a value, that value is stored there instead.
+// Records that an output must be written to `place`. If the output is only a reshape or a permutation of another value,
+// that value is written there directly, which saves a copy.
 void set_destination(Scheduler *s, const Value *output, const Place *place);

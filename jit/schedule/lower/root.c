@@ -1,9 +1,12 @@
-// Lowers a root again and again, changing its loops, until nothing is in the way.
+// Builds the nests of a root. It tries to lower the body, and when lowering reports an obstacle (see lower.h), it
+// splits a loop, cuts the iteration domain in two or stores a value, and tries again.
 #include "jit/schedule/lower/materialize.h"
 
-enum { MAX_PIECES = 16 }; // each repeats the code after the concat; beyond this, storing the concat is the lesser evil
+// Each piece duplicates the code that follows the concat. Beyond this many, it is better to store the concat.
+enum { MAX_PIECES = 16 };
 
-// A domain is a nest with no expressions, whose accesses are the coordinates of the root's index.
+// An iteration domain is represented as a nest with no expressions. Its access i gives the position on the root's axis
+// i.
 typedef LIST(Nest *) NestList;
 
 void add_nest(Scheduler *s, Nest *nest) {

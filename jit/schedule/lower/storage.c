@@ -1,20 +1,22 @@
-// The cost model that chooses between storing a value and computing it again.
+// Decides, for each value, whether to store it in memory or to recompute it wherever it is used.
 //
-// A value is evaluated in a *context*: a stored value, seen through a chain of views. One with a single context is
-// simply computed there. One with several is stored if evaluating it in each would cost more than a store and the
-// loads. Storing is not final: when the nests that use the value merge, it stays in a register after all.
+// Outputs, reductions, scans, scatters and matrix products are always stored. Any other value is evaluated in one or
+// more *contexts*. A context is a stored value that needs it, together with the chain of views in between. A value with
+// one context is computed there. A value with several is stored if recomputing it would cost more than one store and
+// the loads. The decision is not final: if merge.c later fuses the producer and its users, the value stays in a
+// register.
 #include "jit/schedule/lower/lower_steps.h"
 #include "jit/schedule/nest/scheduler.h"
 #include "lib/graph/operands.h"
 
 enum {
-    MAX_COPIES = 8,  // of one value's code, whatever they cost to run
+    MAX_COPIES = 8,  // a value whose code would be duplicated more often than this is stored
     CACHED_COST = 1, // of a load, in vector instructions; a store counts twice
     UNCACHED_COST = 6,
 };
 
 typedef struct {
-    int context;  // the id of the value that stands for it
+    int context;  // the id of the value that identifies the context
     double share; // how much of the value its context evaluates, from 0 to 1
     int copies;
     double redundancy; // evaluations of each element beyond the first
@@ -28,7 +30,8 @@ static bool is_computed_in_place(const Node *node) {
            class == STRUCTURAL;
 }
 
-// Adds what one use asks of its operand, unless the same context has asked already.
+// Adds one use's demand to its operand's total. Elementwise uses from the same context count once, since they share one
+// evaluation.
 static void count_use(Demand *all, const Use *use, Demand *total, int *contexts) {
     const Node *user = use->user;
     Demand asked = all[user->outputs->id];
@@ -67,7 +70,8 @@ static void find_contexts(Scheduler *s, const Value *value, Demand *all) {
     all[value->id] = notes->is_stored ? (Demand){value->id, .share = 1, .copies = 1} : total;
 }
 
-// Whether some reduction spans too much for the values around it to stay in cache.
+// Whether some reduction covers so many elements that the values computed before it leave the cache before they are
+// reused.
 static bool sweeps_memory(const Scheduler *s) {
     EACH_NODE (node, s->executor->body) {
         if (node->op->fuses_as != REDUCTION) continue;
@@ -87,7 +91,8 @@ static void weigh(Scheduler *s, const Node *node, Demand *all, bool sweeps) {
     bool computes = node->op->fuses_as == ELEMENTWISE || node->op->fuses_as == GATHER;
     own->cost = computes ? (double)max64(node->op->cost, 1) : 0;
     for (int i = 0; i < node->input_count; i++) {
-        // Work on a smaller operand is hoisted, and only one operand of a concat is evaluated for each element.
+        // A smaller, broadcast operand costs at most a load, because hoist.c moves its work out of the loop. A concat
+        // evaluates only one operand for each element, so it costs as much as the most expensive one.
         double cost = all[node_input(node, i)->id].cost;
         if (!computes)
             own->cost = cost > own->cost ? cost : own->cost;

@@ -1,4 +1,4 @@
-// Splitting, moving and merging the loops of a nest.
+// Splits, reorders and collapses the loops of a nest.
 #include "jit/schedule/nest/nest.h"
 
 #include <assert.h>
@@ -59,6 +59,7 @@ void nest_tile_loop(Nest *nest, int loop, int64_t inner) {
     nest->loops[loop + 1].total = total;
 }
 
+// The sort key of nest_sort_loops. A contraction wants its vector loop outside its ACROSS loop, and a transpose inside.
 static int depth_class(const Nest *nest, const Loop *loop) {
     int role = loop->role == LOOP_PLAIN ? 0 : (loop->role == LOOP_VECTOR) == (nest->kind == STAGE_CONTRACT) ? 1 : 2;
     return 3 * loop->is_reduced + role;
@@ -79,6 +80,7 @@ static bool is_tile(const Nest *nest, int loop) {
     return nest->loops[loop].tiled_by != NONE;
 }
 
+// Two loops can collapse into one if, in every access, one step of the outer equals a full run of the inner.
 static bool walk_as_one(const Nest *nest, int outer, int inner) {
     const Loop *a = &nest->loops[outer], *b = &nest->loops[inner];
     if (a->role != LOOP_PLAIN || a->is_reduced != b->is_reduced) return false;

@@ -1,4 +1,4 @@
-// A nest's expressions, and what can be asked of it.
+// Builds the expressions of a nest, with common subexpression elimination, and answers queries about a nest.
 #include "jit/schedule/nest/nest.h"
 
 #include <assert.h>
@@ -101,7 +101,8 @@ int nest_import(Nest *nest, const Expr *expr, const int *renamed, const Access *
 
 static jit_dtype dtype_of(const Nest *nest, int expr) { return nest->exprs.items[expr].dtype; }
 
-// An expression of one operand, which takes that operand's place in the user's graph.
+// A new expression with one operand. It inherits the operand's dtype, and is attributed to the same op of the user's
+// graph.
 static Expr derived(const Nest *nest, ExprKind kind, int operand) {
     const Expr *source = &nest->exprs.items[operand];
     return (Expr){kind, .dtype = source->dtype, .operand_count = 1, .operand = {operand}, .origin = source->origin};

@@ -1,10 +1,23 @@
-// A loop nest: the scheduler's working form of a stage, with every extent and stride still a number.
+// The loop nest is the scheduler's intermediate representation.
+//
+// A nest is a list of perfectly nested loops, outermost first, around one straight-line body. The body is a list of
+// expressions in SSA form: each refers to earlier ones by index. Loads and stores go through accesses, whose addresses
+// are affine in the loop indices. For example, the row sums of a 4 x 8 matrix are
+//
+//     for i0 < 4:
+//         for i1 < 8, reduced:
+//             total += x[8*i0 + i1]
+//         y[i0] = total
+//
+// Because addresses are affine, splitting, reordering or merging loops only rewrites strides and leaves the body alone.
+// Every extent and stride is a known number here. A finished nest becomes one stage of a kernel (codegen/kernel.h),
+// where most of those numbers are run-time arguments.
 #pragma once
 
 #include "codegen/kernel.h"
 #include "lib/base/arithmetic.h"
 
-// Lowering and matching split loops only up to this count, which leaves room for tiling.
+// Lowering and loop alignment stop splitting at this many loops, so that tiling can still add its own.
 enum { MAX_SPLIT_LOOPS = MAX_LOOPS - 8 };
 
 typedef struct {
@@ -21,11 +34,11 @@ typedef struct {
 } Affine;
 
 typedef struct {
-    int buffer; // NONE for a position
+    int buffer; // NONE if the address itself is the value, as for iota
     bool writes;
     bool is_indexed; // an offset that is computed at run time is added
     Affine at;
-    bool is_ahead; // by one chunk, for a prefetch
+    bool is_ahead; // a prefetch: the address is advanced by one chunk
     bool bypasses_cache;
 } Access;
 
@@ -38,8 +51,8 @@ typedef struct {
     LIST(Expr) exprs;
     int lanes, parts;   // 0 lanes until the nest is vectorized
     bool is_sequential; // the reduced loops must run one step at a time, in order
-    bool reduces_rows;  // it reduces a tensor's last axis, so its order of summation must not depend on the others
-    bool moves_quads;   // a narrow loop has been unrolled, so it needs vectors of one part
+    bool reduces_rows;  // it reduces the last axis; the summation order must not depend on other axes
+    bool moves_quads;   // a narrow loop was unrolled into quad accesses, which require parts == 1
     bool stands_alone;  // it shares a kernel with no other nest
     bool has_weights;   // a contraction whose right operand is constant
 } Nest;
@@ -49,16 +62,17 @@ Nest *nest_with_loops_of(const Nest *model); // the same loops and flags, and no
 int nest_add_loop(Nest *nest, int64_t extent, bool is_reduced);
 
 int64_t nest_work(const Nest *nest);                  // iterations
-int64_t nest_reuse(const Nest *nest, uint64_t loops); // iterations that share each element over these loops
+int64_t nest_reuse(const Nest *nest, uint64_t loops); // how many iterations reuse a value that depends only on `loops`
 int nest_loop_with_role(const Nest *nest, LoopRole role);
 int nest_first_reduced(const Nest *nest); // loop_count if there is none
 bool nest_is_copy(const Nest *nest);
 bool affine_equal(const Nest *nest, const Affine *a, const Affine *b);
 uint64_t affine_loops(const Nest *nest, const Affine *affine);
-// The least and the greatest value that it takes.
+// The minimum and maximum of the affine function over all iterations of the nest.
 void affine_range(const Nest *nest, const Affine *affine, int64_t *low, int64_t *high);
 
-// ---- Expressions. Each builder returns an index, that of an equal expression if there already is one.
+// ---- Expressions. A builder returns the new expression's index, or that of an identical one that the nest already
+// has.
 
 int nest_add(Nest *nest, Expr expr, const Access *access_or_null);
 // Adds an expression of another nest. `renamed` gives its operands' new indices, and `access` replaces its own.
@@ -68,31 +82,36 @@ int nest_apply(Nest *nest, OpCode op, int a, int b); // both of the result's dty
 int nest_cast(Nest *nest, int operand, jit_dtype dtype);
 int nest_load(Nest *nest, int buffer, jit_dtype dtype, const Affine *at);
 int nest_store(Nest *nest, int buffer, const Affine *at, int operand);
-// The running total of `term` by the op and identity of `model`, and its store. With no reduced loop, they are plain.
+// nest_accumulate adds a running total of `term`, with the op and initial value of `model`. nest_store_total stores it
+// after the reduced loops end. If the nest has no reduced loop, they add an ordinary value and an ordinary store.
 int nest_accumulate(Nest *nest, const Expr *model, int term);
 int nest_store_total(Nest *nest, int buffer, const Affine *at, int accumulator);
 
 static inline const Access *expr_access(const Nest *nest, const Expr *expr) {
     return expr->access == NONE ? NULL : &nest->accesses.items[expr->access];
 }
-// For each expression, the loops that it depends on.
+// Returns, for each expression, a bit mask of the loops that its value depends on.
 uint64_t *nest_dependences(const Nest *nest);
-// Removes what no store needs. A store that has been given no operands is removed too.
+// Dead code elimination: removes the expressions that no store needs. To delete a store, set its operand_count to 0
+// first.
 void nest_prune(Nest *nest);
 
-// ---- Loops. Accesses follow along.
+// ---- Loops. These functions update the strides of every access to match.
 
-// Makes `loop` the outer of two, and the next one `inner` long. The inner one keeps the role.
+// Splits `loop` into an outer loop and an inner loop of extent `inner`, which must divide the old extent. The inner
+// loop keeps the role.
 void nest_split_loop(Nest *nest, int loop, int64_t inner);
-// The same for any `inner`: the last tile may be short.
+// Like nest_split_loop, but `inner` need not divide the extent: the last tile may be shorter.
 void nest_tile_loop(Nest *nest, int loop, int64_t inner);
-// New loop i is old loop order[i]. Loops that are left out stay at index 0.
+// New loop i is old loop order[i]. A loop that `order` omits is removed, as if its index were fixed at 0.
 void nest_reorder_loops(Nest *nest, const int *order, int count);
 void nest_keep_loops(Nest *nest, uint64_t loops);
 void nest_move_loop(Nest *nest, int from, int to);
-// Puts the loops from `first` on into the order that the emitters need, and otherwise keeps their order.
+// Stably sorts the loops from `first` on into the order that the emitters require: reduced loops last, and within each
+// kind the plain loops before those with a role.
 void nest_sort_loops(Nest *nest, int first);
-// Merges each two loops, from `first` up to `last`, that all of the nests walk as one. Returns the new `last`.
+// Among the loops in [first, last), collapses each pair that every access of every nest traverses as one longer loop.
+// Returns the new `last`.
 int coalesce_loops(Nest *const *nests, int count, int first, int last);
-// Makes a copy whose source is contiguous along `across` a transposing stage.
+// Turns a copy nest into a transposing stage. Its source must be contiguous along the loop `across`.
 void make_transposing(const Target *target, Nest *copy, int across);

@@ -1,4 +1,4 @@
-// The scheduler's state: the buffers, and the groups of nests that will become kernels.
+// The state that the scheduler's steps share: the buffers, and the groups of nests that will become kernels.
 #pragma once
 
 #include "jit/schedule/nest/nest.h"
@@ -6,12 +6,13 @@
 typedef struct {
     jit_dtype dtype;
     int64_t elements;
-    const char *name; // of the value that it holds, for reasons; may be NULL
-    bool is_scratch;  // each thread has its own, holding one chunk's worth
+    const char *name; // of the value that it holds, for messages; may be NULL
+    bool is_scratch;  // each thread has a private copy, large enough for one chunk
     int64_t location; // its number in the schedule, or its offset in the scratch; NONE until it is described
 } Buffer;
 
-// Where a value's elements are. The buffer may be wider than the value's dtype, as for a sum of halves.
+// The location of a value in memory: a buffer, an offset and a stride for each axis, in elements. The buffer's dtype
+// may be wider than the value's: a sum of f16 values is held in f32.
 typedef struct {
     int buffer;
     int64_t offset, stride[JIT_MAX_RANK];
@@ -20,22 +21,23 @@ typedef struct {
 // What the scheduler knows of one value of the body.
 typedef struct {
     bool is_needed, is_stored;
-    const Place *destination; // where it must be stored, if it is an output or a view of it is
+    const Place *destination; // where it must be stored, if it or a view of it is an output
     const Place *place;       // where it can be loaded from, once it is stored
-    const Place *widened;     // a copy in f32 of a half, for products
+    const Place *widened;     // an f32 copy of an f16 or bf16 value, for matrix products
     struct Lowered *lowered;
 } ValueNotes;
 
-// A set of buffers that may hold a few too many, which costs at most a missed fusion.
+// A fixed-size hashed set of buffers. It may give false positives, which at worst prevent a fusion.
 typedef struct {
     uint64_t words[4];
 } BufferSet;
 
-// The nests that will be the stages of one kernel. The first `shared` loops of each are the same loops.
+// A group becomes one kernel, and its nests become the stages. The first `shared` loops are common to all of the nests.
+// One iteration of those loops is a chunk: the unit of work that a thread takes, and runs through every stage.
 typedef struct {
     LIST(Nest *) nests;
     int shared;
-    LIST(Nest *) finish; // run once at the end
+    LIST(Nest *) finish; // stages that run once, after the last chunk
     BufferSet reads, writes;
     const char *reason;
 } Group;
@@ -53,7 +55,7 @@ typedef struct Scheduler {
     ValueNotes *notes; // by the ids of the body's values
     LIST(Buffer) buffers;
     GroupList groups;
-    int attempts; // at lowering, so far
+    int attempts; // counts lowering attempts, so that each ignores what earlier ones memoized
     jit_error *error;
 
     // For each input the last group that reads it, and for each output the first that writes it.
@@ -72,8 +74,8 @@ static inline bool is_output(const Scheduler *s, int buffer) {
 }
 
 int add_buffer(Scheduler *s, jit_dtype dtype, int64_t elements, const char *name);
-// Adds a temporary with one element for each iteration of `loops`, contiguous along the vector loop, and gives its
-// address.
+// Adds a temporary that holds the value of `held` for each iteration of `loops`, contiguous along the vector loop.
+// Returns the buffer, and sets `at` to the address of the current element.
 int add_buffer_over(Scheduler *s, const Nest *nest, uint64_t loops, const Expr *held, Affine *at);
 int64_t bytes_touched(const Scheduler *s, const Nest *nest, const Access *access); // outside the scratch
 Group *group_of(Nest *nest);
@@ -82,10 +84,10 @@ bool contracts(const Group *group);
 // The most elements that one chunk should work on, if they are to stay in cache from stage to stage.
 static inline int64_t cached_elements(const Target *target) { return max64(target->l2_bytes, 512 << 10) / 4; }
 
-// The last cache is shared, so only half of it is counted on.
+// Other cores share the last-level cache, so we count on only half of it.
 static inline bool stays_in_caches(const Target *target, int64_t bytes) { return bytes <= target->l3_bytes / 2; }
 
-// Whether a gather takes so few of its source's elements that computing only those beats storing them all.
+// Whether a gather reads so few elements that computing just those is cheaper than storing its whole source.
 static inline bool picks_sparsely(const Node *gather) {
     return type_elements(&gather->outputs->type) <= type_elements(input_type(gather, 0)) / 8;
 }

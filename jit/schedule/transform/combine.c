@@ -1,8 +1,8 @@
 #include "jit/schedule/transform/combine.h"
 
 enum {
-    LOOK_BACK = 32,          // groups; it keeps the search linear
-    LEAST_SPLIT_EXTENT = 16, // of a loop that fills registers
+    LOOK_BACK = 32,          // how many earlier groups are tried; the limit keeps the search linear
+    LEAST_SPLIT_EXTENT = 16, // a vector or ACROSS loop is not split into pieces shorter than this
 };
 
 static void add_to_set(BufferSet *set, int buffer) {
@@ -15,7 +15,8 @@ static bool intersect(const BufferSet *a, const BufferSet *b) {
     return common;
 }
 
-// An update counts as a read too, which keeps it behind the stores that it changes.
+// Collects the buffers that a group reads and writes. A scatter's update also counts as a read, so that it stays after
+// the stores whose elements it changes.
 static void note_buffers(Group *group) {
     group->reads = group->writes = (BufferSet){0};
     EACH (nest, group->nests)
@@ -42,8 +43,9 @@ static void remove_group(GroupList *groups, int index) {
             (size_t)(groups->count - index) * sizeof(Group *));
 }
 
-// The group moves up to its partner if it needs nothing in between; or else the partner moves down, if nothing in
-// between needs it. Returns where the two now are, or NONE.
+// Tries to fuse the group at `index` with an earlier one. The two must become adjacent: the later group moves up if it
+// depends on no group in between, or else the earlier one moves down if no group in between depends on it. Returns the
+// index of the fused group, or NONE.
 static int combine_with_earlier(Scheduler *s, GroupList *groups, int index, Combiner combine, bool with_siblings) {
     Group *later = groups->items[index];
     bool is_held_back = false;
@@ -70,7 +72,8 @@ static int combine_with_earlier(Scheduler *s, GroupList *groups, int index, Comb
 void combine_groups(Scheduler *s, Combiner combine) {
     EACH (group, s->groups) note_buffers(*group);
     for (int with_siblings = 0; with_siblings <= 1 && s->groups.count > 1; with_siblings++) {
-        GroupList combined = {s->groups.items, 0, s->groups.capacity}; // it never overtakes the groups still to come
+        // The list is compacted in place. Writes never pass the group being read.
+        GroupList combined = {s->groups.items, 0, s->groups.capacity};
         EACH (group, s->groups) {
             combined.items[combined.count++] = *group;
             for (int index = combined.count - 1; index != NONE;)
@@ -117,7 +120,8 @@ static bool may_split(const Group *group, int loop, int64_t inner) {
     return true;
 }
 
-// Splits the shared loop, if any, whose digit of `access` has the place value `boundary` inside it.
+// Finds a shared loop whose range of strides in `access` strictly contains `boundary`, and splits it so that the outer
+// part has the stride `boundary`.
 static void split_at(Group *group, const Access *access, int64_t boundary) {
     for (int loop = 0; loop < group->shared; loop++) {
         int64_t low = abs64(access->at.stride[loop]), high = low * group->nests.items[0]->loops[loop].extent;

@@ -1,10 +1,13 @@
-// Vectorizes each nest, and moves what would slow its inner loop into nests of their own: work on a smaller domain,
-// which would be redone for every step of an outer loop, and loads that run against their layout.
+// The vectorization step. It vectorizes each nest (see vectorize.c), and hoists two kinds of work into separate,
+// earlier nests that write temporaries:
+//
+// - Expensive expressions that ignore some outer loop, and so would be recomputed in each of its iterations.
+// - Loads that are strided along the vector loop but contiguous along another. They become transposing stages.
 #include "jit/schedule/transform/transforms.h"
 #include "jit/schedule/transform/vectorize.h"
 
 enum {
-    LEAST_HOISTED_COST = 4, // it is replaced by a load, and a launch is not free
+    LEAST_HOISTED_COST = 4, // cheaper work is not worth a load and perhaps a launch
     LEAST_TRANSPOSED_EXTENT = 8,
 };
 
@@ -40,8 +43,8 @@ static Nest *extract(Scheduler *s, Nest *nest, const bool *is_chosen, uint64_t l
     return early;
 }
 
-// Chooses the costly expressions of the innermost loop that have one smaller domain and a user outside it.
-// Returns that domain's loops, or 0.
+// Marks the expressions worth hoisting: those that are expensive, vary in the innermost loop, and depend on fewer loops
+// than a user does. All of the marked ones depend on the same set of loops. Returns that set, or 0 if there are none.
 static uint64_t choose_redone_work(const Nest *nest, bool *is_chosen) {
     const uint64_t *loops = nest_dependences(nest);
     uint64_t innermost = bit(nest->loop_count - 1), domain = 0;
@@ -62,7 +65,7 @@ static uint64_t choose_redone_work(const Nest *nest, bool *is_chosen) {
     return domain;
 }
 
-// The loop along which a load that is strided in the vector loop is contiguous, or NONE.
+// For a load with a large stride along the vector loop, returns another loop along which it is contiguous, or NONE.
 static int contiguous_loop(const Nest *nest, const Expr *expr, int vector) {
     if (expr->kind != EXPR_LOAD || expr->operand_count || nest->loops[vector].extent < LEAST_TRANSPOSED_EXTENT)
         return NONE;

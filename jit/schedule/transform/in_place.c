@@ -1,4 +1,6 @@
-// Finds which outputs may be the very memory of which inputs: those where no element is read after it is overwritten.
+// Finds which outputs may share memory with which inputs. That is safe if no element of the input is read after the
+// output has overwritten it. Across kernels, the order of the launches decides. Within one kernel, the accesses are
+// compared.
 #include "jit/schedule/transform/combine.h"
 #include "jit/schedule/transform/transforms.h"
 
@@ -19,8 +21,8 @@ static bool stay_in_their_chunk(const Group *group, AccessPair pair) {
     return true;
 }
 
-// Each element of an output is stored once. So a load is safe if its own iteration is the one that stores that element,
-// or if all stores come in later stages and in the same chunk.
+// Each element of an output is stored exactly once. So a load is safe if the same iteration stores that element (loads
+// come before stores), or if every store to the output is in a later stage and stays within the same chunk.
 static bool is_safe_load(const Group *group, int stage, const Access *load, int output) {
     const Nest *reader = group->nests.items[stage];
     if (!load->is_indexed && stores_at(reader, output, load)) return true;

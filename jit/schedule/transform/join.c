@@ -1,18 +1,22 @@
-// Joins groups as the stages of one kernel. They share the loops within whose iterations all their dependences stay,
-// and the cost model asks whether those loops still make good chunks.
+// Joins groups into one kernel, in which their nests run as consecutive stages under common outer loops.
+//
+// A softmax, for example, needs a row's maximum before it can exponentiate that row, so its nests cannot merge. They
+// can still share the loop over rows, and then each row stays in cache from one stage to the next. Sharing a loop is
+// legal if no dependence crosses from one of its iterations to another. The join is profitable if the loops that remain
+// shared still give chunks that fit in cache and can be spread over threads.
 #include "jit/schedule/transform/combine.h"
 #include "jit/schedule/transform/transforms.h"
 #include "jit/schedule/transform/vectorize.h"
 
 enum {
     MAX_STAGES = 16,
-    LIGHT_RATIO = 4, // a nest with this much less work than another hardly counts beside it
-    LEAST_TILE = 64, // of a vector loop, for whole cache lines and interleaved vectors
+    LIGHT_RATIO = 4, // a nest with this many times less work than another is "light"
+    LEAST_TILE = 64, // the smallest vector tile that fills cache lines and interleaved vectors
     LEAST_ACROSS_TILE = 16,
     MOST_UNSHARED_COST = 1 << 20, // elements times instructions: about 10 microseconds
 };
 
-// One group, with the shared loops that it would keep, in their new order.
+// One of the two groups in a join, with the loops that would remain shared, in their new order.
 typedef struct {
     Group *group;
     int order[MAX_LOOPS], count;
@@ -44,8 +48,9 @@ static JoinSide side_of(Group *group) {
 
 static bool drops(const JoinSide *side, int loop) { return loop < side->group->shared && !(side->kept & bit(loop)); }
 
-// A product needs tiles of rows. It may take whole rows, as attention does, unless it multiplies by weights: with few
-// rows, only its columns can be dealt out to threads.
+// Returns why a matrix product forbids the join, or NULL. Its row loops must stay shared, so that they can be tiled.
+// Its column loop may become private to the stage, as in attention, unless the right operand is a weight: such a
+// product may have few rows, and then only its columns can be divided among threads.
 static const char *check_contractions(const JoinSide *side) {
     EACH (each, side->group->nests) {
         const Nest *nest = *each;
@@ -59,8 +64,8 @@ static const char *check_contractions(const JoinSide *side) {
     return NULL;
 }
 
-// The elements that the nest would touch in the smallest chunk that keeps it efficient. A vector loop is cut into
-// strips only for a partner that gains as much.
+// The number of elements in the smallest chunk for which the nest still runs efficiently. Cutting a vector loop into
+// strips has a cost, so for a light partner the whole loop is counted.
 static int64_t least_chunk(const JoinSide *side, const Nest *nest, bool partner_is_light) {
     int64_t elements = nest_work(nest);
     EACH_BIT (loop, side->kept) {
@@ -75,7 +80,8 @@ static int64_t least_chunk(const JoinSide *side, const Nest *nest, bool partner_
 }
 
 static const char *check_chunks(const Scheduler *s, const JoinSide *side, const JoinSide *partner) {
-    // A lone reduction has something to lose even if it keeps its loops: segment.c could deal it out to threads.
+    // A group that keeps all of its shared loops loses nothing, unless it is a single nest: segment.c can spread a long
+    // reduction over threads only if it is alone in its kernel.
     bool keeps_its_chunks = side->count == side->group->shared && side->group->nests.count > 1;
     if (keeps_its_chunks || side->work * LIGHT_RATIO < partner->work) return NULL;
     bool partner_is_light = partner->work * LIGHT_RATIO < side->work;
@@ -99,7 +105,7 @@ static const char *check(const Scheduler *s, const JoinSide *a, const JoinSide *
     return refusal ? refusal : has_product ? check_contractions(b) : check_chunks(s, b, a);
 }
 
-// The loops that are no longer shared become each stage's own.
+// Moves the loops that stay shared to the front of each nest. The others become private to each stage.
 static void narrow(JoinSide *side) {
     EACH (each, side->group->nests) {
         Nest *nest = *each;
@@ -125,7 +131,8 @@ static const char *try_to_join(Scheduler *s, Group *earlier, Group *later, const
         keep_loop(&a, loop);
         keep_loop(&b, twin);
     }
-    // Without a dependence, all that two groups gain is reading a buffer together, which is not worth a loop.
+    // Groups with no dependence gain only from reading a buffer together, so they join only if they keep nearly all of
+    // their shared loops.
     bool are_siblings = !is_dependence(pairs->items[0]);
     if (are_siblings &&
         (!a.count || a.count + 1 < max64(earlier->shared, later->shared) || contracts(earlier) || contracts(later)))

@@ -1,8 +1,12 @@
-// Merges nests that run over the same elements, so that one loop has several outputs and values stay in registers.
+// Loop fusion. Merges nests that iterate over the same elements into one nest, which may have several outputs. A load
+// of an element that the same iteration stores is replaced by the stored value, so it stays in a register. Stores to
+// temporaries that nothing loads any more are then removed.
 #include "jit/schedule/transform/combine.h"
 #include "jit/schedule/transform/transforms.h"
 
-enum { MAX_SIBLING_ACCESSES = 48 }; // siblings gain less, and the pieces of a long concat must not become one huge body
+// Limits a merge of nests with no dependence between them. It gains little, and without a limit the pieces of a long
+// concat would become one huge loop body.
+enum { MAX_SIBLING_ACCESSES = 48 };
 
 static bool may_merge(const Nest *nest) { return !nest->lanes && !nest->is_sequential && !nest->stands_alone; }
 
@@ -34,7 +38,8 @@ static bool match_loops(Group *earlier, Group *later, AccessPair pair) {
 }
 
 static bool reduce_alike(const Nest *a, const Nest *b) {
-    if ((a->reduces_rows && b->moves_quads) || (b->reduces_rows && a->moves_quads)) return false; // ROW_PARTS is not 1
+    // A row reduction needs ROW_PARTS interleaved vectors, and quad accesses need exactly one.
+    if ((a->reduces_rows && b->moves_quads) || (b->reduces_rows && a->moves_quads)) return false;
     if (!accumulator_size(a) || !accumulator_size(b)) return true;
     for (int loop = 0; loop < a->loop_count; loop++)
         if (a->loops[loop].is_reduced != b->loops[loop].is_reduced) return false;
@@ -91,7 +96,8 @@ static const char *merge(Scheduler *s, Group *earlier, Group *later) {
     return merges ? NULL : refusal;
 }
 
-// Goes backwards, since dropping a store may drop the last load of an earlier temporary.
+// Removes stores to temporaries that are never loaded. It visits the last group first, because removing a store may
+// remove the last load of an earlier temporary.
 static void drop_dead_stores(Scheduler *s) {
     bool *is_loaded = NEW(s->arena, bool, s->buffers.count);
     for (int i = s->groups.count - 1; i >= 0; i--) {

@@ -1,13 +1,16 @@
-// At a small stride, stores that fill each other's gaps become one store of whole vectors. At a wider one, each lane
-// moves four consecutive elements at once, a quad, and the quads are transposed in registers. A row's last quad is
-// moved back to end on its last element, so it may overlap the one before.
+// Combines strided accesses to adjacent elements, in one of two ways.
+//
+// At a small stride, stores that fill each other's gaps become one interleaved store of whole vectors. At a larger
+// stride, each lane loads or stores four consecutive elements, called a quad, and the quads are transposed in
+// registers. If a row's length is not a multiple of four, its last quad is shifted back to end at the last element, and
+// overlaps the previous quad.
 #include "jit/schedule/transform/neighbours.h"
 
 static bool is_single(const Expr *expr) {
     return expr->kind == EXPR_LOAD ? !expr->operand_count : expr->kind == EXPR_STORE && expr->operand_count == 1;
 }
 
-// The access of the same kind that is `distance` elements on, or NULL.
+// Returns the load or store of the same kind whose address is `distance` elements further, or NULL.
 static const Expr *neighbour(const Nest *nest, const Expr *of, int distance) {
     const Access *own = expr_access(nest, of);
     Affine wanted = own->at;
@@ -19,7 +22,7 @@ static const Expr *neighbour(const Nest *nest, const Expr *of, int distance) {
     return NULL;
 }
 
-// How far the neighbours reach in one direction. Loads may skip elements, and stores may not.
+// The distance to the farthest neighbour in one direction. A run of loads may have gaps, but a run of stores may not.
 static int reach(const Nest *nest, const Expr *expr, int direction) {
     int farthest = 0, longest_step = expr->kind == EXPR_LOAD ? QUAD - 1 : 1;
     for (int distance = 1; distance <= farthest + longest_step; distance++)
@@ -27,7 +30,8 @@ static int reach(const Nest *nest, const Expr *expr, int direction) {
     return farthest;
 }
 
-// How many consecutive elements one access moves, or 0, and which of them is this expression's.
+// `count` is the number of consecutive elements in the combined access, or 0 if there is none. `member` is this
+// expression's position among them.
 typedef struct {
     int count, member;
 } Bundle;

@@ -1,11 +1,12 @@
-// Strided accesses to neighbouring elements, as unrolling leaves them, reach memory together.
+// Unrolling leaves strided accesses to adjacent elements. These functions combine them into wider memory operations.
 #pragma once
 
 #include "jit/schedule/nest/nest.h"
 
-// Whether the expression is a load or a store that will move as part of a quad.
+// Whether join_neighbours will make this load or store part of a quad: four consecutive elements per lane.
 bool moves_in_a_quad(const Nest *nest, const Expr *expr, int vector);
-// This hides the single accesses, so it comes after every analysis of them.
+// Rewrites the nest to use combined accesses. The analyses only understand single ones, so this must run after all of
+// them.
 void join_neighbours(Nest *nest, int vector);
 // Whether a joined load or store uses the access.
 bool is_quad_access(const Nest *nest, const Access *access);

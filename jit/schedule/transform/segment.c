@@ -1,16 +1,16 @@
-// Cuts long reductions into segments, whose partial totals a further nest reduces, and so on.
+// Cuts each long reduction into segments. The original nest computes one partial total per segment, and a new nest
+// reduces those totals. The new nest is cut again if it is still too long, so the reduction becomes a tree.
 //
-// The tree that this makes depends only on the reduced extents and the shape of the vectors. It keeps a sum as accurate
-// as a pairwise one, and gives threads something to share when there are few rows, without their number ever changing a
-// result.
+// This keeps the rounding error close to that of pairwise summation, and lets threads share a reduction with few rows.
+// The tree depends only on the reduced extents and the vector shape, so the number of threads never changes a result.
 #include "jit/schedule/transform/transforms.h"
 #include "jit/schedule/transform/vectorize.h"
 
 enum {
-    MAX_TERMS = 32,        // that one lane of an accumulator takes in a row
-    MAX_EXACT_TERMS = 512, // the same for a row's max or integer sum, where only sharing the work matters
+    MAX_TERMS = 32,        // the most terms that one lane of an accumulator adds in sequence
+    MAX_EXACT_TERMS = 512, // the same for a max or an integer sum, which have no rounding error
     LEAST_SHARED_SPAN = 1 << 15,
-    MOST_SEGMENTED_ROWS = 1024, // more are chunks enough, and their partial totals could outgrow the inputs
+    MOST_SEGMENTED_ROWS = 1024, // with more rows, threads have enough chunks, and partial totals could get large
     MAX_FINISHING_WORK = 1 << 17,
 };
 
@@ -19,10 +19,12 @@ static int64_t terms_allowed(const Nest *nest, bool along_lanes) {
         if (expr->kind == EXPR_ACCUMULATE && dtype_in(expr->dtype, FLOATS) &&
             (expr->op == OP_ADD || expr->op == OP_MULTIPLY))
             return MAX_TERMS;
-    return along_lanes ? MAX_EXACT_TERMS : MAX_TERMS; // across lanes, each term is another stream from memory
+    // When the lanes hold different results, each term is a separate stream from memory, so their number stays small.
+    return along_lanes ? MAX_EXACT_TERMS : MAX_TERMS;
 }
 
-// Leaves only a segment's worth of the innermost loops reduced. Returns how many loops are no longer reduced.
+// Keeps only as many of the innermost iterations reduced as make one segment, tiling a loop if necessary. The outer
+// reduced loops become ordinary loops over segments. Returns how many of those there are.
 static int cut_reduced_loops(Nest *nest) {
     int first = nest_first_reduced(nest), vector = nest_loop_with_role(nest, LOOP_VECTOR), loop = nest->loop_count - 1;
     int64_t room = terms_allowed(nest, vector >= first), width = 1;
@@ -38,8 +40,8 @@ static int cut_reduced_loops(Nest *nest) {
     return loop + 1 - first;
 }
 
-// Redirects the nest's totals to temporaries, and returns the nest that reduces those. The segments are `count` loops
-// from `first` on.
+// Makes the nest store its totals in temporaries, and returns a new nest that reduces them into the original
+// destinations. The `count` loops from `first` on are the loops over segments.
 static Nest *reduce_partial_totals(Scheduler *s, Nest *nest, int first, int count) {
     uint64_t kept = bit(first + count) - 1;
     Nest *final = nest_with_loops_of(nest);
@@ -60,7 +62,7 @@ static Nest *reduce_partial_totals(Scheduler *s, Nest *nest, int first, int coun
     return final;
 }
 
-// The elements from the start of a reduction to its end, with those that its vectors take in between.
+// The number of elements that the reduced loops and the vector loop cover together.
 static int64_t span_of(const Nest *nest) {
     int64_t span = 1;
     for (int loop = 0; loop < nest->loop_count; loop++)
@@ -72,7 +74,8 @@ static bool can_segment(const Nest *nest) { return nest->kind == STAGE_GENERAL &
 
 static void segment_group(Scheduler *s, Group *group, GroupList *groups);
 
-// A lone long reduction deals out its segments as chunks, in the order of memory.
+// If the group is a single long reduction, makes its segments the kernel's chunks, so that threads share them in memory
+// order. Returns whether it did.
 static bool share_segments(Scheduler *s, Group *group, GroupList *groups) {
     Nest *nest = group->nests.items[0];
     if (group->nests.count > 1 || !can_segment(nest) || span_of(nest) < LEAST_SHARED_SPAN) return false;
@@ -106,7 +109,8 @@ static int64_t group_work(const Group *group) {
     return work;
 }
 
-// What little is left after a shared reduction is not worth a launch: the last thread to finish does it.
+// Whether the group should become finishing stages of the previous kernel. A small amount of work after a reduction
+// does not justify its own launch, so the last thread to finish the reduction does it.
 static bool finishes(const Group *group, const Group *previous) {
     assert(previous->nests.count > 0);
     bool follows_totals = false;

@@ -1,14 +1,14 @@
-// Cuts each group's shared loops into chunks of a good size, and shrinks the temporaries that only one chunk needs
-// to a thread's scratch.
+// Tiles each group's shared loops so that a chunk has a good size, and moves temporaries that live within one chunk
+// into per-thread scratch memory.
 //
-// A shared loop that fills some stage's registers must also run inside that stage, so it is tiled: the loop over tiles
-// is shared, and each stage gets its own loop over one tile. So is one more loop, if short rows would make small
-// chunks.
+// A stage must run its vector and ACROSS loops itself, so if such a loop is shared, it is tiled: the loop over tiles
+// stays shared, and each stage gets a private loop over the elements of one tile. If rows are so short that chunks
+// would be tiny, one more loop is tiled, to put several rows in each chunk.
 #include "jit/schedule/transform/transforms.h"
 #include "jit/schedule/transform/vectorize.h"
 
 enum {
-    CHUNK_ELEMENTS = 4096, // enough to hide the cost of starting a chunk, and few enough for the first-level cache
+    CHUNK_ELEMENTS = 4096, // large enough to amortize starting a chunk, and small enough for L1
     VECTOR_TILE_STEP = 64,
     TRANSPOSED_ROWS = 32,
     TRANSPOSED_COLUMNS = 128,
@@ -30,8 +30,8 @@ static int64_t heaviest_chunk(const Group *group, const int64_t *tiles) {
     return work;
 }
 
-// One panel of columns, or rows in even tiles: so many that a panel's way into the cache is repaid, and so few that
-// their results stay there for the next stage.
+// The tile size for a loop of a matrix product. A column tile is one packed panel. Row tiles have about equal sizes,
+// with enough rows to reuse each packed panel, but few enough that the output tile stays in L2 for the next stage.
 static int64_t product_tile(const Target *target, const Group *group, const Nest *nest, int loop) {
     int64_t width = (int64_t)nest->lanes * nest->parts;
     int columns = nest_loop_with_role(nest, LOOP_VECTOR);
@@ -43,13 +43,14 @@ static int64_t product_tile(const Target *target, const Group *group, const Nest
     return BLOCK_ROWS * ceil_div(blocks, ceil_div(blocks, most));
 }
 
-// From memory, both sides need long runs of addresses. Within the caches, a tile that fits the first level is better.
+// A transpose that streams from main memory needs long contiguous runs in both the source and the destination. If the
+// data is already cached, a smaller tile that fits in L1 is faster.
 static int64_t transposed_tile(const Target *target, const Nest *nest, LoopRole role) {
     bool is_cached = stays_in_caches(target, nest_work(nest) * dtype_size(nest->exprs.items->dtype));
     return role == LOOP_ACROSS && is_cached ? TRANSPOSED_ROWS : TRANSPOSED_COLUMNS;
 }
 
-// What a stage that works in blocks asks of the loop, or 0. A product has the last word.
+// The tile size that a contracting or transposing stage needs for the loop, or 0. A contraction takes priority.
 static int64_t block_tile(const Target *target, const Group *group, int loop) {
     int64_t tile = 0;
     EACH (each, group->nests) {
@@ -70,7 +71,7 @@ static int64_t vector_tile(const Group *group, int loop, const int64_t *tiles) {
         tile = max64(tile, round_up(ceil_div(CHUNK_ELEMENTS, heaviest), is_heavy ? VECTOR_TILE_STEP : 1));
     }
     int64_t extent = group->nests.items[0]->loops[loop].extent;
-    return extent < 2 * tile ? extent : tile; // a row in one piece is one run of addresses
+    return extent < 2 * tile ? extent : tile; // an uncut row is one sequential run
 }
 
 static void choose_tiles(const Target *target, const Group *group, int64_t *tiles) {
@@ -92,7 +93,8 @@ static void choose_tiles(const Target *target, const Group *group, int64_t *tile
     tiles[rows] = clamp64(CHUNK_ELEMENTS / 2 / heaviest_chunk(group, tiles), 1, loops[rows].extent);
 }
 
-// A temporary is local to a chunk if one group's stages are all that touch it.
+// Marks a temporary as scratch if only the stages of one group access it. Finishing stages read what all chunks wrote,
+// so their temporaries stay in shared memory.
 static void find_scratch_buffers(Scheduler *s) {
     const Group **toucher = NEW(s->arena, const Group *, s->buffers.count);
     EACH (group, s->groups) {
@@ -117,8 +119,9 @@ static bool in_scratch(const Scheduler *s, const Access *access) {
     return access->buffer != NONE && buffer_at(s, access->buffer)->is_scratch;
 }
 
-// A shared loop is one digit of every address in a scratch buffer. Its range shrinks to a tile, and the digits above
-// it move down.
+// Shrinks the scratch buffers along one shared loop, since a chunk needs only one tile of it. The loop is a digit of
+// every scratch address (see is_digit), so its range drops from the extent to the tile size, and the larger strides
+// shrink in proportion.
 static void shrink_digit(Scheduler *s, Group *group, int loop, int64_t tile) {
     int64_t extent = group->nests.items[0]->loops[loop].extent, kept = max64(tile, 1);
     bool *is_shrunk = NEW(s->arena, bool, s->buffers.count);

@@ -1,15 +1,16 @@
-// How a kernel meets memory when it moves more than the caches keep. Within the caches, all of this only costs.
+// Adds prefetches and streaming stores to kernels that move more data than the caches hold. Smaller kernels are left
+// alone, because both would only slow them down.
 //
-// A CPU follows a long run of addresses by itself. It cannot foresee the jumps of a tile, and it fetches nothing while
-// a stage works on what is already in cache, so memory and arithmetic would take turns. Hence the stage with the most
-// arithmetic prefetches for the others: what the next chunk will load. Stores bypass the cache, which saves reading
-// their lines first.
+// The hardware prefetcher follows long sequential runs. It cannot predict the jumps between the rows of a tile, and it
+// is idle while a stage works on cached data, so memory transfers and arithmetic would not overlap. We therefore make
+// the stage with the most arithmetic prefetch what the next chunk will load. Streaming (non-temporal) stores bypass the
+// cache, which saves reading each line before it is overwritten.
 #include "jit/schedule/transform/transforms.h"
 #include "jit/schedule/transform/vectorize.h"
 
 enum {
     MAX_PREFETCHES = 8,         // in one stage
-    LEAST_RAGGED_STREAM = 8192, // elements in a row that ends in a tail
+    LEAST_RAGGED_STREAM = 8192, // a row with a tail needs this many elements to use streaming stores
 };
 
 static bool is_callers(const Scheduler *s, const Access *access) {
@@ -50,7 +51,7 @@ static int busiest_stage_like(const Group *group, int stage) {
     return busiest;
 }
 
-// Whether every step meets new elements of a caller's tensor, side by side.
+// Whether the access reads or writes an input or output contiguously, and never visits an element twice.
 static bool is_stream(const Scheduler *s, const Nest *nest, const Access *access) {
     if (!is_callers(s, access) || access->is_indexed || access->is_ahead) return false;
     int along = nest_loop_with_role(nest, nest->kind == STAGE_TRANSPOSE && !access->writes ? LOOP_ACROSS : LOOP_VECTOR);
@@ -66,7 +67,8 @@ static bool works_in_tiles(const Group *group) {
     return false;
 }
 
-// A tail's stores are plain, and a line that gets both kinds costs several times what streaming saves on it.
+// The tail loop uses ordinary stores. A cache line that gets both ordinary and streaming stores costs several times
+// what streaming saves, so a row must have no tail or be very long.
 static bool may_stream_stores(const Nest *nest) {
     const Loop *row = &nest->loops[nest->loop_count - 1];
     if (nest->kind != STAGE_GENERAL || row->role != LOOP_VECTOR || !nest->parts) return false;

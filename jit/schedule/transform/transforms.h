@@ -1,4 +1,10 @@
-// The steps that rework the nests, in the order that schedule.c takes them.
+// The transforms rewrite the lowered nests into efficient kernels, without changing what they compute.
+//
+// At first, each group holds one scalar nest. The transforms fuse nests over the same elements (merge), remove loops
+// too short to fill a vector (unroll), choose each nest's vector loop (vectorize), and gather nests that can share
+// outer loops into one kernel (join). The remaining ones finish each kernel: they find which outputs may overwrite
+// inputs, add prefetches and streaming stores, cut long reductions into trees, and size the chunks that threads take.
+// schedule.c runs them in the order below.
 #pragma once
 
 #include "jit/schedule/nest/scheduler.h"

@@ -1,4 +1,9 @@
-// Unrolls a short loop that would otherwise be the vector loop, so that the next loop fills the lanes.
+// Fully unrolls short loops that would make poor vector loops.
+//
+// In an array of RGB pixels, the contiguous axis has 3 elements, so vectorizing it would leave most lanes idle. Once
+// that loop is unrolled, the loop over pixels fills the lanes. Three kinds of loop qualify: tiny ones (up to
+// MAX_TINY_EXTENT), narrow ones (up to MAX_NARROW_EXTENT) when there are very many rows, and short reductions over all
+// pairs of rows.
 #include "jit/schedule/transform/transforms.h"
 #include "jit/schedule/transform/vectorize.h"
 
@@ -8,7 +13,7 @@ enum {
     MAX_NARROW_COST = 800,
     LEAST_FILLING_EXTENT = 64,
     MAX_PAIRED_EXTENT = 64,
-    LEAST_PAIRED_WORK = 1 << 18, // each extent is a kernel of its own, so it must repay a compile
+    LEAST_PAIRED_WORK = 1 << 18, // each extent compiles its own kernel, so the work must justify that
 };
 
 static int combine(Nest *nest, const Expr *accumulator, int a, int b) {
@@ -18,7 +23,8 @@ static int combine(Nest *nest, const Expr *accumulator, int a, int b) {
     return both;
 }
 
-// Combines the terms in the very order of a reduction along the lanes, so that unrolling changes no bit of a row's sum.
+// Combines the terms in exactly the order that a vectorized reduction would use, so that a row's sum has the same bits
+// whether or not it is unrolled.
 static int combine_as_lanes(const Target *target, Nest *nest, const Expr *accumulator, const int *terms, int count) {
     int lanes = target->vector_bytes / (int)max64(dtype_size(accumulator->dtype), 4);
     int totals[MAX_PAIRED_EXTENT], done = 0;
@@ -48,8 +54,9 @@ static bool reduces_only(const Nest *nest, int loop) {
     return loop == nest_first_reduced(nest) && loop == nest->loop_count - 1;
 }
 
-// Whether the loop reduces every row of one operand against every row of another, as for distances. Each row is then
-// used so often that laying it across the lanes costs nothing, and no lanes are left to fold.
+// Whether the loop reduces each row of one operand against each row of another, as in pairwise distances. Every row is
+// then reused so often that transposing the operand is almost free, and unrolling saves a horizontal reduction per
+// result.
 static bool pairs_rows(const Nest *nest, int loop) {
     if (!reduces_only(nest, loop) || nest_work(nest) < LEAST_PAIRED_WORK) return false;
     EACH (access, nest->accesses)
@@ -57,8 +64,8 @@ static bool pairs_rows(const Nest *nest, int loop) {
     return nest->loops[loop].extent <= MAX_PAIRED_EXTENT;
 }
 
-// Across the steps of a reduced loop, an accumulator's terms are only collected, and it takes them after the last.
-// A scan takes each at once.
+// Replaces the loop with one copy of the body for each iteration. If the loop is reduced, the terms of each accumulator
+// are collected and combined after the last copy. A scan needs every partial total, so it combines each term at once.
 static void unroll(const Target *target, Nest *nest, int loop) {
     Nest *unrolled = nest_with_loops_of(nest);
     nest_keep_loops(unrolled, ~bit(loop));
@@ -96,7 +103,8 @@ static bool has_long_loop(const Nest *nest, int except) {
     return false;
 }
 
-// What all of an executor's nests have in common, so that those which could merge are unrolled alike.
+// Facts about the whole executor. Every nest is judged by the same ones, so that nests which could merge are unrolled
+// alike and can still merge afterwards.
 typedef struct {
     const Target *target;
     bool takes_narrow, folds_rows;
@@ -109,13 +117,13 @@ static int64_t lanes_of_loads(const Target *target, const Nest *nest) {
     return target->vector_bytes / size;
 }
 
-// Whether there are very many rows of this loop, so short that idle lanes or folds would take most of their time.
+// A loop is narrow if it runs very many times and is so short that idle lanes or horizontal reductions would dominate.
 static bool is_narrow(Setting setting, const Nest *nest, int loop) {
     int64_t steps = nest->loops[loop].extent, lanes = lanes_of_loads(setting.target, nest);
     if (!setting.takes_narrow || lanes < QUAD || steps > min64(2 * lanes, MAX_NARROW_EXTENT)) return false;
     if (steps % lanes == 0 && !setting.folds_rows) return false;
     if (nest_work(nest) / steps < MANY_ROWS) return false;
-    // A row's sum must keep its order, and combine_as_lanes knows only that of a lone loop.
+    // A row's sum must keep its order, and combine_as_lanes reproduces that order only for a single reduced loop.
     if (nest->reduces_rows && !reduces_only(nest, loop)) return false;
     return steps * nest_cost(nest) <= MAX_NARROW_COST;
 }
@@ -128,7 +136,8 @@ static bool should_unroll(Setting setting, const Nest *nest, int loop) {
     return (fits || pairs_rows(nest, loop)) && steps * nest->exprs.count <= MAX_UNROLLED_EXPRS;
 }
 
-// Unless its lanes are already contiguous, a short scan is better as a map with a result for each step.
+// A short scan along contiguous memory is unrolled into a map with one result for each step. A scan along another axis
+// already vectorizes well.
 static int scan_to_unroll(Setting setting, const Nest *nest) {
     int loop = nest->loop_count - 1;
     if (loop < 0 || !reduces_only(nest, loop)) return NONE;
@@ -137,8 +146,9 @@ static int scan_to_unroll(Setting setting, const Nest *nest) {
     return NONE;
 }
 
-// A short loop along which an access is contiguous leaves gaps in any other vector loop, as when planes become pixels
-// or pixels planes.
+// Returns the next loop to unroll, or NONE. It first looks for a short loop along which some access is contiguous, as
+// in a conversion between planar and interleaved pixels: any other vector loop would access that memory with gaps.
+// Otherwise it considers the loop that would become the vector loop.
 static int loop_to_unroll(Setting setting, const Nest *nest) {
     if (nest->is_sequential) return scan_to_unroll(setting, nest);
     int cheapest = cheapest_loop(nest);
@@ -152,7 +162,8 @@ static int loop_to_unroll(Setting setting, const Nest *nest) {
     return should_unroll(setting, nest, cheapest) ? cheapest : NONE;
 }
 
-// Returns whether there were any. A narrow loop is unrolled alone: each of its accesses is much code.
+// Unrolls loops until none qualifies, and returns whether any did. A narrow loop is never unrolled together with
+// another loop, because each of its accesses expands to a lot of code.
 static bool unroll_all(Setting setting, Nest *nest) {
     bool unrolled = false;
     for (int loop; !nest->moves_quads && (loop = loop_to_unroll(setting, nest)) != NONE; unrolled = true) {
@@ -162,7 +173,8 @@ static bool unroll_all(Setting setting, Nest *nest) {
     return unrolled;
 }
 
-// Narrow loops are unrolled only if a long loop then takes over the lanes.
+// Unrolling a narrow loop pays only if the new vector loop is long. If it is not, this starts over without narrow
+// loops.
 static bool unroll_nest(Setting setting, Nest *nest) {
     Nest rolled = *nest; // unrolling builds new lists, so these stay whole
     if (!unroll_all(setting, nest)) return false;
@@ -177,7 +189,8 @@ static bool unroll_nest(Setting setting, Nest *nest) {
 bool unroll_short_loops(Scheduler *s) {
     Setting setting = {s->target, .takes_narrow = true};
     EACH (group, s->groups) {
-        // A product's rows come in panels, and their length often changes from call to call.
+        // Next to a matrix product, rows arrive in panels and their length often changes between calls, so code for one
+        // length would seldom be reused.
         setting.takes_narrow &= !contracts(*group);
         setting.folds_rows |= (*group)->nests.items[0]->reduces_rows;
     }

@@ -1,11 +1,14 @@
+// The cost model behind vectorization. An access is cheapest when it is contiguous along the vector loop, needs
+// shuffles at a small stride, and goes one lane at a time otherwise.
 #include "jit/schedule/transform/vectorize.h"
 
 #include "jit/schedule/transform/neighbours.h"
 
 enum { SHUFFLED_COST = 4, LANE_BY_LANE_COST = 12 };
-// Quads, and tails with no native mask, reach memory once for each lane. For more lanes, that is too much code.
+// Quad accesses, and tails on targets without masked accesses, emit one memory operation per lane. This limit on the
+// lanes bounds the size of that code.
 enum { MOST_SEPARATE_LANES = 16 };
-enum { MOST_COST_EMITTED_TWICE = 1000 }; // past this, the tail loop does all the work
+enum { MOST_COST_EMITTED_TWICE = 1000 }; // a costlier body is emitted only once, as the masked tail loop
 
 static int stride_cost(int64_t stride) {
     if (stride == 0) return 0;
@@ -38,7 +41,8 @@ static int access_cost(const Nest *nest, const uint64_t *dependences, const Expr
     return is_gathered ? LANE_BY_LANE_COST : stride_cost(access->at.stride[loop]);
 }
 
-// A store weighs more than a load, which a transposing stage can mend. A total is stored too seldom to count.
+// The cost of the nest's accesses if `loop` is vectorized. Stores weigh more than loads, because a transposing stage
+// can fix a strided load. Stores of totals are outside the reduced loops, so they are ignored.
 static int64_t memory_cost(const Nest *nest, const uint64_t *dependences, int loop) {
     int64_t cost = 0;
     EACH (expr, nest->exprs) {
@@ -64,7 +68,7 @@ int cheapest_loop(const Nest *nest) {
     return best;
 }
 
-// How far a step of the loop jumps in memory: in the stores, or for a loop that moves none, in the loads.
+// The loop's largest stride among the stores, or among the other accesses if no store depends on it.
 static int64_t jump_of(const Nest *nest, int loop) {
     int64_t jump[2] = {0, 0};
     EACH (expr, nest->exprs) {
@@ -90,8 +94,8 @@ void order_loops(Nest *nest) {
     nest_sort_loops(nest, 0);
 }
 
-// The element that should fill a register: the widest float that is computed with, or else the widest of all.
-// Accumulators decide alone, so that the order of a sum does not depend on what it is fused with.
+// The element size that decides the number of lanes: that of the widest float arithmetic, or else of the widest value.
+// If there are accumulators, only they count, so that the order of a sum does not depend on what is fused with it.
 static int leading_element_size(const Nest *nest, const uint64_t *dependences, int vector) {
     int64_t accumulator = 0, floats = 0, any = 1;
     EACH (expr, nest->exprs) {
@@ -104,7 +108,8 @@ static int leading_element_size(const Nest *nest, const uint64_t *dependences, i
     return (int)(accumulator ? accumulator : floats ? floats : any);
 }
 
-// Interleaving hides latency until the registers run out, and every part must be compiled.
+// Chooses how many vectors to interleave. More parts hide latency, but need more registers and more compile time, so
+// larger bodies get fewer.
 static int parts_for_cost(const Target *target, int64_t cost, int accesses) {
     if (cost > MOST_COST_EMITTED_TWICE || accesses > 32) return 0;
     if (cost > 300 || accesses > 16) return 1;
@@ -139,7 +144,7 @@ void choose_vector_shape(const Target *target, Nest *nest) {
         nest->parts = in_quads ? 1 : ROW_PARTS;
         return;
     }
-    // What goes lane by lane gains nothing from more lanes or parts, and its code grows with both.
+    // Lane-by-lane accesses get no faster with more lanes or parts, and their code grows with both.
     if (2 * scattered * LANE_BY_LANE_COST > cost) nest->lanes = (int)min64(nest->lanes, MAX_TINY_EXTENT);
     nest->parts = scattered || in_quads ? scattered <= 2 && cost <= MOST_COST_EMITTED_TWICE
                                         : parts_for_cost(target, cost, nest->accesses.count);

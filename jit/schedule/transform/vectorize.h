@@ -1,4 +1,5 @@
-// Choosing a nest's vector loop, and the shape of its vectors.
+// Chooses a nest's vector loop and its vector shape: the lanes per vector, and the parts (vectors interleaved per
+// step).
 #pragma once
 
 #include "jit/schedule/nest/scheduler.h"
@@ -6,17 +7,19 @@
 enum {
     MAX_TINY_EXTENT = MAX_SMALL_STRIDE,
     MAX_NARROW_EXTENT = 16,
-    MANY_ROWS = 1 << 13, // they repay code that serves only a few row lengths
-    ROW_PARTS = 4,       // of a reduction along the lanes; it decides the order of a sum
-    LEAST_REUSE = 16,    // of elements that are worth a nest of their own
+    MANY_ROWS = 1 << 13, // this many rows justify compiling code for one row length
+    ROW_PARTS = 4,       // vectors interleaved in a row reduction; this fixes the order of summation
+    LEAST_REUSE = 16,    // how often a value must be reused to get a nest of its own
 };
-enum { BLOCK_ROWS = 6 }; // of a contraction: with 2 or 4 vectors a row, its sums fill three quarters of the registers
+// Rows in a contraction's register block. With 2 or 4 vectors per row, the accumulators take 3/4 of the vector
+// registers.
+enum { BLOCK_ROWS = 6 };
 
-// The loop along which memory is cheapest to reach, or NONE.
+// Returns the loop whose vectorization makes the memory accesses cheapest, or NONE.
 int cheapest_loop(const Nest *nest);
 // What an expression costs for one vector along `loop`, in vector instructions.
 int expr_cost(const Nest *nest, const Expr *expr, int loop);
 int64_t nest_cost(const Nest *nest); // of all its expressions, if memory were contiguous
-// Picks the vector loop, and puts the loops in the order of memory.
+// Picks the vector loop, and orders the other loops by decreasing stride, so that memory is traversed in order.
 void order_loops(Nest *nest);
 void choose_vector_shape(const Target *target, Nest *nest);
