@@ -33,7 +33,9 @@ static Value *rewrite_empty(Graph *graph, const Match *match) {
 
 static bool combines_nothing(const Value *value) {
     OpClass kind = value->producer->op->fuses_as;
-    return (kind == REDUCTION || kind == CONTRACTION) && is_static(value) && is_empty(node_input(value->producer, 0));
+    return (kind == REDUCTION || kind == CONTRACTION) && is_static(value) &&
+           (is_empty(node_input(value->producer, 0)) ||
+            is_empty(node_input(value->producer, value->producer->operand_count - 1)));
 }
 
 static Value *rewrite_to_identity(Graph *graph, const Match *match) {

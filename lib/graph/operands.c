@@ -1,12 +1,12 @@
 #include "lib/graph/operands.h"
 
-#include "lib/base/arithmetic.h"
+#include "lib/graph/infer/infer.h"
 
 #include <math.h>
 
 uint64_t reduced_axes(const Node *node) {
     const Attr *axis = node_attr(node, "axis");
-    int rank = input_type(node, 0)->rank;
+    int rank = (int)max64(input_type(node, 0)->rank, input_type(node, node->operand_count - 1)->rank);
     if (axis->kind == ATTR_ABSENT) return bit(rank) - 1;
     if (axis->kind == ATTR_INT) return bit(wrap_axis(axis->i, rank));
     uint64_t axes = 0;
@@ -49,6 +49,37 @@ void slice_ranges(const Node *node, int64_t *start, int64_t *step) {
         start[range.axis] = range.start;
         step[range.axis] = range.step;
     }
+}
+
+WindowAxis window_axis(const Node *node, int index) {
+    const Attr *sizes = node_attr(node, "sizes"), *axes = node_attr(node, "axes");
+    const Attr *strides = node_attr(node, "strides"), *dilations = node_attr(node, "dilations");
+    int rank = input_type(node, 0)->rank;
+    return (WindowAxis){axes->kind ? wrap_axis(axes->ints[index], rank) : rank - sizes->count + index,
+                        sizes->ints[index], strides->kind ? strides->ints[index] : 1,
+                        dilations->kind ? dilations->ints[index] : 1};
+}
+
+// An axis of size 1 gets a step of 1, since its own may be too large to multiply by a stride.
+void window_walks(const Node *node, int *axes, int64_t *steps) {
+    const Type *output = &node->outputs->type;
+    int rank = input_type(node, 0)->rank;
+    for (int axis = 0; axis < rank; axis++) {
+        axes[axis] = axis;
+        steps[axis] = 1;
+    }
+    for (int axis = rank; axis < output->rank; axis++) {
+        WindowAxis window = window_axis(node, axis - rank);
+        axes[axis] = window.axis;
+        steps[axis] = window.size > 1 ? window.dilation : 1;
+        steps[window.axis] = output->dim[window.axis] > 1 ? window.stride : 1;
+    }
+}
+
+Type reduced_domain(const Node *node) {
+    Type domain = *input_type(node, 0);
+    broadcast_shape(&domain, input_type(node, node->operand_count - 1));
+    return domain;
 }
 
 void gathered_axes(const Node *node, int *axes) {

@@ -14,6 +14,16 @@ int node_axis(const Node *node);
 void permutation(const Node *node, int *axes);
 // For every axis of a static slice, output index i reads start + i * step. The step is 1 where at most one is read.
 void slice_ranges(const Node *node, int64_t *start, int64_t *step);
+// Entry `index` of a window's attributes. Element k of the window at position p is at p * stride + k * dilation.
+typedef struct {
+    int axis;
+    int64_t size, stride, dilation;
+} WindowAxis;
+WindowAxis window_axis(const Node *node, int index);
+// For each axis of a static window's output, the axis of the operand that it walks, and by what step.
+void window_walks(const Node *node, int *axes, int64_t *steps);
+// The shape that a reduction or a contraction ranges over: that of its operands, broadcast against each other.
+Type reduced_domain(const Node *node);
 // Operand 1 + j indexes axes[j].
 void gathered_axes(const Node *node, int *axes);
 

@@ -53,7 +53,46 @@ static Type batch_of(const Type *matrices) {
     return batch;
 }
 
+static const Scalar *decoded(Arena *arena, const Tensor *tensor) {
+    int64_t count = type_elements(&tensor->type);
+    Scalar *elements = NEW(arena, Scalar, count);
+    for (int64_t i = 0; i < count; i++) elements[i] = tensor_get(tensor, i);
+    return elements;
+}
+
+// The offsets in an operand of the terms of one sum.
+static const int64_t *term_offsets(Arena *arena, const Type *domain, uint64_t axes, const Type *operand) {
+    Cursor along = cursor_over(domain, axes, operand);
+    int64_t length = count_over(domain, axes), *offsets = NEW(arena, int64_t, length);
+    for (int64_t k = 0; k < length; k++) offsets[k] = cursor_next(&along);
+    return offsets;
+}
+
+jit_status evaluate_contraction(const Evaluation *e) {
+    const Tensor *x = &e->inputs[0], *y = &e->inputs[1];
+    Type domain = reduced_domain(e->node);
+    uint64_t axes = reduced_axes(e->node);
+    int64_t count = type_elements(&e->output->type), length = count_over(&domain, axes);
+    if (!count) return JIT_OK;
+    const Scalar *xs = decoded(e->scratch, x), *ys = decoded(e->scratch, y);
+    const int64_t *x_terms = term_offsets(e->scratch, &domain, axes, &x->type);
+    const int64_t *y_terms = term_offsets(e->scratch, &domain, axes, &y->type);
+    Cursor x_start = cursor_over(&domain, ~axes, &x->type), y_start = cursor_over(&domain, ~axes, &y->type);
+    bool is_float = dtype_in(domain.dtype, FLOATS);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t a = cursor_next(&x_start), b = cursor_next(&y_start);
+        long double real = 0;
+        uint64_t integer = 0;
+        for (int64_t k = 0; is_float && k < length; k++)
+            real += (long double)xs[a + x_terms[k]].f * ys[b + y_terms[k]].f;
+        for (int64_t k = 0; !is_float && k < length; k++) integer += xs[a + x_terms[k]].u * ys[b + y_terms[k]].u;
+        tensor_set(e->output, i, is_float ? (Scalar){.f = (double)real} : (Scalar){.u = integer});
+    }
+    return JIT_OK;
+}
+
 jit_status evaluate_matmul(const Evaluation *e) {
+    if (node_is(e->node, OP_CONTRACT)) return evaluate_contraction(e);
     const Tensor *a = &e->inputs[0], *b = &e->inputs[1];
     int64_t count = type_elements(&e->output->type), inner = a->type.dim[a->type.rank - 1];
     int64_t rows = a->type.rank > 1 ? a->type.dim[a->type.rank - 2] : 1;

@@ -31,6 +31,9 @@ static Cursor cursor_through_view(const Node *node) {
     if (node_is(node, OP_PERMUTE_DIMS)) {
         permutation(node, axes);
         for (int axis = 0; axis < x->rank; axis++) cursor.axes[axis].stride = strides[axes[axis]];
+    } else if (node_is(node, OP_WINDOW)) {
+        window_walks(node, axes, step);
+        for (int axis = 0; axis < output->rank; axis++) cursor.axes[axis].stride = step[axis] * strides[axes[axis]];
     } else if (node_is(node, OP_SLICE)) {
         slice_ranges(node, start, step);
         for (int axis = 0; axis < x->rank; axis++) {

@@ -87,6 +87,17 @@ static int lower_permutation(Lowering *l, const Node *node, const Index *index) 
     return lower_value(l, node_input(node, 0), inner);
 }
 
+static int lower_window(Lowering *l, const Node *node, const Index *index) {
+    const Type *type = &node->outputs->type;
+    Index *inner = index_create(l->nest->arena, input_type(node, 0)->rank);
+    int axes[JIT_MAX_RANK];
+    int64_t steps[JIT_MAX_RANK];
+    window_walks(node, axes, steps);
+    for (int axis = 0; axis < type->rank; axis++)
+        add_scaled(l->nest, &inner->axis[axes[axis]], coordinate(index, type, axis), steps[axis]);
+    return lower_value(l, node_input(node, 0), inner);
+}
+
 static int lower_slice(Lowering *l, const Node *node, const Index *index) {
     const Type *type = &node->outputs->type;
     Index *inner = index_create(l->nest->arena, type->rank);
@@ -209,6 +220,7 @@ static int lower_node(Lowering *l, const Node *node, const Index *index) {
     case OP_RESHAPE: return lower_reshape(l, node, index);
     case OP_PERMUTE_DIMS: return lower_permutation(l, node, index);
     case OP_SLICE: return lower_slice(l, node, index);
+    case OP_WINDOW: return lower_window(l, node, index);
     case OP_BROADCAST_TO: return lower_value(l, node_input(node, 0), index);
     case OP_CONCAT: return lower_concat(l, node, index);
     case OP_GATHER: return lower_gather(l, node, index);

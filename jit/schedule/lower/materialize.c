@@ -66,22 +66,27 @@ int accumulate_as(Nest *nest, OpCode reduction, const Node *node, int term) {
     return nest_accumulate(nest, &model, term);
 }
 
+static OpCode reduction_of(const Node *node) { return node->op->fuses_as == CONTRACTION ? OP_SUM : node->op->code; }
+
 static void build_identity(Lowering *l, const Root *root, const Index *index) {
     const Node *node = root->value->producer;
     jit_dtype dtype = root->value->type.dtype;
-    store_at(
-        l, root, index,
-        nest_constant(l->nest, dtype, reduction_identity(node_is(node, OP_MATMUL) ? OP_SUM : node->op->code, dtype)));
+    store_at(l, root, index, nest_constant(l->nest, dtype, reduction_identity(reduction_of(node), dtype)));
 }
 
+// The operand of a reduction or a scan, or the product of a contraction's two.
 static int lower_term(Lowering *l, const Node *node, const Index *index) {
-    return nest_cast(l->nest, lower_value(l, node_input(node, 0), index),
-                     accumulating_dtype(node->outputs->type.dtype));
+    jit_dtype dtype = accumulating_dtype(node->outputs->type.dtype);
+    int term = nest_cast(l->nest, lower_value(l, node_input(node, 0), index), dtype);
+    if (!node_is(node, OP_CONTRACT)) return term;
+    int factor = nest_cast(l->nest, lower_value(l, node_input(node, 1), index), dtype);
+    return nest_apply(l->nest, OP_MULTIPLY, term, factor);
 }
 
 static void build_reduction(Lowering *l, const Root *root, const Index *index) {
     const Node *node = root->value->producer;
-    const Type *type = input_type(node, 0);
+    Type domain = reduced_domain(node);
+    const Type *type = &domain;
     bool keeps_dims = root->value->type.rank == type->rank;
     Place spread = {root->place->buffer, .offset = root->place->offset};
     for (int axis = 0, result_axis = 0; axis < type->rank; axis++) {
@@ -91,7 +96,7 @@ static void build_reduction(Lowering *l, const Root *root, const Index *index) {
     }
     Affine address = address_in(l->nest, &spread, type, index);
     nest_store_total(l->nest, spread.buffer, &address,
-                     accumulate_as(l->nest, node->op->code, node, lower_term(l, node, index)));
+                     accumulate_as(l->nest, reduction_of(node), node, lower_term(l, node, index)));
     l->nest->reduces_rows = type->rank && root->reduced_axes & bit(type->rank - 1) && type->dim[type->rank - 1] > 1;
 }
 
@@ -145,8 +150,9 @@ static void add_scatter(Scheduler *s, const Node *node, const Place *place) {
 
 static void add_accumulation(Scheduler *s, const Node *node, const Place *place) {
     bool is_scan = node->op->fuses_as == SCAN;
-    Root root = root_over(input_type(node, 0), node->outputs, place, is_scan ? build_scan : build_reduction);
-    if (!type_elements(input_type(node, 0))) {
+    Type domain = node_is(node, OP_MATMUL) ? *input_type(node, 0) : reduced_domain(node);
+    Root root = root_over(&domain, node->outputs, place, is_scan ? build_scan : build_reduction);
+    if (!type_elements(&domain)) {
         root = root_over(&node->outputs->type, node->outputs, place, build_identity);
     } else if (node_is(node, OP_MATMUL)) {
         add_matmul(s, node, place);

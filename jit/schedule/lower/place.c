@@ -31,6 +31,14 @@ static void slice_place(const Node *slice, const Place *from, Place *to) {
     }
 }
 
+static void window_place(const Node *window, const Place *from, Place *to) {
+    int axes[JIT_MAX_RANK];
+    int64_t steps[JIT_MAX_RANK];
+    window_walks(window, axes, steps);
+    for (int axis = 0; axis < window->outputs->type.rank; axis++)
+        to->stride[axis] = steps[axis] * from->stride[axes[axis]];
+}
+
 static bool view_place(const Node *view, const Place *from, Place *to) {
     const Type *source = input_type(view, 0), *result = &view->outputs->type;
     *to = (Place){from->buffer, .offset = from->offset};
@@ -38,6 +46,7 @@ static bool view_place(const Node *view, const Place *from, Place *to) {
     switch (view->op->code) {
     case OP_RESHAPE: return reshape_place(source, from, result, to);
     case OP_SLICE: slice_place(view, from, to); return true;
+    case OP_WINDOW: window_place(view, from, to); return true;
     case OP_PERMUTE_DIMS:
         permutation(view, axes);
         for (int axis = 0; axis < result->rank; axis++) to->stride[axis] = from->stride[axes[axis]];

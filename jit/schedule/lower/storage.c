@@ -50,6 +50,14 @@ static void count_use(Demand *all, const Use *use, Demand *total, int *contexts)
     ++*contexts;
 }
 
+// Windows that overlap would compute each element several times, and padding under them is not affine.
+static bool is_under_overlapping_windows(const Value *value) {
+    EACH_USE (use, value)
+        if (node_is(use->user, OP_WINDOW) && type_elements(&use->user->outputs->type) > type_elements(&value->type))
+            return true;
+    return false;
+}
+
 static void find_contexts(Scheduler *s, const Value *value, Demand *all) {
     ValueNotes *notes = notes_of(s, value);
     Demand total = {0};
@@ -60,8 +68,8 @@ static void find_contexts(Scheduler *s, const Value *value, Demand *all) {
             count_use(all, use, &total, &contexts);
     notes->is_needed = contexts || notes->destination;
     bool has_code = value->producer->input_count > 0;
-    notes->is_stored =
-        notes->destination || !is_computed_in_place(value->producer) || (has_code && total.copies > MAX_COPIES);
+    notes->is_stored = notes->destination || (has_code && is_under_overlapping_windows(value)) ||
+                       !is_computed_in_place(value->producer) || (has_code && total.copies > MAX_COPIES);
     if (contexts > 1) {
         total.context = value->id;
         total.redundancy = total.share - 1;

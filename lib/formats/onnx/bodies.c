@@ -62,15 +62,15 @@ typedef struct {
     Body *body;
     Field rest;
     int node_count, height;
-} Visit;
+} BodyVisit;
 
 // Depth first from the graph, and each function once. A call is read again when its function has been measured.
 static void survey(Importer *im, Lacking *lacking) {
     Reader *r = im->reader;
-    LIST(Visit) path = {0};
-    PUSH(r->arena, &path, (Visit){.body = &im->main, .rest = im->main.message});
+    LIST(BodyVisit) path = {0};
+    PUSH(r->arena, &path, (BodyVisit){.body = &im->main, .rest = im->main.message});
     while (path.count && !r->error->status) {
-        Visit *visit = &path.items[path.count - 1];
+        BodyVisit *visit = &path.items[path.count - 1];
         Field rest = visit->rest, node = next_field(r, &rest, visit->body->node_tag);
         Body *function = node.tag ? callee(im, node) : NULL;
         if (!node.tag) {
@@ -80,7 +80,7 @@ static void survey(Importer *im, Lacking *lacking) {
         } else if (function && path.count - 1 + max64(function->height, 1) > MAX_CALL_DEPTH) {
             refuse_file(r, JIT_ERR_LIMIT, "functions nest past the limit of %d", MAX_CALL_DEPTH);
         } else if (function && !function->height) {
-            PUSH(r->arena, &path, (Visit){.body = function, .rest = function->message});
+            PUSH(r->arena, &path, (BodyVisit){.body = function, .rest = function->message});
         } else {
             if (!function) note_if_lacking(im, visit->body, node, lacking);
             if (function && function->height > visit->height) visit->height = function->height;

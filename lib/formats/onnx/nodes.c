@@ -9,31 +9,31 @@ typedef struct {
     Scope *scope, *call; // the second is the function's, once it has been entered
     Field message;
     enum { UNSEEN, WAITING, DONE } state;
-} Step;
+} NodeStep;
 
-typedef LIST(Step *) StepStack;
+typedef LIST(NodeStep *) StepStack;
 
 // With none of the three, it is an input that a function's caller omitted.
 typedef struct {
     Value *value;
-    Step *producer;
+    NodeStep *producer;
     Field initializer;
-} Binding;
+} NameBinding;
 
 // ---- Names
 
-static Binding *find(const Scope *scope, Field name) {
+static NameBinding *find(const Scope *scope, Field name) {
     return name.size ? map_get(&scope->bindings, name.data, name.size) : NULL;
 }
 
 bool is_bound(const Scope *scope, Field name) { return find(scope, name); }
 
-static void define(Importer *im, Scope *scope, Field name, Binding binding) {
+static void define(Importer *im, Scope *scope, Field name, NameBinding binding) {
     Reader *r = im->reader;
     if (!name.size) return;
     void **slot = map_slot(r->arena, &scope->bindings, name.data, name.size);
     if (*slot && binding.producer) refuse_file(r, JIT_ERR_FORMAT, "'%s' is defined twice", text_of(r->arena, name));
-    *slot = COPY(r->arena, Binding, &binding, 1);
+    *slot = COPY(r->arena, NameBinding, &binding, 1);
 }
 
 // Only the graph's own names reach the user: a function's are the same in every call.
@@ -44,7 +44,7 @@ static void fill(Importer *im, const Scope *scope, Field name, Value *value) {
 }
 
 void bind_value(Importer *im, Scope *scope, Field name, Value *value) {
-    define(im, scope, name, (Binding){.value = value});
+    define(im, scope, name, (NameBinding){.value = value});
 }
 
 static Value *read_initializer(Importer *im, Field message) {
@@ -54,7 +54,7 @@ static Value *read_initializer(Importer *im, Field message) {
 }
 
 Value *look_up(Importer *im, const Scope *scope, Field name) {
-    const Binding *binding = find(scope, name);
+    const NameBinding *binding = find(scope, name);
     if (!binding) {
         refuse_file(im->reader, JIT_ERR_FORMAT, "'%s' is used but never defined", text_of(im->reader->arena, name));
         return NULL;
@@ -67,7 +67,7 @@ void bind_initializer(Importer *im, Scope *scope, Field message) {
     Reader *r = im->reader;
     Field tensor = message.tag == GRAPH_SPARSE_INITIALIZER ? field_of(r, message, SPARSE_VALUES) : message;
     Field name = field_of(r, tensor, TENSOR_NAME);
-    define(im, scope, name, (Binding){.initializer = message});
+    define(im, scope, name, (NameBinding){.initializer = message});
     if (name.size && onnx_dtype((int64_t)field_of(r, tensor, TENSOR_DATA_TYPE).number)) look_up(im, scope, name);
 }
 
@@ -77,21 +77,21 @@ static void push_body(Importer *im, Scope *scope, StepStack *stack) {
     Reader *r = im->reader;
     int first = stack->count;
     EACH_FIELD (node, r, scope->body->message, scope->body->node_tag) {
-        Step *step = COPY(r->arena, Step, (&(Step){.scope = scope, .message = node}), 1);
-        EACH_FIELD (name, r, node, NODE_OUTPUT) define(im, scope, name, (Binding){.producer = step});
+        NodeStep *step = COPY(r->arena, NodeStep, (&(NodeStep){.scope = scope, .message = node}), 1);
+        EACH_FIELD (name, r, node, NODE_OUTPUT) define(im, scope, name, (NameBinding){.producer = step});
         PUSH(r->arena, stack, step);
     }
     for (int last = stack->count - 1; first < last; first++, last--) {
-        Step *step = stack->items[first];
+        NodeStep *step = stack->items[first];
         stack->items[first] = stack->items[last];
         stack->items[last] = step;
     }
 }
 
-static void push_producers(Importer *im, const Step *step, StepStack *stack) {
+static void push_producers(Importer *im, const NodeStep *step, StepStack *stack) {
     Reader *r = im->reader;
     EACH_FIELD (name, r, step->message, NODE_INPUT) {
-        const Binding *binding = find(step->scope, name);
+        const NameBinding *binding = find(step->scope, name);
         if (!binding || !binding->producer || binding->producer->state == DONE) continue;
         if (binding->producer->state == WAITING)
             refuse_file(r, JIT_ERR_FORMAT, "'%s' is computed from itself", text_of(r->arena, name));
@@ -100,7 +100,7 @@ static void push_producers(Importer *im, const Step *step, StepStack *stack) {
 }
 
 // Also makes the node the origin of what is added next.
-static OnnxNode read_node(Importer *im, const Step *step) {
+static OnnxNode read_node(Importer *im, const NodeStep *step) {
     Reader *r = im->reader;
     Arena *lasting = im->graph->arena;
     ValueList inputs = {0};
@@ -130,7 +130,7 @@ static OnnxNode read_node(Importer *im, const Step *step) {
     return node;
 }
 
-static void add_operator(Importer *im, const Step *step, const OnnxNode *node) {
+static void add_operator(Importer *im, const NodeStep *step, const OnnxNode *node) {
     Value **outputs = NEW(im->reader->arena, Value *, node->output_count);
     onnx_add_node(im->graph, node, outputs);
     int position = 0;
@@ -178,7 +178,7 @@ static Scope *enter_call(Importer *im, const Body *function, const OnnxNode *cal
     return scope;
 }
 
-static void leave_call(Importer *im, const Step *step) {
+static void leave_call(Importer *im, const NodeStep *step) {
     Field results = step->call->body->message;
     EACH_FIELD (name, im->reader, step->message, NODE_OUTPUT) {
         Field result = next_field(im->reader, &results, FUNCTION_OUTPUT);
@@ -187,7 +187,7 @@ static void leave_call(Importer *im, const Step *step) {
 }
 
 // Does what can be done of the step now. It is seen again when all that it has pushed is done.
-static void advance(Importer *im, Step *step, StepStack *stack) {
+static void advance(Importer *im, NodeStep *step, StepStack *stack) {
     if (step->state == UNSEEN) {
         step->state = WAITING;
         push_producers(im, step, stack);
@@ -212,7 +212,7 @@ void add_nodes(Importer *im, Scope *scope) {
     StepStack stack = {0};
     push_body(im, scope, &stack);
     while (stack.count && !im->reader->error->status) {
-        Step *step = stack.items[stack.count - 1];
+        NodeStep *step = stack.items[stack.count - 1];
         if (step->state == DONE)
             stack.count--;
         else

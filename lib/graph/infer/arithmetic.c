@@ -44,9 +44,7 @@ jit_status infer_user(Node *node) {
     return make_broadcast_output(node, function->result);
 }
 
-jit_status infer_reduction(Node *node) {
-    const Type *x = input_type(node, 0);
-    TRY(check_same_dtypes(node, 0, 1));
+static jit_status make_reduced_output(Node *node, const Type *x) {
     TRY(check_axes(node, "axis", x->rank));
     const Attr *keepdims = node_attr(node, "keepdims");
     bool keeps = keepdims->kind == ATTR_BOOL && keepdims->i;
@@ -59,6 +57,20 @@ jit_status infer_reduction(Node *node) {
     for (int axis = 0; axis < x->rank; axis++)
         if (keeps || !(reduced & bit(axis))) output->dim[output->rank++] = reduced & bit(axis) ? 1 : x->dim[axis];
     return JIT_OK;
+}
+
+jit_status infer_reduction(Node *node) {
+    TRY(check_same_dtypes(node, 0, 1));
+    return make_reduced_output(node, input_type(node, 0));
+}
+
+jit_status infer_contract(Node *node) {
+    TRY(check_same_dtypes(node, 0, 2));
+    Type domain = *input_type(node, 0);
+    if (!broadcast_shape(&domain, input_type(node, 1))) return refuse_broadcast(node, 1);
+    if (type_is_too_large(&domain))
+        return fail_at(node, JIT_ERR_LIMIT, "its products, %s, overflow the limit of 2^56", show(&domain).text);
+    return make_reduced_output(node, &domain);
 }
 
 jit_status infer_along_axis(Node *node) {

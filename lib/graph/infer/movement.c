@@ -80,6 +80,38 @@ jit_status infer_broadcast_to(Node *node) {
     return fail_on_shapes(node, "the first shape does not broadcast to the second", x, &node->outputs->type);
 }
 
+static jit_status count_positions(const Node *node, WindowAxis window, int64_t *dim) {
+    if (window.size < 1 || window.stride < 1 || window.dilation < 1)
+        return fail_at(node, JIT_ERR_ARGUMENT, "sizes, strides and dilations must be at least 1");
+    int64_t reach = dim_times(window.size - 1, window.dilation);
+    if (*dim >= 0 && reach >= *dim)
+        return fail_at(node, JIT_ERR_SHAPE,
+                       "a window of %" PRId64 " with a dilation of %" PRId64 " is larger than axis %d of %s",
+                       window.size, window.dilation, window.axis, show(input_type(node, 0)).text);
+    *dim = *dim < 0 ? JIT_DYNAMIC : (*dim - reach - 1) / window.stride + 1;
+    return JIT_OK;
+}
+
+jit_status infer_window(Node *node) {
+    const Type *x = input_type(node, 0);
+    TRY(check_axes(node, "axes", x->rank));
+    Type *output = make_unknown_output(node, x->dtype, JIT_DYNAMIC);
+    if (shape_must_wait(node)) return JIT_OK;
+    int count = node_attr(node, "sizes")->count;
+    for (const Attr *attr = node->attrs; attr < node->attrs + node->op->attr_count; attr++)
+        if (attr->kind && attr->count != count)
+            return fail_at(node, JIT_ERR_ARGUMENT, "there are %d sizes but %d %s", count, attr->count, attr->name);
+    if (count > x->rank) return fail_at(node, JIT_ERR_SHAPE, "%d sizes are given for %s", count, show(x).text);
+    TRY(check_rank_limit(node, x->rank + count));
+    *output = *x;
+    for (int i = 0; i < count; i++) {
+        WindowAxis window = window_axis(node, i);
+        TRY(count_positions(node, window, &output->dim[window.axis]));
+        output->dim[output->rank++] = window.size;
+    }
+    return JIT_OK;
+}
+
 jit_status infer_iota(Node *node) {
     TRY(make_output_of_shape(node, JIT_I64, 0));
     return check_axes(node, "axis", node->outputs->type.rank);
