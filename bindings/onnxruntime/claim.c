@@ -9,6 +9,7 @@
 
 // Lists of ops are words between spaces.
 #define FREE_VIEWS " Dropout Flatten Identity Reshape Squeeze Unsqueeze "
+#define OWN_KERNELS " ConvTranspose Einsum GlobalLpPool LRN LpPool Resize Upsample "
 #define READ_ONLY_SHAPES " Shape Size "
 #define SHAPED_BY_ALL_INPUTS " ConstantOfShape Range "
 #define SHAPED_BY_LATER_INPUTS                                                                                         \
@@ -85,6 +86,7 @@ static OrtStatus *find_refusal(const Node *node, jit_error *refusal) { RETURN_SC
 static const char *why_leave(Scope *scope, const Node *node, const Chain *chain, jit_error *refusal) {
     if (!node->is_open) return "it is of another domain, or another provider has it";
     if (!has_our_dtypes(node->inputs) || !has_our_dtypes(node->outputs)) return "jitfuse lacks one of its types";
+    if (is_among(node, OWN_KERNELS)) return "ONNX Runtime has a kernel of its own for it";
     if (is_shaped_by_data(node)) return "a tensor's values decide its shape";
     check_ort(scope, find_refusal(node, refusal));
     EACH_GIVEN (input, node->inputs) (*input)->id = JIT_NONE;

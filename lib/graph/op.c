@@ -28,6 +28,10 @@
 #define SEARCH MAYBE(axis, INT), FLAG(keepdims, false), FLAG(last, false)
 #define EPSILON REAL(eps, 1e-5)
 #define QUANTIZATION INTEGER(axis, 1), INTEGER(block_size, 0), MAYBE(dtype, DTYPE)
+#define SLIDING                                                                                                        \
+    MAYBE(strides, INTS), MAYBE(pads, INTS), MAYBE(dilations, INTS),                                                   \
+        CHOICE(auto_pad, "none", "none|valid|same_upper|same_lower")
+#define POOLING NEEDS(kernel_shape, INTS), SLIDING, FLAG(ceil_mode, false)
 
 #define ROW(op, class, count, set) .name = #op, .fuses_as = (class), .arity = (count), .dtypes = (set)
 #define ELEMENTWISE_OP(op, count, set) ROW(op, ELEMENTWISE, count, set), .reference = scalar_##op

@@ -59,9 +59,9 @@ MODELS = {
     ),
     "unsupported": """<ir_version: 9, opset_import: ["": 20]>
         unsupported (float[1, 1, 4, 4] x) => (float[1, 1, 1, 1] y) {
-            a = Conv(x, x)
-            b = Conv(a, a)
-            y = MaxPool<kernel_shape = [1, 1]>(b)
+            a = DeformConv(x, x, x)
+            b = DeformConv(a, a, a)
+            y = MaxRoiPool<pooled_shape = [1, 1]>(b, b)
         }""",
 }
 

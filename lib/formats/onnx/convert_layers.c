@@ -5,6 +5,12 @@
 
 // The attribute "axis" for `first` and all the axes of x after it.
 static Attr axes_from(const Conversion *c, Value *x, int64_t first) {
+    if (first >= 0 && first <= x->type.rank) {
+        int count = x->type.rank - (int)first;
+        int64_t *axes = NEW(c->graph->arena, int64_t, count);
+        for (int i = 0; i < count; i++) axes[i] = first + i;
+        return INTS_ATTR("axis", axes, count);
+    }
     Attr stop = first < 0 ? INT_ATTR("stop", 0) : LATE_ATTR("stop", rank_of(x));
     return LATE_ATTR("axis", APPLY_WITH(c->graph, OP_ARANGE, NULL, 0, ATTRS(INT_ATTR("start", first), stop)));
 }
@@ -36,7 +42,9 @@ Value *convert_reduction(const Conversion *c) {
 }
 
 Value *convert_global_pool(const Conversion *c) {
-    return apply_to_inputs(c, ATTRS(axes_from(c, input_of(c, 0), 2), KEEPDIMS));
+    Attr axes = axes_from(c, input_of(c, 0), 2);
+    if (c->code == OP_VECTOR_NORM) return apply_to_inputs(c, ATTRS(axes, KEEPDIMS, attr_of(c, "p", "ord")));
+    return apply_to_inputs(c, ATTRS(axes, KEEPDIMS));
 }
 
 // ONNX holds results near 0 to a relative error, where our log_softmax has an absolute one. Each maximum adds 1 to the

@@ -10,7 +10,7 @@ typedef struct {
     Attr fallback;
 } Rename;
 
-enum { MAX_RENAMES = 3 };
+enum { MAX_RENAMES = 4 };
 
 typedef struct {
     const char *op_type;
@@ -42,6 +42,7 @@ static const Row standard_rows[] = { // in strcmp's order
     PLAIN(Atan, 1, 1, ATAN),
     PLAIN(Atanh, 1, 1, ATANH),
     BY(Attention, 23, 3, ATTENTION, attention),
+    BY(AveragePool, 1, 1, AVERAGE_POOL, average_pool),
     BY(BatchNormalization, 1, 5, BATCH_NORM, batch_norm),
     BY(BitShift, 11, 2, BITWISE_LEFT_SHIFT, bit_shift),
     PLAIN(BitwiseAnd, 1, 2, BITWISE_AND),
@@ -56,6 +57,7 @@ static const Row standard_rows[] = { // in strcmp's order
     DIRECT(Concat, 1, 1, CONCAT, OR_INT(axis, axis, 1)),
     BY(Constant, 1, 0, CONSTANT, constant),
     BY(ConstantOfShape, 9, 1, BROADCAST_TO, constant_of_shape),
+    BY(Conv, 1, 2, CONV, conv),
     PLAIN(Cos, 1, 1, COS),
     PLAIN(Cosh, 1, 1, COSH),
     BY(CumSum, 11, 2, CUMULATIVE_SUM, cumsum),
@@ -76,6 +78,7 @@ static const Row standard_rows[] = { // in strcmp's order
     BY(Gelu, 20, 1, GELU, gelu),
     BY(Gemm, 1, 2, MATMUL, gemm),
     BY(GlobalAveragePool, 1, 1, MEAN, global_pool),
+    BY(GlobalLpPool, 1, 1, VECTOR_NORM, global_pool),
     BY(GlobalMaxPool, 1, 1, MAX, global_pool),
     PLAIN(Greater, 1, 2, GREATER),
     PLAIN(GreaterOrEqual, 1, 2, GREATER_EQUAL),
@@ -86,6 +89,7 @@ static const Row standard_rows[] = { // in strcmp's order
     DIRECT(InstanceNormalization, 1, 3, INSTANCE_NORM, AS(epsilon, eps)),
     BY(IsInf, 10, 1, ISINF, is_inf),
     PLAIN(IsNaN, 1, 1, ISNAN),
+    DIRECT(LRN, 1, 1, LOCAL_RESPONSE_NORM, SAME(size), SAME(alpha), SAME(beta), SAME(bias)),
     BY(LayerNormalization, 1, 2, LAYER_NORM, layer_norm), // ONNX Runtime's optimizer writes it in any opset
     DIRECT(LeakyRelu, 1, 1, LEAKY_RELU, AS(alpha, negative_slope)),
     PLAIN(Less, 1, 2, LESS),
@@ -93,8 +97,10 @@ static const Row standard_rows[] = { // in strcmp's order
     PLAIN(Log, 1, 1, LOG),
     BY(LogSoftmax, 1, 1, LOG_SOFTMAX, softmax),
     DIRECT(LpNormalization, 1, 1, NORMALIZE, SAME(axis), AS(p, ord)),
+    BY(LpPool, 1, 1, LP_POOL, lp_pool),
     PLAIN(MatMul, 1, 2, MATMUL),
     BY(Max, 1, 1, MAXIMUM, variadic),
+    BY(MaxPool, 1, 1, MAX_POOL, max_pool),
     BY(Mean, 1, 1, ADD, mean),
     BY(MeanVarianceNormalization, 9, 1, STD, mvn),
     BY(Min, 1, 1, MINIMUM, variadic),

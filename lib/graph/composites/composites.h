@@ -39,6 +39,14 @@ Expand expand_stack, expand_roll, expand_tile, expand_repeat, expand_pad;
 Infer infer_triangle, infer_take, infer_take_along_axis, infer_gather_elements, infer_gather_nd;
 Expand expand_tril, expand_triu, expand_take, expand_take_along_axis, expand_gather_elements, expand_gather_nd;
 
+// conv.c
+Infer infer_conv;
+Expand expand_conv;
+
+// pools.c
+Infer infer_pool, infer_max_pool, infer_lp_pool, infer_local_response_norm;
+Expand expand_max_pool, expand_average_pool, expand_lp_pool, expand_local_response_norm;
+
 // attention.c
 Infer infer_split_heads, infer_attention, infer_rotary_embedding;
 Expand expand_split_heads, expand_attention, expand_rotary_embedding;

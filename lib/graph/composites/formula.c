@@ -18,6 +18,10 @@ Value *as_dtype(Value *x, jit_dtype dtype) {
 Value *widened(Value *x) { return x && dtype_in(x->type.dtype, HALVES) ? as_dtype(x, JIT_F32) : x; }
 Value *rounded_for(const Node *node, Value *x) { return as_dtype(x, node->outputs->type.dtype); }
 
+Value *zeros_for(const Node *node) {
+    return broadcast(graph_number(node->graph, node->outputs->type.dtype, 0), &node->outputs->type);
+}
+
 Value *reshaped(Value *x, const int64_t *shape, int rank) {
     if (x && x->type.rank == rank && !memcmp(x->type.dim, shape, (size_t)rank * sizeof *shape)) return x;
     return DO_WITH(RESHAPE, x, INTS_ATTR("shape", shape, rank));
@@ -36,6 +40,27 @@ Value *with_new_axes(Value *x, int before, int count) {
     for (int axis = 0; axis < x->type.rank + count; axis++)
         shape[axis] = axis < before ? x->type.dim[axis] : axis < before + count ? 1 : x->type.dim[axis - count];
     return reshaped(x, shape, x->type.rank + count);
+}
+
+Value *with_axis_split(Value *x, int axis, int64_t parts) {
+    if (!x) return NULL;
+    int64_t shape[JIT_MAX_RANK + 1];
+    for (int i = 0; i <= x->type.rank; i++) shape[i] = x->type.dim[i - (i > axis)];
+    shape[axis] = parts;
+    shape[axis + 1] /= parts;
+    return reshaped(x, shape, x->type.rank + 1);
+}
+
+Value *permuted(Value *x, const int64_t *axes) {
+    for (int i = 0; x && i < x->type.rank; i++)
+        if (axes[i] != i) return DO_WITH(PERMUTE_DIMS, x, INTS_ATTR("axes", axes, x->type.rank));
+    return x;
+}
+
+Value *with_axis_moved(Value *x, int from, int to) {
+    int64_t axes[JIT_MAX_RANK];
+    for (int i = 0; i < JIT_MAX_RANK; i++) axes[i] = i == to ? from : i + (from <= i && i < to) - (to < i && i <= from);
+    return permuted(x, axes);
 }
 
 Value *sliced(Value *x, int axis, int64_t start, int64_t count, int64_t step) {
@@ -69,6 +94,13 @@ Value *reduced(OpCode code, Value *x, uint64_t axes, bool keepdims) {
     return count
                ? formula_apply(code, VALUES(x), ATTRS(INTS_ATTR("axis", list, count), BOOL_ATTR("keepdims", keepdims)))
                : x;
+}
+
+Value *contracted(Value *x, Value *y, uint64_t axes) {
+    int64_t list[JIT_MAX_RANK];
+    int count = 0;
+    EACH_BIT (axis, axes) list[count++] = axis;
+    return count ? formula_apply(OP_CONTRACT, VALUES(x, y), ATTRS(INTS_ATTR("axis", list, count))) : times(x, y);
 }
 
 Value *averaged(Value *x, uint64_t axes, bool keepdims) {

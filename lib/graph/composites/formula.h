@@ -21,16 +21,24 @@ Value *widened(Value *x); // halves become f32
 // x in the dtype of the node's first output: the one rounding of a composite that has worked in f32.
 Value *rounded_for(const Node *node, Value *x);
 
+Value *zeros_for(const Node *node); // of the type of its first output
+
 static inline Value *wide_operand(const Node *node) { return widened(node_input(node, 0)); }
 static inline double real_attr(const Node *node, const char *name) { return node_attr(node, name)->f; }
 static inline int64_t int_attr(const Node *node, const char *name) { return node_attr(node, name)->i; }
+static inline bool attr_is(const Node *node, const char *name, const char *word) {
+    return !strcmp(node_attr(node, name)->string, word);
+}
 
 // ---- For static shapes only. Axes are not negative, and what would change nothing adds no node.
 
 Value *reshaped(Value *x, const int64_t *shape, int rank);
 Value *with_shape(Value *x, const Type *type);
 Value *broadcast(Value *x, const Type *type);
-Value *with_new_axes(Value *x, int before, int count); // of size 1
+Value *with_new_axes(Value *x, int before, int count);     // of size 1
+Value *with_axis_split(Value *x, int axis, int64_t parts); // into [parts, size / parts]
+Value *permuted(Value *x, const int64_t *axes);
+Value *with_axis_moved(Value *x, int from, int to);
 Value *sliced(Value *x, int axis, int64_t start, int64_t count, int64_t step);
 Value *joined(Value *const *parts, int count, int axis);
 // 0 to size - 1 along one axis of a tensor whose other sizes are 1.
@@ -38,6 +46,7 @@ Value *positions(Graph *graph, int rank, int axis, int64_t size);
 // Compares each element's column with its row + k, for matrices of this shape.
 Value *against_diagonal(Graph *graph, const Type *matrices, OpCode comparison, int64_t k);
 Value *reduced(OpCode code, Value *x, uint64_t axes, bool keepdims);
+Value *contracted(Value *x, Value *y, uint64_t axes);
 Value *averaged(Value *x, uint64_t axes, bool keepdims);
 
 // Opens the definition of a composite: a function of `node` that returns its one output, in that dtype or a wider one.

@@ -124,7 +124,7 @@ typedef struct {
     int64_t start, kept, added[2];
 } Padding;
 
-static bool pads_by(const Node *node, const char *mode) { return !strcmp(node_attr(node, "mode")->string, mode); }
+static bool pads_by(const Node *node, const char *mode) { return attr_is(node, "mode", mode); }
 
 static Padding padding(const Node *node, int index) {
     const Attr *pads = node_attr(node, "pads"), *axes = node_attr(node, "axes");

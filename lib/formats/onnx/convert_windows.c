@@ -1,0 +1,55 @@
+// ONNX's convolutions and pools.
+#include "lib/formats/onnx/converters.h"
+
+// Our ops would repeat a short list, which ONNX does not allow. An empty one stands for the default.
+static Attr list_of(const Conversion *c, const char *name, int per_axis) {
+    Attr list = attr_of(c, name, name);
+    int rank = input_of(c, 0)->type.rank;
+    if (list.kind != ATTR_INTS) return list;
+    if (!list.count) return (Attr){.name = name};
+    if (rank > 2 && list.count != per_axis * (rank - 2))
+        refuse_node(c, JIT_ERR_SHAPE, "attribute '%s' has %d entries, but %s needs %d", name, list.count,
+                    show(&input_of(c, 0)->type).text, per_axis * (rank - 2));
+    return list;
+}
+
+static Attr auto_pad(const Conversion *c) {
+    static const char *const ours[] = {"none", "valid", "same_upper", "same_lower", "none"};
+    int choice = choice_of(c, "auto_pad", WORDS("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""));
+    return STRING_ATTR("auto_pad", ours[choice]);
+}
+
+#define SLIDING(c) list_of(c, "strides", 1), list_of(c, "pads", 2), list_of(c, "dilations", 1), auto_pad(c)
+#define POOLING(c) list_of(c, "kernel_shape", 1), SLIDING(c), BOOL_ATTR("ceil_mode", flag_or(c, "ceil_mode", false))
+
+// It only repeats what the weight says.
+static void check_kernel_shape(const Conversion *c) {
+    Attr taps = list_of(c, "kernel_shape", 1);
+    const Type *weight = &input_of(c, 1)->type;
+    if (!taps.kind || weight->rank < 0) return;
+    bool agrees = taps.kind == ATTR_INTS && taps.count == weight->rank - 2;
+    for (int i = 0; agrees && i < taps.count; i++)
+        agrees = weight->dim[2 + i] < 0 || weight->dim[2 + i] == taps.ints[i];
+    if (!agrees)
+        refuse_node(c, JIT_ERR_SHAPE, "attribute 'kernel_shape' does not fit the weight %s", show(weight).text);
+}
+
+Value *convert_conv(const Conversion *c) {
+    check_kernel_shape(c);
+    return apply_to_inputs(c, ATTRS(SLIDING(c), attr_of(c, "group", "groups")));
+}
+
+Value *convert_max_pool(const Conversion *c) {
+    const char *order = flag_or(c, "storage_order", false) ? "column_major" : "row_major";
+    bool has_indices = c->node->output_count > 1;
+    Value *results = apply_to_inputs(c, ATTRS(POOLING(c), STRING_ATTR("indices", has_indices ? order : "none")));
+    if (results && has_indices) set_output(c, 1, &results[1]);
+    return results;
+}
+
+Value *convert_average_pool(const Conversion *c) {
+    return apply_to_inputs(c,
+                           ATTRS(POOLING(c), BOOL_ATTR("count_include_pad", flag_or(c, "count_include_pad", false))));
+}
+
+Value *convert_lp_pool(const Conversion *c) { return apply_to_inputs(c, ATTRS(POOLING(c), attr_of(c, "p", "ord"))); }
