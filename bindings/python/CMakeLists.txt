@@ -4,6 +4,7 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumP
 file(GLOB sources CONFIGURE_DEPENDS native/*.c)
 Python_add_library(jitfuse_python MODULE ${sources})
 target_compile_definitions(jitfuse_python PRIVATE Py_LIMITED_API=0x030B0000)
+target_compile_options(jitfuse_python PRIVATE -fno-plt) # a small call is mostly calls into Python's API
 target_include_directories(jitfuse_python SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
 target_link_libraries(jitfuse_python PRIVATE jitfuse_jit)
 # Another copy of jitfuse in the process, such as the ONNX Runtime plugin's, must not meet this one.

@@ -1,14 +1,23 @@
 """Turns what users pass into arrays that kernels can use, copying only when they cannot use the memory as it is."""
 
 import sys
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from . import _native
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 DType: TypeAlias = np.dtype[Any]
+
+_PROTOCOLS = ["__array_ufunc__", "__array_function__"]
+_METHODS = [
+    *(name for name, item in vars(NDArrayOperatorsMixin).items() if callable(item)),
+    *(name for name, item in vars(np.ndarray).items() if callable(item) and name[0] != "_"),
+    "__getitem__",
+]
 
 
 def supported_dtype(dtype: Any, what: str) -> DType:
@@ -29,6 +38,8 @@ def is_array_like(thing: object) -> bool:
 def _from_dlpack(tensor: Any) -> Array:
     if hasattr(tensor, "is_neg") and tensor.is_neg():  # PyTorch would export it without its sign
         raise BufferError("its negation is pending; pass its .resolve_neg()")
+    if getattr(tensor, "requires_grad", False):  # a view as integers would hide that from DLPack
+        raise BufferError("it requires a gradient; pass its .detach()")
     if not str(getattr(tensor, "dtype", "")).endswith("bfloat16"):
         return np.from_dlpack(tensor)
     # NumPy's DLPack reader knows no bfloat16, so the bits travel as int16.
@@ -66,6 +77,34 @@ def direct(array: Array, what: str) -> Array:
 
 def as_input(thing: Any, what: str) -> Array:
     return direct(view_as_array(thing, what), what)
+
+
+@lru_cache(maxsize=64)
+def _own_behaviour(kind: type) -> str | None:
+    """Something that makes the same code mean another thing on this type than on an ndarray."""
+    if issubclass(kind, np.ndarray):
+        return None if kind in (np.ndarray, np.memmap) else "is a subclass of ndarray"
+    is_tensor = hasattr(kind, "__dlpack__") and (
+        hasattr(kind, "__array_namespace__") or kind.__module__.startswith("torch")
+    )
+    names = _PROTOCOLS if is_tensor else _PROTOCOLS + _METHODS
+    own = (name for name in names if any(vars(cls).get(name) for cls in kind.__mro__[:-1]))
+    return next((f"has its own {name}" for name in own), None)
+
+
+def as_plain_input(thing: Any, what: str) -> Array:
+    """For an array that traced code will treat as an ndarray."""
+    if type(thing) is np.ndarray or not is_array_like(thing):
+        return as_input(thing, what)
+    kind: type = type(thing)
+    if behaviour := _own_behaviour(kind):
+        if isinstance(thing, np.ndarray):
+            view_as_array(thing, what)  # which has more to say of some
+        raise TypeError(
+            f"{what} is a {kind.__name__}, which {behaviour}, and jitfuse would drop its labels and methods; "
+            "pass np.asarray of it"
+        )
+    return as_input(thing, what)
 
 
 def as_output(thing: Any) -> Array:

@@ -4,12 +4,15 @@ A variant is a program with the conditions under which it is right. The extensio
 """
 
 import os
+import threading
 from collections.abc import Callable, Mapping
 from enum import IntEnum
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 from . import _native
 from ._arrays import Array, as_output, direct
+from ._conditions import Step
+from ._watches import Watch
 
 Options: TypeAlias = tuple[tuple[str, bytes], ...]
 ANY_SIZE = -1
@@ -39,14 +42,19 @@ class Variant(NamedTuple):
     guards: tuple[Guard, ...]
     program: "_native.Program"
     finish: Callable[..., Any] | None = None  # makes the result of the outputs, unless it is the one or their tuple
+    conditions: tuple[Step, ...] = ()
+    watches: tuple[Watch, ...] = ()
+    checks_elements: bool = False  # one more output then tells whether NumPy would raise
 
 
-class Cache(NamedTuple):
-    watches: tuple[Any, ...] = ()
-    variants: tuple[Variant, ...] = ()  # the newest first
+class ProcessLock:
+    """A lock that a forked child finds free, whichever of its parent's threads held it."""
 
-    def adding(self, variant: Variant) -> "Cache":
-        return Cache(self.watches, (variant, *self.variants)[:_MAX_VARIANTS])
+    def __init__(self) -> None:
+        self._locks: dict[int, threading.RLock] = {}
+
+    def __call__(self) -> "threading.RLock":
+        return self._locks.setdefault(os.getpid(), threading.RLock())
 
 
 def bind(callee: str, names: tuple[str, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
@@ -99,11 +107,22 @@ def run(variant: Variant, arguments: tuple[Any, ...], out: Any) -> Any:
 class Compiled(_native.Dispatcher):
     """Something to call on arrays. `out=` takes an array, or a tuple with one for each output."""
 
+    _compiling: ProcessLock
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        self = super().__new__(cls)
+        self._variants, self._compiling = (), ProcessLock()
+        return self
+
+    def _keep(self, variant: Variant) -> None:
+        self._variants = (variant, *self._variants)[:_MAX_VARIANTS]
+
     def _select(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Variant, tuple[Any, ...]]:
         """The variant for a call, made if need be, and the arguments as it takes them."""
         raise NotImplementedError
 
-    def _call_slowly(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+    def _call_slowly(self, /, *args: Any, **kwargs: Any) -> Any:
+        out = None if self._has_own_out else kwargs.pop("out", None)
         return run(*self._select(args, kwargs), out)
 
     def _latest_variant(self) -> Variant:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._arrays import as_input, as_output
-from ._compiled import Cache, Compiled, Variant, array_guard, bind, spell_options
+from ._arrays import Array, as_input, as_output
+from ._compiled import Compiled, ProcessLock, Variant, array_guard, bind, spell_options
 from ._numexpr import Formula
 from ._trace import Trace
 
@@ -23,20 +23,25 @@ class Expression(Compiled):
             raise TypeError(f"an expression is a string, not {type(text).__name__}")
         self.text, self._formula, self._options = text, Formula(text), options
         self.names = self._formula.names
-        self._cache = Cache()
+        self._has_own_out = "out" in self.names
 
     def _select(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Variant, tuple[Any, ...]]:
         things = bind("the expression", self.names, args, kwargs)
         arrays = tuple(as_input(thing, f"the variable {name}") for name, thing in zip(self.names, things, strict=True))
         if variant := self._find(None, arrays):
             return variant, arrays
+        with self._compiling():  # by now, another thread may have made it
+            return self._find(None, arrays) or self._compile(arrays), arrays
+
+    def _compile(self, arrays: tuple[Array, ...]) -> Variant:
         trace = Trace()
         inputs = [trace.input(self.names[i], i, array.dtype, array.shape) for i, array in enumerate(arrays)]
-        trace.output("result", self._formula.record(trace, inputs))
+        with np.errstate(all="ignore"):  # as in numexpr
+            trace.output("result", self._formula.record(trace, inputs))
         program = _native.compile_graph(trace.graph, spell_options(self._options))
         variant = self._latest = Variant(None, tuple(map(array_guard, arrays)), program)
-        self._cache = self._cache.adding(variant)
-        return variant, arrays
+        self._keep(variant)
+        return variant
 
     def __repr__(self) -> str:
         return f"jitfuse.Expression({self.text!r})"
@@ -45,7 +50,14 @@ class Expression(Compiled):
         return _restore, (self.text, self._options)
 
 
-_expression = lru_cache(maxsize=256)(Expression)
+_parse, _parsing = lru_cache(maxsize=256)(Expression), ProcessLock()
+
+
+@lru_cache(maxsize=256)
+def _expression(text: str, /, **options: Any) -> Expression:
+    """Threads that miss this cache at once all get here, and share one expression through the other."""
+    with _parsing():
+        return _parse(text, **options)
 
 
 def _restore(text: str, options: dict[str, Any]) -> Expression:

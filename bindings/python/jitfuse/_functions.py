@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ._trace import Value, moved_order
+from ._trace import ANY_ORDER, Value, moved_order
 from ._tracer import FUNCTIONS, Tracer, operand_of, trace_among, value_of
 from ._ufuncs import cast, common_dtype
 from ._views import Broadcast, MaybeCopied, Permuted, Reshaped, Sliced, as_indices
@@ -39,7 +39,7 @@ def _arrays(*things: Any) -> list[Tracer]:
 
 def _along(a: Tracer, axis: Any) -> tuple[Value, int]:
     """Where an axis of None means the flattened array."""
-    return (_ravel(a).value, 0) if axis is None else (a.value, normalize_axis_index(axis, a.ndim))
+    return (_ravel(a).traced, 0) if axis is None else (a.traced, normalize_axis_index(axis, a.ndim))
 
 
 def _sample(a: Tracer) -> Any:
@@ -60,28 +60,31 @@ FUNCTIONS[np.result_type] = lambda *things: np.result_type(*(x.dtype if isinstan
 
 @_traces(np.astype)
 def _astype(x: Tracer, dtype: Any, *, copy: bool = True) -> Tracer:
-    return x if x.dtype == dtype and not copy else Tracer(x.value.astype(dtype), is_scalar=x.is_scalar)
+    return x if x.dtype == dtype and not copy else Tracer(x.traced.astype(dtype), is_numpy_scalar=x.is_numpy_scalar)
 
 
 @_traces(np.copy)
 def _copy(a: Tracer) -> Tracer:
-    return Tracer(a.value)
+    return Tracer(a.traced)
 
 
 @_traces(np.full_like)
 def _full_like(a: Tracer, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Tracer:
-    fill = value_of(a.value.trace, fill_value, np.dtype(a.dtype if dtype is None else dtype))
-    return Tracer(fill.broadcast_like(a.value) if shape is None else Broadcast(_ints(shape)).read(fill))
+    fill = value_of(a.traced.trace, fill_value, np.dtype(a.dtype if dtype is None else dtype))
+    filled = fill.broadcast_like(a.traced) if shape is None else Broadcast(_ints(shape)).read(fill)
+    return Tracer(filled.in_order(a.traced.order))
 
 
 @_traces(np.full)
 def _full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, like: Tracer, device: Any = None) -> Any:
-    return _full_like(_arrays(fill_value, like)[0], fill_value, dtype, shape=shape)
+    np.empty(0, order=order, device=device)  # type: ignore[call-overload]
+    filled = _full_like(_arrays(fill_value, like)[0], fill_value, dtype, shape=shape)
+    return Tracer(filled.traced.in_order(0 if order == "C" else ANY_ORDER))
 
 
 def _trace_filled(plain: Any, alike: Any, fill: float) -> None:
     FUNCTIONS[alike] = lambda a, dtype=None, *, shape=None: _full_like(a, fill, dtype, shape=shape)
-    FUNCTIONS[plain] = lambda shape, dtype=None, order="C", **others: _full(shape, fill, dtype, **others)
+    FUNCTIONS[plain] = lambda shape, dtype=None, order="C", **others: _full(shape, fill, dtype, order, **others)
 
 
 _trace_filled(np.zeros, np.zeros_like, 0.0)
@@ -95,7 +98,11 @@ _trace_filled(np.ones, np.ones_like, 1.0)
 def _where(condition: Any, x: Any, y: Any) -> Tracer:
     trace = trace_among(condition, x, y)
     choices = operand_of(trace, x), operand_of(trace, y)
-    values = [cast(trace, choice, common_dtype(*choices)) for choice in choices]
+    dtype = common_dtype(*choices)
+    # NumPy has its own way with a Python int that the dtype cannot hold.
+    values = [
+        trace.constant(np.where(True, x, dtype.type(0))) if type(x) is int else cast(trace, x, dtype) for x in choices
+    ]
     return Tracer(value_of(trace, condition).astype(bool).apply("where", *values))
 
 
@@ -108,7 +115,7 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
         low = None if type(low) is int and low <= np.iinfo(a.dtype).min else low
         high = None if type(high) is int and high >= np.iinfo(a.dtype).max else high
     bounds = {op: operand_of(trace, x) for op, x in (("maximum", low), ("minimum", high)) if x is not None}
-    value = a.value.astype(common_dtype(a.value, *bounds.values()))
+    value = a.traced.astype(common_dtype(a.traced, *bounds.values()))
     for op, bound in bounds.items():
         value = value.apply(op, cast(trace, bound, value.dtype))
     return Tracer.of_result(value)
@@ -132,7 +139,7 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
     result[np.isnan(x)] = nan
     result[x == np.inf] = largest if posinf is None else posinf
     result[x == -np.inf] = -largest if neginf is None else neginf
-    return Tracer.of_result(result.value)
+    return Tracer.of_result(result.traced)
 
 
 FUNCTIONS[np.real] = lambda val: val
@@ -142,7 +149,7 @@ FUNCTIONS[np.imag] = np.zeros_like
 
 
 def _reduce(op: str, a: Tracer, axis: Any, keepdims: bool, dtype: Any = None, **attrs: Any) -> Tracer:
-    value, axes = a.value.astype(a.dtype if dtype is None else dtype), _axes(a, axis)
+    value, axes = a.traced.astype(a.dtype if dtype is None else dtype), _axes(a, axis)
     if not axes:
         value, axes, keepdims = value.apply("expand_dims", axis=(0,)), (0,), False
     if len(axes) < value.ndim:  # argmax takes one axis, or by default all
@@ -152,14 +159,14 @@ def _reduce(op: str, a: Tracer, axis: Any, keepdims: bool, dtype: Any = None, **
 
 def _reduce_nonempty(op: str, a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Tracer:
     """The library gives an empty maximum a value, but NumPy refuses it."""
-    value, axes = a.value, _axes(a, axis)
+    value, axes = a.traced, _axes(a, axis)
     if not all(value.shape[axis] for axis in axes):
         value.pin()
         raise ValueError(f"an empty array has no {op}")
     if axes and value.trace.has_slices:  # at a size that leaves it empty, this reshape fails
         first = value.apply("slice", starts=(0,) * len(axes), ends=(1,) * len(axes), axes=axes)
         shape = (first if keepdims else first.apply("squeeze", axis=axes)).late_shape()
-        return Tracer.of_result(_reduce(op, a, axes, keepdims).value.apply("reshape", shape=shape))
+        return Tracer.of_result(_reduce(op, a, axes, keepdims).traced.apply("reshape", shape=shape))
     return _reduce(op, a, axes, keepdims)
 
 
@@ -222,7 +229,7 @@ def _nansum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
 @_traces(np.linalg.norm)
 def _norm(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tracer:
     if ord is not None and len(_axes(x, axis)) != 1:
-        raise TypeError("jitfuse can trace numpy.linalg.norm with an ord only along one axis")
+        raise TypeError("an ord needs one axis")
     dtype = np.linalg.norm(_sample(x)).dtype
     return _reduce("vector_norm", x, axis, keepdims, dtype, ord=2.0 if ord is None else float(ord))
 
@@ -243,10 +250,10 @@ def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any =
     a = parts[prepend is not None]
     axis = normalize_axis_index(axis, a.ndim)
     if len(parts) > 1:
-        edge = np.sum(a, axis, keepdims=True).value
-        a = _concatenate([part if part.ndim else Tracer(part.value.broadcast_like(edge)) for part in parts], axis)
+        edge = np.sum(a, axis, keepdims=True).traced
+        a = _concatenate([part if part.ndim else Tracer(part.traced.broadcast_like(edge)) for part in parts], axis)
     for _ in range(n):
-        later, earlier = (a.view(Sliced.of(axis, part)) for part in (slice(1, None), slice(-1)))
+        later, earlier = (a.viewed(Sliced.of(axis, part)) for part in (slice(1, None), slice(-1)))
         a = later != earlier if a.dtype.kind == "b" else later - earlier
     return a
 
@@ -258,7 +265,7 @@ def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any =
 def _dot(a: Any, b: Any) -> Any:
     a, b = _arrays(a, b)
     if a.ndim > 1 and b.ndim > 2:
-        raise TypeError("jitfuse cannot trace numpy.dot with a second operand past rank 2; use @")
+        raise TypeError("the second operand is past rank 2; use @")
     return a @ b if a.ndim and b.ndim else a * b
 
 
@@ -274,10 +281,11 @@ def _outer(a: Any, b: Any) -> Any:
 @_traces(np.reshape)
 def _reshape(a: Tracer, shape: Any, order: str = "C") -> Tracer:
     if order != "C":
-        raise TypeError(f"jitfuse cannot trace a reshape in the order {order!r}")
+        raise TypeError(f"the order is {order!r}; transpose the array and use C order")
     step = Reshaped("reshape", {"shape": _ints(shape)})
-    is_contiguous = all(isinstance(earlier, Reshaped) for earlier in a.steps)
-    return a.view(step) if is_contiguous else a.view(MaybeCopied(a.value), step)
+    is_whole = all(isinstance(earlier, Reshaped | MaybeCopied) for earlier in a.view_steps)
+    layout = a.memory_order if is_whole else ANY_ORDER
+    return a.viewed(MaybeCopied(a.traced, layout), step) if layout else a.viewed(step)
 
 
 @_traces(np.ravel)
@@ -288,13 +296,13 @@ def _ravel(a: Tracer, order: str = "C") -> Tracer:
 @_traces(np.squeeze)
 def _squeeze(a: Tracer, axis: Any = None) -> Tracer:
     axes = tuple(i for i, size in enumerate(a.shape) if size == 1) if axis is None else _axes(a, axis)
-    return a.view(Reshaped("squeeze", {"axis": axes})) if axes else a
+    return a.viewed(Reshaped("squeeze", {"axis": axes})) if axes else a
 
 
 @_traces(np.expand_dims)
 def _expand_dims(a: Tracer, axis: Any) -> Tracer:
     axes = normalize_axis_tuple(axis, a.ndim + len(_ints(axis)))
-    return a.view(Reshaped("expand_dims", {"axis": axes})) if axes else a
+    return a.viewed(Reshaped("expand_dims", {"axis": axes})) if axes else a
 
 
 def _at_least(rank: int, a: Tracer) -> Tracer:
@@ -310,7 +318,7 @@ def _transpose(a: Tracer, axes: Any = None) -> Tracer:
     order = _axes(a, axes)
     if len(order) != a.ndim:
         raise ValueError(f"the axes {axes} do not match an array of rank {a.ndim}")
-    return a.view(Permuted(order[::-1] if axes is None else order)) if a.ndim else a
+    return a.viewed(Permuted(order[::-1] if axes is None else order)) if a.ndim else a
 
 
 @_traces(np.swapaxes)
@@ -320,11 +328,11 @@ def _swapaxes(a: Tracer, axis1: int, axis2: int) -> Tracer:
 
 FUNCTIONS[np.moveaxis] = lambda a, source, destination: _transpose(a, moved_order(a.ndim, source, destination))
 FUNCTIONS[np.matrix_transpose] = lambda x: _swapaxes(x, -1, -2)
-FUNCTIONS[np.broadcast_to] = lambda array, shape: array.view(Broadcast(_ints(shape)))
+FUNCTIONS[np.broadcast_to] = lambda array, shape: array.viewed(Broadcast(_ints(shape)))
 
 
 @_traces(np.flip)
-def _flip(m: Tracer, axis: Any = None) -> Tracer:
+def _flip(m: Tracer, axis: Any = None) -> Any:
     return m[tuple(slice(None, None, -1 if i in _axes(m, axis) else None) for i in range(m.ndim))]
 
 
@@ -336,7 +344,7 @@ def _split(ary: Tracer, indices_or_sections: Any, axis: int = 0) -> list[Tracer]
         if rest or cuts < 0:
             raise ValueError("array split does not result in an equal division")
         cuts = [size * i for i in range(1, cuts)]
-    return [ary.view(Sliced.of(axis, slice(*ends))) for ends in zip([0, *cuts], [*cuts, None], strict=True)]
+    return [ary.viewed(Sliced.of(axis, slice(*ends))) for ends in zip([0, *cuts], [*cuts, None], strict=True)]
 
 
 # ---- Joining and rearranging
@@ -368,8 +376,8 @@ def _vstack(tup: Any) -> Tracer:
 @_traces(np.roll)
 def _roll(a: Tracer, shift: Any, axis: Any = None) -> Tracer:
     if axis is None:
-        return Tracer(a.value.apply("roll", shift=(sum(_ints(shift)),)))
-    value = a.value
+        return Tracer(a.traced.apply("roll", shift=(sum(_ints(shift)),)))
+    value = a.traced
     for places, along in np.broadcast(_ints(shift), _ints(axis)):
         value = value.apply("roll", shift=(int(places),), axis=_axes(a, int(along)))
     return Tracer(value)
@@ -378,14 +386,14 @@ def _roll(a: Tracer, shift: Any, axis: Any = None) -> Tracer:
 @_traces(np.tile)
 def _tile(A: Tracer, reps: Any) -> Tracer:
     counts = _ints(reps)
-    value = _at_least(len(counts), A).value
+    value = _at_least(len(counts), A).traced
     return Tracer(value.apply("tile", repetitions=(1,) * (value.ndim - len(counts)) + counts))
 
 
 @_traces(np.repeat)
 def _repeat(a: Tracer, repeats: Any, axis: Any = None) -> Tracer:
     if np.ndim(repeats):
-        raise TypeError("jitfuse can trace numpy.repeat only with one count")
+        raise TypeError("there is more than one count")
     value, axis = _along(a, axis)
     return Tracer(value.apply("repeat", repeats=operator.index(repeats), axis=axis))
 
@@ -394,23 +402,23 @@ def _repeat(a: Tracer, repeats: Any, axis: Any = None) -> Tracer:
 def _pad(array: Tracer, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Tracer:
     widths, fill = (
         np.broadcast_to(pad_width, (array.ndim, 2)),
-        value_of(array.value.trace, constant_values, array.dtype),
+        value_of(array.traced.trace, constant_values, array.dtype),
     )
     if fill.ndim:
-        raise TypeError("jitfuse can trace numpy.pad only with one constant value")
+        raise TypeError("there is more than one constant value")
     if (widths < 0).any():
         raise ValueError("numpy.pad takes no negative widths")
-    return Tracer(array.value.apply("pad", fill, pads=_ints(widths.T.ravel()), mode=mode))
+    return Tracer(array.traced.apply("pad", fill, pads=_ints(widths.T.ravel()), mode=mode))
 
 
-FUNCTIONS[np.tril] = lambda m, k=0: Tracer(m.value.apply("tril", k=k))
-FUNCTIONS[np.triu] = lambda m, k=0: Tracer(m.value.apply("triu", k=k))
+FUNCTIONS[np.tril] = lambda m, k=0: Tracer(m.traced.apply("tril", k=k))
+FUNCTIONS[np.triu] = lambda m, k=0: Tracer(m.traced.apply("triu", k=k))
 
 
 def _gather(op: str, a: Any, indices: Any, axis: Any) -> Tracer:
     a, indices = _arrays(a, indices)
     value, axis = _along(a, axis)
-    return Tracer.of_result(value.apply(op, as_indices(indices.value), axis=axis))
+    return Tracer.of_result(value.apply(op, as_indices(indices.traced), axis=axis))
 
 
 FUNCTIONS[np.take] = lambda a, indices, axis=None: _gather("take", a, indices, axis)
@@ -420,7 +428,19 @@ FUNCTIONS[np.take_along_axis] = lambda arr, indices, axis=-1: _gather("take_alon
 
 
 def _method(function: Any) -> Callable[..., Any]:
-    return lambda self, *args, **kwargs: self.__array_function__(function, (), (self, *args), kwargs)
+    def method(self: Tracer, /, *args: Any, **kwargs: Any) -> Any:
+        name = function.__name__
+        if (name in ("std", "var") and "ddof" not in kwargs) or name in ("repeat", "transpose"):
+            self.require_numpys(name)  # PyTorch's take the same arguments, and give other results
+        return self.__array_function__(function, (), (self, *args), kwargs)
+
+    return method
+
+
+def _copy_in_c_order(self: Tracer, order: str = "C") -> Tracer:
+    """Unlike np.copy."""
+    np.empty(0).copy(order)  # type: ignore[arg-type]
+    return Tracer(self.traced.in_order(0 if order == "C" else ANY_ORDER), is_numpy_scalar=self.is_numpy_scalar)
 
 
 def _packing(function: Any) -> Callable[..., Any]:
@@ -428,14 +448,15 @@ def _packing(function: Any) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: _method(function)(self, *(args if len(args) < 2 else [args]), **kwargs)
 
 
-_METHODS = """all any argmax argmin astype clip copy cumsum dot max mean min prod ravel repeat round squeeze std sum
+_METHODS = """all any argmax argmin astype clip cumsum dot max mean min prod ravel repeat round squeeze std sum
     swapaxes take var"""
 
 for _name, _attribute in {
     **{name: _method(getattr(np, name)) for name in _METHODS.split()},
     "reshape": _packing(np.reshape),
     "transpose": _packing(np.transpose),
-    "flatten": lambda self, order="C": _copy(_ravel(self, order)),
+    "copy": _copy_in_c_order,
+    "flatten": lambda self, order="C": _copy(np.ravel(self, order)),  # type: ignore[arg-type]
     "fill": lambda self, value: self.__setitem__(..., value),
     "conj": lambda self: self,
     "T": property(_transpose),

@@ -6,7 +6,6 @@ import pickle
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from contextvars import ContextVar
 from functools import lru_cache, partial, reduce, update_wrapper
 from types import MethodType
 from typing import Any, overload
@@ -14,82 +13,62 @@ from typing import Any, overload
 import cloudpickle
 import numpy as np
 
-from . import _functions, _native  # noqa: F401 (importing _functions teaches tracers NumPy)
-from ._arrays import as_input, is_array_like
-from ._captures import watch
-from ._compiled import Cache, Compiled, Guard, GuardKind, Options, Variant, array_guard, run, spell_options
+from . import _native
+from ._arrays import as_output, as_plain_input, is_array_like
+from ._compiled import Compiled, Options, Variant, run, spell_options
+from ._recording import Call, NumPyRaises, compile_call, leaf_names
 from ._structure import Structure, flatten, rebuild
-from ._trace import Trace
-from ._tracer import Number, Tracer, value_of
-
-_FLOATS = (float, np.float64, np.float32, np.float16)
-_is_tracing = ContextVar("is_tracing", default=False)
+from ._trace import current_trace, raising_modes
+from ._tracer import StandIn, Tracer
 
 
-def _leaf_names(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str]:
-    """For messages and dumps: each leaf is named after the parameter that it came in."""
-    parameters: list[str] = []
-    with suppress(ValueError):  # a builtin may have no signature
-        signature = inspect.signature(function).parameters.values()
-        parameters = [p.name for p in signature if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    parameters += [f"args[{i}]" for i in range(len(args))]
-    names = []
-    for name, thing in (*zip(parameters, args, strict=False), *kwargs.items()):
-        leaves, structure = flatten(thing)
-        names += [name] if structure is None else [f"{name}[{i}]" for i in range(len(leaves))]
-    return names
+@lru_cache(maxsize=64)
+def _by_position(count: int) -> Structure:
+    return tuple, (), ((tuple, (), (None,) * count), (dict, (), ()))
 
 
-def _key(structure: Structure, count: int) -> Structure:
+def _key(structure: Structure, count: int, foreign: tuple[type, ...] = ()) -> object:
     """None for plain arguments by position, which the extension matches without calling Python."""
-    return None if structure == (tuple, (), ((tuple, (), (None,) * count), (dict, (), ()))) else structure
+    modes = raising_modes()
+    return (structure, foreign, modes) if modes or foreign or structure != _by_position(count) else None
 
 
-def _stand_in(trace: Trace, name: str, position: int, leaf: Any) -> Any:
-    if type(leaf) is np.ndarray:
-        return Tracer(trace.input(name, position, leaf.dtype, leaf.shape), argument=name)
-    if type(leaf) in _FLOATS:
-        return Number(trace.input(name, position, np.dtype(float), ()).astype(type(leaf)), leaf)
-    return leaf
+def _parameters(function: Any) -> list[inspect.Parameter]:
+    """The `out` of NumPy's own functions means what ours does, so they count as having none."""
+    with suppress(ValueError):  # a builtin may have no signature
+        if not isinstance(function, np.ufunc | type(np.sum)):
+            return list(inspect.signature(function).parameters.values())
+    return []
 
 
-def _guard(leaf: Any, is_pinned: bool) -> Guard:
-    if type(leaf) is np.ndarray:
-        return array_guard(leaf, is_pinned)
-    if type(leaf) in _FLOATS:
-        return Guard(GuardKind.PINNED_NUMBER if is_pinned else GuardKind.NUMBER, leaf)
-    return Guard(GuardKind.STATIC, leaf)
+def _deliver(result: Any, out: Any) -> Any:
+    """What out= does, for a result that exists already."""
+    targets = tuple(out) if isinstance(out, tuple | list) else (out,)
+    arrays = [leaf for leaf in flatten(result)[0] if isinstance(leaf, np.ndarray | np.generic | float)]
+    if len(targets) != len(arrays):
+        raise ValueError(f"out needs an array for each of {len(arrays)} outputs, but has {len(targets)}")
+    pairs = [(x if isinstance(x, Tracer) else as_output(x), y) for x, y in zip(targets, arrays, strict=True)]
+    for target, array in pairs:
+        if target.dtype.newbyteorder("=") != np.result_type(array):
+            raise TypeError(f"out has dtype {target.dtype}, but must have {np.result_type(array)}")
+        if target.shape != np.shape(array):
+            raise ValueError(f"out has shape {target.shape}, but must have {np.shape(array)}")
+    for target, array in pairs:
+        target[...] = array
+    return targets[0] if len(targets) == 1 else targets
 
 
-def _finish(structure: Structure, makers: list[Callable[[Any], Any]], *outputs: Any) -> Any:
-    remaining = iter(outputs)
-    return rebuild(structure, [make(remaining) for make in makers])
-
-
-def _maker(leaf: Any) -> Callable[[Any], Any]:
-    """Makes one leaf of the result, given an iterator over the outputs."""
-    if isinstance(leaf, Number):
-        kind = type(leaf.now)
-        return lambda outputs: kind(next(outputs))
-    if isinstance(leaf, Tracer) and leaf.is_scalar:
-        return lambda outputs: next(outputs)[()]
-    if isinstance(leaf, Tracer | np.ndarray):
-        return next
-    if not isinstance(leaf, int | float | str | np.generic | np.dtype | None):
-        raise TypeError(f"a jitted function returns arrays and numbers in tuples, lists and dicts, not {type(leaf)}")
-    return lambda outputs: leaf
-
-
-def _add_outputs(trace: Trace, result: Any) -> Callable[..., Any] | None:
-    leaves, structure = flatten(result)
-    makers = list(map(_maker, leaves))
-    outputs = [leaf for leaf in leaves if isinstance(leaf, Tracer | Number | np.ndarray)]
-    if not outputs:
-        raise TypeError(f"a jitted function must return an array, but this one returned {result!r}")
-    for i, leaf in enumerate(outputs):
-        trace.output(f"result_{i}" if structure else "result", value_of(trace, leaf))
-    is_plain = structure is None or (len(leaves) > 1 and structure == (tuple, (), (None,) * len(leaves)))
-    return None if is_plain and all(make is next for make in makers) else partial(_finish, structure, makers)
+def _run_variant(variant: Variant, call: Call, out: Any) -> Any:
+    if out is not None and not variant.checks_elements:
+        return run(variant, call.leaves, out)
+    try:
+        result = run(variant, call.leaves, None)
+    except (NumPyRaises, IndexError):
+        result = None
+    if result is None:  # only the function can tell at which line NumPy raises, and whether it catches that
+        args, kwargs = rebuild(call.structure, call.leaves)
+        result = call.function(*args, **kwargs)
+    return result if out is None else _deliver(result, out)
 
 
 class Jitted(Compiled):
@@ -99,54 +78,66 @@ class Jitted(Compiled):
 
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         update_wrapper(self, function, updated=())
-        self._options, self._cache = options, Cache()
+        self._options, self._traces, self._follows_numpy = options, 0, True
+        parameters = _parameters(function)
+        self._has_own_out = any(p.name == "out" and p.kind is not p.POSITIONAL_ONLY for p in parameters)
+        self._takes_any_keyword = any(p.kind is p.VAR_KEYWORD for p in parameters)
 
-    def _record(self, trace: Trace, leaves: tuple[Any, ...], structure: Structure) -> Callable[..., Any] | None:
-        names = _leaf_names(self.__wrapped__, *rebuild(structure, leaves))
-        args, kwargs = rebuild(structure, map(partial(_stand_in, trace), names, range(len(leaves)), leaves))
-        token = _is_tracing.set(True)
-        try:
-            return _add_outputs(trace, self.__wrapped__(*args, **kwargs))
-        finally:
-            trace.is_open = False
-            _is_tracing.reset(token)
-
-    def _compile(self, leaves: tuple[Any, ...], structure: Structure) -> Variant:
-        cache, trace = self._cache if self._is_fresh() else Cache(), Trace()
-        finish = self._record(trace, leaves, structure)
-        guards = tuple(_guard(leaf, bool(trace.pinned >> i & 1)) for i, leaf in enumerate(leaves))
-        program = _native.compile_graph(trace.graph, self._options)
-        variant = self._latest = Variant(_key(structure, len(leaves)), guards, program, finish)
-        variants = cache.adding(variant).variants
-        # Watching starts after the trace, so that the function's own side effects do not count as changes.
-        objects = [guard.expected for v in variants for guard in v.guards if guard.kind is GuardKind.STATIC]
-        self._cache = Cache(watch(self.__wrapped__, *objects), variants)
-        return variant
-
-    def _convert(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], Structure]:
+    def _look_up(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Call, Variant | None]:
         leaves, structure = flatten((args, kwargs))
+        call = Call(self.__wrapped__, tuple(leaves), structure, _key(structure, len(leaves)))
+        if variant := self._find(call.key, call.leaves):  # most need no converting
+            return call, variant
+        foreign = []
         for i, leaf in enumerate(leaves):
-            try:
-                leaves[i] = as_input(leaf, "an argument") if is_array_like(leaf) else leaf
-            except (TypeError, ValueError) as error:  # names are too slow to find beforehand
-                name = _leaf_names(self.__wrapped__, args, kwargs)[i]
-                raise type(error)(str(error).replace("an argument", f"the argument {name}", 1)) from None
-        return tuple(leaves), structure
+            if issubclass(type(leaf), StandIn):
+                leaves[i] = leaf.outlived()
+            elif is_array_like(leaf):
+                try:
+                    leaves[i] = as_plain_input(leaf, "an argument")
+                except (TypeError, ValueError) as error:  # names are too slow to find beforehand
+                    name = leaf_names(self.__wrapped__, args, kwargs)[i]
+                    raise type(error)(str(error).replace("an argument", f"the argument {name}", 1)) from None
+                if type(leaf) is not np.ndarray:
+                    foreign.append(leaf)
+        key = _key(structure, len(leaves), tuple(map(type, foreign)))
+        call = Call(self.__wrapped__, tuple(leaves), structure, key, tuple(foreign))
+        return call, self._find(key, call.leaves)
+
+    def _compile(self, call: Call, unfit: Variant | None = None) -> Variant:
+        with self._compiling():
+            found = self._find(call.key, call.leaves)  # by now, another thread may have made it
+            if found and found is not unfit:
+                return found
+            variant, later = compile_call(call, self._options)
+            self._traces += 1
+            self._variants = tuple(old for old in self._variants if _native.watches_hold(old.watches))
+            self._keep(later)
+            self._latest = variant
+            return variant
 
     def _select(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Variant, tuple[Any, ...]]:
-        leaves, structure = self._convert(args, kwargs)
-        return self._find(_key(structure, len(leaves)), leaves) or self._compile(leaves, structure), leaves
+        call, variant = self._look_up(args, kwargs)
+        return variant or self._compile(call), call.leaves
 
-    def _call_slowly(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
-        if out is not None:
-            return super()._call_slowly(*args, out=out, **kwargs)
-        if _is_tracing.get():  # it becomes part of its caller
-            return self.__wrapped__(*args, **kwargs)
-        leaves, structure = self._convert(args, kwargs)
-        if variant := self._find(_key(structure, len(leaves)), leaves):
-            with suppress(ValueError):  # these sizes do not fit it, and a new trace shows at which line
-                return run(variant, leaves, None)
-        return run(self._compile(leaves, structure), leaves, None)
+    def _call_slowly(self, /, *args: Any, **kwargs: Any) -> Any:
+        out = None if self._has_own_out else kwargs.pop("out", None)
+        if out is not None and self._takes_any_keyword:
+            raise TypeError("out= could be for jitfuse or for the function's **keywords; name its parameters")
+        if current_trace.get():  # it becomes part of its caller
+            result = self.__wrapped__(*args, **kwargs)
+            return result if out is None else _deliver(result, out)
+        call, variant = self._look_up(args, kwargs)
+        if variant:
+            try:
+                return _run_variant(variant, call, out)
+            except ValueError:  # these sizes do not fit it, and a new trace shows at which line
+                pass
+        return _run_variant(self._compile(call, unfit=variant), call, out)
+
+    def counter(self, name: str) -> int:
+        """As for any program, and "traces": how many kinds of call have been traced."""
+        return self._traces if name == "traces" else super().counter(name)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)

@@ -1,9 +1,11 @@
+from collections.abc import Callable
 from typing import Any, NewType
 
 import numpy as np
 
 from ._arrays import Array
-from ._compiled import Cache, Options, Variant
+from ._compiled import Options, Variant
+from ._watches import Watch
 
 Graph = NewType("Graph", object)
 Program = NewType("Program", object)
@@ -13,13 +15,16 @@ version: str
 MAX_RANK: int
 
 class Dispatcher:
-    _cache: Cache
+    _variants: tuple[Variant, ...]  # the newest first
     _latest: Variant | None
+    _has_own_out: bool  # whether a keyword named out is an argument like any other
+    _follows_numpy: bool  # whether a call needs the consent of set_direct_check's function
     def __call__(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any: ...
     def _find(self, key: object, arguments: tuple[Any, ...], /) -> Variant | None: ...
-    def _is_fresh(self) -> bool: ...
 
 def dtype_code(dtype: np.dtype[Any], /) -> int: ...  # 0 if jitfuse has no such dtype
+def watches_hold(watches: tuple[Watch, ...], /) -> bool: ...
+def set_direct_check(get_errstate: Callable[[], object], check: Callable[[], bool], /) -> None: ...
 def engine_counter(name: str, /) -> int: ...
 def parse_expression(text: str, /) -> list[tuple[str, str, int, float, int, int, int]]: ...
 def graph_create() -> Graph: ...

@@ -162,7 +162,7 @@ class _Evaluation:
         value, axis = self.value(term), axis.axis if isinstance(axis, _Axis) else axis
         axis = axis if axis is None else normalize_axis_index(axis, value.ndim)
         value = value.astype(_highest(value.dtype, _INT))
-        result: Value = _REDUCTIONS[name](Tracer(value), axis).value
+        result: Value = _REDUCTIONS[name](Tracer(value), axis).traced
         return result.astype(value.dtype)
 
     def _where(self, condition: Any, *choices: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from . import _native
 from ._arrays import Array, DType, as_input
-from ._compiled import Cache, Compiled, Guard, GuardKind, Options, Variant, bind, spell_options
+from ._compiled import Compiled, Guard, GuardKind, Options, Variant, bind, spell_options
 
 _PICKLED_TEXT = "pickled.jit"
 
@@ -46,7 +46,8 @@ class Program(Compiled):
         self.outputs = tuple(_port(*port) for port in outputs)
         self._names = tuple(port.name for port in self.inputs)
         self._latest = Variant(None, (Guard(GuardKind.ARRAY),) * len(inputs), program)
-        self._cache = Cache(variants=(self._latest,))
+        self._has_own_out = "out" in self._names
+        self._keep(self._latest)
 
     def _select(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Variant, tuple[Any, ...]]:
         variant, arguments = self._latest_variant(), bind(self._name, self._names, args, kwargs)

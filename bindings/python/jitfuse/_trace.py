@@ -4,39 +4,129 @@ Its inputs have dynamic dims, so that it serves every size. Each value also know
 which makes errors appear at the line that causes them. Whatever reads such a shape pins the inputs that it came from.
 """
 
-from dataclasses import dataclass
-from functools import reduce
-from operator import or_
+import warnings
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from functools import lru_cache, reduce
+from operator import attrgetter, or_
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy._core import umath
 
 from . import _native
-from ._arrays import DType, as_input, supported_dtype
+from ._arrays import Array, DType, as_plain_input, is_array_like, supported_dtype
+from ._conditions import Conditions, Slot
+
+ANY_ORDER = -1  # as Value.order: NumPy may lay it out in any order, whatever the arguments' is
+_DEMANDING = ("squeeze", "reshape", "broadcast_to", "matmul")  # even of one argument's sizes
+_REORDERING = ("permute_dims", "take", "take_along_axis", "gather_nd")
+
+current_trace: ContextVar["Trace | None"] = ContextVar("current_trace", default=None)
+
+
+class Refusal(TypeError):
+    """What NumPy would do and we cannot."""
+
+
+# np.geterr takes longer than a small call. This gives another object whenever its answer may have changed.
+_errstate = umath._extobj_contextvar.get
+
+
+@lru_cache(maxsize=8)
+def _raising_modes_in(errstate: object) -> tuple[str, ...]:
+    return tuple(f"{error}={mode!r}" for error, mode in np.geterr().items() if mode in ("raise", "call", "log"))
+
+
+def raising_modes() -> tuple[str, ...]:
+    """The floating-point errors on which NumPy is now set to do more than warn."""
+    return _raising_modes_in(_errstate())
+
+
+_native.set_direct_check(_errstate, lambda: not current_trace.get() and not raising_modes())
 
 
 class Trace:
-    def __init__(self) -> None:
+    def __init__(self, foreign: tuple[Any, ...] = ()) -> None:
         self.graph = _native.graph_create()
         self.pinned = 0  # a bit for each argument whose shape, or whose value if it is a float, has been read
+        self.conditions = Conditions()
+        self.arrays: dict[int, Array] = {}  # the arguments, by position
+        self.foreign = foreign  # those that were other libraries' tensors
         self.has_slices = False  # until then, a value is empty at one size only if it is at all
+        self.numpy_raises: Value | None = None  # a bool, true for elements that NumPy would raise on
+        self.refusals: list[Refusal] = []
+        self.observer: Any = None  # the profile hook, while it follows the function
         self.is_open = True
+        self._operands: dict[int, tuple[int, ...]] = {}  # of each value, in order
+        self._fallible: dict[int, int] = {}  # the sources of each value that some sizes do not fit
+        self._outputs: list[int] = []
+        self._filters = tuple(warnings.filters)
+
+    def refuse(self, message: str) -> Refusal:
+        """The error to raise. It is also kept, since the function may catch it."""
+        refusal = Refusal(message)
+        (current_trace.get() or self).refusals.append(refusal)
+        return refusal
+
+    def require_quiet_errors(self) -> None:
+        """Kernels do not report a division by zero or an overflow."""
+        if modes := raising_modes():
+            raise self.refuse(
+                f"a jitted function cannot honour np.errstate({modes[0]}); use np.errstate(all='ignore') around its "
+                "arithmetic, and test the result with np.isfinite"
+            )
+        if tuple(warnings.filters) != self._filters:
+            matching = (entry for entry in warnings.filters if issubclass(RuntimeWarning, entry[2]))
+            if (first := next(matching, None)) and first[0] == "error" and first not in self._filters:
+                raise self.refuse("a jitted function gives no RuntimeWarning to turn into an error; use np.isfinite")
+
+    def raise_if_any(self, mask: "Value") -> None:
+        found = mask.apply("any") if mask.ndim else mask
+        self.numpy_raises = self.numpy_raises.apply("logical_or", found) if self.numpy_raises else found
+
+    def assume_c_order(self, order: int) -> bool:
+        """Whether NumPy would hold a new array of this Value.order in C order. If so, the trace now depends on it."""
+        arrays = {position: array for position, array in self.arrays.items() if order >> position & 1}
+        if order == ANY_ORDER or not all(array.flags.c_contiguous for array in arrays.values()):
+            return False
+        for position in arrays:
+            self.conditions.require(True, attrgetter("flags.c_contiguous"), Slot(position))
+        return True
 
     def input(self, name: str, position: int, dtype: DType, shape: tuple[int, ...]) -> "Value":
         identifier = _native.graph_input(self.graph, name, dtype, (-1,) * len(shape))
-        return Value(self, identifier, dtype, shape, 1 << position)
+        return Value(self, identifier, dtype, shape, 1 << position, (len(shape) > 1) << position)
 
     def constant(self, thing: Any, dtype: DType | None = None) -> "Value":
-        array = as_input(thing if dtype is None else np.asarray(thing, dtype), "a constant")
-        return Value(self, _native.graph_constant(self.graph, array), array.dtype, array.shape, 0)
+        array = thing if dtype is None and is_array_like(thing) else np.asarray(thing, dtype)
+        try:
+            array = as_plain_input(array, "a constant")
+        except TypeError as error:
+            raise self.refuse(str(error)) if array is thing else error from None
+        order = 0 if array.flags.c_contiguous or array.ndim < 2 else ANY_ORDER
+        return Value(self, _native.graph_constant(self.graph, array), array.dtype, array.shape, 0, order)
 
     def output(self, name: str, value: "Value") -> None:
         self._require_own(value)
         _native.graph_output(self.graph, name, value.id)
+        self._outputs.append(value.id)
+
+    def pin_unused(self) -> None:
+        """A program drops what no output needs, and with it the error that NumPy would raise at other sizes."""
+        live = set(self._outputs)
+        for identifier, operands in reversed(self._operands.items()):
+            if identifier in live:
+                live.update(operands)
+            else:
+                self.pinned |= self._fallible.get(identifier, 0) & sum(1 << position for position in self.arrays)
+
+    def refuse_outlived(self) -> Refusal:
+        return self.refuse("a traced array has outlived its call: a jitted function can only return its arrays")
 
     def _require_own(self, *values: "Value") -> None:
         if not self.is_open or any(value.trace is not self for value in values):
-            raise TypeError("a traced array has outlived its call: a jitted function can only return its arrays")
+            raise self.refuse_outlived()
 
     def apply(self, op: str, *operands: "Value", **attrs: Any) -> "Value":
         late = {name: attr.tensor for name, attr in attrs.items() if isinstance(attr, Late)}
@@ -52,7 +142,11 @@ class Trace:
         identifier = _native.graph_apply(
             self.graph, op, [value.id for value in operands], plain, {name: value.id for name, value in late.items()}
         )
-        return Value(self, identifier, dtype, shape, sources)
+        self._operands[identifier] = tuple(value.id for value in used)
+        if op in _DEMANDING or len({value.sources for value in operands if value.ndim}) > 1:
+            self._fallible[identifier] = sources
+        order = ANY_ORDER if op in _REORDERING else reduce(or_, (value.order for value in used), 0)
+        return Value(self, identifier, dtype, shape, sources, order if len(shape) > 1 else 0)
 
 
 def _infer(op: str, operands: tuple["Value", ...], attrs: dict[str, Any]) -> tuple[DType, tuple[int, ...]]:
@@ -76,6 +170,14 @@ class Value:
     dtype: DType
     shape: tuple[int, ...]
     sources: int  # a bit for each argument that it depends on
+    order: int  # a bit for each argument whose order in memory NumPy would give it, or ANY_ORDER
+
+    @property
+    def is_pinned(self) -> bool:
+        return not self.sources & ~self.trace.pinned
+
+    def in_order(self, order: int) -> "Value":
+        return replace(self, order=order if self.ndim > 1 else 0)
 
     @property
     def ndim(self) -> int:
@@ -92,7 +194,21 @@ class Value:
 
     def astype(self, dtype: Any) -> "Value":
         dtype = supported_dtype(dtype, "a result")
+        if dtype.kind in "iu" and self.dtype.kind not in "biu":
+            return self._truncate(dtype)
         return self if dtype == self.dtype else self.apply("astype", dtype=dtype)
+
+    def _truncate(self, dtype: DType) -> "Value":
+        """The library's cast saturates. NumPy's is the CPU's conversion to 32 or 64 bits, which then wraps."""
+        x = self if self.dtype.itemsize >= 4 else self.astype(np.float32)
+        wide = np.dtype(np.int32 if np.can_cast(dtype, np.int32) else np.int64)
+        result, limit = x.apply("astype", dtype=wide).astype(dtype), 2.0 ** (8 * wide.itemsize - 1)
+        if dtype == np.uint64:
+            result, limit = x.apply("less", x.scalar(0)).apply("where", result, x.apply("astype", dtype=dtype)), 2.0**64
+        with np.errstate(invalid="ignore"):
+            too_large, nan = (x.trace.constant(np.array(n, self.dtype).astype(dtype)) for n in (np.inf, np.nan))
+        result = x.apply("less", x.scalar(limit)).apply("where", result, too_large)
+        return x.apply("isnan").apply("where", nan, result)
 
     def scalar(self, number: Any) -> "Value":
         return self.trace.constant(number, self.dtype)

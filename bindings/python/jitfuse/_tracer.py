@@ -1,10 +1,12 @@
-"""What a jitted function receives in place of its arrays and floats. They record through NumPy's dispatch protocols."""
+"""What a jitted function receives in place of its arrays. They record through NumPy's dispatch protocols."""
 
 import inspect
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,14 +14,14 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ._arrays import DType
 from ._structure import flatten, rebuild
-from ._trace import Trace, Value
-from ._ufuncs import Operand, Weak, apply_ufunc, is_supported
-from ._views import Step, select, write_through
+from ._trace import Refusal, Trace, Value
+from ._ufuncs import Operand, apply_ufunc, is_supported
+from ._views import Broadcast, Step, select, write_through
 
 # _functions.py fills this in: NumPy's functions, and (ufunc, method) pairs, each with its traced version.
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 
-_ARITHMETIC: dict[str, np.ufunc] = {
+ARITHMETIC: dict[str, np.ufunc] = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
@@ -29,62 +31,137 @@ _ARITHMETIC: dict[str, np.ufunc] = {
     "pow": np.power,
 }
 
+# NumPy accumulates these in the dtype of out=, where that is the wider.
+_ACCUMULATING = (np.sum, np.nansum, np.prod, np.mean, np.var, np.std, np.cumsum)
+_ACCUMULATING_METHODS = ((np.add, "reduce"), (np.multiply, "reduce"), (np.add, "accumulate"))
+
+
+class StandIn:
+    """For an array or a float. Its attributes have names that code is unlikely to probe for, as it does for `value`."""
+
+    traced: Value
+
+    def as_operand(self, trace: Trace) -> Operand:
+        return self.traced
+
+    def as_value(self, trace: Trace, dtype: DType | None) -> Value:
+        return self.traced if dtype is None else self.traced.astype(dtype)
+
+    def as_sample(self) -> Any:
+        """A real thing of its kind."""
+        raise NotImplementedError
+
+    def outlived(self) -> Any:
+        """What it means as an argument of a later call."""
+        raise self.traced.trace.refuse_outlived()
+
 
 def operand_of(trace: Trace, thing: Any) -> Operand:
-    if isinstance(thing, Tracer):
-        return thing.value
-    if isinstance(thing, Number):
-        return Weak(thing.value) if type(thing.now) is float else thing.value
+    if isinstance(thing, StandIn):
+        return thing.as_operand(trace)
     return thing if type(thing) in (int, float) else trace.constant(thing)
 
 
 def value_of(trace: Trace, thing: Any, dtype: DType | None = None) -> Value:
     """As np.asarray would convert it."""
-    if type(thing) in (int, float, list, tuple):
+    if isinstance(thing, StandIn):
+        return thing.as_value(trace, dtype)
+    if type(thing) in (int, float, list, tuple) or dtype is None:
         return trace.constant(thing, dtype)
-    value = thing.value if isinstance(thing, Tracer | Number) else trace.constant(thing)
-    return value if dtype is None else value.astype(dtype)
+    return trace.constant(thing).astype(dtype)
 
 
 def trace_among(*things: Any) -> Trace:
-    return next(leaf.value.trace for leaf in flatten(things)[0] if isinstance(leaf, Tracer | Number))
+    traces = [leaf.traced.trace for leaf in flatten(things)[0] if isinstance(leaf, StandIn)]
+    return next((trace for trace in traces if trace.is_open), traces[0])
 
 
-def _call_traced(name: str, key: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if key not in FUNCTIONS:
-        raise TypeError(f"jitfuse cannot trace {name}")
-    out = kwargs.pop("out", None)
+def _try_numpy(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """Raises what NumPy raises for arrays of these shapes and dtypes."""
+
+    def sample(leaf: Any) -> Any:
+        return leaf.as_sample() if isinstance(leaf, StandIn) else leaf.copy() if type(leaf) is np.ndarray else leaf
+
+    leaves, structure = flatten((args, kwargs))
+    args, kwargs = rebuild(structure, map(sample, leaves))
+    with np.errstate(all="ignore"):
+        function(*args, **kwargs)
+
+
+def _record(trace: Trace, name: str, ours: Callable[..., Any], numpys: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Every operation goes through here. An error that NumPy would not raise too becomes a refusal."""
+    is_observed = trace.observer is not None and sys.getprofile() is trace.observer
+    if is_observed:
+        sys.setprofile(None)
     try:
-        inspect.signature(FUNCTIONS[key]).bind(*args, **kwargs)
-    except TypeError as error:
-        raise TypeError(f"jitfuse cannot trace {name} with these arguments: {error}") from None
+        return ours(*args, **kwargs)
+    except Refusal:
+        raise
+    except Exception as error:
+        for leaf in flatten((args, kwargs))[0]:  # a function that catches this has learnt something of them
+            if isinstance(leaf, StandIn):
+                leaf.traced.pin()
+        try:
+            _try_numpy(numpys, args, kwargs)
+        except Exception as numpys_error:
+            raise error if isinstance(error, type(numpys_error)) else numpys_error from None
+        raise trace.refuse(f"jitfuse cannot trace {name} with these arguments: {error}") from None
+    finally:
+        if is_observed:
+            sys.setprofile(trace.observer)
+
+
+def _call_traced(trace: Trace, name: str, key: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if key not in FUNCTIONS:
+        raise trace.refuse(f"jitfuse cannot trace {name}; call it outside the jitted function")
+    out = kwargs.get("out")
+    target = out[0] if type(out) is tuple else out
+    if isinstance(target, Tracer):  # each function has its own rules for the shape and dtype
+        _try_numpy(getattr(*key) if type(key) is tuple else key, args, kwargs)
+        if (key in _ACCUMULATING or key in _ACCUMULATING_METHODS) and len(args) < 3 and kwargs.get("dtype") is None:
+            dtype = args[0].dtype if isinstance(args[0], Tracer) else np.asarray(args[0]).dtype
+            is_average = key in (np.mean, np.var, np.std) and dtype.kind in "biu"
+            kwargs["dtype"] = np.result_type(float if is_average else dtype, target.dtype)
+    kwargs.pop("out", None)
+    inspect.signature(FUNCTIONS[key]).bind(*args, **kwargs)
     result = FUNCTIONS[key](*args, **kwargs)
-    return result if out is None else _store(name, result.value, out[0] if type(out) is tuple else out)
+    return result if out is None else _store(name, result.traced, target)
 
 
 def _store(name: str, result: Value, target: Any) -> "Tracer":
     """What out= does."""
     if not isinstance(target, Tracer):
-        raise TypeError(f"{name} cannot write traced values to an ordinary array; make that with np.zeros_like")
+        raise result.trace.refuse(
+            f"{name} cannot write traced values to an ordinary array; make that with np.zeros_like"
+        )
     if not np.can_cast(result.dtype, target.dtype, "same_kind"):
         raise TypeError(f"cannot cast the output of {name} from {result.dtype} to {target.dtype} by the rule same_kind")
     if result.ndim > target.ndim:
         raise ValueError(f"the output of {name} has rank {result.ndim}, but its target has rank {target.ndim}")
-    target.write((), result)
+    target.write_part((), result)
     return target
 
 
-def _call_ufunc(ufunc: np.ufunc, inputs: tuple[Any, ...], out: Any = (), dtype: Any = None, **others: Any) -> Any:
-    name = ufunc.__name__
+def _call_ufunc(ufunc: np.ufunc, /, *inputs: Any, out: Any = (), dtype: Any = None, **others: Any) -> Any:
+    name, trace = ufunc.__name__, trace_among(inputs, out)
     if ufunc is np.divmod and not out:
-        return tuple(_call_ufunc(part, inputs, dtype=dtype, **others) for part in (np.floor_divide, np.remainder))
+        return tuple(_call_ufunc(part, *inputs, dtype=dtype, **others) for part in (np.floor_divide, np.remainder))
     if not is_supported(ufunc):
-        raise TypeError(f"jitfuse cannot trace the ufunc {name}")
+        raise trace.refuse(f"jitfuse cannot trace the ufunc {name}; call it outside the jitted function")
     if others:
-        raise TypeError(f"jitfuse cannot trace the argument {next(iter(others))!r} of the ufunc {name}")
-    trace = trace_among(inputs, out)
+        raise trace.refuse(f"jitfuse cannot trace the argument {next(iter(others))!r} of the ufunc {name}")
     result = apply_ufunc(trace, ufunc, [operand_of(trace, thing) for thing in inputs], dtype)
     return _store(name, result, *out) if out else Tracer.of_result(result)
+
+
+def _call_outer(ufunc: np.ufunc, /, *inputs: Any, **kwargs: Any) -> Any:
+    left, right = (Tracer(value_of(trace_among(inputs, kwargs), thing)) for thing in inputs)
+    return _call_ufunc(ufunc, left[(..., *[None] * right.ndim)], right, **kwargs)
+
+
+def _call_quietly(trace: Trace, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    trace.require_quiet_errors()
+    return function(*args, **kwargs)
 
 
 @dataclass
@@ -93,44 +170,56 @@ class _Memory:
     argument: str | None = None  # its name, if the caller owns it
 
 
-class Tracer(NDArrayOperatorsMixin):
+class Tracer(StandIn, NDArrayOperatorsMixin):
     """An array whose elements are unknown: a view of some memory, or else a NumPy scalar, which cannot change."""
 
-    def __init__(self, value: Value, argument: str | None = None, is_scalar: bool = False) -> None:
+    def __new__(cls, value: Value, argument: str | None = None, is_numpy_scalar: bool = False) -> "Tracer":
+        return object.__new__(Tracer if is_numpy_scalar else TracedArray)
+
+    def __init__(self, value: Value, argument: str | None = None, is_numpy_scalar: bool = False) -> None:
         self._memory = _Memory(value, argument)
-        self.steps: tuple[Step, ...] = ()
+        self.view_steps: tuple[Step, ...] = ()
         self._seen = self._value = value  # the memory when it was last read, and this view of that
-        self.is_scalar = is_scalar
+        self.is_numpy_scalar = is_numpy_scalar
 
     @classmethod
     def of_result(cls, value: Value) -> "Tracer":
-        return cls(value, is_scalar=value.ndim == 0)
+        return cls(value, is_numpy_scalar=value.ndim == 0)
 
     @property
-    def value(self) -> Value:
+    def traced(self) -> Value:  # type: ignore[override]
         if self._seen is not self._memory.value:
-            self._value = _read(self._memory.value, self.steps)
+            self._value = _read(self._memory.value, self.view_steps)
             self._seen = self._memory.value
         return self._value
 
-    def view(self, *steps: Step) -> "Tracer":
-        view = Tracer(_read(self.value, steps))
-        if not self.is_scalar:
-            view._memory, view._seen, view.steps = self._memory, self._seen, self.steps + steps
+    def viewed(self, *steps: Step) -> "Tracer":
+        view = Tracer(_read(self.traced, steps))
+        if not self.is_numpy_scalar:
+            view._memory, view._seen, view.view_steps = self._memory, self._seen, self.view_steps + steps
         return view
 
-    def write(self, steps: tuple[Step, ...], part: Value) -> None:
+    def write_part(self, steps: tuple[Step, ...], part: Value) -> None:
         if self._memory.argument:
-            raise TypeError(f"a jitted function cannot write to its argument {self._memory.argument}; write to a copy")
-        if self.is_scalar:
+            raise self._refuse(f"cannot write to its argument {self._memory.argument}; write to a copy")
+        if self.is_numpy_scalar:
             raise TypeError("a NumPy scalar cannot be written to")
-        self._memory.value = write_through(self._memory.value, self.steps + steps, part)
+        self._memory.value = write_through(self._memory.value, self.view_steps + steps, part)
+
+    @property
+    def memory_order(self) -> int:
+        return self._memory.value.order
+
+    def as_sample(self) -> Any:
+        array = np.zeros(self._value.shape, self.dtype)
+        array.flags.writeable = not any(isinstance(step, Broadcast) for step in self.view_steps)
+        return array[()] if self.is_numpy_scalar else array
 
     # ---- What is known
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # for isinstance
-        return self.dtype.type if self.is_scalar else np.ndarray
+        return self.dtype.type if self.is_numpy_scalar else np.ndarray
 
     @property
     def dtype(self) -> DType:
@@ -149,90 +238,138 @@ class Tracer(NDArrayOperatorsMixin):
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def __len__(self) -> int:
-        if not self.ndim:
-            raise TypeError("len() of an array of rank 0")
-        return self.shape[0]
-
-    def __iter__(self) -> Iterator["Tracer"]:
-        return (self[i] for i in range(len(self)))
-
     def __repr__(self) -> str:
         return f"<traced {self.dtype} array of rank {self.ndim}>"
 
     # ---- What is not
 
+    def _refuse(self, what: str) -> Refusal:
+        return self._value.trace.refuse(f"a jitted function {what}")
+
     def __bool__(self) -> NoReturn:
-        raise TypeError("a jitted function cannot branch on an array's value; use np.where")
+        raise self._refuse("cannot branch on an array's value; use np.where")
 
-    def _refuse_number(self) -> NoReturn:
-        raise TypeError("a jitted function cannot turn an array's value into a Python number; use NumPy's functions")
+    def _refuse_number(self, *args: Any) -> NoReturn:
+        raise self._refuse("cannot turn an array's value into a Python number; use NumPy's functions")
 
-    __int__ = __float__ = __complex__ = __index__ = item = tolist = _refuse_number
+    __int__ = __float__ = __complex__ = __index__ = __round__ = __trunc__ = __hash__ = _refuse_number
+    __reduce_ex__ = item = tolist = _refuse_number
+
+    def __format__(self, specification: str) -> str:
+        return self._refuse_number() if specification else repr(self)
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise TypeError(
+        raise self._value.trace.refuse(
             "a traced array cannot become an ordinary one, as np.asarray, np.array and most of SciPy ask, nor index or "
             "be assigned to one; use it as it is, np.stack or np.zeros_like, or pass the other array as an argument"
         )
 
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"jitfuse cannot trace the array attribute {name!r}")
+    def __getattr__(self, name: str) -> NoReturn:
+        """Only what the real array lacks too may be an AttributeError, which hasattr would hide."""
+        if not name.startswith("_"):
+            if hasattr(self.__class__, name):
+                raise self._refuse(f"cannot use the array attribute {name!r}; do that outside it")
+            self.require_numpys(name)
+        raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
+
+    def __setattr__(self, name: str, thing: Any) -> None:
+        if name not in ("_memory", "_seen", "_value", "view_steps", "is_numpy_scalar"):
+            if hasattr(self.__class__, name):
+                raise self._refuse(f"cannot assign to an array's {name}; use t[...] = x, reshape or astype")
+            raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
+        object.__setattr__(self, name, thing)
+
+    def require_numpys(self, name: str) -> None:
+        """Another library's tensor is traced as an ndarray, so an attribute that it defines otherwise is refused."""
+        for tensor in self._value.trace.foreign:
+            is_numpys = hasattr(np.ndarray, name) and hasattr(tensor, "__array_namespace__")
+            if not is_numpys and hasattr(tensor, name):
+                kind = type(tensor).__name__
+                raise self._refuse(f"cannot use a {kind}'s own {name!r}; use NumPy's functions, or pass an ndarray")
 
     # ---- Dispatch
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if method == "outer":
-            left, right = (Tracer(value_of(self.value.trace, thing)) for thing in inputs)
-            inputs = left[(..., *[None] * right.ndim)], right
+        trace, name = self._value.trace, f"{ufunc.__name__}.{method}"
+        ours = partial(_call_traced, trace, name, (ufunc, method))
         if method in ("__call__", "outer"):
-            return _call_ufunc(ufunc, inputs, **kwargs)
-        return _call_traced(f"{ufunc.__name__}.{method}", (ufunc, method), inputs, kwargs)
+            name, ours = ufunc.__name__, partial(_call_outer if method == "outer" else _call_ufunc, ufunc)
+        return _record(trace, name, partial(_call_quietly, trace, ours), getattr(ufunc, method), *inputs, **kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        trace, name = self._value.trace, f"{function.__module__}.{function.__name__}"
+        ours = partial(_call_quietly, trace, partial(_call_traced, trace, name, function))
         if function in (np.zeros, np.ones, np.empty, np.full):  # NumPy has taken `like` out of the arguments
-            kwargs = {**kwargs, "like": self}
-        return _call_traced(f"{function.__module__}.{function.__name__}", function, args, kwargs)
+            ours = partial(ours, like=self)
+        return _record(trace, name, ours, function, *args, **kwargs)
 
     def __pow__(self, other: Any) -> Any:
-        if type(other) is int and other == 2 and not self.is_scalar:  # for bools, the dtype varies with NumPy's version
+        if (
+            type(other) is int and other == 2 and not self.is_numpy_scalar
+        ):  # for bools, the dtype varies with NumPy's version
             return np.square(self, dtype=(np.ones(1, self.dtype) ** 2).dtype)
         return np.power(self, other)
 
     # ---- Indexing
 
     def _index_item(self, item: Any) -> Any:
+        if isinstance(item, slice) and any(isinstance(x, Tracer) for x in (item.start, item.stop, item.step)):
+            raise self._refuse("cannot slice by an array's value; index by start + np.arange(length), or use np.where")
         if item is None or item is Ellipsis or isinstance(item, slice):
             return item
         if issubclass(type(item), int | np.integer) and type(item) is not bool:
             return int(item)
         is_empty_list = isinstance(item, list) and not item
-        return value_of(self.value.trace, item, np.dtype(np.int64) if is_empty_list else None)
+        return value_of(self.traced.trace, item, np.dtype(np.int64) if is_empty_list else None)
 
     def _parse_key(self, key: Any) -> tuple[Any, ...]:
         return tuple(map(self._index_item, key if isinstance(key, tuple) else (key,)))
 
-    def __getitem__(self, key: Any) -> "Tracer":
-        key = self._parse_key(key)
-        steps, is_view = select(self.value, key)
-        view = self.view(*steps)
-        is_scalar = view.ndim == 0 and Ellipsis not in key
-        return view if is_view and not is_scalar else Tracer(view.value, is_scalar=is_scalar)
+    def __getitem__(self, key: Any) -> Any:
+        return _record(self._value.trace, "indexing", Tracer._get, operator.getitem, self, key)
 
     def __setitem__(self, key: Any, thing: Any) -> None:
-        key, whole = self._parse_key(key), self.value
+        _record(self._value.trace, "assignment by index", Tracer._set, operator.setitem, self, key, thing)
+
+    __iter__: Any = None  # or Python would iterate over a scalar by indexing it
+
+    def _get(self, key: Any) -> "Tracer":
+        key = self._parse_key(key)
+        steps, is_view = select(self.traced, key)
+        view = self.viewed(*steps)
+        is_numpy_scalar = view.ndim == 0 and Ellipsis not in key
+        return view if is_view and not is_numpy_scalar else Tracer(view.traced, is_numpy_scalar=is_numpy_scalar)
+
+    def _set(self, key: Any, thing: Any) -> None:
+        key, whole = self._parse_key(key), self.traced
         part = value_of(whole.trace, thing, self.dtype)
         if len(key) == 1 and isinstance(mask := key[0], Value) and mask.dtype.kind == "b" and part.ndim == 0:
             if mask.shape != whole.shape[: mask.ndim]:
                 raise IndexError(f"a mask of shape {mask.shape} does not match an array of shape {whole.shape}")
             if mask.ndim < whole.ndim:
                 mask = mask.apply("expand_dims", axis=tuple(range(mask.ndim, whole.ndim)))
-            self.write((), mask.apply("where", part, whole))
+            self.write_part((), mask.apply("where", part, whole))
             return
         steps = select(whole, key).steps
-        is_in_place = isinstance(thing, Tracer) and thing._memory is self._memory and thing.steps == self.steps + steps
+        is_in_place = (
+            isinstance(thing, Tracer) and thing._memory is self._memory and thing.view_steps == self.view_steps + steps
+        )
         if not is_in_place or self._memory.argument:  # the end of `t[key] += x` has nothing left to do
-            self.write(steps, part)
+            self.write_part(steps, part)
+
+
+class TracedArray(Tracer):
+    """What an array has and a scalar lacks."""
+
+    __hash__: Any = None
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of an array of rank 0")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tracer]:
+        return (self[i] for i in range(len(self)))
 
 
 def _read(value: Value, steps: tuple[Step, ...]) -> Value:
@@ -244,86 +381,8 @@ def _read(value: Value, steps: tuple[Step, ...]) -> Value:
 def _in_place(name: str) -> Callable[[Tracer, Any], Any]:
     """A scalar declines, and Python then makes a new one."""
     update = getattr(NDArrayOperatorsMixin, name)
-    return lambda self, other: NotImplemented if self.is_scalar else update(self, other)
+    return lambda self, other: NotImplemented if self.is_numpy_scalar else update(self, other)
 
 
-for _name in (*_ARITHMETIC, "matmul", "lshift", "rshift", "and", "or", "xor"):
+for _name in (*ARITHMETIC, "matmul", "lshift", "rshift", "and", "or", "xor"):
     setattr(Tracer, f"__i{_name}__", _in_place(f"__i{_name}__"))
-
-
-class Number:
-    """A float argument, or arithmetic on some. It is an input of the program, so a new value needs no new trace.
-
-    It also knows its value in this call. Any use that cannot be recorded gets that, and pins the arguments behind it.
-    """
-
-    def __init__(self, value: Value, now: Any) -> None:
-        self.value, self.now = value, now
-
-    def pinned(self) -> Any:
-        self.value.pin()
-        return self.now
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:  # for isinstance; a real subclass of float could be read without our knowing
-        return type(self.now)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        return getattr(self.pinned(), name)
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        return np.array(self.pinned(), dtype)
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if any(isinstance(thing, Tracer) for thing in (*inputs, *kwargs.get("out", ()))):
-            return NotImplemented
-        if method != "__call__" or kwargs:
-            return _call_pinned(getattr(ufunc, method), inputs, kwargs)
-        return _calculate(ufunc, ufunc, *inputs)
-
-    def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if any(isinstance(leaf, Tracer) for leaf in flatten((args, kwargs))[0]):
-            return Tracer(self.value).__array_function__(function, types, args, kwargs)
-        return _call_pinned(function, args, kwargs)
-
-
-def _call_pinned(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    leaves, structure = flatten((args, kwargs))
-    args, kwargs = rebuild(structure, (leaf.pinned() if isinstance(leaf, Number) else leaf for leaf in leaves))
-    return function(*args, **kwargs)
-
-
-def _calculate(function: Any, ufunc: np.ufunc, *inputs: Any) -> Any:
-    """`function` gives this call's result, and `ufunc` records it."""
-    if any(isinstance(thing, Tracer) for thing in inputs):
-        return NotImplemented
-    now = function(*(thing.now if isinstance(thing, Number) else thing for thing in inputs))
-    if not (isinstance(now, float | np.floating | np.ndarray) and is_supported(ufunc)):
-        return _call_pinned(function, inputs, {})
-    trace = trace_among(inputs)
-    value = apply_ufunc(trace, ufunc, [operand_of(trace, thing) for thing in inputs])
-    return Tracer(value) if isinstance(now, np.ndarray) else Number(value, now)
-
-
-def _recorded(function: Any, ufunc: np.ufunc, order: int = 1) -> Callable[..., Any]:
-    return lambda *inputs: _calculate(function, ufunc, *inputs[::order])
-
-
-def _pinning(function: Any) -> Callable[..., Any]:
-    def method(*inputs: Any) -> Any:
-        return NotImplemented if isinstance(inputs[-1], Tracer) else _call_pinned(function, inputs, {})
-
-    return method
-
-
-for _name, _ufunc in {**_ARITHMETIC, "neg": np.negative, "pos": np.positive, "abs": np.absolute}.items():
-    setattr(Number, f"__{_name}__", _recorded(getattr(operator, _name), _ufunc))
-for _name, _ufunc in _ARITHMETIC.items():
-    setattr(Number, f"__r{_name}__", _recorded(getattr(operator, _name), _ufunc, order=-1))
-for _function in (
-    *(bool, int, float, complex, hash, repr, str, format, round, divmod, math.floor, math.ceil, math.trunc),
-    *(operator.lt, operator.le, operator.eq, operator.ne, operator.gt, operator.ge),
-):
-    setattr(Number, f"__{_function.__name__}__", _pinning(_function))

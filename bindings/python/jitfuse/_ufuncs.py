@@ -43,8 +43,14 @@ def _heaviside(x: Value, at_zero: Value) -> Value:
     return x.apply("equal", x.scalar(0)).apply("where", at_zero, x.apply("sign").apply("relu"))
 
 
+def _integer_reciprocal(x: Value) -> Value:
+    with np.errstate(all="ignore"):  # NumPy divides in floating point, and casts the infinity
+        of_zero = x.trace.constant(np.reciprocal(x.dtype.type(0)))
+    return x.apply("equal", x.scalar(0)).apply("where", of_zero, x.scalar(1).apply("trunc_divide", x))
+
+
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
-_SAME_NAME = """add subtract multiply divide floor_divide remainder fmod negative sign reciprocal sqrt square exp exp2
+_SAME_NAME = """add subtract multiply divide floor_divide remainder fmod negative reciprocal sqrt square exp exp2
     expm1 log log1p log2 log10 logaddexp sin cos tan sinh cosh tanh hypot floor ceil trunc isnan isinf isfinite signbit
     copysign nextafter maximum minimum logical_not logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor
     matmul erf"""
@@ -57,6 +63,7 @@ FORMULAS: dict[str, _Formula] = {
     **dict.fromkeys(("power", "float_power"), "pow"),
     **dict.fromkeys(("degrees", "rad2deg"), _scaled(180 / math.pi)),
     **dict.fromkeys(("radians", "deg2rad"), _scaled(math.pi / 180)),
+    "sign": lambda x: x.apply("sign").apply("add", x.scalar(0)),  # which makes 0.0 of -0.0
     "rint": "round",
     "invert": "bitwise_invert",
     "left_shift": "bitwise_left_shift",
@@ -75,7 +82,7 @@ _ON_INTEGERS: dict[str, _Formula] = {
     "isfinite": lambda x: x.apply("equal", x),
     "fmax": "maximum",
     "fmin": "minimum",
-    "reciprocal": lambda x: x.scalar(1).apply("trunc_divide", x),
+    "reciprocal": _integer_reciprocal,
 }
 _ON_BOOLS: dict[str, _Formula] = {
     **_ON_INTEGERS,
@@ -137,4 +144,9 @@ def apply_ufunc(trace: Trace, ufunc: np.ufunc, operands: list[Operand], dtype: A
             raise ValueError("Integers to negative integer powers are not allowed.")
         if exponent == 0.5:
             return values[0].apply("sqrt")
+    elif name == "power" and dtypes[0].kind == "i":
+        result = compute(name, *values)
+        if not (isinstance(exponent := operands[1], Value) and exponent.dtype.kind in "bu"):
+            trace.raise_if_any(values[1].apply("less", values[1].scalar(0)).broadcast_like(result))
+        return result
     return compute(name, *values)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn, Protocol
 
 import numpy as np
 
-from ._trace import Late, Value
+from ._trace import ANY_ORDER, Late, Value
 
 _FAR = 2**62  # past either end of any axis
 
@@ -86,7 +86,7 @@ class Broadcast:
     shape: tuple[int, ...]
 
     def read(self, whole: Value) -> Value:
-        return whole.apply("broadcast_to", shape=self.shape)
+        return whole.apply("broadcast_to", shape=self.shape).in_order(ANY_ORDER)
 
     def write(self, whole: Value, part: Value) -> NoReturn:
         raise ValueError("the result of np.broadcast_to is read-only")
@@ -97,14 +97,18 @@ class MaybeCopied:
     """Precedes a reshape that NumPy makes a view or a copy by the strides. The two agree until something is written."""
 
     seen: Value
+    order: int  # of the memory, as in Value; ANY_ORDER for a slice or transpose of it
 
     def read(self, whole: Value) -> Value:
-        if whole is not self.seen:
-            self.write(whole, whole)
-        return whole
+        return whole if whole is self.seen else self.write(whole, whole)
 
-    def write(self, whole: Value, part: Value) -> NoReturn:
-        raise TypeError("a reshaped slice or transpose may or may not share memory; .copy() it before any write")
+    def write(self, whole: Value, part: Value) -> Value:
+        if not whole.trace.assume_c_order(self.order):
+            raise whole.trace.refuse(
+                "the reshape of a slice, a transpose or an array that is not in C order may or may not share memory "
+                "with it; .copy() the array before any write"
+            )
+        return part
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +155,7 @@ def _single(array: Value, axis: int, index: int) -> Sliced:
 
 def as_indices(index: Value) -> Value:
     if index.dtype.kind == "b":
-        raise TypeError("indexing by a boolean mask gives a shape that depends on values; use np.where")
+        raise index.trace.refuse("indexing by a boolean mask gives a shape that depends on values; use np.where")
     if index.dtype.kind not in "iu":
         raise IndexError(f"arrays used as indices must be of integer type, not {index.dtype}")
     return index.astype(np.int64)
@@ -206,4 +210,4 @@ def write_through(whole: Value, steps: tuple[Step, ...], part: Value) -> Value:
     part = part.astype(target.dtype).broadcast_like(target)
     for step in reversed(steps):
         part = step.write(stages.pop(), part)
-    return part
+    return part.in_order(whole.order)

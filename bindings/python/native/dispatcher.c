@@ -6,8 +6,9 @@
 
 typedef struct {
     PyObject base;
-    PyObject *cache;  // (watches, variants), replaced as a whole so that no thread sees half of a change
-    PyObject *latest; // the variant that was found last
+    PyObject *variants; // a tuple, replaced as a whole so that no thread sees half of a change
+    PyObject *latest;   // the variant that was found last
+    char has_own_out, follows_numpy;
 } Dispatcher;
 
 static void set_latest(Dispatcher *self, PyObject *variant) {
@@ -18,16 +19,41 @@ static void set_latest(Dispatcher *self, PyObject *variant) {
 
 // NULL, with no exception, if there is none.
 static PyObject *find_variant(Dispatcher *self, PyObject *key, PyObject *arguments) {
-    if (!self->cache) return NULL;
-    PyObject *cache = Py_NewRef(self->cache), *variants = PyTuple_GetItem(cache, 1), *found = NULL;
-    Py_ssize_t count = PyTuple_Size(variants), i = 0;
-    while (i < count && !variant_accepts(PyTuple_GetItem(variants, i), key, arguments)) i++;
-    if (i < count && watches_hold(PyTuple_GetItem(cache, 0))) {
-        found = Py_NewRef(PyTuple_GetItem(variants, i));
-        set_latest(self, found);
+    if (!self->variants) return NULL;
+    PyObject *variants = Py_NewRef(self->variants), *found = NULL;
+    for (Py_ssize_t i = 0; !found && i < Py_SIZE(variants); i++) {
+        PyObject *variant = PyTuple_GetItem(variants, i);
+        if (variant_accepts(variant, key, arguments)) found = Py_NewRef(variant);
     }
-    Py_DECREF(cache);
+    if (found) set_latest(self, found);
+    Py_DECREF(variants);
     return found;
+}
+
+// A NumPy function may skip Python only where `check` agrees, and its answer lasts as long as NumPy's error state.
+static struct {
+    PyObject *get_errstate, *check, *agreed_errstate;
+} direct;
+
+static PyObject *set_direct_check(PyObject *Py_UNUSED(module), PyObject *args) {
+    if (!PyArg_ParseTuple(args, "OO", &direct.get_errstate, &direct.check)) return NULL;
+    Py_INCREF(direct.get_errstate);
+    Py_INCREF(direct.check);
+    Py_RETURN_NONE;
+}
+
+// Sets an exception only if it returns false.
+static bool may_skip_python(void) {
+    PyObject *errstate = PyObject_CallNoArgs(direct.get_errstate);
+    bool may = errstate && errstate == direct.agreed_errstate;
+    if (errstate && !may) {
+        PyObject *answer = PyObject_CallNoArgs(direct.check), *previous = direct.agreed_errstate;
+        may = answer == Py_True;
+        if (may) direct.agreed_errstate = errstate, errstate = previous;
+        Py_XDECREF(answer);
+    }
+    Py_XDECREF(errstate);
+    return may;
 }
 
 static bool is_direct_out(PyObject *out) {
@@ -38,23 +64,33 @@ static bool is_direct_out(PyObject *out) {
 }
 
 // NULL if the keywords need Python's attention.
-static PyObject *out_among(PyObject *keywords) {
+static PyObject *out_among(const Dispatcher *self, PyObject *keywords) {
     PyObject *name = NULL, *out = NULL;
     Py_ssize_t position = 0;
     if (!keywords || !PyDict_Next(keywords, &position, &name, &out)) return Py_None;
     bool is_only_out = PyDict_Size(keywords) == 1 && PyUnicode_CompareWithASCIIString(name, "out") == 0;
-    return is_only_out && is_direct_out(out) ? out : NULL;
+    return is_only_out && !self->has_own_out && is_direct_out(out) ? out : NULL;
+}
+
+// The slow path explains these errors. Arguments that do not fit leave the outputs untouched, but a bad index may not.
+static bool may_try_again(PyObject *out) {
+    return PyErr_ExceptionMatches(PyExc_ValueError) || PyErr_ExceptionMatches(PyExc_TypeError) ||
+           (out == Py_None && PyErr_ExceptionMatches(PyExc_IndexError));
 }
 
 static PyObject *call(PyObject *self, PyObject *arguments, PyObject *keywords) {
-    PyObject *out = out_among(keywords);
-    PyObject *variant = out ? find_variant((Dispatcher *)self, Py_None, arguments) : NULL;
+    Dispatcher *dispatcher = (Dispatcher *)self;
+    PyObject *out = out_among(dispatcher, keywords);
+    if (out && dispatcher->follows_numpy && !may_skip_python()) {
+        if (PyErr_Occurred()) return NULL;
+        out = NULL;
+    }
+    PyObject *variant = out ? find_variant(dispatcher, Py_None, arguments) : NULL;
+    if (variant && out != Py_None && PyTuple_GetItem(variant, VARIANT_CHECKS_ELEMENTS) == Py_True) Py_CLEAR(variant);
     if (variant) {
         PyObject *results = run_variant(variant, arguments, out);
         Py_DECREF(variant);
-        // Arguments that do not fit leave the outputs untouched, so the slow path may try again.
-        if (results || !(PyErr_ExceptionMatches(PyExc_ValueError) || PyErr_ExceptionMatches(PyExc_TypeError)))
-            return results;
+        if (results || !may_try_again(out)) return results;
         PyErr_Clear();
     }
     PyObject *method = PyObject_GetAttrString(self, "_call_slowly");
@@ -70,22 +106,15 @@ static PyObject *find(PyObject *self, PyObject *args) {
     return variant ? variant : Py_NewRef(Py_None);
 }
 
-static PyObject *is_fresh(PyObject *self, PyObject *Py_UNUSED(args)) {
-    PyObject *cache = Py_XNewRef(((Dispatcher *)self)->cache);
-    bool holds = cache && watches_hold(PyTuple_GetItem(cache, 0));
-    Py_XDECREF(cache);
-    return PyBool_FromLong(holds);
-}
-
 static int traverse(PyObject *self, visitproc visit, void *arg) {
     Py_VISIT(Py_TYPE(self));
-    Py_VISIT(((Dispatcher *)self)->cache);
+    Py_VISIT(((Dispatcher *)self)->variants);
     Py_VISIT(((Dispatcher *)self)->latest);
     return 0;
 }
 
 static int clear(PyObject *self) {
-    Py_CLEAR(((Dispatcher *)self)->cache);
+    Py_CLEAR(((Dispatcher *)self)->variants);
     Py_CLEAR(((Dispatcher *)self)->latest);
     return 0;
 }
@@ -98,10 +127,14 @@ static void destroy(PyObject *self) {
     Py_DECREF(type);
 }
 
-static PyMethodDef methods[] = {{"_find", find, METH_VARARGS, NULL}, {"_is_fresh", is_fresh, METH_NOARGS, NULL}, {0}};
+static PyMethodDef methods[] = {{"_find", find, METH_VARARGS, NULL}, {0}};
+
+PyMethodDef dispatcher_functions[] = {{"set_direct_check", set_direct_check, METH_VARARGS, NULL}, {0}};
 
 static PyMemberDef members[] = {
-    {"_cache", T_OBJECT_EX, offsetof(Dispatcher, cache), 0, NULL},
+    {"_variants", T_OBJECT_EX, offsetof(Dispatcher, variants), 0, NULL},
+    {"_has_own_out", T_BOOL, offsetof(Dispatcher, has_own_out), 0, NULL},
+    {"_follows_numpy", T_BOOL, offsetof(Dispatcher, follows_numpy), 0, NULL},
     {"_latest", T_OBJECT, offsetof(Dispatcher, latest), 0, NULL},
     {0},
 };

@@ -1,4 +1,4 @@
-// Whether a trace is still true: guards look at the arguments, and watches at what the function captured.
+// Whether a trace is still true: guards and conditions look at the arguments, and watches at what was captured.
 #include "native.h"
 
 static bool is_real(PyObject *object) {
@@ -15,11 +15,24 @@ static uint64_t bits_of(PyObject *real) {
     return value.bits;
 }
 
-// Numbers and strings are the same if they are equal and of one type; anything else only if it is the same object.
+static bool is_same(PyObject *a, PyObject *b);
+
+// Only flat ones, such as shapes, so that this never recurses far.
+static bool is_same_tuple(PyObject *a, PyObject *b) {
+    bool same = Py_SIZE(a) == Py_SIZE(b);
+    for (Py_ssize_t i = 0; same && i < Py_SIZE(a); i++) {
+        PyObject *item = PyTuple_GetItem(a, i), *other = PyTuple_GetItem(b, i);
+        same = item == other || (!PyTuple_CheckExact(item) && is_same(item, other));
+    }
+    return same;
+}
+
+// Numbers, strings and tuples are the same if they are equal and of one type; anything else only if it is one object.
 static bool is_same(PyObject *a, PyObject *b) {
     if (a == b) return true;
     if (!a || Py_TYPE(a) != Py_TYPE(b)) return false;
     if (is_real(a)) return bits_of(a) == bits_of(b);
+    if (PyTuple_CheckExact(a)) return is_same_tuple(a, b);
     bool has_value = PyLong_CheckExact(a) || PyUnicode_CheckExact(a) || PyBytes_CheckExact(a) ||
                      PyArray_IsScalar(a, Integer) || PyArray_DescrCheck(a) || PySlice_Check(a) || PyRange_Check(a);
     return has_value && PyObject_RichCompareBool(a, b, Py_EQ) == 1;
@@ -33,7 +46,7 @@ static bool array_fits(PyObject *guard, PyObject *argument) {
     PyObject *shape = PyTuple_GetItem(guard, GUARD_SHAPE);
     if (shape == Py_None) return true;
     if (int_item(guard, GUARD_EXPECTED) != dtype_from_numpy(PyArray_DESCR(array)) ||
-        PyTuple_Size(shape) != PyArray_NDIM(array))
+        Py_SIZE(shape) != PyArray_NDIM(array))
         return false;
     for (int axis = 0; axis < PyArray_NDIM(array); axis++) {
         long dim = int_item(shape, axis);
@@ -50,21 +63,42 @@ static bool guard_holds(PyObject *guard, PyObject *argument) {
     }
 }
 
-bool variant_accepts(PyObject *variant, PyObject *key, PyObject *arguments) {
-    PyObject *guards = PyTuple_GetItem(variant, VARIANT_GUARDS);
-    Py_ssize_t count = PyTuple_Size(arguments);
-    bool accepts = PyTuple_Size(guards) == count &&
-                   PyObject_RichCompareBool(key, PyTuple_GetItem(variant, VARIANT_KEY), Py_EQ) == 1;
-    for (Py_ssize_t i = 0; accepts && i < count; i++)
-        accepts = guard_holds(PyTuple_GetItem(guards, i), PyTuple_GetItem(arguments, i));
-    if (!accepts) PyErr_Clear();
-    return accepts;
+// ---- Conditions, as _conditions.py describes them
+
+enum { STEP_FUNCTION, STEP_EXPECTED, STEP_OPERANDS };
+enum { FEW_STEPS = 16 };
+
+static PyObject *operand_at(PyObject *operands, Py_ssize_t index, PyObject *arguments, PyObject **results) {
+    if (index >= Py_SIZE(operands)) return NULL;
+    PyObject *operand = PyTuple_GetItem(operands, index);
+    if (PyTuple_CheckExact(operand)) return PyTuple_GetItem(operand, 0);
+    Py_ssize_t slot = PyLong_AsSsize_t(operand);
+    return slot < Py_SIZE(arguments) ? PyTuple_GetItem(arguments, slot) : results[slot - Py_SIZE(arguments)];
+}
+
+static bool conditions_hold(PyObject *steps, PyObject *arguments) {
+    Py_ssize_t count = Py_SIZE(steps), done = 0;
+    if (!count) return true;
+    PyObject *few[FEW_STEPS];
+    PyObject **results = count <= FEW_STEPS ? few : (PyObject **)PyMem_Malloc((size_t)count * sizeof(PyObject *));
+    bool holds = results != NULL;
+    for (; holds && done < count; done++) {
+        PyObject *step = PyTuple_GetItem(steps, done), *operands = PyTuple_GetItem(step, STEP_OPERANDS);
+        PyObject *expected = PyTuple_GetItem(step, STEP_EXPECTED);
+        PyObject *result = results[done] = PyObject_CallFunctionObjArgs(
+            PyTuple_GetItem(step, STEP_FUNCTION), operand_at(operands, 0, arguments, results),
+            operand_at(operands, 1, arguments, results), NULL);
+        holds = result && (result == expected || (PyObject *)Py_TYPE(result) == expected);
+    }
+    while (done--) Py_XDECREF(results[done]);
+    if (results != few) PyMem_Free((void *)results);
+    return holds;
 }
 
 // ---- Watches
 
 enum { WATCH_KIND, WATCH_HOLDER, WATCH_KEY, WATCH_EXPECTED };
-enum { WATCH_ITEM, WATCH_NO_ITEM, WATCH_ATTRIBUTE, WATCH_MEMBERS, WATCH_ELEMENTS };
+enum { WATCH_ITEM, WATCH_NO_ITEM, WATCH_ATTRIBUTE, WATCH_MEMBERS, WATCH_ELEMENTS, WATCH_RESULT };
 
 // Takes the reference to `found`, which may be NULL.
 static bool turned_out_same(PyObject *found, PyObject *expected) {
@@ -74,7 +108,7 @@ static bool turned_out_same(PyObject *found, PyObject *expected) {
 }
 
 static bool has_members(PyObject *container, PyObject *expected) {
-    Py_ssize_t count = PyTuple_Size(expected);
+    Py_ssize_t count = Py_SIZE(expected);
     PyObject *iterator = PyObject_Size(container) == count ? PyObject_GetIter(container) : NULL;
     bool same = iterator != NULL;
     for (Py_ssize_t i = 0; same && i < count; i++)
@@ -101,12 +135,32 @@ static bool watch_holds(PyObject *watch) {
     case WATCH_NO_ITEM: return PySequence_Contains(holder, key) == 0;
     case WATCH_ATTRIBUTE: return turned_out_same(PyObject_GetAttr(holder, key), expected);
     case WATCH_MEMBERS: return has_members(holder, expected);
+    case WATCH_RESULT: return turned_out_same(PyObject_CallNoArgs(holder), expected);
     default: return has_elements((PyArrayObject *)holder, (PyArrayObject *)expected);
     }
 }
 
-bool watches_hold(PyObject *watches) {
-    for (Py_ssize_t i = 0, count = PyTuple_Size(watches); i < count; i++)
+static bool watches_hold(PyObject *watches) {
+    for (Py_ssize_t i = 0; i < Py_SIZE(watches); i++)
         if (!watch_holds(PyTuple_GetItem(watches, i))) return PyErr_Clear(), false;
     return true;
 }
+
+bool variant_accepts(PyObject *variant, PyObject *key, PyObject *arguments) {
+    PyObject *guards = PyTuple_GetItem(variant, VARIANT_GUARDS), *own_key = PyTuple_GetItem(variant, VARIANT_KEY);
+    Py_ssize_t count = Py_SIZE(arguments);
+    bool accepts = Py_SIZE(guards) == count && (key == own_key || PyObject_RichCompareBool(key, own_key, Py_EQ) == 1);
+    for (Py_ssize_t i = 0; accepts && i < count; i++)
+        accepts = guard_holds(PyTuple_GetItem(guards, i), PyTuple_GetItem(arguments, i));
+    accepts = accepts && conditions_hold(PyTuple_GetItem(variant, VARIANT_CONDITIONS), arguments) &&
+              watches_hold(PyTuple_GetItem(variant, VARIANT_WATCHES));
+    if (!accepts) PyErr_Clear();
+    return accepts;
+}
+
+static PyObject *check_watches(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *watches = NULL;
+    return PyArg_ParseTuple(args, "O!", &PyTuple_Type, &watches) ? PyBool_FromLong(watches_hold(watches)) : NULL;
+}
+
+PyMethodDef guard_functions[] = {{"watches_hold", check_watches, METH_VARARGS, NULL}, {0}};

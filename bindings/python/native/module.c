@@ -18,6 +18,7 @@ static PyObject *exception_for(jit_status status) {
 }
 
 PyObject *raise_error(const jit_error *error) {
+    if (error->status == JIT_ERR_CANCELLED && PyErr_Occurred()) return NULL; // a signal's handler has raised
     return PyErr_Format(exception_for(error->status), "%s", error->message);
 }
 
@@ -59,6 +60,8 @@ static bool fill_module(PyObject *module) {
                      PyModule_AddStringConstant(module, "version", jit_version()) == 0 &&
                      PyModule_AddIntConstant(module, "MAX_RANK", JIT_MAX_RANK) == 0 &&
                      PyModule_AddFunctions(module, array_functions) == 0 &&
+                     PyModule_AddFunctions(module, dispatcher_functions) == 0 &&
+                     PyModule_AddFunctions(module, guard_functions) == 0 &&
                      PyModule_AddFunctions(module, graph_functions) == 0 &&
                      PyModule_AddFunctions(module, program_functions) == 0;
     Py_XDECREF(dispatcher);

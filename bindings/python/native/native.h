@@ -48,17 +48,25 @@ PyObject *allocate_array(const jit_spec *spec, bool is_column_major);
 jit_graph *graph_from_python(PyObject *capsule);
 extern PyMethodDef graph_functions[];
 
-// ---- guards.c. Variants, guards and watches are the named tuples of _compiled.py and _captures.py.
+// ---- guards.c. Variants, guards and watches are the named tuples of _compiled.py and _watches.py.
 
-enum { VARIANT_KEY, VARIANT_GUARDS, VARIANT_PROGRAM, VARIANT_FINISH };
+enum {
+    VARIANT_KEY,
+    VARIANT_GUARDS,
+    VARIANT_PROGRAM,
+    VARIANT_FINISH,
+    VARIANT_CONDITIONS,
+    VARIANT_WATCHES,
+    VARIANT_CHECKS_ELEMENTS
+};
 enum { GUARD_KIND, GUARD_EXPECTED, GUARD_SHAPE };
 typedef enum { GUARD_ARRAY, GUARD_NUMBER, GUARD_PINNED_NUMBER, GUARD_STATIC } GuardKind;
 
 static inline long int_item(PyObject *tuple, Py_ssize_t index) { return PyLong_AsLong(PyTuple_GetItem(tuple, index)); }
 
-// Neither sets an exception: what cannot be read has changed.
-bool watches_hold(PyObject *watches);
+// Sets no exception: what cannot be read has changed.
 bool variant_accepts(PyObject *variant, PyObject *key, PyObject *arguments);
+extern PyMethodDef guard_functions[];
 
 // ---- program.c
 
@@ -69,3 +77,4 @@ extern PyMethodDef program_functions[];
 // ---- dispatcher.c
 
 extern PyType_Spec dispatcher_spec;
+extern PyMethodDef dispatcher_functions[];

@@ -2,10 +2,12 @@
 #include "native.h"
 
 #include <time.h>
+#include <unistd.h>
 
 enum {
     FEW_PORTS = 16,            // a call with no more than these allocates only its outputs
     QUICK_NANOSECONDS = 20000, // a shorter run keeps the GIL, since winning it back may take milliseconds
+    UNTIMED_RUNS = 16,         // reading the clock twice is a tenth of such a run
 };
 
 // The tensors of one call: inputs, then outputs.
@@ -19,7 +21,8 @@ typedef struct {
     jit_program *handle;
     size_t input_count, output_count;
     Ports latest; // the inputs of the latest run, without their data, for dumps
-    bool has_run, was_quick;
+    bool has_run;
+    int quick_runs; // how many more runs at the latest shapes count as quick without being timed
 } Program;
 
 static const char capsule_name[] = "jitfuse.program";
@@ -37,6 +40,15 @@ static bool allocate_ports(const Program *program, Ports *ports) {
 }
 
 // ---- Compiling
+
+// Runs Python's signal handlers, which only the main thread may do. One that raises cancels the work.
+static int32_t is_interrupted(void *Py_UNUSED(context)) {
+    if (gettid() != getpid()) return false;
+    PyGILState_STATE state = PyGILState_Ensure();
+    bool has_raised = PyErr_Occurred() || PyErr_CheckSignals() < 0;
+    PyGILState_Release(state);
+    return has_raised;
+}
 
 static void destroy_program(PyObject *capsule) {
     Program *program = program_from_python(capsule);
@@ -59,9 +71,11 @@ static PyObject *program_to_python(jit_program *handle) {
 }
 
 static bool set_options(jit_options *options, PyObject *pairs) {
+    static const jit_cancel cancel = {.size = sizeof cancel, .requested = is_interrupted};
+    jit_error error;
+    if (jit_options_set_cancel(options, &cancel, &error) != JIT_OK) return raise_error(&error), false;
     for (Py_ssize_t i = 0; i < PyTuple_Size(pairs); i++) {
         const char *name = NULL, *value = NULL;
-        jit_error error;
         if (!PyArg_ParseTuple(PyTuple_GetItem(pairs, i), "sy", &name, &value)) return false;
         if (jit_options_set(options, name, value, &error) != JIT_OK) return raise_error(&error), false;
     }
@@ -146,9 +160,9 @@ static PyObject *allocate_outputs(const Program *program, const Ports *ports) {
 }
 
 static bool view_outputs(const Program *program, PyObject *outputs, const Ports *ports) {
-    if ((size_t)PyTuple_Size(outputs) != program->output_count)
+    if ((size_t)Py_SIZE(outputs) != program->output_count)
         return PyErr_Format(PyExc_ValueError, "out needs an array for each of %zu outputs, but has %zd",
-                            program->output_count, PyTuple_Size(outputs)),
+                            program->output_count, Py_SIZE(outputs)),
                false;
     for (size_t i = 0, port = program->input_count; i < program->output_count; i++, port++) {
         PyObject *array = PyTuple_GetItem(outputs, (Py_ssize_t)i);
@@ -183,24 +197,25 @@ static int64_t now(void) {
     return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
-// Sizes do not tell how long a run takes (a language model's inputs are tiny), but the run before it does.
+// Sizes do not tell how long a run takes (a language model's inputs are tiny), but a recent run does.
 static bool execute(Program *program, const Ports *ports) {
-    bool keeps_gil = copy_layouts(program, ports, &program->latest) && program->was_quick;
+    if (!copy_layouts(program, ports, &program->latest)) program->quick_runs = 0;
     program->has_run = true;
+    bool keeps_gil = program->quick_runs > 0, is_timed = program->quick_runs <= 1;
     PyThreadState *thread = keeps_gil ? NULL : PyEval_SaveThread();
     jit_error error;
-    int64_t start = now();
+    int64_t start = is_timed ? now() : 0;
     jit_status status = jit_program_run(program->handle, ports->tensors, program->input_count,
                                         ports->tensors + program->input_count, program->output_count, &error);
-    bool was_quick = status == JIT_OK && now() - start < QUICK_NANOSECONDS;
+    bool was_quick = is_timed && status == JIT_OK && now() - start < QUICK_NANOSECONDS;
     if (thread) PyEval_RestoreThread(thread);
-    program->was_quick = was_quick;
+    program->quick_runs = is_timed ? was_quick * UNTIMED_RUNS : program->quick_runs - 1;
     return status == JIT_OK || raise_error(&error);
 }
 
 static PyObject *pack_results(PyObject *finish, PyObject *outputs) {
     if (finish != Py_None) return PyObject_CallObject(finish, outputs);
-    return Py_NewRef(PyTuple_Size(outputs) == 1 ? PyTuple_GetItem(outputs, 0) : outputs);
+    return Py_NewRef(Py_SIZE(outputs) == 1 ? PyTuple_GetItem(outputs, 0) : outputs);
 }
 
 static PyObject *run_on(Program *program, PyObject *variant, PyObject *arguments, PyObject *out, const Ports *ports) {

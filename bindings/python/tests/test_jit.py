@@ -172,11 +172,14 @@ def grow_in_place(x):
         (lambda x: np.add.reduceat(x, [0]), TypeError, "cannot trace add.reduceat"),
         (lambda x: np.add(x, 1, where=x > 0, out=x * 1), TypeError, "'where' of the ufunc add"),
         (lambda x: x.sum(initial=1), TypeError, "numpy.sum .* 'initial'"),
-        (lambda x: x.argsort(), AttributeError, "argsort"),
+        (lambda x: x.argsort(), TypeError, "argsort"),
         (lambda x: x if x.sum() > 0 else -x, TypeError, "cannot branch on an array's value"),
         (lambda x: x * math.sqrt(x[0, 0]), TypeError, "into a Python number"),
         (lambda x: np.asarray(x), TypeError, "np.asarray"),
         (lambda x: x[x > 0], TypeError, "boolean mask"),
+        (lambda x: x[x.argmax() :], TypeError, "cannot slice by an array's value"),
+        (lambda x: x["price"], IndexError, "valid indices"),
+        (lambda x: x.price, AttributeError, "price"),
         (lambda x: x[x], IndexError, "integer type"),
         (lambda x: x[4], IndexError, "index 4 is out of bounds"),
         (lambda x: x.take(x.argmax() + 24), IndexError, "index"),
@@ -221,8 +224,12 @@ def test_a_size_that_does_not_fit_fails_as_if_it_came_first():
 
 
 def test_a_tracer_is_useless_after_its_call():
-    kept = []
-    jitfuse.jit(lambda x: kept.append(x) or x)(normal(3))
+    def leak(x):
+        raise LookupError(x)
+
+    with pytest.raises(LookupError) as caught:
+        jitfuse.jit(leak)(normal(3))
+    kept = caught.value.args
     with pytest.raises(TypeError, match="outlived"):
         kept[0] + 1
     with pytest.raises(TypeError, match="outlived"):

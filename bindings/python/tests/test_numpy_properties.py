@@ -35,10 +35,6 @@ def tolerance(ufunc):
 def is_comparable(ufunc, operands):
     """All but the differences that docs/python.md lists."""
     first, last = np.asarray(operands[0]), np.asarray(operands[-1])
-    if ufunc is np.power:
-        return np.result_type(first, last).kind == "f" or (last >= 0).all()
-    if ufunc is np.reciprocal:
-        return first.dtype.kind == "f" or first.all()
     if ufunc in (np.signbit, np.copysign):
         return not np.isnan(last).any()
     if ufunc in (scipy.special.expit, scipy.special.log_expit):  # SciPy's gives up on subnormal results
@@ -100,7 +96,6 @@ def test_where_and_clip(data, shape):
 
 @given(small_numbers(dtypes, shapes()), dtypes)
 def test_astype(array, dtype):
-    assume(dtype.kind != "u" or array.dtype.kind != "f" or (array >= 0).all())
     assert_agrees(lambda x: (x.astype(dtype), np.zeros_like(x, dtype), np.full_like(x, 1.5)), array)
 
 

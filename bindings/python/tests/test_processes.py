@@ -2,9 +2,13 @@
 
 import importlib.util
 import multiprocessing
+import os
 import pickle
+import signal
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import dask.array
 import distributed
@@ -43,6 +47,71 @@ def test_multiprocessing_after_the_threads_have_started(method):
     function(x)
     with multiprocessing.get_context(method).Pool(1) as pool:
         assert_same(pool.apply_async(function, (x,)).get(timeout=120), np.sqrt(x * x))
+
+
+class Gate:
+    """Printing it holds a trace up, without being an effect of the function."""
+
+    def __init__(self):
+        self.reached, self.opened, self.pid = threading.Event(), threading.Event(), os.getpid()
+
+    def __str__(self):
+        self.reached.set()
+        return str(os.getpid() != self.pid or self.opened.wait(120))
+
+
+def call_at_once(function, count=8):
+    barrier = threading.Barrier(count)
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(lambda _: (barrier.wait(), function())[1], range(count)))
+
+
+def test_threads_trace_a_cold_function_once():
+    def function(x):
+        for _ in range(100):
+            x = x + 1
+        return x
+
+    jitted, x = jitfuse.jit(function), np.zeros(5)
+    assert_same(call_at_once(lambda: jitted(x)), [x + 100] * 8)
+    assert jitted.counter("traces") == 1
+
+
+def test_threads_compile_a_cold_expression_once(monkeypatch):
+    compiled, compile_graph, x = [], jitfuse._native.compile_graph, np.zeros(5)
+    monkeypatch.setattr(jitfuse._native, "compile_graph", lambda *args: compiled.append(0) or compile_graph(*args))
+    assert_same(call_at_once(lambda: jitfuse.evaluate("x" + " + 1" * 100, {"x": x})), [x + 100] * 8)
+    assert len(compiled) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_forked_during_a_trace_traces_for_itself():
+    gate, x = Gate(), normal(5)
+    jitted = jitfuse.jit(lambda x: print(gate) or x * 2)
+    child = multiprocessing.get_context("fork").Process(target=lambda: assert_same(jitted(x), x * 2), daemon=True)
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(jitted, x)
+        assert gate.reached.wait(120)
+        child.start()
+        gate.opened.set()
+        child.join(120)
+    assert child.exitcode == 0
+    assert_same(result.result(), x * 2)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_signal_stops_a_run_that_would_take_hours(threads):
+    jitted = jitfuse.jit(lambda x: np.sin(x[:, None] * x).sum(axis=1), threads=threads)
+    small, large = np.zeros(1000, np.float32), np.zeros(5_000_000, np.float32)
+    jitted(small)
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.5)
+            jitted(large)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert_same(jitted(small), small)
 
 
 def test_dask_on_two_processes():
@@ -91,6 +160,11 @@ def test_torch_tensors_in_and_out():
         x, out = torch.arange(12).reshape(3, 4).to(dtype).T, torch.zeros(4, 3, dtype=dtype)
         assert jitfuse.jit(lambda x: x + x)(x, out=out) is out
         assert torch.equal(out, x + x)
+    for dtype in torch.float32, torch.bfloat16:
+        with pytest.raises(TypeError, match="gradient"):
+            importable(torch.ones(3, dtype=dtype), out=torch.nn.Parameter(torch.ones(3, dtype=dtype)))
+    with pytest.raises(TypeError, match="own 'std'"):
+        jitfuse.jit(lambda x: x.std())(torch.ones(3))
     with pytest.raises(TypeError, match="resolve_neg"):
         importable(torch.tensor([1 + 2j]).conj().imag)
     with pytest.raises(TypeError, match="gradient"):

@@ -1,13 +1,27 @@
 """A trace is never stale, and is made again only when it must be."""
 
+import argparse
+import array
+import collections
+import configparser
+import contextvars
+import copy
+import ctypes
 import dataclasses
 import functools
 import math
+import operator
+import os
+import threading
 import types
+import weakref
 
 import jitfuse
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.interpolate
+import scipy.sparse
 from agreement import assert_agrees, assert_same, normal
 
 SCALE = 2.0
@@ -15,16 +29,10 @@ X = normal(9, dtype=np.float32)
 
 
 def count_traces(function, calls):
-    traces = []
-
-    @jitfuse.jit
-    def jitted(*args):
-        traces.append(None)
-        return function(*args)
-
+    jitted = jitfuse.jit(function)
     for args in calls:
         assert_agrees(function, *args, jitted=jitted, ulps=4)
-    return len(traces)
+    return jitted.counter("traces")
 
 
 def test_new_sizes_and_floats_neither_trace_nor_compile():
@@ -179,3 +187,104 @@ def test_containers_and_arrays_are_watched():
     assert_follows(lambda x: x * sum(table["terms"]), lambda: table.update(terms=[5.0]))
     assert_follows(lambda x: x * array, lambda: array.fill(3))
     assert_follows(lambda x, weights=array: x * weights.sum(), lambda: array.fill(4))
+
+
+def set_item(key):
+    return lambda holder: operator.setitem(holder, key, 5)
+
+
+def set_scale(holder):
+    holder.scale = 5.0
+
+
+def with_scale(holder):
+    holder.scale = 2.0
+    return holder
+
+
+def parse_config():
+    parser = configparser.ConfigParser()
+    parser.read_string("[model]\nscale = 2")
+    return parser
+
+
+KEPT = Settings()
+HOLDERS = {
+    "masked elements": (lambda: np.ma.array([1.0, 1.0], mask=[0, 1]), lambda h: h.sum(), set_item(0)),
+    "mask": (lambda: np.ma.array([1.0, 1.0], mask=[0, 1]), lambda h: h.sum(), lambda h: h.mask.fill(False)),
+    "record": (lambda: np.ones(1, [("gain", float)])[0], lambda h: h["gain"], set_item("gain")),
+    "padded records": (lambda: np.ones(2, np.dtype("u1,f8", align=True)), lambda h: h["f1"][0], set_item("f1")),
+    "strings": (lambda: np.array(["2" * 20], "T"), lambda h: float(h[0]), set_item(0)),
+    "objects": (lambda: np.array([Settings()]), lambda h: h[0].scale, lambda h: set_scale(h[0])),
+    "ChainMap": (lambda: collections.ChainMap({"gain": 1}), lambda h: h["gain"], set_item("gain")),
+    "UserDict": (lambda: collections.UserDict(gain=1), lambda h: h["gain"], set_item("gain")),
+    "OrderedDict": (
+        lambda: collections.OrderedDict(a=1, b=2),
+        lambda h: next(iter(h.values())),
+        lambda h: h.move_to_end("a"),
+    ),
+    "view of a dict": (lambda: (d := {"a": 1}, d.values()), lambda h: sum(h[1]), lambda h: h[0].update(a=5)),
+    "array.array": (lambda: array.array("d", [1]), sum, lambda h: h.append(5)),
+    "ctypes": (lambda: ctypes.c_double(1), lambda h: h.value, lambda h: setattr(h, "value", 5)),
+    "thread-local": (lambda: with_scale(threading.local()), lambda h: h.scale, set_scale),
+    "ContextVar": (lambda: contextvars.ContextVar("gain", default=1), lambda h: h.get(), lambda h: h.set(5)),
+    "weak reference": (lambda: weakref.ref(KEPT), lambda h: h().scale, lambda h: setattr(h(), "scale", h().scale + 1)),
+    "argparse": (lambda: argparse.Namespace(scale=2), lambda h: h.scale, set_scale),
+    "configparser": (parse_config, lambda h: h.getfloat("model", "scale"), lambda h: h.set("model", "scale", "5")),
+    "computed name": (Settings, lambda h: getattr(h, "ELACS"[::-1].lower()), set_scale),
+    "computed name of a slot": (Slotted, lambda h: getattr(h, "SCALE".lower()), set_scale),
+    "computed name in a module": (
+        lambda: with_scale(types.ModuleType("settings")),
+        lambda h: getattr(h, "SCALE".lower()),
+        set_scale,
+    ),
+    "attrgetter": (Settings, lambda h: operator.attrgetter("SCALE".lower())(h), set_scale),
+    "vars": (Settings, lambda h: sum(vars(h).values()), set_scale),
+    "__dict__": (Settings, lambda h: sum(h.__dict__.values()), set_scale),
+    "astuple": (Slotted, lambda h: dataclasses.astuple(h)[0], set_scale),
+    "copy": (Settings, lambda h: copy.deepcopy(h).scale, set_scale),
+    "new attribute": (types.SimpleNamespace, lambda h: getattr(h, "scale", 1), set_scale),
+    "cached object": (lambda: functools.cache(lambda: Settings()), lambda h: h().scale, lambda h: set_scale(h())),
+    "cleared cache": (
+        lambda: functools.lru_cache(iter([2, 5]).__next__),
+        lambda h: h(),
+        lambda h: (h.cache_clear(), h()),
+    ),
+    "column": (lambda: pd.DataFrame({"w": [1.0, 2.0]}), lambda h: h["w"].to_numpy()[0], set_item("w")),
+    "cell": (lambda: pd.DataFrame({"w": [1.0, 2.0]}), lambda h: h.w.sum(), lambda h: set_item((0, "w"))(h.loc)),
+    "index": (lambda: pd.DataFrame({"w": [1.0]}), lambda h: h.index[0], lambda h: setattr(h, "index", [5])),
+    "format": (Settings, lambda h: float("{0.scale}".format(h)), set_scale),  # noqa: UP030, UP032
+    "Series": (lambda: pd.Series({"a": 1.0, "b": 2.0}), lambda h: h["b"], set_item("b")),
+    "sparse matrix": (lambda: scipy.sparse.csr_array(np.eye(2)), lambda h: h.toarray().sum(), set_item((0, 0))),
+    "spline": (
+        lambda: scipy.interpolate.CubicSpline([0, 1, 2], [1, 2, 4]),
+        lambda h: h(0.5),
+        lambda h: h.c.fill(5),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HOLDERS)
+def test_whatever_holds_a_value_is_watched(name):
+    make, read, change = HOLDERS[name]
+    holder = make()
+
+    def function(x):
+        return x * read(holder)
+
+    assert count_traces(function, [(X,)] * 3) == 1
+    assert_follows(function, lambda: change(holder))
+
+
+def test_the_environment_is_watched(monkeypatch):
+    assert_follows(lambda x: x * float(os.getenv("JITFUSE_GAIN", 1)), lambda: monkeypatch.setenv("JITFUSE_GAIN", "5"))
+
+
+def test_what_the_function_does_not_read_may_change():
+    settings = Settings()
+    settings.step, settings.activation = 0, "tanh"
+    jitted = jitfuse.jit(lambda x: getattr(np, settings.activation)(x) * settings.scale)
+    for settings.step in range(3):
+        jitted(X)
+        np.random.rand()
+    assert jitted.counter("traces") == 1
