@@ -268,6 +268,39 @@ static Value *product_chain(Maker *maker) {
     return chain.value;
 }
 
+// Shaped like a convolution or a pooling: a permute, windows, their contraction or maximum, and the permute back.
+static Value *layer(Maker *maker) {
+    Value *x = pick_value(maker, NUMBERS);
+    int rank = x->type.rank;
+    if (!rank || !type_elements(&x->type)) return NULL;
+    int64_t order[JIT_MAX_RANK], back[JIT_MAX_RANK];
+    random_permutation(maker->random, rank, order);
+    for (int i = 0; i < rank; i++) back[order[i]] = i;
+    x = restricted(maker, x, WHOLE_VALUES);
+    x = APPLY_WITH(maker->graph, OP_PERMUTE_DIMS, VALUES(x), ATTRS(INTS_ATTR("axes", order, rank)));
+    int axis = random_below(maker->random, rank);
+    int64_t taps = 1 + random_below(maker->random, min64(x->type.dim[axis], 3));
+    x = APPLY_WITH(maker->graph, OP_WINDOW, VALUES(x), ATTRS(INT_ATTR("sizes", taps), INT_ATTR("axes", axis)));
+    if (one_in(maker->random, 2)) {
+        Value *weight = new_leaf(maker, &(Type){.dtype = x->type.dtype, .rank = 1, .dim = {taps}}, WHOLE_VALUES);
+        x = APPLY_WITH(maker->graph, OP_CONTRACT, VALUES(x, weight), ATTRS(INT_ATTR("axis", -1)));
+    } else {
+        x = APPLY_WITH(maker->graph, OP_MAX, VALUES(x), ATTRS(INT_ATTR("axis", -1)));
+    }
+    return APPLY_WITH(maker->graph, OP_PERMUTE_DIMS, VALUES(x), ATTRS(INTS_ATTR("axes", back, rank)));
+}
+
+static Value *windows(Maker *maker) {
+    Value *x = pick_value(maker, ALL_DTYPES);
+    if (!x->type.rank || x->type.rank > 4 || !type_elements(&x->type)) return NULL;
+    int axis = random_below(maker->random, x->type.rank);
+    int64_t taps = 1 + random_below(maker->random, min64(x->type.dim[axis], 3));
+    Attr stride = INT_ATTR("strides", 1 + random_below(maker->random, 2));
+    return rearranged(
+        maker, x,
+        APPLY_WITH(maker->graph, OP_WINDOW, VALUES(x), ATTRS(INT_ATTR("sizes", taps), INT_ATTR("axes", axis), stride)));
+}
+
 // ---- Indexing.
 
 static Value *gather(Maker *maker) {
@@ -363,6 +396,8 @@ static void make_move(Maker *maker) {
         inexact,     attention,   product_chain, product_chain};
     Move *move =
         maker->kind == ELEMENTWISE_GRAPH ? PICK(maker->random, elementwise_moves) : PICK(maker->random, all_moves);
+    if (maker->kind == LAYERED_GRAPH && (maker->pool.count == 1 || one_in(maker->random, 5)))
+        move = maker->pool.count > 1 && one_in(maker->random, 3) ? windows : layer;
     Value *value = move(maker);
     ck_assert_msg(!maker->graph->error.status, "a bad move: %s", maker->graph->error.message);
     if (value) PUSH(maker->arena, &maker->pool, value);

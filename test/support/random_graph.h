@@ -13,6 +13,7 @@ typedef enum {
     STRUCTURED_GRAPH,  // every kind of op, on small tensors
     LARGE_GRAPH,       // the same, on tensors large enough for tiles, segments and threads
     NARROW_GRAPH,      // the same, from a matrix with very many rows or columns and 5 to 16 of the other
+    LAYERED_GRAPH,     // the same, on small tensors, between layers that work on windows in another order of axes
 } GraphKind;
 
 typedef struct {

@@ -232,6 +232,7 @@ START_TEST(elementwise_graph) { try_seed(ELEMENTWISE_GRAPH, _i); }
 START_TEST(structured_graph) { try_seed(STRUCTURED_GRAPH, _i); }
 START_TEST(large_graph) { try_seed(LARGE_GRAPH, _i); }
 START_TEST(narrow_graph) { try_seed(NARROW_GRAPH, _i); }
+START_TEST(layered_graph) { try_seed(LAYERED_GRAPH, _i); }
 
 void add_tests(TCase *tests) {
     const char *only = getenv("JITFUSE_TEST_KIND");
@@ -240,4 +241,5 @@ void add_tests(TCase *tests) {
     if (!only || !strcmp(only, "structured")) tcase_add_loop_test(tests, structured_graph, small.first, small.end);
     if (!only || !strcmp(only, "large")) tcase_add_loop_test(tests, large_graph, large.first, large.end);
     if (!only || !strcmp(only, "narrow")) tcase_add_loop_test(tests, narrow_graph, large.first, large.end);
+    if (!only || !strcmp(only, "layered")) tcase_add_loop_test(tests, layered_graph, small.first, small.end);
 }

@@ -1,4 +1,5 @@
-// The passes on random graphs, judged by the reference interpreter alone: after decomposition, no pass changes a bit.
+// The passes on random graphs, judged by the reference interpreter alone: after decomposition, no pass changes a bit,
+// except that `layout` may reorder a sum over several axes.
 #include "jit/passes/passes.h"
 #include "lib/reference/interpreter.h"
 #include "test/support/agreement.h"
@@ -39,7 +40,10 @@ static void try_seed(GraphKind kind, int seed) {
         assert_all_in_executors(graph);
         const Tensor *actual = interpret(graph, &random);
         for (int j = 0; j < graph->results.count; j++) {
-            const char *problem = disagreement(test_arena, &actual[j], &expected[j], BIT_FOR_BIT, NULL);
+            const Value *source = node_input(random.graph->results.items[j], 0);
+            bool may_differ = kind == LAYERED_GRAPH && random.is_inexact[source->id];
+            Tolerance tolerance = may_differ ? (Tolerance){.ulps = 64, .floor = 16} : BIT_FOR_BIT;
+            const char *problem = disagreement(test_arena, &actual[j], &expected[j], tolerance, NULL);
             ck_assert_msg(!problem, "seed %d, y%d after %s: %s", seed, j, pipelines[i], problem);
         }
     }
@@ -47,9 +51,12 @@ static void try_seed(GraphKind kind, int seed) {
 
 START_TEST(elementwise_graph) { try_seed(ELEMENTWISE_GRAPH, _i); }
 START_TEST(structured_graph) { try_seed(STRUCTURED_GRAPH, _i); }
+START_TEST(layered_graph) { try_seed(LAYERED_GRAPH, _i); }
 
 void add_tests(TCase *tests) {
     Seeds seeds = test_seeds(100);
     tcase_add_loop_test(tests, elementwise_graph, seeds.first, seeds.end);
     tcase_add_loop_test(tests, structured_graph, seeds.first, seeds.end);
+    Seeds more = test_seeds(400);
+    tcase_add_loop_test(tests, layered_graph, more.first, more.end);
 }
