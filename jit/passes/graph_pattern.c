@@ -24,6 +24,7 @@ static int rank_for_axes(const Node *node, const Attr *attr) {
 }
 
 static bool equal_attrs(const Attr *a, const Attr *b, int rank) {
+    if (b->kind == ATTR_LATE) return a->kind != ATTR_ABSENT; // the pattern captures it
     if (a->kind != b->kind) return false;
     if (a->kind == ATTR_STRING) return !strcmp(a->string, b->string);
     if (a->kind != ATTR_INTS) return a->i == b->i || (rank && wrap_axis(a->i, rank) == wrap_axis(b->i, rank));
@@ -50,10 +51,22 @@ static Pattern pattern_for(const Value *value, const Pattern *by_id, int slot) {
                      .data = value, .captures = true, .slot = slot};
 }
 
+static bool computes_attribute(const Node *node) {
+    for (int i = node->operand_count; i < node->input_count; i++)
+        if (!node_is(node_input(node, i)->producer, OP_PARAMETER)) return true;
+    return false;
+}
+
+bool captures_attribute(const Value *parameter) {
+    EACH_USE (use, parameter)
+        if (use - use->user->inputs >= use->user->operand_count) return true;
+    return false;
+}
+
 static jit_status check_model(const Graph *model, jit_error *error) {
     int values = 0;
     EACH_NODE (node, model) {
-        if (has_late_attr(node) || node_is(node, OP_EXECUTOR))
+        if (computes_attribute(node) || node_is(node, OP_EXECUTOR))
             return fail_at_origin(error, node->origin, JIT_ERR_UNSUPPORTED,
                                   "a pattern cannot hold an executor or a computed attribute");
         if (!node_is(node, OP_CONSTANT)) values += node->output_count;
@@ -88,14 +101,57 @@ jit_status pattern_from_graph(const Graph *model, const Pattern **pattern, jit_e
     return JIT_OK;
 }
 
+// The attribute as a constant for `parameter`, or NULL if it does not fit that type.
+static Value *attribute_constant(Graph *graph, const Attr *attr, const Value *parameter) {
+    const Type *declared = &parameter->type;
+    bool is_list = attr->kind == ATTR_INTS, is_float = attr->kind == ATTR_FLOAT;
+    int count = is_list ? attr->count : 1;
+    if (is_float && declared->dtype != JIT_F64) return NULL;
+    Type type = {.dtype = declared->dtype};
+    if (is_list && (declared->rank != 0 || count != 1)) type = (Type){declared->dtype, 1, {count}};
+    Tensor tensor = tensor_create(graph->arena, &type);
+    for (int i = 0; i < count; i++) {
+        Scalar element = is_float ? (Scalar){.f = attr->f} : (Scalar){.i = is_list ? attr->ints[i] : attr->i};
+        tensor_set(&tensor, i, scalar_convert(element, is_float ? JIT_F64 : JIT_I64, type.dtype));
+    }
+    Value *constant = graph_constant(graph, &tensor);
+    return constant && fits_parameter(constant, parameter) ? constant : NULL;
+}
+
+// A parameter that appears in several places must find the same numbers in each.
+static bool capture_attributes(Graph *graph, const Node *model_node, const Node *node, Value **arguments) {
+    const NodeList *parameters = &model_node->graph->parameters;
+    for (int i = 0; i < node->op->attr_count; i++) {
+        if (model_node->attrs[i].kind != ATTR_LATE) continue;
+        const Value *parameter = node_input(model_node, (int)model_node->attrs[i].i);
+        int slot = 0;
+        while (parameters->items[slot] != parameter->producer) slot++;
+        Value *constant = attribute_constant(graph, &node->attrs[i], parameter), *earlier = arguments[slot];
+        if (!constant || (earlier && !(value_constant(earlier) && equals_constant(earlier, constant)))) return false;
+        arguments[slot] = constant;
+    }
+    return true;
+}
+
+bool matched_arguments(Graph *graph, const Graph *model, const Match *match, Value **arguments) {
+    int slot = 0;
+    for (; slot < model->parameters.count; slot++) arguments[slot] = match->at[slot];
+    EACH_NODE (node, model) {
+        if (node_is(node, OP_CONSTANT) || node_is(node, OP_PARAMETER)) continue;
+        for (int i = 0; i < node->output_count; i++, slot++)
+            if (match->at[slot] && !capture_attributes(graph, node, match->at[slot]->producer, arguments)) return false;
+    }
+    return true;
+}
+
 // Whether every axis that the model calls `name` matched one and the same size or named dim.
-static bool named_dim_agrees(const Graph *model, const Match *match, int64_t name) {
+static bool named_dim_agrees(const Graph *model, Value *const *arguments, int64_t name) {
     const int64_t *first = NULL;
     for (int i = 0; i < model->parameters.count; i++) {
         const Type *declared = &model->parameters.items[i]->outputs->type;
         for (int axis = 0; axis < declared->rank; axis++) {
             if (declared->dim[axis] != name) continue;
-            const int64_t *dim = &match->at[i]->type.dim[axis];
+            const int64_t *dim = &arguments[i]->type.dim[axis];
             if (first && (*first != *dim || *dim == JIT_DYNAMIC)) return false;
             first = dim;
         }
@@ -103,8 +159,8 @@ static bool named_dim_agrees(const Graph *model, const Match *match, int64_t nam
     return true;
 }
 
-bool named_dims_agree(const Graph *model, const Match *match) {
+bool named_dims_agree(const Graph *model, Value *const *arguments) {
     for (int index = 0; index < model->dim_names.count; index++)
-        if (!named_dim_agrees(model, match, JIT_DYNAMIC - 1 - index)) return false;
+        if (!named_dim_agrees(model, arguments, JIT_DYNAMIC - 1 - index)) return false;
     return true;
 }

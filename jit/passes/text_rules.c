@@ -10,6 +10,7 @@ typedef struct {
     TextRule text;
     const Graph *model; // of the pattern
     const SourceFile *replacement;
+    bool captures_attributes;
 } Compiled;
 
 static const Function *last_function(const SourceFile *module) {
@@ -45,7 +46,8 @@ static jit_status try_replacement(Arena *scratch, const Compiled *rule, Value *c
     }
     const Value *result = add_replacement(trial, rule->replacement, stand_ins);
     if (!result) return graph_status(trial, error);
-    if (waits_for_attribute(trial))
+    bool lacks_captures = rule->captures_attributes && root->producer->graph == rule->model; // only a match has them
+    if (!lacks_captures && waits_for_attribute(trial))
         return fail(error, JIT_ERR_UNSUPPORTED, "the replacement cannot compute an attribute");
     if (type_may_equal(&result->type, &root->type)) return JIT_OK;
     return fail(error, result->type.dtype == root->type.dtype ? JIT_ERR_SHAPE : JIT_ERR_DTYPE,
@@ -53,10 +55,13 @@ static jit_status try_replacement(Arena *scratch, const Compiled *rule, Value *c
 }
 
 static Verdict verify_in(Arena *scratch, const Compiled *rule, const Match *match) {
-    if (!named_dims_agree(rule->model, match)) return REFUSE("dims of one name are not known to be equal");
-    if (try_replacement(scratch, rule, match->at, match->root, NULL) != JIT_OK)
+    Value *arguments[MAX_CAPTURES];
+    if (!matched_arguments(graph_create(scratch, "attributes"), rule->model, match, arguments))
+        return REFUSE("an attribute does not fit the parameter that captures it");
+    if (!named_dims_agree(rule->model, arguments)) return REFUSE("dims of one name are not known to be equal");
+    if (try_replacement(scratch, rule, arguments, match->root, NULL) != JIT_OK)
         return REFUSE("the replacement does not fit these operands");
-    return rule->text.verify ? rule->text.verify(rule->text.state, scratch, match->at, rule->model->parameters.count)
+    return rule->text.verify ? rule->text.verify(rule->text.state, scratch, arguments, rule->model->parameters.count)
                              : ACCEPT;
 }
 
@@ -68,10 +73,28 @@ static Verdict verify(const Match *match) {
 }
 
 static Value *rewrite(Graph *graph, const Match *match) {
-    Value *replacement = add_replacement(graph, ((const Compiled *)match->data)->replacement, match->at);
+    const Compiled *rule = match->data;
+    Value *arguments[MAX_CAPTURES];
+    matched_arguments(graph, rule->model, match, arguments);
+    Value *replacement = add_replacement(graph, rule->replacement, arguments);
     bool is_new = replacement && replacement->producer->next == match->root->producer && !replacement->uses;
     if (is_new && match->root->name) replacement->name = NULL; // it takes the root's name, not the rule's variable
     return replacement;
+}
+
+// An attribute holds an i64 or an f64, so a narrower parameter would round it.
+static jit_status check_captures(Compiled *rule, const Function *function, jit_error *error) {
+    for (int i = 0; i < function->parameters.count; i++) {
+        const Parameter *parameter = &function->parameters.items[i];
+        const Value *value = rule->model->parameters.items[i]->outputs;
+        if (!captures_attribute(value)) continue;
+        if (!parameter->type || (value->type.dtype != JIT_I64 && value->type.dtype != JIT_F64))
+            return fail(error, JIT_ERR_DTYPE,
+                        "%s captures an attribute, so it needs a type such as i64[()], i64[None] or f64[()]",
+                        parameter->name);
+        rule->captures_attributes = true;
+    }
+    return JIT_OK;
 }
 
 static jit_status compile_for(Arena *arena, Compiled rule, const SourceFile *module, jit_dtype dtype,
@@ -85,6 +108,7 @@ static jit_status compile_for(Arena *arena, Compiled rule, const SourceFile *mod
     TRY(run_pipeline(SHAPE_FREE_PIPELINE, model, NULL, error)); // as on the graphs that it will meet
     TRY(pattern_from_graph(model, &pattern, error));
     rule.model = model;
+    TRY(check_captures(&rule, function, error));
     Value *parameters[MAX_CAPTURES];
     for (int i = 0; i < model->parameters.count; i++) parameters[i] = model->parameters.items[i]->outputs;
     TRY(try_replacement(arena, &rule, parameters, node_input(model->results.items[0], 0), error));
@@ -113,8 +137,7 @@ jit_status compile_text_rule(Arena *arena, const TextRule *text, const Registry 
         return fail(error, JIT_ERR_ARGUMENT, "the pattern has %d parameters, but the replacement %d", matched, taken);
     Compiled rule = {
         {arena_string(arena, text->name, strlen(text->name)), .verify = text->verify, .state = text->state},
-        NULL,
-        replacement};
+        .replacement = replacement};
     int before = rules->count;
     for (jit_dtype dtype = (jit_dtype)FIRST_DTYPE; dtype <= (jit_dtype)LAST_DTYPE; dtype++)
         if (dtype == JIT_F32 || has_untyped_parameter(last_function(pattern)))

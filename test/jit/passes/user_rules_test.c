@@ -127,6 +127,52 @@ START_TEST(the_verdict_sees_each_plans_sizes) {
     jit_engine_destroy(engine);
 }
 
+#define SUM_OVER "def p(x, axes: i64[None]): return sum(x, axis=axes, keepdims=True)"
+#define MAX_OVER "def r(x, axes): return max(x, axis=axes, keepdims=True)"
+#define ROLL_TWICE "def p(x, k: i64[()]): return roll(roll(x, k), k)"
+
+static const struct {
+    const char *pattern, *replacement, *expression;
+    float result;
+} captures[] = {
+    {SUM_OVER, MAX_OVER, "x + sum(x, axis=0, keepdims=True)", 6},
+    {SUM_OVER, MAX_OVER, "x + sum(x[:, None], axis=1, keepdims=True)[0]", 6},
+    {SUM_OVER, MAX_OVER, "x + sum(x, keepdims=True)", 9}, // it has no axis to capture
+    {SUM_OVER, MAX_OVER, "x + sum(x, axis=0)", 9},        // other attributes must still be equal
+    {"def p(x, axes: i64[2]): return sum(x, axis=axes, keepdims=True)", MAX_OVER, "x + sum(x, 0, True)", 9},
+    {"def p(x, e: f64[()]): return layer_norm(x, eps=e)", "def r(x, e): return x * astype(e, x.dtype)",
+     "layer_norm(x, eps=0.25)", 0.75F},
+    {"def p(x, e: i64[()]): return layer_norm(x, eps=e)", "def r(x, e): return x", "layer_norm(x, eps=0.25)", 0},
+    {ROLL_TWICE, "def r(x, k): return x * astype(k, x.dtype)", "roll(roll(x, 5), 5)", 15},
+    {ROLL_TWICE, "def r(x, k): return x * astype(k, x.dtype)", "roll(roll(x, 5), 4)", 3},
+    {"def p(x: f32[8], k: i64[()]): return softmax(x, axis=k)", "def r(x, k): return log_softmax(x, axis=k)", "x", 3},
+    {"def pattern(x: f32[M, N], eps: f64[()]): return rms_norm(x, eps=eps)", // the example of docs/passes.md
+     "def replacement(x: f32[M, N], eps): return x * rsqrt(sum(x * x, axis=1, keepdims=True) / N + f32(eps))",
+     "rms_norm(x[None], eps=7.0)[0]", 0.75F},
+    {"def p(x: f32[N]): return -x", "def r(x: f32[N]): return x * N", "-x", 6}, // a size
+};
+
+START_TEST(a_pattern_captures_attributes_and_sizes) {
+    jit_engine *engine = new_engine();
+    add_rule(engine, captures[_i].pattern, captures[_i].replacement);
+    ck_assert_float_eq(result_of(compile(engine, captures[_i].expression, NULL), 2), captures[_i].result);
+    jit_engine_destroy(engine);
+}
+
+static const char *shift_is_even(void *context, const jit_tensor *arguments, size_t count) {
+    (void)context, (void)count;
+    return *(const int64_t *)arguments[1].data % 2 ? "the shift is odd" : NULL;
+}
+
+START_TEST(the_verdict_sees_a_captured_attribute) {
+    jit_engine *engine = new_engine();
+    jit_rule rule = {sizeof rule, "mine", ROLL_TWICE, "def r(x, k): return -x", .verify = shift_is_even};
+    ASSERT_OK(jit_engine_add_rule(engine, &rule, &error), error);
+    ck_assert_float_eq(result_of(compile(engine, "roll(roll(x, 4), 4)", NULL), 2), -3);
+    ck_assert_float_eq(result_of(compile(engine, "roll(roll(x, 5), 5)", NULL), 2), 3);
+    jit_engine_destroy(engine);
+}
+
 static jit_status infer_same(void *context, const jit_spec *inputs, size_t input_count, jit_spec *outputs,
                              size_t output_count, jit_error *failure) {
     (void)context, (void)input_count, (void)output_count, (void)failure;
@@ -163,6 +209,8 @@ static const struct {
     {{sizeof(jit_rule), "mine", .pattern = NEGATE}, "rule->replacement is NULL"},
     {{sizeof(jit_rule), "mine", NEGATE, .replacement = ""}, "mine.replacement"},
     {{sizeof(jit_rule), "mine", NEGATE, .replacement = "def r(x): return epx(x)"}, "mine.replacement:1:18: unknown op"},
+    {{sizeof(jit_rule), "mine", "def p(x, e): return layer_norm(x, eps=e)", .replacement = "def r(x, e): return x"},
+     "e captures an attribute, so it needs a type"},
 };
 
 START_TEST(a_bad_rule_is_refused) {
@@ -189,6 +237,8 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, an_error_in_a_replacement_names_its_place);
     tcase_add_test(tests, the_documented_rule_trades_a_division_for_a_multiply);
     tcase_add_test(tests, the_verdict_sees_each_plans_sizes);
+    tcase_add_loop_test(tests, a_pattern_captures_attributes_and_sizes, 0, COUNT_OF(captures));
+    tcase_add_test(tests, the_verdict_sees_a_captured_attribute);
     tcase_add_test(tests, a_replacement_may_be_a_host_op);
     tcase_add_loop_test(tests, a_bad_rule_is_refused, 0, COUNT_OF(bad_rules));
     tcase_add_test(tests, each_allocation_may_fail);
