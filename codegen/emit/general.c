@@ -183,9 +183,21 @@ static Vec emit_expr(const StageEmitter *s, int index, Addresses addresses) {
     return (Vec){0};
 }
 
-static void name_value(Vec value, const char *name) {
-    for (int part = 0; name && part < value.parts; part++)
-        if (LLVMIsAInstruction(value.part[part])) LLVMSetValueName2(value.part[part], name, strlen(name));
+// Names a value in dumps as the user did, or else after its op and the composite that it came from: "softmax.exp".
+// An op that emits nothing returns its operand, which keeps the name that it has.
+static void name_value(Arena *arena, Vec value, const Expr *expr) {
+    const char *name = expr->name;
+    if (!name && (expr->kind == EXPR_APPLY || expr->kind == EXPR_ACCUMULATE)) {
+        name = ops[expr->op].name;
+        if (expr->origin && strcmp(expr->origin->op, name) != 0)
+            name = arena_printf(arena, "%s.%s", expr->origin->op, name);
+    }
+    for (int part = 0; name && part < value.parts; part++) {
+        if (!LLVMIsAInstruction(value.part[part])) continue;
+        size_t old_length = 0;
+        LLVMGetValueName2(value.part[part], &old_length);
+        if (expr->name || !old_length) LLVMSetValueName2(value.part[part], name, strlen(name));
+    }
 }
 
 // Emits the expressions whose innermost loop is from `first` up to `last`; those with none count as loop -1.
@@ -195,7 +207,7 @@ static void emit_exprs(StageEmitter *s, int first, int last, Addresses addresses
             int innermost = s->loops_of[i] ? 63 - __builtin_clzll(s->loops_of[i]) : -1;
             if (innermost < first || innermost >= last || is_store(&s->stage->exprs[i]) != stores) continue;
             s->values[i] = emit_expr(s, i, addresses);
-            name_value(s->values[i], s->stage->exprs[i].name);
+            name_value(s->e->module->arena, s->values[i], &s->stage->exprs[i]);
         }
 }
 

@@ -2,10 +2,12 @@
 
 #include "lib/base/locks.h"
 #include "lib/base/stack.h"
+#include "lib/base/utf8.h"
 
 #include <inttypes.h>
 
 enum { COMPILE_NANOSECONDS = 3000000, MOST_OPS_IN_SYMBOL = 6, LONGEST_OP_IN_SYMBOL = 24 };
+enum { MOST_NAMES_IN_SYMBOL = 3, LONGEST_NAME_IN_SYMBOL = 80, FIRST_ACCENTED_LETTER = 0xC0 };
 
 // In the engine's table.
 typedef struct {
@@ -49,21 +51,42 @@ Digest kernel_digest(const Target *target, const Kernel *kernel, Text *room) {
     return digest_add(digest_add((Digest){0}, target->name, strlen(target->name)), room->data, room->size);
 }
 
+// Appends the start of `text` and an underscore. Only letters and digits pass, so that a symbol is one word to any
+// tool.
+static void append_word(Text *symbol, const char *text, size_t most_bytes) {
+    for (const char *at = text, *end = at + strnlen(at, most_bytes); at <= end;) {
+        uint32_t code = 0;
+        int length = at < end ? utf8_decode(at, end, &code) : 0;
+        bool is_letter = (code >= 'a' && code <= 'z') || (code >= 'A' && code <= 'Z') || code >= FIRST_ACCENTED_LETTER;
+        if (length && (is_letter || (code >= '0' && code <= '9' && symbol->size)))
+            text_append(symbol, at, (size_t)length);
+        else if (symbol->size && symbol->data[symbol->size - 1] != '_')
+            text_put(symbol, "_");
+        at += length ? length : 1;
+    }
+}
+
+// The last names are those nearest to the kernel's results.
+static void append_names(Text *symbol, const Launch *launch) {
+    int left = 0;
+    EACH (origin, launch->origins) left += (*origin)->name != NULL;
+    if (left) text_put(symbol, "for_");
+    EACH (origin, launch->origins)
+        if ((*origin)->name && left-- <= MOST_NAMES_IN_SYMBOL)
+            append_word(symbol, (*origin)->name, LONGEST_NAME_IN_SYMBOL);
+}
+
 const char *kernel_symbol(Arena *arena, const WantedKernel *kernel) {
     Text symbol = {.arena = arena};
     const char *previous = "";
     int named = 0;
     EACH (origin, kernel->launch->origins) {
         const char *op = (*origin)->op;
-        if (strcmp(op, previous) != 0 && named++ < MOST_OPS_IN_SYMBOL)
-            text_printf(&symbol, "%.*s_", LONGEST_OP_IN_SYMBOL, op);
+        if (strcmp(op, previous) != 0 && named++ < MOST_OPS_IN_SYMBOL) append_word(&symbol, op, LONGEST_OP_IN_SYMBOL);
         previous = op;
     }
-    if (!named) text_put(&symbol, "copy_");
-    for (char *c = symbol.data; *c; c++) {
-        bool is_letter = (*c >= 'a' && *c <= 'z') || (*c >= 'A' && *c <= 'Z');
-        if (!is_letter && (*c < '0' || *c > '9' || c == symbol.data)) *c = '_';
-    }
+    if (!symbol.size) text_put(&symbol, "copy_");
+    append_names(&symbol, kernel->launch);
     text_printf(&symbol, "%016" PRIx64, kernel->key.high64);
     return symbol.data;
 }
@@ -109,14 +132,16 @@ static jit_status compile(Arena *scratch, void *argument, jit_error *error) {
     while (!try_to_claim(scratch, store->code, job->kernel->key)) continue;
     job->held->code = table_find(store->code, job->kernel->key); // another thread may just have compiled it
     if (job->held->code) return JIT_OK;
+    const char *symbol = kernel_symbol(scratch, job->kernel);
     Object object;
+    // An entry on disk has the names of the program that wrote it, which would mislead in perf or gdb.
     if (disk_cache_read(scratch, &cache->disk, job->kernel->key, &object) &&
+        (!store->announcements || !strcmp(object.symbol, symbol)) &&
         load(scratch, store, &object, job->held, NULL) == JIT_OK) {
         cache->counts.from_disk++;
         store->counts.from_disk++;
         return JIT_OK;
     }
-    const char *symbol = kernel_symbol(scratch, job->kernel);
     Text code = {.arena = scratch};
     const NamedKernel kernel = {job->kernel->launch->kernel, symbol};
     TRY(kernels_generate(&kernel, 1, cache->disk.target, CODE_OBJECT, &code, error));

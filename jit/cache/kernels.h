@@ -47,7 +47,7 @@ KernelCache *kernel_cache_create(Arena *owner, CodeStore *store, DiskCache disk)
 
 // `room` is overwritten.
 Digest kernel_digest(const Target *target, const Kernel *kernel, Text *room);
-// "multiply_exp_3fa1c2d97b04e5a8": an identifier that perf and gdb show.
+// What perf and gdb show: the ops, the user's names and the key, as in "multiply_exp_for_weights_3fa1c2d97b04e5a8".
 const char *kernel_symbol(Arena *arena, const WantedKernel *kernel);
 
 // Sets each one's function, which stays loaded while `holder` lives. Missing kernels are compiled in parallel.

@@ -98,6 +98,32 @@ START_TEST(gdb_learns_each_kernels_name) {
     ck_assert(descriptor && descriptor->first && names_the_kernel(descriptor->first->object, descriptor->first->size));
 }
 
+// Runs exp(x) under this name in a new engine, and returns how many kernels that compiled.
+static int64_t compiled_for(const char *name) {
+    jit_engine *engine = NULL;
+    jit_graph *graph = NULL;
+    jit_program *program = NULL;
+    jit_error failure;
+    const char *source = arena_printf(test_arena, "def f(x: f32[64]):\n  %s = exp(x)\n  return %s", name, name);
+    ASSERT_OK(jit_engine_create(&engine, &failure), failure);
+    ASSERT_OK(jit_graph_parse(engine, "f.jit", source, strlen(source), &graph, &failure), failure);
+    ASSERT_OK(jit_compile_graph(graph, NULL, &program, &failure), failure);
+    int64_t compiled = jit_program_counter(program, "kernels_compiled");
+    jit_program_destroy(program);
+    jit_graph_destroy(graph);
+    jit_engine_destroy(engine);
+    return compiled;
+}
+
+START_TEST(the_disk_cache_ignores_names_unless_a_debugger_would_show_them) {
+    setenv("JITFUSE_CACHE_DIR", temporary_folder(), 1);
+    ck_assert_int_eq(compiled_for("first"), 1);
+    ck_assert_int_eq(compiled_for("second"), 0);
+    setenv("JITFUSE_ANNOUNCE", "gdb", 1);
+    ck_assert_int_eq(compiled_for("first"), 0);
+    ck_assert_int_eq(compiled_for("second"), 1);
+}
+
 START_TEST(perf_learns_each_kernels_name) {
     const char *folder = temporary_folder();
     setenv("JITDUMPDIR", folder, 1);
@@ -115,5 +141,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_profile_has_a_row_for_each_kernel_and_a_trace_an_event_for_each_launch);
     tcase_add_test(tests, a_profile_is_saved_when_its_program_is_destroyed);
     tcase_add_test(tests, gdb_learns_each_kernels_name);
+    tcase_add_test(tests, the_disk_cache_ignores_names_unless_a_debugger_would_show_them);
     tcase_add_test(tests, perf_learns_each_kernels_name);
 }
