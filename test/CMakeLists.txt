@@ -36,8 +36,11 @@ target_link_libraries(host_op_test ${CBLAS_LIBRARY})
 set(quickstart_output "-0.0155 -0.1587 0.3457 0.3457 1.9545 3.4992")
 add_test(NAME quickstart COMMAND quickstart)
 add_test(NAME decode COMMAND decode)
+add_test(NAME executors COMMAND executors)
 set_tests_properties(quickstart PROPERTIES PASS_REGULAR_EXPRESSION "^${quickstart_output}\n$")
 set_tests_properties(decode PROPERTIES PASS_REGULAR_EXPRESSION "gives 7.89 -6.6[34] -7.11 .*, 0 while decoding\n$")
+set_tests_properties(executors PROPERTIES PASS_REGULAR_EXPRESSION
+                     "reads x bias\n  writes hidden\n  computes add gelu_tanh\n  calls add_gelu_for_hidden_.*writes scores.*LLVM IR\n$")
 if(NOT JITFUSE_SANITIZE)
   add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/run.sh ${PROJECT_BINARY_DIR}
                                 ${CMAKE_INSTALL_LIBDIR} ${quickstart_output} ${CBLAS_LIBRARY})

@@ -4,6 +4,7 @@
 //   ops.h      shorthands such as jit_add         call.h     bind once and run many times; the host's own threads
 //   options.h  how to compile and run             engine.h   shared state, and ops of your own
 //   rules.h    rewrite rules of your own          partition.h  regions, for a runtime with its own executor
+//   listing.h  walk operators and kernels         pass.h     passes of your own
 //   types.h    tensors, dtypes and errors         syntax.h   the expression parser alone
 //
 // Handles are opaque and may be destroyed in any order; destroying NULL does nothing. Callers own all tensor data.
@@ -16,9 +17,11 @@
 #include <jitfuse/call.h>
 #include <jitfuse/engine.h>
 #include <jitfuse/graph.h>
+#include <jitfuse/listing.h>
 #include <jitfuse/ops.h>
 #include <jitfuse/options.h>
 #include <jitfuse/partition.h>
+#include <jitfuse/pass.h>
 #include <jitfuse/program.h>
 #include <jitfuse/rules.h>
 #include <jitfuse/syntax.h>

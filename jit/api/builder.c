@@ -29,16 +29,22 @@ static jit_id finish_building(Guard *guard, jit_id built) {
 
 // ---- Ids
 
-Value *graph_handle_value(const jit_graph *graph, jit_id id) {
-    bool is_ours = graph && id >> 32 == graph->tag && (uint32_t)id < (uint32_t)graph->values.count;
-    return is_ours ? graph->values.items[(uint32_t)id].value : NULL;
+static bool is_ours(const jit_graph *graph, jit_id id) {
+    return graph && id >> 32 == graph->tag && (uint32_t)id < (uint32_t)graph->values.count;
 }
 
-static const char *why_stray(jit_id id) { return id == JIT_NONE ? "is JIT_NONE" : "is not an id of this graph"; }
+Value *graph_handle_value(const jit_graph *graph, jit_id id) {
+    return is_ours(graph, id) ? graph->values.items[(uint32_t)id].value : NULL;
+}
+
+const char *why_stray(const jit_graph *graph, jit_id id) {
+    if (is_ours(graph, id)) return "comes after the operator that is being visited";
+    return id == JIT_NONE ? "is JIT_NONE" : "is not an id of this graph";
+}
 
 static Value *value_of(jit_graph *graph, jit_id id, const char *function, const char *argument) {
     Value *value = graph_handle_value(graph, id);
-    if (!value) (void)FAIL_GRAPH(graph, JIT_ERR_ARGUMENT, "%s: %s %s", function, argument, why_stray(id));
+    if (!value) (void)FAIL_GRAPH(graph, JIT_ERR_ARGUMENT, "%s: %s %s", function, argument, why_stray(graph, id));
     return value;
 }
 
@@ -51,7 +57,7 @@ static Value **values_of(Arena *scratch, jit_graph *graph, const char *op, const
     for (size_t i = 0; ids && i < count; i++) {
         values[i] = graph_handle_value(graph, ids[i]);
         if (!values[i] && !(may_omit && ids[i] == JIT_NONE))
-            (void)FAIL_GRAPH(graph, JIT_ERR_ARGUMENT, "%s: operand %zu %s", op, i, why_stray(ids[i]));
+            (void)FAIL_GRAPH(graph, JIT_ERR_ARGUMENT, "%s: operand %zu %s", op, i, why_stray(graph, ids[i]));
     }
     return values;
 }
@@ -85,7 +91,7 @@ jit_status jit_graph_spec(const jit_graph *graph, jit_id value, jit_spec *spec, 
     TRY(jit_graph_status(graph, error));
     REQUIRE(spec, error);
     const Value *known = graph_handle_value(graph, value);
-    if (!known) return fail(error, JIT_ERR_ARGUMENT, "value %s", why_stray(value));
+    if (!known) return fail(error, JIT_ERR_ARGUMENT, "value %s", why_stray(graph, value));
     *spec = spec_of(&known->type);
     memcpy(spec->shape, known->type.dim, sizeof spec->shape);
     return JIT_OK;
@@ -310,12 +316,13 @@ jit_id jit_graph_apply_foreign(jit_graph *graph, const char *name, const jit_id 
 // A node such as Sum of one input converts to nothing, but the caller may name it or ask which region it joined.
 static void add_onnx_node(Graph *graph, const OnnxNode *node, Value **outputs) {
     const char *op = arena_string(graph->arena, node->op_type, strlen(node->op_type));
-    graph->origin = COPY(graph->arena, Origin, &(Origin){.op = op}, 1);
+    const Origin *outer = graph->origin; // set only in a user's pass
+    if (!outer) graph->origin = COPY(graph->arena, Origin, &(Origin){.op = op}, 1);
     onnx_add_node(graph, node, outputs);
     for (int i = 0; i < node->output_count; i++)
         for (int j = 0; outputs[i] && j < node->input_count; j++)
             if (outputs[i] == node->inputs[j]) outputs[i] = APPLY(graph, OP_IDENTITY, outputs[i]);
-    graph->origin = NULL;
+    graph->origin = outer;
 }
 
 static jit_id apply_onnx(Arena *scratch, jit_graph *graph, OnnxNode node, const jit_id *inputs, size_t input_count,

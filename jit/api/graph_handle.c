@@ -7,15 +7,33 @@
 #include "lib/formats/jit.h"
 #include "lib/formats/onnx.h"
 
-jit_graph *graph_handle_create(Arena *scratch, jit_engine *engine) {
+static uint32_t new_tag(void) {
     static atomic_uint graphs_made;
+    return atomic_fetch_add(&graphs_made, 1) % UINT32_MAX + 1;
+}
+
+jit_graph *graph_handle_create(Arena *scratch, jit_engine *engine) {
     Arena *arena = arena_create(scratch);
     jit_graph *graph = NEW(arena, jit_graph, 1);
     graph->arena = arena;
     graph->engine = engine_or_default(scratch, engine);
-    graph->tag = atomic_fetch_add(&graphs_made, 1) % UINT32_MAX + 1;
+    graph->tag = new_tag();
     arena_hold(arena, graph->engine->arena);
     return graph;
+}
+
+jit_graph *graph_handle_lend(Graph *graph) {
+    jit_graph *handle = NEW(graph->arena, jit_graph, 1);
+    *handle = (jit_graph){graph->arena, graph, .tag = new_tag(), .is_lent = true};
+    EACH_NODE (node, graph)
+        for (int i = 0; i < node->output_count; i++)
+            PUSH(graph->arena, &handle->values, (KnownValue){&node->outputs[i], i ? 1 : node->output_count});
+    return handle;
+}
+
+jit_status graph_handle_can_be_held(const jit_graph *graph, jit_error *error) {
+    TRY(jit_graph_status(graph, error));
+    return graph->is_lent ? fail(error, JIT_ERR_ARGUMENT, "graph is lent to a pass, which cannot keep it") : JIT_OK;
 }
 
 static void start_empty(jit_graph *graph) {
@@ -51,7 +69,7 @@ jit_graph *jit_graph_create_in(jit_engine *engine) {
 jit_graph *jit_graph_create(void) { return jit_graph_create_in(NULL); }
 
 void jit_graph_destroy(jit_graph *graph) {
-    if (graph) arena_release(graph->arena);
+    if (graph && !graph->is_lent) arena_release(graph->arena);
 }
 
 jit_status jit_graph_status(const jit_graph *graph, jit_error *error) {

@@ -1,6 +1,7 @@
 #include "jit/api/options.h"
 
 #include "jit/api/engine.h"
+#include "jit/api/user_pass.h"
 #include "jit/passes/passes.h"
 #include "lib/base/arguments.h"
 #include "lib/base/team.h"
@@ -49,6 +50,8 @@ jit_options options_resolve(Arena *arena, const jit_options *given) {
     options.arena = arena;
     options.outputs = copy_name(arena, options.outputs);
     options.passes = copy_name(arena, options.passes);
+    options.user_passes = pass_manager_clone(arena, &options.user_passes);
+    EACH (pass, options.user_passes) *pass = user_pass_create(arena, pass->data);
     const char *cache_dir = options.cache_dir ? options.cache_dir : environment("JITFUSE_CACHE_DIR");
     options.cache_dir = cache_dir && *cache_dir ? copy_name(arena, cache_dir) : NULL;
     options.debug.dump_dir = copy_name(arena, environment("JITFUSE_DUMP_DIR"));
@@ -83,7 +86,8 @@ static jit_status set_field(Arena *scratch, jit_options *options, const Option *
     if (option->kind == SWITCH) return set_switch(field, value, error);
     if (option->kind == NUMBER) return set_number(field, option, value, error);
     if (option->kind == TARGET) return target_named(value, (const Target **)field, error);
-    if (option->kind == PIPELINE) TRY(run_pipeline(value, graph_create(scratch, "empty"), NULL, error));
+    PassContext context = {.user_passes = options->user_passes};
+    if (option->kind == PIPELINE) TRY(run_pipeline(value, graph_create(scratch, "empty"), &context, error));
     *(const char **)field = copy_name(options->arena, value);
     return JIT_OK;
 }

@@ -12,6 +12,7 @@ struct jit_options {
     bool fuse, profile;
     const Target *target;
     const char *outputs, *passes, *cache_dir; // each may be NULL
+    PassManager user_passes;
     int64_t cache_bytes, max_plans;
     jit_threads host_threads; // each is zeroed unless the host has given it
     jit_allocator allocator;

@@ -79,7 +79,7 @@ static jit_status create(Arena *scratch, const jit_graph *graph, jit_partition *
 jit_status jit_partition_create(const jit_graph *graph, jit_partition **partition, jit_error *error) {
     REQUIRE(partition, error);
     *partition = NULL;
-    TRY(jit_graph_status(graph, error));
+    TRY(graph_handle_can_be_held(graph, error));
     Guard guard;
     if (setjmp(guard.out_of_memory)) return guard_fail(&guard, error);
     Arena *scratch = guard_enter(&guard);

@@ -94,6 +94,7 @@ static jit_status assemble(Arena *scratch, jit_program *program, const jit_graph
                              .passes = options->passes,
                              .fuses = options->fuse,
                              .rules = rule_book_copy(arena, graph->engine->rules),
+                             .user_passes = options->user_passes,
                              .allocator = options->allocator,
                              .cancel = options->cancel,
                              .max_plans = options->max_plans,
@@ -146,7 +147,7 @@ jit_status jit_compile_graph(const jit_graph *graph, const jit_options *options,
                              jit_error *error) {
     REQUIRE(program, error);
     *program = NULL;
-    TRY(jit_graph_status(graph, error));
+    TRY(graph_handle_can_be_held(graph, error));
     Guard guard;
     if (setjmp(guard.out_of_memory)) return guard_fail(&guard, error);
     Arena *scratch = guard_enter(&guard);

@@ -99,6 +99,12 @@ jit_status dump_planned_stage(Planner *planner, const Request *request, const Pl
     return stage->print(&draft, request, text, error);
 }
 
+jit_status request_for_dump(Arena *arena, Planner *planner, const jit_tensor *inputs, size_t input_count,
+                            Request *request, jit_error *error) {
+    return input_count ? request_from_inputs(arena, planner, inputs, input_count, request, error)
+                       : request_from_declarations(arena, planner, NULL, 0, request, error);
+}
+
 static jit_status refuse_stage(Arena *scratch, const char *stage, jit_error *error) {
     Text names = {.arena = scratch};
     for (const PlannedStage *known = planned_stages; known->name; known++) text_printf(&names, "%s, ", known->name);
@@ -121,7 +127,6 @@ jit_status dump_stage(const Inspected *program, const char *stage, const jit_ten
     while (known->name && strcmp(known->name, stage) != 0) known++;
     if (!known->name) return refuse_stage(text->arena, stage, error);
     Request request;
-    TRY(input_count ? request_from_inputs(text->arena, program->planner, inputs, input_count, &request, error)
-                    : request_from_declarations(text->arena, program->planner, NULL, 0, &request, error));
+    TRY(request_for_dump(text->arena, program->planner, inputs, input_count, &request, error));
     return dump_planned_stage(program->planner, &request, known, text, error);
 }

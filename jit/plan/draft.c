@@ -12,6 +12,9 @@ jit_status draft_fuse(Draft *draft, const Request *request, const char *pipeline
     TRY(request_specialize(draft->arena, draft->planner, request, &draft->graph, error));
     draft->passes.user_rules = &draft->planner->settings.rules;
     draft->passes.cancel = &draft->planner->settings.cancel;
+    draft->passes.user_passes = draft->planner->settings.user_passes;
+    if (!draft->planner->settings.passes)
+        TRY(pass_manager_run(&draft->passes.user_passes, draft->graph, &draft->passes, error));
     return run_pipeline(pipeline, draft->graph, &draft->passes, error);
 }
 

@@ -22,6 +22,7 @@ typedef struct {
     const char *passes; // the user's own pipeline, or NULL
     bool fuses;
     RuleSet rules; // the user's, as they were when the program was compiled, so that all its plans agree
+    PassManager user_passes;
     jit_allocator allocator;
     jit_cancel cancel;
     int64_t max_plans;

@@ -11,6 +11,9 @@ typedef struct {
     const char *reason; // a static string
 } Remark;
 
+typedef struct Pass Pass;
+typedef LIST(Pass) PassManager;
+
 // What the passes of one run share. A zeroed context is a quiet one.
 typedef struct {
     bool verifies; // runs the verifier after every pass
@@ -19,13 +22,11 @@ typedef struct {
     void (*trace)(void *observer, const char *rule, const Node *node, const char *refusal);
     void *observer;
     const struct RuleSet *user_rules; // may be NULL
+    PassManager user_passes;          // that a pipeline may name
     const jit_cancel *cancel;         // asked before each pass; may be NULL
     bool wants_remarks;
     LIST(Remark) remarks; // in the graph's arena
 } PassContext;
-
-typedef struct Pass Pass;
-typedef LIST(Pass) PassManager;
 
 struct Pass {
     const char *name;
