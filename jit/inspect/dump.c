@@ -16,20 +16,25 @@ static void print_buffer(Text *text, const Draft *draft, const PlanBuffer *buffe
     else
         text_put(text, buffer->storage == IN_CONSTANT ? "constant" : "precomputed");
     if (value && value->name && buffer->storage != IN_PORT) text_printf(text, " %s", value->name);
-    text_printf(text, ": %s, %" PRId64 " bytes\n", value ? show(&value->type).text : "a temporary", buffer->bytes);
+    text_printf(text, ": %s, %" PRId64 " bytes", value ? show(&value->type).text : "a temporary", buffer->bytes);
 }
 
 static void print_task(Text *text, const Draft *draft, const Task *task) {
     const Launch *launch = task->launch;
     if (launch->kernel)
-        text_printf(text, "%s: %" PRId64 " chunk%s, %" PRId64 " bytes of scratch, about %" PRId64 " ns\n",
+        text_printf(text, "%s: %" PRId64 " chunk%s, %" PRId64 " bytes of scratch, about %" PRId64 " ns",
                     kernel_symbol(draft->arena, task->kernel), launch->chunks, launch->chunks == 1 ? "" : "s",
                     launch->scratch_bytes, (int64_t)launch->nanoseconds);
     else
-        text_printf(text, "host op %s\n", task->node->op->name);
+        text_printf(text, "host op %s", task->node->op->name);
+    if (launch->multiply_adds > 0) text_printf(text, ", %.0f multiply-adds", launch->multiply_adds);
+    text_put(text, "\n");
     EACH (binding, launch->bindings) {
         text_put(text, binding->writes ? "  writes " : "  reads ");
-        print_buffer(text, draft, bound_buffer(task, binding));
+        const PlanBuffer *buffer = bound_buffer(task, binding);
+        print_buffer(text, draft, buffer);
+        if (binding->bytes < buffer->bytes) text_printf(text, ", touching %" PRId64, binding->bytes);
+        text_put(text, "\n");
     }
 }
 

@@ -116,7 +116,7 @@ static void add_task(Draft *draft, const Node *node, const Launch *launch, PlanB
 static void add_host_task(Draft *draft, const Node *node, PlanBuffer **buffers) {
     Launch *launch = NEW(draft->arena, Launch, 1);
     for (int i = 0; i < node->input_count + node->output_count; i++)
-        PUSH(draft->arena, &launch->bindings, (Binding){i, 2 * i, i >= node->input_count});
+        PUSH(draft->arena, &launch->bindings, (Binding){i, 2 * i, i >= node->input_count, buffers[i]->bytes});
     launch->arguments.count = 2 * launch->bindings.count;
     launch->arguments.items = NEW(draft->arena, int64_t, launch->arguments.count);
     launch->chunks = 1;

@@ -56,6 +56,13 @@ static int64_t chunk_stride(const Nest *nest, const Access *access, int shared) 
     return loop < 0 ? 0 : access->at.stride[loop];
 }
 
+// An index that is computed at run time may pick a new element in every iteration.
+static int64_t bytes_reached(const Scheduler *s, const Nest *nest, const Access *access) {
+    const Buffer *buffer = buffer_at(s, access->buffer);
+    if (!access->is_indexed) return bytes_touched(s, nest, access);
+    return min64(nest_work(nest), buffer->elements) * dtype_size(buffer->dtype);
+}
+
 static KernelAccess describe_access(Describer *d, const Nest *nest, const Access *access, int shared) {
     KernelAccess described = {IN_NUMBERS, JIT_I64, .base = d->launch.arguments.count,
                               .streams = access->bypasses_cache};
@@ -69,7 +76,8 @@ static KernelAccess describe_access(Describer *d, const Nest *nest, const Access
         described.space = buffer->is_scratch ? IN_SCRATCH : IN_BUFFER;
         if (!buffer->is_scratch)
             PUSH(d->scheduler->arena, &d->launch.bindings,
-                 (Binding){(int)location, add_argument(d, 0), access->writes});
+                 (Binding){(int)location, add_argument(d, 0), access->writes,
+                           bytes_reached(d->scheduler, nest, access)});
         add_argument(d, buffer->is_scratch ? location + offset : offset);
     }
     for (int loop = 0; loop < nest->loop_count; loop++) {
@@ -174,6 +182,15 @@ static double estimate_nanoseconds(const Scheduler *s, const Nest *nest) {
     return (double)nest_work(nest) / (double)lanes * cost / 6 + bytes / 40;
 }
 
+// The last tile of a loop counts only as far as it is filled.
+static double count_multiply_adds(const Nest *nest) {
+    double count = nest->kind == STAGE_CONTRACT ? (double)nest_work(nest) : 0;
+    for (const Loop *loop = nest->loops; loop < nest->loops + nest->loop_count; loop++)
+        if (loop->tiled_by != NONE)
+            count = count / (double)(nest->loops[loop->tiled_by].extent * loop->extent) * (double)loop->total;
+    return count;
+}
+
 static bool is_plain_copy(const Scheduler *s, const Group *group) {
     const Nest *nest = group->nests.items[0];
     if (group->nests.count > 1 || group->finish.count || !nest_is_copy(nest)) return false;
@@ -184,6 +201,7 @@ static bool is_plain_copy(const Scheduler *s, const Group *group) {
 static Launch describe_group(Scheduler *s, Schedule *schedule, const Group *group) {
     Describer d = {s, schedule, .launch = {.chunks = 1, .is_plain_copy = is_plain_copy(s, group)}};
     EACH (nest, group->nests) d.launch.nanoseconds += estimate_nanoseconds(s, *nest);
+    EACH (nest, group->nests) d.launch.multiply_adds += count_multiply_adds(*nest);
     KernelLoop shared[MAX_LOOPS];
     for (int loop = 0; loop < group->shared; loop++) {
         shared[loop] = describe_loop(&d, &group->nests.items[0]->loops[loop]);

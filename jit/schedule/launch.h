@@ -10,6 +10,7 @@
 typedef struct {
     int buffer, argument;
     bool writes;
+    int64_t bytes; // how much of the buffer this access touches
 } Binding;
 
 typedef struct {
@@ -26,6 +27,7 @@ typedef struct {
     int64_t chunks;               // at least 1; results do not depend on how they are dealt out
     int64_t scratch_bytes;        // for each thread
     double nanoseconds;           // estimated time on one thread; decides how many threads to use
+    double multiply_adds;         // of its contractions
     const char *reason;           // why it is not part of an earlier launch; NULL for the first
     bool is_plain_copy;           // it only copies bindings[0] to bindings[1], so it can be skipped if they alias
 } Launch;
