@@ -1,14 +1,23 @@
-"""Makes the benchmarks' ONNX files: python -m bench.models.export FOLDER minilm|distilgpt2|llama|resnet50..."""
+"""Makes the benchmarks' ONNX files: python -m bench.models.export FOLDER NAME..."""
 
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
+import timm
 import torch
 from huggingface_hub import hf_hub_download
-from transformers import AutoModelForCausalLM, AutoModelForImageClassification, LlamaConfig
+from transformers import AutoModelForCausalLM, AutoModelForImageClassification, LlamaConfig, WhisperModel
 
+TIMM_WEIGHTS = {
+    "resnet18": "a1_in1k",
+    "resnet50": "a1_in1k",
+    "mobilenetv3_small_100": "lamb_in1k",
+    "efficientnet_b0": "ra_in1k",
+    "convnext_tiny": "in12k_ft_in1k",
+}
 SMALL_LLAMA = {
     "vocab_size": 8000,
     "num_hidden_layers": 6,
@@ -28,7 +37,47 @@ class Logits(torch.nn.Module):
         return self.model(input_ids, attention_mask=attention_mask, use_cache=False).logits
 
 
-def export(model: Any, path: Path) -> None:
+def conv_block(inputs: int, outputs: int) -> Any:
+    layers = torch.nn.Conv2d(inputs, outputs, 3, padding=1), torch.nn.BatchNorm2d(outputs), torch.nn.ReLU()
+    return torch.nn.Sequential(*layers)
+
+
+class UNet(torch.nn.Module):
+    """Comes back up once by a transposed convolution and once by resizing. Image sizes must be multiples of 4."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.top, self.middle, self.bottom = conv_block(3, 16), conv_block(16, 32), conv_block(32, 64)
+        self.transposed = torch.nn.ConvTranspose2d(64, 32, 4, stride=2, padding=1)
+        self.resize = torch.nn.Upsample(scale_factor=2, mode="bilinear")
+        self.middle_up, self.top_up = conv_block(64, 32), conv_block(48, 16)
+        self.pool, self.head = torch.nn.MaxPool2d(2), torch.nn.Conv2d(16, 2, 1)
+
+    def forward(self, image: Any) -> Any:
+        top = self.top(image)
+        middle = self.middle(self.pool(top))
+        bottom = self.bottom(self.pool(middle))
+        middle = self.middle_up(torch.cat([middle, self.transposed(bottom)], 1))
+        return self.head(self.top_up(torch.cat([top, self.resize(middle)], 1)))
+
+
+def calibrated(model: Any) -> Any:
+    """Gives a new network the scales of a trained one, so that every layer counts in its result.
+
+    Fresh batch norms normalize nothing, and fresh residual branches are often scaled by about zero.
+    """
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1.0  # keep the statistics of the one batch below
+    with torch.no_grad():
+        for parameter in model.parameters():
+            if parameter.ndim == 1:
+                parameter.add_(0.1 * torch.rand_like(parameter))
+        model.train()(torch.randn(4, 3, 128, 128))
+    return model
+
+
+def export_logits(model: Any, path: Path) -> None:
     ids, dims = torch.ones(2, 7, dtype=torch.int64), {0: "batch", 1: "length"}
     mask = ids.triu()  # padded, so that masking is traced
     torch.onnx.export(
@@ -36,21 +85,53 @@ def export(model: Any, path: Path) -> None:
     )
 
 
+def export_fixed(model: Any, path: Path, shape: tuple[int, ...] = (1, 3, 224, 224)) -> None:
+    torch.onnx.export(model.eval(), (torch.zeros(shape),), path, external_data=False, verbose=False)
+
+
+def export_dynamic(model: Any, path: Path, *, dynamo: bool) -> None:
+    """PyTorch's two exporters spell the same network with different ops."""
+    dims = {0: "batch", 2: "height", 3: "width"}
+    options: dict[str, Any] = {"dynamic_shapes": (dims,)} if dynamo else {"dynamic_axes": {"image": dims}}
+    example = (torch.zeros(2, 3, 224, 224),)
+    torch.onnx.export(
+        model.eval(), example, path, input_names=["image"], dynamo=dynamo, external_data=False, verbose=False, **options
+    )
+
+
 def make(name: str, path: Path) -> None:
-    if name == "minilm":
-        shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
-    elif name == "resnet50":
-        model = AutoModelForImageClassification.from_pretrained("microsoft/resnet-50").eval()
-        torch.onnx.export(model, (torch.zeros(2, 3, 224, 224),), path, dynamic_shapes=({0: "batch"},), verbose=False)
-    elif name == "llama":
-        torch.manual_seed(0)
-        export(AutoModelForCausalLM.from_config(LlamaConfig(**SMALL_LLAMA)), path)
-    else:
-        export(AutoModelForCausalLM.from_pretrained(f"distilbert/{name}"), path)
+    torch.manual_seed(0)
+    match name:
+        case "minilm":
+            shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+        case "distilgpt2":
+            export_logits(AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2"), path)
+        case "llama":
+            export_logits(AutoModelForCausalLM.from_config(LlamaConfig(**SMALL_LLAMA)), path)
+        case "microsoft_resnet50":
+            model = AutoModelForImageClassification.from_pretrained("microsoft/resnet-50").eval()
+            example = (torch.zeros(2, 3, 224, 224),)
+            torch.onnx.export(model, example, path, dynamic_shapes=({0: "batch"},), verbose=False)
+        case "whisper_tiny_encoder":
+            export_fixed(WhisperModel.from_pretrained("openai/whisper-tiny").encoder, path, (1, 80, 3000))
+        case _ if name in TIMM_WEIGHTS:
+            export_fixed(timm.create_model(f"{name}.{TIMM_WEIGHTS[name]}", pretrained=True), path)
+        case "mobilenetv2_100" | "regnety_004":
+            export_dynamic(calibrated(timm.create_model(name)), path, dynamo=True)
+        case "densenet121" | "vgg11_bn":
+            export_dynamic(calibrated(timm.create_model(name)), path, dynamo=False)
+        case "unet":
+            export_dynamic(calibrated(UNet()), path, dynamo=False)
+        case _:
+            sys.exit(f"no model is named {name}")
 
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
     for name in sys.argv[2:]:
-        make(name, folder / f"{name}.onnx")
+        # An interrupted export must leave nothing that looks like a model. Weights move first, for the same reason.
+        with tempfile.TemporaryDirectory(dir=folder) as draft:
+            make(name, Path(draft) / f"{name}.onnx")
+            for file in sorted(Path(draft).iterdir(), reverse=True):
+                file.replace(folder / file.name)

@@ -17,6 +17,7 @@ def tokens(batch: int, length: int, past: int = 0) -> dict[str, Array]:
     return {
         "input_ids": random.integers(0, TOKENS, (batch, length)),
         "attention_mask": (np.arange(past + length) < kept[:, None]).astype(np.int64),
+        "position_ids": np.tile(np.arange(past, past + length), (batch, 1)),
         "token_type_ids": random.integers(0, 2, (batch, length)),
     }
 

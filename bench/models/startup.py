@@ -1,6 +1,6 @@
-"""Prints, as JSON, what a fresh process pays to load a model and to meet new lengths.
+"""Prints, as JSON, what a fresh process pays to load a model and, for a model of tokens, to meet new lengths.
 
-python -m bench.models.startup jitfuse|onnxruntime MODEL.onnx INPUTS.npz
+python -m bench.models.startup jitfuse|onnxruntime|openvino MODEL.onnx INPUTS.npz [--lengths]
 """
 
 import importlib
@@ -32,14 +32,23 @@ def peak_bytes() -> int:
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def measure(peer: str, model: Path, inputs: dict[str, Any]) -> dict[str, float]:
-    module = importlib.import_module("jitfuse" if peer == "jitfuse" else "bench.peers.adapters.onnxruntime")
-    start = time.perf_counter()
-    loaded = module.load(model, threads=1) if peer == "jitfuse" else module.open_session(model, threads=1)
+def load(peer: str, adapter: Any, model: Path) -> Callable[[dict[str, Any]], object]:
+    if peer == "jitfuse":
+        program = adapter.jitfuse.load(model, threads=1)
+        return lambda inputs: program(*inputs.values())
+    if peer == "onnxruntime":
+        return partial(adapter.open_session(model, threads=1).run, None)
+    return partial(adapter.open_request(model, threads=1).infer)
 
-    def run(length: int) -> Any:
-        cut = {name: array[:, :length] for name, array in inputs.items()}
-        return loaded(**cut) if peer == "jitfuse" else loaded.run(None, cut)
+
+def measure(peer: str, model: Path, inputs: dict[str, Any], has_lengths: bool) -> dict[str, float]:
+    adapter = importlib.import_module(f"bench.peers.adapters.{peer}")
+    start = time.perf_counter()
+    loaded = load(peer, adapter, model)
+
+    def run(length: int) -> object:
+        """Only tokens are cut: a cache has more axes."""
+        return loaded({name: x[:, :length] if has_lengths and x.ndim == 2 else x for name, x in inputs.items()})
 
     run(FIRST_LENGTH)
     figures = {"first_result": time.perf_counter() - start}
@@ -47,13 +56,14 @@ def measure(peer: str, model: Path, inputs: dict[str, Any]) -> dict[str, float]:
         run(length)
     figures["peak_bytes"] = peak_bytes()
     if peer == "jitfuse":
-        figures["kernels"] = module.counter("kernels_compiled")
-    calls = [partial(run, length) for length in NEW_LENGTHS]
-    figures["new_length"] = statistics.median(seconds(call) - seconds(call) for call in calls)
-    if peer == "jitfuse":
-        figures["new_kernels"] = module.counter("kernels_compiled") - figures["kernels"]
+        figures["kernels"] = adapter.jitfuse.counter("kernels_compiled")
+    if has_lengths:
+        calls = [partial(run, length) for length in NEW_LENGTHS]
+        figures["new_length"] = statistics.median(seconds(call) - seconds(call) for call in calls)
+        if peer == "jitfuse":
+            figures["new_kernels"] = adapter.jitfuse.counter("kernels_compiled") - figures["kernels"]
     return figures
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(sys.argv[1], Path(sys.argv[2]), dict(np.load(sys.argv[3])))))
+    print(json.dumps(measure(sys.argv[1], Path(sys.argv[2]), dict(np.load(sys.argv[3])), "--lengths" in sys.argv[4:])))

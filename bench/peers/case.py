@@ -52,7 +52,8 @@ def save_arrays(folder: Path, kind: str, arrays: Mapping[str, Any]) -> dict[str,
 
 
 def relative_error(actual: Array, expected: Array) -> float:
-    return float(np.abs(actual - expected).max()) / float(np.abs(expected).max())
+    """Of the largest expected value, or absolute if all are zero."""
+    return float(np.abs(actual - expected).max(initial=0)) / (float(np.abs(expected).max(initial=0)) or 1)
 
 
 def require_close(actual: Array, expected: Array, tolerance: float) -> None:

@@ -14,6 +14,7 @@ TITLES = {
     "xla": "XLA",
     "inductor": "Inductor",
     "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
     "eager": "Eager PyTorch",
 }
 BASELINES = {"a peer": RIVALS, "unfused": ("unfused",), "one thread": ("serial",)}
@@ -26,7 +27,7 @@ def line(titles: Sequence[str], cells: Sequence[str]) -> str:
 
 
 def table(titles: Sequence[str], rows: Sequence[Sequence[str]] = ()) -> str:
-    rule = ["-" * NAME_WIDTH, *(":".rjust(max(len(title), 8), "-") for title in titles[1:])]
+    rule = ["-" * max(len(titles[0]), NAME_WIDTH), *(":".rjust(max(len(title), 8), "-") for title in titles[1:])]
     return "\n".join(line(titles, cells) for cells in [titles, rule, *rows])
 
 

@@ -35,7 +35,7 @@ def images(_: Path, batch: int) -> dict[str, Array]:
 
 MODELS = {
     "minilm": {f"{length} tokens": partial(model_inputs, batch=1, length=length) for length in (16, 128, 512)},
-    "resnet50": {"1 image": partial(images, batch=1)},
+    "microsoft_resnet50": {"1 image": partial(images, batch=1)},
 }
 
 
