@@ -17,6 +17,11 @@ if(LLVM_version VERSION_LESS 19)
 endif()
 execute_process(COMMAND ${LLVM_CONFIG} --link-shared --libfiles OUTPUT_VARIABLE LLVM_library
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+if(CMAKE_CROSSCOMPILING) # llvm-config speaks for the host, whose headers and tools serve but whose library cannot
+  get_filename_component(name ${LLVM_library} NAME)
+  find_library(CROSS_LLVM_LIBRARY ${name} REQUIRED)
+  set(LLVM_library ${CROSS_LLVM_LIBRARY})
+endif()
 add_library(llvm_c INTERFACE IMPORTED)
 target_include_directories(llvm_c INTERFACE ${LLVM_includedir})
 target_link_libraries(llvm_c INTERFACE ${LLVM_library})

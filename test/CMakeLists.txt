@@ -41,7 +41,7 @@ set_tests_properties(quickstart PROPERTIES PASS_REGULAR_EXPRESSION "^${quickstar
 set_tests_properties(decode PROPERTIES PASS_REGULAR_EXPRESSION "gives 7.89 -6.6[34] -7.11 .*, 0 while decoding\n$")
 set_tests_properties(executors PROPERTIES PASS_REGULAR_EXPRESSION
                      "reads x bias\n  writes hidden\n  computes add gelu_tanh\n  calls add_gelu_for_hidden_.*writes scores.*LLVM IR\n$")
-if(NOT JITFUSE_SANITIZE)
+if(NOT JITFUSE_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/run.sh ${PROJECT_BINARY_DIR}
                                 ${CMAKE_INSTALL_LIBDIR} ${quickstart_output} ${CBLAS_LIBRARY})
 endif()

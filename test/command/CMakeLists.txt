@@ -1,13 +1,23 @@
 # Tests that run the jitfuse command: transcripts, FileCheck on dumps, and ONNX's own cases.
 set(memory_cap 2097152)
-if(JITFUSE_SANITIZE)
-  set(memory_cap unlimited) # a sanitizer reserves terabytes of addresses
+if(JITFUSE_SANITIZE OR CMAKE_CROSSCOMPILING)
+  set(memory_cap unlimited) # a sanitizer reserves terabytes of addresses, and an emulator needs its own
+endif()
+
+# The tests find the command on their path. In a cross build they find a script that starts it in the emulator.
+set(command_folder ${PROJECT_BINARY_DIR})
+if(CMAKE_CROSSCOMPILING)
+  set(command_folder ${PROJECT_BINARY_DIR}/emulated)
+  list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "' '" emulator)
+  file(GENERATE OUTPUT ${command_folder}/jitfuse
+       CONTENT "#!/bin/sh\nexec '${emulator}' '$<TARGET_FILE:jitfuse_command>' \"$@\"\n"
+       FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
 endif()
 
 function(command_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_property(TEST ${name} PROPERTY ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${LLVM_bindir}
-                                                              PATH=path_list_prepend:${PROJECT_BINARY_DIR})
+                                                              PATH=path_list_prepend:${command_folder})
   set_property(TEST ${name} PROPERTY ENVIRONMENT MEMORY_CAP=${memory_cap} ONNX_CASES=${onnx_cases})
 endfunction()
 
@@ -23,6 +33,6 @@ foreach(file ${dumps})
   command_test(${name} ${CMAKE_CURRENT_SOURCE_DIR}/run_lines.sh ${file})
 endforeach()
 
-command_test(onnx_node_cases $<TARGET_FILE:jitfuse_command> check --skip ${PROJECT_SOURCE_DIR}/test/onnx_exceptions.txt
+command_test(onnx_node_cases ${command_folder}/jitfuse check --skip ${PROJECT_SOURCE_DIR}/test/onnx_exceptions.txt
              --min-passed 1266 ${onnx_cases})
 set_property(TEST onnx_node_cases PROPERTY COST 100) # the longest test starts first
