@@ -49,7 +49,7 @@ static void print_access(const Stage *stage, const KernelAccess *access, Text *t
     text_put(text, access->streams ? "] streaming" : "]");
 }
 
-static void print_expr(const Stage *stage, int index, Text *text) {
+void expr_print_operation(const Expr *expr, int index, Text *text) {
     static const char *const kinds[] = {
         [EXPR_CONSTANT] = "constant",
         [EXPR_ARGUMENT] = "argument",
@@ -66,19 +66,27 @@ static void print_expr(const Stage *stage, int index, Text *text) {
         [EXPR_APPLY] = "",
         [EXPR_STORE_UPDATE] = "update_",
     };
-    const Expr *expr = &stage->exprs[index];
     bool has_op = expr->kind == EXPR_APPLY || expr->kind == EXPR_ACCUMULATE || expr->kind == EXPR_STORE_UPDATE;
-    text_printf(text, "%*s", 2 * stage->loop_count + 2, "");
     if (!is_store(expr) && expr->kind != EXPR_PREFETCH)
         text_printf(text, "%%%d: %s = ", index, dtype_name(expr->dtype));
     text_printf(text, "%s%s", kinds[expr->kind], has_op ? ops[expr->op].name : "");
-    if (expr->access != NONE) print_access(stage, &stage->accesses[expr->access], text);
-    if (expr->kind == EXPR_ARGUMENT || expr->kind == EXPR_CALL) text_printf(text, " $%d", expr->argument);
+}
+
+void expr_print_operands(const Expr *expr, Text *text) {
     if (expr->kind == EXPR_MEMBER) text_printf(text, " %d of", expr->argument);
     if (expr->kind == EXPR_CONSTANT && dtype_in(expr->dtype, FLOATS))
         text_printf(text, " %s", decimal_text(expr->value.f, 6).text);
     if (expr->kind == EXPR_CONSTANT && !dtype_in(expr->dtype, FLOATS)) text_printf(text, " %" PRId64, expr->value.i);
     for (int i = 0; i < expr->operand_count; i++) text_printf(text, " %%%d", expr->operand[i]);
+}
+
+static void print_expr(const Stage *stage, int index, Text *text) {
+    const Expr *expr = &stage->exprs[index];
+    text_printf(text, "%*s", 2 * stage->loop_count + 2, "");
+    expr_print_operation(expr, index, text);
+    if (expr->access != NONE) print_access(stage, &stage->accesses[expr->access], text);
+    if (expr->kind == EXPR_ARGUMENT || expr->kind == EXPR_CALL) text_printf(text, " $%d", expr->argument);
+    expr_print_operands(expr, text);
     text_put(text, "\n");
 }
 

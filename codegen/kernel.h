@@ -83,6 +83,10 @@ typedef struct {
 
 static inline bool is_store(const Expr *expr) { return expr->kind >= EXPR_STORE; }
 
+// The text of an expression before its address, as in "%2: f32 = add", and after it, as in " %0 %1".
+void expr_print_operation(const Expr *expr, int index, Text *text);
+void expr_print_operands(const Expr *expr, Text *text);
+
 typedef enum {
     // Any expressions: a map, a reduction, a scan or a scatter.
     STAGE_GENERAL,

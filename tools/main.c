@@ -29,7 +29,7 @@ static const char help[] =
     "      --shapes                       also time it with a dynamic dim, and the cost of a new size\n"
     "      --profile, --trace FILE        time each kernel, as a table or a Chrome trace\n"
     "  dump MODEL [INPUT]... [-o FILE]    print one stage\n"
-    "      --stage STAGE                  graph (the default), fused, plan, llvm, asm or dot\n"
+    "      --stage STAGE                  graph (the default), fused, nests[:STEP], plan, llvm, asm or dot\n"
     "  explain MODEL [INPUT]...           what fused, what did not and why, and the bytes saved\n\n"
     "MODEL is ONNX or .jit text. INPUT is [NAME=]FILE. A tensor FILE is .npy or ONNX .pb.\n"
     "Every command but run makes up the inputs that are not given, and all take:\n"
@@ -178,17 +178,18 @@ static jit_status check_nothing_repeats(const Arguments *a, const char *given, j
 }
 
 static jit_status check_usage(const Subcommand *command, const Arguments *a, jit_error *error) {
-    static const char *const stages[] = {"graph", "fused", "plan", "llvm", "asm", "dot", "explain"};
+    static const char *const stages[] = {"graph", "fused", "nests", "plan", "llvm", "asm", "dot", "explain"};
     bool takes_many = command->run == bench_command || (command->run == check_command && is_folder(a->models.items[0]));
     if (a->models.count > 1 && !takes_many) return MISUSE("%s takes one model, not %d", command->name, a->models.count);
     if (a->trace && a->models.count > 1) return MISUSE("--trace takes one model");
     if (a->stage && a->outputs.count > 1) return MISUSE("%s takes one -o", command->name);
     EACH (dim, a->dims)
         if (!is_count(dim->value, 18)) return MISUSE("--dim %s takes a size, not '%s'", dim->name, dim->value);
-    bool is_stage = !a->stage;
+    bool is_stage = !a->stage || !strncmp(a->stage, "nests:", strlen("nests:")); // the library checks the step
     for (int i = 0; i < COUNT_OF(stages) && !is_stage; i++) is_stage = !strcmp(a->stage, stages[i]);
-    return is_stage ? JIT_OK
-                    : MISUSE("unknown stage '%s'; the stages are graph, fused, plan, llvm, asm and dot", a->stage);
+    return is_stage
+               ? JIT_OK
+               : MISUSE("unknown stage '%s'; the stages are graph, fused, nests, plan, llvm, asm and dot", a->stage);
 }
 
 // argv starts at the subcommand's name.

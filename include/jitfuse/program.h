@@ -47,7 +47,7 @@ JIT_API jit_status jit_program_prepare(jit_program *program, const jit_dim_range
 //   graph    the graph as given, in .jit text       llvm     each kernel's LLVM IR
 //   fused    the graph after fusion, in .jit text   asm      each kernel's assembly
 //   dot      the fused graph for Graphviz           explain  what fused, what did not and why, and the bytes saved
-//   plan     the steps, buffers and kernels
+//   plan     the steps, buffers and kernels         nests    the loop nests after each scheduler step, or "nests:STEP"
 //
 // With the option "profile", the runs so far: "profile" is a table of time per kernel, and "trace" is a Chrome trace.
 // Release the text with jit_string_destroy.

@@ -54,7 +54,7 @@ static void dump_stages(void *observer, Arena *scratch, const Request *request) 
         Text text = {.arena = arena_create(scratch)};
         jit_error error;
         const char *name = stage->file;
-        if (dump_planned_stage(debugger->program.planner, request, stage, &text, &error)) {
+        if (dump_planned_stage(debugger->program.planner, request, stage, NULL, &text, &error)) {
             name = arena_printf(text.arena, "%s.error", name); // a message must not pass for IR or assembly
             text_put(&text, error.message);
         }

@@ -38,6 +38,11 @@ static void print_task(Text *text, const Draft *draft, const Task *task) {
     }
 }
 
+static jit_status print_loop_nests(Draft *draft, const Request *request, Text *text, jit_error *error) {
+    draft->nests = text;
+    return draft_schedule(draft, request, error);
+}
+
 static jit_status print_plan(Draft *draft, const Request *request, Text *text, jit_error *error) {
     TRY(draft_schedule(draft, request, error));
     text_printf(text, "target %s, a block of %" PRId64 " bytes\n", draft->planner->settings.target->name,
@@ -87,19 +92,16 @@ static jit_status print_dot(Draft *draft, const Request *request, Text *text, ji
 }
 
 const PlannedStage planned_stages[] = {
-    {"fused", "fused.jit", print_fused},
-    {"dot", "fused.dot", print_dot},
-    {"plan", "plan.txt", print_plan},
-    {"llvm", "kernels.ll", print_llvm},
-    {"asm", "kernels.s", print_assembly},
-    {"explain", "explain.txt", explain},
-    {0},
+    {"fused", "fused.jit", print_fused},      {"dot", "fused.dot", print_dot},
+    {"nests", "nests.txt", print_loop_nests}, {"plan", "plan.txt", print_plan},
+    {"llvm", "kernels.ll", print_llvm},       {"asm", "kernels.s", print_assembly},
+    {"explain", "explain.txt", explain},      {0},
 };
 
-jit_status dump_planned_stage(Planner *planner, const Request *request, const PlannedStage *stage, Text *text,
-                              jit_error *error) {
+jit_status dump_planned_stage(Planner *planner, const Request *request, const PlannedStage *stage, const char *step,
+                              Text *text, jit_error *error) {
     Draft draft = {text->arena, planner,
-                   .passes = {.verifies = planner->settings.watch.verifies, .wants_remarks = true}};
+                   .passes = {.verifies = planner->settings.watch.verifies, .wants_remarks = true}, .nests_step = step};
     TRY(draft_fuse(&draft, request, planner_pipeline(planner), error));
     return stage->print(&draft, request, text, error);
 }
@@ -128,10 +130,16 @@ jit_status dump_stage(const Inspected *program, const char *stage, const jit_ten
         (strcmp(stage, "trace") ? print_profile_table : print_chrome_trace)(text, program->profile);
         return JIT_OK;
     }
+    const char *step = NULL;
+    if (!strncmp(stage, "nests:", strlen("nests:"))) {
+        step = stage + strlen("nests:");
+        stage = "nests";
+        TRY(check_step_name(text->arena, step, error));
+    }
     const PlannedStage *known = planned_stages;
     while (known->name && strcmp(known->name, stage) != 0) known++;
     if (!known->name) return refuse_stage(text->arena, stage, error);
     Request request;
     TRY(request_for_dump(text->arena, program->planner, inputs, input_count, &request, error));
-    return dump_planned_stage(program->planner, &request, known, text, error);
+    return dump_planned_stage(program->planner, &request, known, step, text, error);
 }

@@ -26,8 +26,9 @@ extern const PlannedStage planned_stages[]; // ends with a zeroed one
 // For these inputs or, with none, for the shapes that the graph declares.
 jit_status request_for_dump(Arena *arena, Planner *planner, const jit_tensor *inputs, size_t input_count,
                             Request *request, jit_error *error);
-jit_status dump_planned_stage(Planner *planner, const Request *request, const PlannedStage *stage, Text *text,
-                              jit_error *error);
+// `step` limits the stage "nests" to one step of the scheduler, and may be NULL.
+jit_status dump_planned_stage(Planner *planner, const Request *request, const PlannedStage *stage, const char *step,
+                              Text *text, jit_error *error);
 // Any stage by its name, for these inputs or, with none, for the shapes that the graph declares.
 jit_status dump_stage(const Inspected *program, const char *stage, const jit_tensor *inputs, size_t input_count,
                       Text *text, jit_error *error);

@@ -144,7 +144,8 @@ static jit_status add_executor_tasks(Draft *draft, const Node *node, PlanBuffer 
     for (int i = 0; i < count; i++) layouts[i] = buffer_operand(draft, operands[i]).layout;
     Schedule schedule = {0};
     TRY(check_cancel(&draft->planner->settings.cancel, error));
-    TRY(schedule_executor(draft->arena, node, layouts, draft->planner->settings.target, &schedule, error));
+    ScheduleWatch watch = {draft->passes.verifies, draft->nests, draft->nests_step};
+    TRY(schedule_executor(draft->arena, node, layouts, draft->planner->settings.target, &watch, &schedule, error));
     PlanBuffer **buffers = NEW(draft->arena, PlanBuffer *, count + schedule.temporary_bytes.count);
     memcpy((void *)buffers, (void *)operands, (size_t)count * sizeof(PlanBuffer *));
     EACH (bytes, schedule.temporary_bytes) buffers[count++] = add_buffer(draft, NULL, *bytes);

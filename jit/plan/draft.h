@@ -58,6 +58,8 @@ typedef struct {
     Planner *planner;
     Graph *graph;
     PassContext passes;
+    Text *nests;            // if not NULL, the scheduler prints its loop nests here
+    const char *nests_step; // and if this is not NULL, only after that step
     Port *ports;
     LIST(PlanBuffer *) buffers;
     TaskList tasks;

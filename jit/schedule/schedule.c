@@ -9,37 +9,90 @@
 #include "jit/schedule/describe.h"
 #include "jit/schedule/lower/lower_steps.h"
 #include "jit/schedule/lower/place.h"
+#include "jit/schedule/nest/print.h"
+#include "jit/schedule/nest/verify.h"
 #include "jit/schedule/transform/transforms.h"
 
-static void add_external_buffer(Scheduler *s, const Value *value, const Layout *layout) {
+// Unrolling may leave two nests with the same loops, so they get another chance to merge.
+static void unroll_and_merge(Scheduler *s) {
+    if (unroll_short_loops(s)) merge_nests(s);
+}
+
+// Lowering makes the nests, and these steps rewrite them. A row here is all that a step needs to be dumped and
+// verified.
+static const char lowering[] = "lower";
+static const struct {
+    const char *name;
+    void (*run)(Scheduler *s);
+} steps[] = {
+    {"merge", merge_nests},
+    {"unroll", unroll_and_merge},
+    {"vectorize", vectorize_nests},
+    {"join", join_groups},
+    {"in_place", find_in_place_pairs},
+    {"traffic", plan_traffic},
+    {"segment", segment_reductions},
+    {"tile", tile_groups},
+};
+
+jit_status check_step_name(Arena *scratch, const char *name, jit_error *error) {
+    Text names = {.arena = scratch};
+    bool is_known = !strcmp(name, lowering);
+    for (int i = 0; i < COUNT_OF(steps); i++) {
+        is_known |= !strcmp(name, steps[i].name);
+        text_printf(&names, ", %s", steps[i].name);
+    }
+    if (is_known) return JIT_OK;
+    return fail(error, JIT_ERR_ARGUMENT, "unknown step '%s'; the steps are %s%s", name, lowering, names.data);
+}
+
+// Prints before it verifies, so that a dump ends with the nests that are broken.
+static jit_status after_step(const Scheduler *s, const char *step, const ScheduleWatch *watch,
+                             const AddressRange *external) {
+    const char *name = s->executor->body->name ? s->executor->body->name : "executor";
+    if (watch->text && (!watch->step || !strcmp(watch->step, step))) {
+        text_printf(watch->text, "%s%s after %s:\n", watch->text->size ? "\n" : "", name, step);
+        print_nests(watch->text, s);
+    }
+    jit_error cause;
+    if (!watch->verifies || !verify_nests(s, external, step == steps[COUNT_OF(steps) - 1].name, &cause)) return JIT_OK;
+    return fail(s->error, JIT_ERR_INTERNAL, "%s after the step %s: %s", name, step, cause.message);
+}
+
+// Returns the addresses that the buffer's elements have.
+static AddressRange add_external_buffer(Scheduler *s, const Value *value, const Layout *layout) {
+    AddressRange range = {0, 0};
     Place *place = NEW(s->arena, Place, 1);
     place->buffer = add_buffer(s, value->type.dtype, type_elements(&value->type), value->name);
     buffer_at(s, place->buffer)->location = place->buffer;
-    for (int axis = 0; axis < value->type.rank; axis++) place->stride[axis] = layout->stride[axis];
+    for (int axis = 0; axis < value->type.rank; axis++) {
+        place->stride[axis] = layout->stride[axis];
+        int64_t reach = type_elements(&value->type) ? layout->stride[axis] * (value->type.dim[axis] - 1) : 0;
+        *(reach < 0 ? &range.low : &range.high) += reach;
+    }
     if (is_input(s, place->buffer))
         notes_of(s, value)->place = place;
     else
         set_destination(s, value, place);
+    return range;
 }
 
 jit_status schedule_executor(Arena *arena, const Node *executor, const Layout *layouts, const Target *target,
-                             Schedule *schedule, jit_error *error) {
+                             const ScheduleWatch *watch, Schedule *schedule, jit_error *error) {
     const Graph *body = executor->body;
     Scheduler *s = NEW(arena, Scheduler, 1);
     *s = (Scheduler){arena, target, executor, NEW(arena, ValueNotes, body->value_ids), .error = error};
-    EACH (parameter, body->parameters) add_external_buffer(s, (*parameter)->outputs, layouts++);
-    EACH (result, body->results) add_external_buffer(s, node_input(*result, 0), layouts++);
+    AddressRange *external = NEW(arena, AddressRange, executor->input_count + executor->output_count), *next = external;
+    EACH (parameter, body->parameters) *next++ = add_external_buffer(s, (*parameter)->outputs, layouts++);
+    EACH (result, body->results) *next++ = add_external_buffer(s, node_input(*result, 0), layouts++);
 
     choose_stored_values(s);
     TRY(make_nests(s));
-    merge_nests(s);
-    if (unroll_short_loops(s)) merge_nests(s);
-    vectorize_nests(s);
-    join_groups(s);
-    find_in_place_pairs(s);
-    plan_traffic(s);
-    segment_reductions(s);
-    tile_groups(s);
+    TRY(after_step(s, lowering, watch, external));
+    for (int i = 0; i < COUNT_OF(steps); i++) {
+        steps[i].run(s);
+        TRY(after_step(s, steps[i].name, watch, external));
+    }
     *schedule = (Schedule){.scheduler = s};
     describe_groups(s, schedule);
     return JIT_OK;

@@ -16,10 +16,20 @@ typedef struct {
     struct Scheduler *scheduler;
 } Schedule;
 
+// What to do with the loop nests after each step. A zeroed one does nothing.
+typedef struct {
+    bool verifies;
+    Text *text;       // if not NULL, the nests are printed here
+    const char *step; // if not NULL, they are printed only after the step of this name
+} ScheduleWatch;
+
+// Fails, listing the scheduler's steps, unless one of them has this name.
+jit_status check_step_name(Arena *scratch, const char *name, jit_error *error);
+
 // `layouts` has one entry for each input and then each output. No output overlaps itself. The schedule lives in
 // `arena`.
 jit_status schedule_executor(Arena *arena, const Node *executor, const Layout *layouts, const Target *target,
-                             Schedule *schedule, jit_error *error);
+                             const ScheduleWatch *watch, Schedule *schedule, jit_error *error);
 
 // Whether the caller may pass the same memory for that input and that output. Their types and layouts must be equal.
 bool schedule_allows_in_place(const Schedule *schedule, int input, int output);

@@ -27,7 +27,7 @@ foreach(file ${transcripts})
   command_test(${name} ${CMAKE_CURRENT_SOURCE_DIR}/run_transcript.sh ${file})
 endforeach()
 
-file(GLOB dumps CONFIGURE_DEPENDS ../dumps/*.jit)
+file(GLOB_RECURSE dumps CONFIGURE_DEPENDS ../dumps/*.jit ../jit/*.jit)
 foreach(file ${dumps})
   get_filename_component(name ${file} NAME)
   command_test(${name} ${CMAKE_CURRENT_SOURCE_DIR}/run_lines.sh ${file})

@@ -21,7 +21,7 @@ static const char *dump_in(const char *locale, const char *stage) {
     return copy;
 }
 
-static const char *const stages[] = {"graph", "fused", "dot", "plan", "llvm", "explain"};
+static const char *const stages[] = {"graph", "fused", "dot", "nests", "plan", "llvm", "explain"};
 
 START_TEST(a_decimal_comma_changes_nothing) {
     const char *with_comma = dump_in("de_DE", stages[_i]);

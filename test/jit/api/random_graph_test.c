@@ -2,7 +2,7 @@
 // 1. Unfused, with every value an output: each op agrees with the reference on its actual inputs.
 // 2. Fused, row-major and then in random layouts and in place: it agrees with the unfused run.
 // 3. On two threads: the same bits as on one.
-// Intermediates and scratch start out as NaNs.
+// Intermediates and scratch start out as NaNs, and the verifiers run after every pass and scheduler step.
 //
 // JITFUSE_TEST_SEED and JITFUSE_TEST_COUNT choose the seeds, JITFUSE_TEST_KIND=elementwise|structured|large|narrow one
 // kind, and JITFUSE_TEST_PRINT=1 prints each graph before it runs. A seed that fails prints the smallest part of its
@@ -235,6 +235,7 @@ START_TEST(narrow_graph) { try_seed(NARROW_GRAPH, _i); }
 START_TEST(layered_graph) { try_seed(LAYERED_GRAPH, _i); }
 
 void add_tests(TCase *tests) {
+    setenv("JITFUSE_VERIFY", "1", 1);
     const char *only = getenv("JITFUSE_TEST_KIND");
     Seeds small = test_seeds(60), large = test_seeds(10);
     if (!only || !strcmp(only, "elementwise")) tcase_add_loop_test(tests, elementwise_graph, small.first, small.end);

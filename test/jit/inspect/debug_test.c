@@ -29,6 +29,7 @@ START_TEST(every_stage_goes_to_a_folder) {
     program_of(text, "");
     ASSERT_CONTAINS(only_file(folder, "*-graph.jit"), "negative");
     ASSERT_CONTAINS(only_file(folder, "*-decompose.jit"), "exp");
+    ASSERT_CONTAINS(only_file(folder, "*-nests.txt"), "after tile:");
     ASSERT_CONTAINS(only_file(folder, "*-plan.txt"), "step 0");
     ASSERT_CONTAINS(only_file(folder, "*-kernels.ll"), "define");
     ASSERT_CONTAINS(only_file(folder, "*-kernels.s"), "exp_multiply_");

@@ -10,6 +10,7 @@
 #include <fenv.h>
 #include <jitfuse/jitfuse.h>
 #include <math.h>
+#include <stdlib.h>
 
 enum { MAX_TENSORS = 8 };
 
@@ -249,10 +250,12 @@ START_TEST(a_sweep_of_sizes_compiles_few_kernels) {
     jit_error error;
     ASSERT_OK(jit_program_prepare(program, (jit_dim_range[]){{"R", 0, 600}, {"N", 128, 128}}, 2, &error), error);
     ASSERT_OK(jit_program_prepare(program, (jit_dim_range[]){{"R", 128, 128}, {"N", 0, 600}}, 2, &error), error);
+    ck_assert_int_ge(jit_program_counter(program, "kernels_compiled"), 1);
     ck_assert_int_le(jit_program_counter(program, "kernels_compiled"), 12);
 }
 
 void add_tests(TCase *tests) {
+    setenv("JITFUSE_VERIFY", "1", 1);
     tcase_add_loop_test(tests, no_arithmetic_reads_what_nothing_wrote, 0, COUNT_OF(cases));
     tcase_add_loop_test(tests, the_exponential_of_a_masked_score_does_not_underflow, 0, 3);
     tcase_add_loop_test(tests, schedules_as_expected, 0, COUNT_OF(cases));
