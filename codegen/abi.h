@@ -7,7 +7,7 @@ enum { SCRATCH_ALIGNMENT = 64 };
 
 // What all threads of one run share. Launches of a run follow each other, so one frame serves them all.
 typedef struct {
-    int64_t finished_chunks; // 0 before a launch and after it: the thread that completes the count runs the finish
+    int64_t finished_chunks; // 0 between launches; the thread that counts the last chunk runs the finishing stages
     int64_t bad_index;       // the index that was out of range, when a kernel fails
     void *buffers[];
 } KernelFrame;

@@ -1,4 +1,8 @@
-// A kernel description in, machine code out. Any number of threads may call these at once.
+// The code generator takes a kernel description (kernel.h) and returns machine code.
+//
+// The scheduler has already decided every loop, vector width and access, so this layer only translates. emit/ writes
+// each stage as vector LLVM IR, and math/ supplies the formula of each elementwise op. LLVM then selects instructions
+// and allocates registers, but runs no IR pass. loader.h loads the result. These functions are thread-safe.
 #pragma once
 
 #include "codegen/target.h"

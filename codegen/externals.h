@@ -8,7 +8,8 @@ typedef struct {
     void (*address)(void);
 } External;
 
-// For the loader: a look-up in the process would find nothing once a host such as Python has loaded us privately.
+// The loader gets these by address, because a symbol look-up finds nothing when a host such as Python loads us with
+// RTLD_LOCAL.
 extern const External externals[];
 extern const int external_count;
 

@@ -24,7 +24,7 @@ static inline bool quantity_is(Quantity quantity, int constant) {
 typedef enum {
     LOOP_PLAIN,
     LOOP_VECTOR, // its iterations are the lanes; a stage has at most one
-    LOOP_ACROSS, // the other side of a block in registers
+    LOOP_ACROSS, // the second axis of a block that is held in registers
 } LoopRole;
 
 // No loop is empty. A tiled loop runs min(extent, total - extent * tile) times, where `tile` is the index of the outer

@@ -1,4 +1,5 @@
-// Control flow inside an elementwise op: a detour for rare inputs, and calls that take one lane at a time.
+// Control flow inside an elementwise op: a slow path for rare inputs, called a detour, and calls that take one lane at
+// a time.
 #pragma once
 
 #include "codegen/vec.h"

@@ -25,7 +25,7 @@ void llvm_initialize(void) {
     pthread_once(&once, register_back_ends);
 }
 
-// A TargetMachine is slow to warm up and must never be shared, so idle ones wait here for the next compile.
+// A TargetMachine is slow on first use and is not thread-safe, so we keep a pool of idle ones.
 enum { IDLE_MACHINES = 16 };
 static _Atomic(LLVMTargetMachineRef) idle_machines[ISA_COUNT][IDLE_MACHINES];
 

@@ -130,7 +130,7 @@ LLVMValueRef loop_begin(const Emitter *e, CountedLoop *loop) {
     return loop->index = phi_from(e, loop->first, loop->before, "i");
 }
 
-// Closes a phi's cycle, and returns its value after the loop.
+// Adds the back edge's value to a loop-carried phi, and returns the value that it has after the loop.
 static LLVMValueRef carry_out(const Emitter *e, const CountedLoop *loop, LLVMValueRef phi, LLVMValueRef next,
                               LLVMBasicBlockRef latch) {
     LLVMAddIncoming(phi, &next, &latch, 1);
@@ -140,8 +140,8 @@ static LLVMValueRef carry_out(const Emitter *e, const CountedLoop *loop, LLVMVal
     return last;
 }
 
-// A frozen value costs no instruction, but hides the induction from LLVM. Its strength reduction would take much of the
-// compile time, and a base with a scaled index is already the address that we want.
+// `freeze` emits no instruction, but hides the induction variable from LLVM's loop strength reduction. That pass would
+// take much of the compile time for no gain, since a base plus a scaled index is already the addressing that we want.
 LLVMValueRef advance(const Emitter *e, LLVMValueRef index, LLVMValueRef step) {
     return LLVMBuildFreeze(e->builder, index_add(e, index, step), "");
 }

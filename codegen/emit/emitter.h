@@ -34,7 +34,7 @@ void add_metadata(const Emitter *e, LLVMValueRef instruction, const char *kind, 
 LLVMValueRef argument(const Emitter *e, LLVMTypeRef type, int index);
 LLVMValueRef quantity(const Emitter *e, Quantity quantity);
 
-// The two ways of an `if`. Call branch_otherwise between them if there are two.
+// An `if` statement. For an `else`, call branch_otherwise between the two bodies.
 typedef struct {
     LLVMBasicBlockRef otherwise, end;
 } Branch;

@@ -1,4 +1,4 @@
-// The frame of a kernel: its signature, the loop over chunks, and the finish.
+// Emits the outer structure of a kernel: its signature, the loop over chunks, and the finishing stages.
 #include "codegen/abi.h"
 #include "codegen/emit/emitter.h"
 #include "lib/base/locks.h"
@@ -14,7 +14,8 @@ static void emit_stages(Emitter *e, const Kernel *kernel, int first, int last, i
     for (int i = first; i < last; i++) emitters[kernel->stages[i].kind](e, &kernel->stages[i], shared_loops);
 }
 
-// A chunk's number holds the indices of the shared loops as digits. Dividing finds the first chunk's.
+// A chunk's number is a mixed-radix number whose digits are the indices of the shared loops. This decodes the first
+// chunk's by division.
 static void decode_chunk(Emitter *e, const Kernel *kernel, LLVMValueRef chunk, LLVMValueRef *digits) {
     for (int loop = kernel->shared_loops - 1; loop > 0; loop--) {
         LLVMValueRef extent = quantity(e, kernel->stages->loops[loop].extent);
@@ -24,7 +25,7 @@ static void decode_chunk(Emitter *e, const Kernel *kernel, LLVMValueRef chunk, L
     digits[0] = chunk;
 }
 
-// The others follow as on an odometer.
+// Advances the indices to the next chunk, with carries, so that later chunks need no division.
 static void count_up(Emitter *e, const Kernel *kernel, LLVMValueRef *digits) {
     LLVMValueRef carry = integer(e, 1);
     for (int loop = kernel->shared_loops - 1; loop > 0; loop--) {
@@ -60,7 +61,8 @@ static bool streams(const Kernel *kernel) {
     return false;
 }
 
-// The thread whose chunks complete the count has seen everyone's stores, and runs the finishing stages.
+// Each thread atomically adds its chunks to a counter. The one that completes the count can see all other threads'
+// stores, and runs the finishing stages.
 static void emit_finish(Emitter *e, const Kernel *kernel, LLVMValueRef own_chunks) {
     LLVMValueRef counter = frame_field(e, offsetof(KernelFrame, finished_chunks));
     LLVMValueRef before = LLVMBuildAtomicRMW(e->builder, LLVMAtomicRMWBinOpAdd, counter, own_chunks,

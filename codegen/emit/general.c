@@ -1,9 +1,9 @@
-// The general stage: any expressions in any loops.
+// Emits a general stage, which may have any expressions in any loops.
 //
-// Each expression is emitted just inside the innermost loop that it depends on, so work on a smaller domain is hoisted.
-// The vector loop is emitted twice by the same code: interleaved, and then one masked vector at a time for the tail.
-// A reduction along the vector loop keeps an accumulator for each lane and folds them at the end; one across it has
-// a result in each lane.
+// Each expression is emitted just inside the innermost loop that it depends on, which hoists loop-invariant work. The
+// same code emits the vector loop twice: a main loop of interleaved vectors, and a tail loop of one masked vector per
+// step. A reduction along the vector loop keeps one partial total per lane, and folds the lanes at the end. In a
+// reduction along another loop, each lane holds a separate result.
 #include "codegen/abi.h"
 #include "codegen/elementwise.h"
 #include "codegen/emit/fold.h"
@@ -55,7 +55,7 @@ static Run run_of(const StageEmitter *s, const Expr *expr, Addresses addresses) 
     return (Run){access->dtype, addresses[expr->access], stride, .streams = access->streams};
 }
 
-// An offset that all lanes share, as in an embedding look-up, only moves the run.
+// If all lanes have the same offset, as in an embedding look-up, we add it to the base address and need no gather.
 static Run offset_run(const StageEmitter *s, Run run, int offset) {
     if (varies(s, offset))
         run.offsets = &s->values[offset];
@@ -141,8 +141,8 @@ static Vec total_of(const StageEmitter *s, const Expr *accumulator, int parts) {
 
 static bool reduces_along_lanes(const StageEmitter *s) { return s->vector_loop >= s->first_reduced; }
 
-// Along the lanes, the parts are folded before they meet the one accumulator. That keeps the chain from step to step
-// short, and a sum nearer to a pairwise one.
+// In a reduction along the vector loop, the parts are combined with each other before they are added to the one
+// accumulator. That shortens the loop-carried dependence, and brings a sum closer to pairwise summation.
 static Vec emit_accumulate(const StageEmitter *s, const Expr *expr, Vec term) {
     if (reduces_along_lanes(s)) term = fold_parts(expr->op, term);
     Vec before = total_of(s, expr, term.parts), after = combine(expr->op, before, term);

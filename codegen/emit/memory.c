@@ -42,7 +42,7 @@ static LLVMValueRef first_lanes(const Emitter *e, LLVMValueRef count, int lanes,
     return is_less(e, lane_numbers(element, 0, lanes), limit);
 }
 
-// Compared at the width that fills a register, the mask needs no widening for the usual element.
+// The comparison uses the element width that fills a register, so the mask usually needs no widening.
 Vec live_mask(const Emitter *e, VectorStep step) {
     LLVMValueRef mask = first_lanes(e, step.live, step.lanes, e->module->target->vector_bytes / step.lanes);
     return (Vec){e->module, JIT_BOOL, step.lanes, 1, {mask}};
@@ -63,7 +63,7 @@ static LLVMValueRef reverse(const Emitter *e, LLVMValueRef vector, int lanes) {
     return shuffle(e, vector, vector, picks, lanes);
 }
 
-// Idle lanes stand in for the last live one, so a tail that has no native mask still needs no branch.
+// An idle lane uses the address of the last live lane, so a tail needs no branch even without native masks.
 static LLVMValueRef lane_address(const Emitter *e, Run run, LLVMValueRef stride, VectorStep step, int part, int lane) {
     LLVMValueRef position = integer(e, part * step.lanes + lane);
     if (step.live && lane) position = lesser(e, position, index_sub(e, step.live, integer(e, 1)));
@@ -81,7 +81,8 @@ static LLVMValueRef load_lane_by_lane(const Emitter *e, Run run, VectorStep step
     return vector;
 }
 
-// Loads the whole span of a small stride and picks from it. The last vector is moved back to end on the last element.
+// For a small stride, loads the whole span contiguously and shuffles out the wanted elements. The last load is shifted
+// back so that it ends at the last element.
 static LLVMValueRef load_and_pick(const Emitter *e, jit_dtype dtype, LLVMValueRef first, int stride, int lanes) {
     int span = (lanes - 1) * stride + 1, count = (span + lanes - 1) / lanes, last_start = span - lanes;
     LLVMValueRef pieces[MAX_SMALL_STRIDE];
@@ -97,8 +98,9 @@ static LLVMValueRef load_and_pick(const Emitter *e, jit_dtype dtype, LLVMValueRe
     return shuffle(e, whole, whole, picks, lanes);
 }
 
-// The lanes of a tail at a small stride are among the elements that one wide masked access covers. It fills at least
-// the narrowest register, because LLVM 19 to 22 can lose the zeros that it pads a shorter mask with, when it spills it.
+// A tail with a small stride uses one wide masked access that covers all of its elements. That access fills at least
+// the narrowest register, because LLVM 19 to 22 pads a shorter mask with zeros and can lose them when it spills the
+// mask.
 static int covering_lanes(Run run, VectorStep step) {
     int lanes = step.lanes * (run.stride.value == 3 ? 4 : run.stride.value);
     return (int)max64(lanes, NARROWEST_REGISTER_BYTES / dtype_size(run.dtype));
@@ -185,7 +187,8 @@ static LLVMValueRef to_memory(const Emitter *e, jit_dtype dtype, LLVMValueRef ve
     return dtype == JIT_BOOL ? LLVMBuildZExt(e->builder, vector, vector_type(e, JIT_BOOL, lanes), "") : vector;
 }
 
-// These go downwards, so that the last live lane overwrites the idle ones that stand in for it.
+// Stores the highest lane first. Idle lanes use the last live lane's address, so that lane's own value must be stored
+// after theirs.
 static void store_lane_by_lane(const Emitter *e, Run run, VectorStep step, int part, LLVMValueRef elements, int count) {
     LLVMValueRef stride = quantity(e, run.stride);
     for (int lane = quantity_is(run.stride, 0) ? 0 : step.lanes - 1; lane >= 0; lane--) {
@@ -229,7 +232,8 @@ static void store_dense(const Emitter *e, Run run, VectorStep step, const LLVMVa
     }
 }
 
-// A streaming store must be aligned. It takes whole vectors if it can, and else the narrowest pieces.
+// A streaming store must be aligned. We stream whole vectors if the address allows it, and otherwise the narrowest
+// pieces.
 static void store_as_aligned(const Emitter *e, Run run, VectorStep step, const LLVMValueRef *elements, int bytes) {
     if (bytes < LEAST_STREAMING_BYTES) {
         store_dense(e, run, step, elements, 0);

@@ -9,7 +9,7 @@ typedef struct {
     LLVMValueRef live; // NULL when all are
 } VectorStep;
 
-// Where they are: lane i is at first[i * stride + offsets[i]].
+// The addresses of those elements: lane i is at first[i * stride + offsets[i]].
 typedef struct {
     jit_dtype dtype;
     LLVMValueRef first;

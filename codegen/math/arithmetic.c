@@ -26,8 +26,8 @@ Vec emit_sign(Vec x) {
     return where(below(x, 0), splat(x, -1), unless_negative);
 }
 
-// Takes halves as they are. Their product is exact in f64, and so is the sum, unless z is so small that only its sign
-// matters, to break a tie; then it is raised until it shows.
+// Receives f16 and bf16 operands unconverted. Their product is exact in f64. So is the sum, unless z is so small that
+// only its sign matters, to break a tie. In that case z is scaled up until it affects the f64 sum.
 Vec emit_fma(Vec x, Vec y, Vec z) {
     if (!dtype_in(x.dtype, HALVES)) return vec_intrinsic("llvm.fma", (Vec[]){x, y, z}, 3);
     Vec factor = emit_astype(x, JIT_F64);
@@ -57,7 +57,8 @@ static Vec range_or_nan(int kind, Vec x, Vec y) {
     return where(are_numbers, extreme, splat(x, NAN));
 }
 
-// A bound is one instruction, unless LLVM sees a product after a bound of 1 and splits it into a compare and a blend.
+// Clamping to a constant is one instruction, unless LLVM sees a multiplication after a bound of 1 and splits it into a
+// compare and a blend.
 static Vec x86_maximum(Vec x, Vec y) {
     double bound = 0;
     if (is_nonzero_constant(y, &bound)) return opaque(at_least(x, bound));
@@ -103,7 +104,8 @@ Vec emit_hypot(Vec x, Vec y) {
     return where(bit_or(infinite, is_infinite(y)), splat(x, INFINITY), length);
 }
 
-// Takes halves as they are. The bits of a float count its steps from zero.
+// Receives f16 and bf16 operands unconverted. Read as an integer, a float's magnitude counts the representable values
+// from zero.
 Vec emit_nextafter(Vec x, Vec y) {
     jit_dtype comparable = x.dtype == JIT_F64 ? JIT_F64 : JIT_F32;
     Vec from = emit_astype(x, comparable);

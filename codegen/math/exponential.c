@@ -5,11 +5,11 @@
 
 // Past this, even half of e^x overflows.
 static double exp_ceiling(Vec x) { return by_precision(x, 90, 711); }
-// Past this, e^-x is lost beside 1.
+// Above this, 1 + e^-x rounds to 1.
 static double exp_negligible(Vec x) { return by_precision(x, 18.2, 39); }
 
-// The x whose n + offset is 0, which as an exponent field makes a factor of exactly 0. Far below the range, that spares
-// the product an underflow, which costs many CPUs more than all the rest.
+// The x at which n + offset is 0. As an exponent field, that gives a factor of exactly 0. Clamping x here keeps the
+// product from underflowing, which on many CPUs costs more than the rest of the function.
 static double exp_floor(int offset) { return -offset * M_LN2; }
 
 // How far a power of two is raised so that it stays normal for every x whose e^x is not 0.

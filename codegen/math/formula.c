@@ -1,4 +1,4 @@
-// The words of formula.h that take more than a line.
+// The helpers of formula.h that are too long to be inline.
 #include "codegen/math/formula.h"
 
 Vec negate(Vec x) {

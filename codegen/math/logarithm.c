@@ -26,7 +26,7 @@ static void split_normal(Vec x, Vec split[2]) {
     split[EXPONENT] = emit_astype(vec_binary(LLVMAShr, high, splat(high, fraction_bits(x) % 32)), x.dtype);
 }
 
-// For zero, infinity, NaN and negative numbers, k is the logarithm itself, and swallows whatever is added to it.
+// For zero, infinity, NaN and negative numbers, k is set to the final result, which later additions cannot change.
 static void split_any(Vec x, Vec split[2]) {
     split_normal(x, split);
     Vec first = bits_of(splat(x, by_precision(x, FLT_MIN, DBL_MIN)));

@@ -1,5 +1,6 @@
-// An entry is one file, named after its key: a checksum of the key and the rest, the symbol with its NUL, the object.
-// It is written under another name and then renamed, so a reader sees all of it or none.
+// Each entry is one file, named after its key. It holds a checksum (of the key and the rest of the file), the
+// NUL-terminated symbol, and the object code. A writer uses a temporary name and then renames, so a reader never sees a
+// partial entry.
 #include "jit/cache/disk_cache.h"
 
 #include "build_digest.h"
@@ -45,7 +46,7 @@ static char *entry_path(Arena *arena, const DiskCache *cache, Digest key) {
 
 static void close_file(void *file) { close(*(int *)file); }
 
-// The open file is checked, not its path, so nobody can swap in one of their own.
+// Checks the file after opening it, and not its path, so that nobody can replace it between the check and the read.
 bool disk_cache_read(Arena *arena, const DiskCache *cache, Digest kernel, Object *object) {
     if (!cache->folder) return false;
     Digest key = entry_key(cache, kernel), checksum;
@@ -72,7 +73,7 @@ typedef struct {
     int64_t bytes, used_at;
 } CachedFile;
 
-// Also what a killed writer has left unfinished, but never a file of anyone else's.
+// Matches entries, and the temporary files that a killed writer left behind. Other files in the folder never match.
 static bool is_entry_name(const char *name) {
     return strspn(name, "0123456789abcdef") == KEY_DIGITS && !strncmp(name + KEY_DIGITS, SUFFIX, strlen(SUFFIX));
 }
@@ -84,7 +85,7 @@ static int by_last_use(const void *a, const void *b) {
 
 static void close_folder(void *folder) { closedir(folder); }
 
-// Removes the entries used longest ago until the rest fit in `limit` bytes.
+// Removes the least recently used entries until the rest fit in `limit` bytes.
 static void trim(Arena *scratch, const char *path, int64_t limit) {
     DIR *folder = opendir(path);
     int descriptor = folder ? dirfd(folder) : -1;
@@ -123,8 +124,9 @@ void disk_cache_write(Arena *scratch, const DiskCache *cache, Digest kernel, con
     bool is_whole = write(file, &checksum, sizeof checksum) == sizeof checksum &&
                     write(file, rest.data, rest.size) == (ssize_t)rest.size;
     if (close(file) || !is_whole || rename(unfinished, path)) unlink(unfinished);
-    // Listing a full folder takes longer than a compile. So keys draw lots, for one trim in each 1/1024 of the limit
-    // that any processes write, and a trim leaves 1/64 free. The chance that this fills before the next is e^-16.
+    // Listing a full folder takes longer than a compile, so we do not trim on every write. The key serves as a random
+    // number: on average, one trim happens for each 1/1024 of the limit that all processes together write. A trim
+    // leaves 1/64 of the limit free, so the chance that the folder fills before the next one is e^-16.
     int64_t limit = cache->most_bytes;
     if (key.low64 % (uint64_t)(limit / 1024 + 1) < rest.size) trim(scratch, cache->folder, limit - limit / 64);
 }

@@ -1,5 +1,6 @@
-// Kernels' objects, kept between processes in a folder; with no folder, each function does nothing.
-// Whatever goes wrong with an entry or the disk costs only a recompile, so only the folder's safety is ever an error.
+// Keeps kernels' object code in a folder, so that later processes need not compile it again. With no folder, each
+// function does nothing. A damaged entry or a disk error only causes a recompile. The one error reported is an unsafe
+// folder.
 #pragma once
 
 #include "codegen/target.h"
@@ -17,7 +18,7 @@ typedef struct {
     size_t size;
 } Object;
 
-// Makes the folder if need be. It holds code that we will run, so one that others can write to is refused.
+// Creates the folder if necessary. We will execute what it holds, so a folder that other users can write to is refused.
 jit_status disk_cache_open(Arena *scratch, const DiskCache *cache, jit_error *error);
 
 bool disk_cache_read(Arena *arena, const DiskCache *cache, Digest kernel, Object *object);

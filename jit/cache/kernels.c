@@ -9,14 +9,14 @@
 enum { COMPILE_NANOSECONDS = 3000000, MOST_OPS_IN_SYMBOL = 6, LONGEST_OP_IN_SYMBOL = 24 };
 enum { MOST_NAMES_IN_SYMBOL = 3, LONGEST_NAME_IN_SYMBOL = 80, FIRST_ACCENTED_LETTER = 0xC0 };
 
-// In the engine's table.
+// An entry of the engine's table: one kernel's loaded code.
 typedef struct {
     Entry entry;
     Loader *loader;
     LoadedKernel loaded;
 } Code;
 
-// In a program's table: its one reference to the code.
+// An entry of a program's table. It holds the program's reference to the engine's entry.
 typedef struct {
     Entry entry;
     Code *code;
@@ -91,8 +91,8 @@ const char *kernel_symbol(Arena *arena, const WantedKernel *kernel) {
     return symbol.data;
 }
 
-// ---- The engine's code. A symbol must be free before it is loaded again, so an entry enters and leaves the table in
-// the same hold of LOADER_LOCK in which its code enters or leaves the process.
+// ---- The engine's code. A symbol cannot be loaded twice, so the table must always agree with the loader. We therefore
+// add an entry and load its code, or remove it and unload its code, under a single hold of LOADER_LOCK.
 
 static void unload(void *resource) {
     Code *code = resource;

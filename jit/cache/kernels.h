@@ -1,8 +1,8 @@
-// From kernel descriptions to loaded code, through three caches: the program's, the engine's and the one on disk.
+// Turns kernel descriptions into loaded code, through three caches: the program's, the engine's and the one on disk.
 //
-// Code is found by the digest of its description, which has no sizes or names in it, so equal subgraphs of any programs
-// share it. Only a digest that all three caches lack reaches LLVM. The engine keeps nothing alive itself: a program
-// holds the kernels that it has used, and code is unloaded with the last program that has it.
+// The cache key is a digest of the description. A description holds no sizes or names, so equal subgraphs share their
+// code across shapes and programs. LLVM runs only when all three caches miss. The engine's cache holds no references of
+// its own: each program holds the kernels that it has used, and code is unloaded when its last program is destroyed.
 #pragma once
 
 #include "codegen/loader.h"
@@ -24,7 +24,7 @@ typedef struct {
     KernelCounts counts;
 } CodeStore;
 
-// One program's way to kernels.
+// One program's kernel cache, with links to the engine's cache and the disk cache.
 typedef struct {
     CodeStore *store;
     Table *held;
@@ -45,11 +45,12 @@ typedef LIST(WantedKernel *) WantedKernels;
 CodeStore *code_store_create(Arena *owner, unsigned announcements);
 KernelCache *kernel_cache_create(Arena *owner, CodeStore *store, DiskCache disk);
 
-// `room` is overwritten.
+// The kernel's cache key. `room` is a reusable buffer, whose contents are overwritten.
 Digest kernel_digest(const Target *target, const Kernel *kernel, Text *room);
 // What perf and gdb show: the ops, the user's names and the key, as in "multiply_exp_for_weights_3fa1c2d97b04e5a8".
 const char *kernel_symbol(Arena *arena, const WantedKernel *kernel);
 
-// Sets each one's function, which stays loaded while `holder` lives. Missing kernels are compiled in parallel.
+// Sets the function of every wanted kernel. The code stays loaded while `holder` lives. Missing kernels are compiled in
+// parallel.
 jit_status load_kernels(Arena *scratch, KernelCache *cache, WantedKernels kernels, const Team *team, Arena *holder,
                         jit_error *error);

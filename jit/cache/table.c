@@ -21,7 +21,7 @@ static void free_buckets(Table *table, Entry **buckets) {
     if (buckets != &table->first_bucket) free((void *)buckets);
 }
 
-// Without the memory to grow, chains only get longer.
+// If there is no memory to grow, the table still works, with longer hash chains.
 static void try_to_grow(Table *table) {
     size_t old_count = table->bucket_count, size = 8 * old_count * sizeof(Entry *);
     Entry **old = table->buckets, **buckets = (Entry **)heap_try_alloc(size, sizeof(Entry *));

@@ -1,7 +1,8 @@
-// The cache behind plans, kernels and precomputed tensors: shared objects, found by a digest of what they are made of.
+// A table of reference-counted objects, keyed by a digest of whatever they were made from. It is the cache behind
+// plans, kernels and precomputed tensors.
 //
-// An entry lives, and can be found, for as long as anyone holds it. The table itself holds those used most recently,
-// within its limits; with a limit of 0 it holds none. Any thread may call any of these.
+// An entry can be found for as long as anyone holds a reference to it. The table itself holds references to the most
+// recently used entries, up to its limits, and to none if a limit is 0. All of these functions are thread-safe.
 #pragma once
 
 #include "lib/base/arena.h"
@@ -11,7 +12,7 @@
 
 typedef XXH128_hash_t Digest;
 
-// The digest of whatever gave `before`, followed by these bytes.
+// Extends the digest `before` with more bytes.
 Digest digest_add(Digest before, const void *data, size_t size);
 
 // The first member of a cached object, which lives in an arena of its own.
@@ -33,14 +34,15 @@ typedef struct Table {
     size_t bucket_count;
 } Table;
 
-// The table lets go of its entries when `owner` dies. Nobody else may hold one by then.
+// The table releases its entries when `owner` is destroyed. All other references must be gone by then.
 Table *table_create(Arena *owner, int64_t most_kept, int64_t most_bytes);
 
 // A zeroed object of `size` bytes that starts with an Entry, in a new child of `parent`.
 void *entry_create(Arena *parent, Digest key, size_t size);
 
-// Both give the caller a reference. table_find returns NULL if there is no such entry. table_add takes the entry from
-// its parent, unless another thread has added the key first: then it returns that one, and leaves this one be.
+// Both return a new reference. table_find returns NULL if the key is absent. table_add detaches the entry from its
+// parent arena and adds it. If another thread added the key first, it returns that thread's entry and leaves this one
+// untouched.
 void *table_find(Table *table, Digest key);
 void *table_add(Table *table, Entry *entry);
 

@@ -1,4 +1,5 @@
-// Rules about elements. Each holds bit for bit for every input, so x * 0, x + 0 on floats and x - x are not here.
+// Algebraic rewrites of elementwise ops. Each gives the same bits for every input. That excludes x * 0, x + 0 and x - x
+// on floats, which would change NaNs, infinities or the sign of a zero.
 #include "jit/passes/rule_parts.h"
 #include "lib/graph/composites/formula.h"
 

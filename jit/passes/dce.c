@@ -1,4 +1,4 @@
-// Dead code elimination. One sweep from the end is enough: a node's readers have all been judged before it.
+// Dead code elimination. One backward sweep is enough, because it visits all of a node's users before the node.
 #include "jit/passes/passes.h"
 #include "lib/graph/visitor.h"
 

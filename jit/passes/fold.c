@@ -1,13 +1,14 @@
-// Constant folding by the reference interpreter. That is slow, and runs for every plan, so only small work is folded:
-// the rest becomes executors that the runtime runs once. A view is folded only if it comes to one element, since it
-// costs nothing where it is, but an operator that reads a view of a constant still folds.
+// Constant folding with the reference interpreter. The interpreter is slow and this pass runs for every plan, so it
+// folds only small tensors. Larger constant work becomes executors, which the planner runs once. A view is free at run
+// time, so it is folded only if its result has one element. An operator that reads a view of a constant still folds.
 #include "jit/passes/passes.h"
 #include "jit/passes/rule_parts.h"
 #include "lib/reference/interpreter.h"
 
 enum { SMALL_ELEMENTS = 1024, MAX_VIEW_DEPTH = 4 };
 
-// Elements of the small constant behind the value, or -1 if there is none.
+// The number of elements of the small constant that the value is, or is a view of. Returns -1 if there is no such
+// constant.
 static int64_t constant_elements(const Value *value) {
     for (int depth = 0; depth <= MAX_VIEW_DEPTH; depth++) {
         const Node *node = value->producer;
@@ -19,7 +20,7 @@ static int64_t constant_elements(const Value *value) {
     return -1;
 }
 
-// Folding never makes more data than it was given, so a broadcast or a range stays a formula.
+// A result may not be larger than the constants that it comes from, so broadcasts and ranges are not expanded.
 static bool is_foldable(const Node *node) {
     OpClass kind = node->op->fuses_as;
     if (kind == STRUCTURAL || kind == OPAQUE) return false;
@@ -47,7 +48,7 @@ static jit_status evaluate(Arena *scratch, const Node *node, Tensor *outputs) {
     return reference_evaluate(scratch, node, inputs, outputs, NULL);
 }
 
-// An operator that fails, as on an index out of range, stays, and the run reports it.
+// If evaluation fails, as for an index out of range, the operator stays, so that the run reports the error.
 static bool fold(Node *node) {
     Arena *scratch = arena_create(node->graph->arena);
     Tensor *outputs = NEW(scratch, Tensor, node->output_count);

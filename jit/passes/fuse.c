@@ -23,7 +23,7 @@ static void copy_shared_results(Arena *scratch, Graph *graph) {
     }
 }
 
-// A join too wide for any group becomes a tree of narrower ones.
+// A concat with too many operands for one group becomes a tree of smaller concats.
 static void narrow_join(Arena *scratch, Node *node) {
     int count = node->input_count;
     Value **parts = NEW(scratch, Value *, count);
@@ -73,7 +73,7 @@ static void wrap_in_executor(Wrapper *wrapper, const Sequence *sequence) {
     }
 }
 
-// For the nodes that stay outside executors.
+// Makes a node that stays outside the executors read their outputs, in place of the values that moved into them.
 static void move_behind_executors(const Wrapper *wrapper, Node *node) {
     for (int i = 0; i < node->input_count; i++) node_replace_input(node, i, stored(wrapper, node_input(node, i)));
     graph_move_to_end(node);
@@ -101,7 +101,8 @@ static void append_to_order(void *state, Node *node) {
     PUSH(order->arena, &order->nodes, node);
 }
 
-// Levels would run all of one stage before any of the next. The visitor's order lets intermediates die early.
+// Sorts the operators depth first. In level order, all values of one level would be live at once; this order frees
+// intermediates sooner.
 static void order_depth_first(Arena *scratch, Graph *graph) {
     Order order = {.arena = scratch};
     visit_graph(scratch, graph, &(Visitor){.operation = append_to_order, .state = &order});

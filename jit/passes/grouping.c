@@ -1,11 +1,11 @@
-// Growing op sequences, and saying why they stopped growing.
+// Merges operators into op sequences, and records the reason for each boundary between two sequences.
 #include "jit/passes/grouping.h"
 
 // Readers of a tensor this large merge even with no edge between them, to read it once.
 enum { SHARED_READ_BYTES = 4096 };
 
 static bool is_worth_sharing(const Node *reader, const Value *source) {
-    if (reader->op->fuses_as == CONTRACTION) return false; // it reads in an order of its own
+    if (reader->op->fuses_as == CONTRACTION) return false; // it has its own access order
     return !type_is_static(&source->type) || type_bytes(&source->type) >= SHARED_READ_BYTES;
 }
 
@@ -52,7 +52,8 @@ static void merge_within_levels(Grouping *grouping) {
     }
 }
 
-// Rewrites put new nodes in the place of the old, so what came from one op is still a run in the graph's order.
+// A rewrite puts its new nodes where the old ones were, so the nodes that came from one user's op are still
+// consecutive.
 static void merge_by_origin(Grouping *grouping) {
     const Origin *open = NULL;
     EACH_NODE (node, grouping->graph) {

@@ -1,6 +1,9 @@
-// Choosing regions. Each node gets a role (roles.c) and each operator a level (levels.c). Operators merge only within
-// a level (grouping.c) and edges never lead to a lower one, so no merge can form a cycle and none is searched for.
-// Oversized sequences are then cut (split.c), and each can be copied out as a graph (outline.c).
+// Decides which operators to fuse. The danger in fusion is a cycle: if two operators join while a path between them
+// runs outside the group, the group waits for itself. Levels prevent that without any search.
+//
+// Each node gets a role (roles.c), and each operator a level (levels.c), such that no edge leads to a lower level. Only
+// operators of one level merge (grouping.c), so no merge can form a cycle. Sequences that are too large are then cut
+// (split.c), and each sequence can be copied out as a graph of its own (outline.c).
 #pragma once
 
 #include "jit/passes/sequences.h"
@@ -49,7 +52,7 @@ void explain_boundaries(const Grouping *grouping, PassContext *context);
 
 static inline Notes *notes_of(const Grouping *grouping, const Node *node) { return &grouping->notes[node->id]; }
 
-// What a group must have at hand to read this input, looking through clones; NULL if nothing.
+// The stored value that a group needs in order to read this input, looking through cloned nodes. NULL if it needs none.
 static inline Value *input_source(const Grouping *grouping, const Node *node, int index) {
     Value *value = node_input(node, index);
     const Notes *notes = notes_of(grouping, value->producer);

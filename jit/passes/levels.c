@@ -1,11 +1,13 @@
-// Levels: level(op) = max over its inputs of level(input) + 1 if the edge cuts, or + 0 if not.
+// Assigns each operator a level. Its earliest level is the maximum over its inputs of the input's level, plus 1 if the
+// edge is a cut.
 //
-// Edges cut at barriers, and into a matrix product, whose operands are read many times and so must be stored anyway.
-// A product and what follows it stay at that earliest level, so bias, activation and norm join it. Everything else
-// sinks to the latest level that its readers allow, to join them.
+// An edge is a cut if it touches a barrier, or if it enters a matrix product, whose operands are read many times and
+// must be stored anyway. A product and the operators after it stay at their earliest level, so that a bias, an
+// activation or a norm fuses with the product. Every other operator sinks to the latest level that its users allow, to
+// fuse with them.
 //
-// Attention is the exception. In softmax(q @ k) @ v the edge into the second product does not cut, and the first one
-// sinks, so the scores need never be stored. A mask stops one level short of them.
+// Attention is the exception. In softmax(q @ k) @ v, the edge into the second product is not a cut, and the first
+// product sinks, so the scores are never stored. A mask stays one level before the scores.
 #include "jit/passes/grouping.h"
 #include "lib/graph/pattern.h"
 
@@ -45,7 +47,8 @@ static bool is_product(const Leveller *leveller, const Node *node) {
     return leveller->grouping->goal == GROUP_FOR_KERNELS && node->op->fuses_as == CONTRACTION;
 }
 
-// The operator behind an input, if it bears on the node's level. Work on constants is all done before the rest.
+// The operator that produces an input, if it constrains the node's level. Work on constants does not, since it all runs
+// first.
 static const Node *feeder(const Leveller *leveller, const Node *node, int index) {
     const Value *source = input_source(leveller->grouping, node, index);
     if (!source) return NULL;
@@ -127,7 +130,8 @@ static bool is_anchored(const Leveller *leveller, const Node *node) {
     return false;
 }
 
-// Computed among the scores, a value that the heads share would keep them from being separate chunks.
+// Whether the value is a mask that all heads share. If it were fused with the scores, the heads could not be separate
+// chunks.
 static bool masks_attention(const Leveller *leveller, const Node *from, const Node *node) {
     const Node *product = flow_of(leveller, node)->product;
     return product && flow_of(leveller, product)->opens_attention && flow_of(leveller, from)->product != product &&

@@ -23,7 +23,7 @@ static void add_parameters(const Outliner *outliner, const Sequence *sequence, O
         }
 }
 
-// An input that has no copy yet is a cloned node, so this recurses no deeper than a clone is large.
+// Any input that has not been copied yet is a cloned node, so the size limit on clones bounds this recursion.
 static void copy_node(const Outliner *outliner, Graph *graph, const Node *node) {
     Value *few[FEW_INPUTS];
     Value **inputs = node->input_count <= FEW_INPUTS ? few : NEW(outliner->grouping->arena, Value *, node->input_count);

@@ -1,4 +1,8 @@
-// The passes that take a user's graph to executors, and the pipelines that the runtime runs.
+// The passes rewrite the user's graph until all of its work is inside executors, which the scheduler can compile.
+//
+// First `decompose` expands composites, so that later code sees only a few primitives. Folding, simplification, CSE and
+// dead code elimination then clean up, until nothing changes. Last, `fuse` groups the operators and replaces each group
+// with one executor. A pipeline is a string of pass names; docs/passes.md describes each pass.
 #pragma once
 
 #include "lib/graph/pass.h"

@@ -1,4 +1,4 @@
-// Each node's part in a grouping: an input, cloned into its readers, a member of one group, or a barrier.
+// Gives each node its role in grouping: an input, a node cloned into its users, a member of one group, or a barrier.
 #include "jit/passes/grouping.h"
 #include "jit/passes/rule_parts.h"
 #include "lib/graph/operands.h"
@@ -18,7 +18,7 @@ static void note_constant(void *state, Node *node) {
         (Notes){.role = is_cloned ? ROLE_CLONED : ROLE_INPUT, .is_constant = true, .clone_size = 1};
 }
 
-// The host knows nothing of executors, so for it they are operators like any other.
+// When we partition a graph for a host, an existing executor is an ordinary operator and not a barrier.
 static bool is_barrier(const Grouping *grouping, const Node *node) {
     return node->op->fuses_as == OPAQUE || (node_is(node, OP_EXECUTOR) && grouping->goal != GROUP_FOR_HOST);
 }
@@ -49,14 +49,16 @@ static bool has_no_strides(const Node *view) {
     return false;
 }
 
-// A product would have to copy such a view. Left with its producer, it is written in that order to begin with.
+// A matrix product cannot read such a view through strides, and would copy it. If the view stays in its producer's
+// group, the producer writes that layout directly.
 static bool is_copied_by_product(const Node *view) {
     EACH_USE (use, view->outputs)
         if (use->user->op->fuses_as == CONTRACTION) return has_no_strides(view);
     return false;
 }
 
-// Cheap arithmetic on positions alone, such as a causal mask, is cloned too: stored, it could dwarf every input.
+// Cheap arithmetic on iota, such as a causal mask, is cloned too, because storing it could take more memory than all
+// the inputs.
 static bool is_cheap_to_redo(const Grouping *grouping, const Node *node, const Value *source) {
     if (grouping->goal == GROUP_FOR_HOST || has_late_attr(node)) return false;
     if (node->op->fuses_as == VIEW) return grouping->goal != GROUP_FOR_KERNELS || !is_copied_by_product(node);
@@ -83,8 +85,8 @@ static void note_operator(void *state, Node *node) {
     if (notes.role != ROLE_CLONED) PUSH(grouping->arena, &grouping->operators, node);
 }
 
-// What the host added as one op, such as an ONNX node, may be a run of several here, and must stay whole. In the
-// graph's order nothing comes between them.
+// One op of the host, such as an ONNX node, may be several consecutive operators here. Ties them together, so that no
+// partition splits them.
 static void tie_by_origin(Grouping *grouping) {
     const Node *first = NULL;
     grouping->operators.count = 0;

@@ -1,5 +1,6 @@
-// Op sequences, the working set of fusion: an ordered list of ordered groups of operators.
-// An operator is in at most one, and is found in constant time. The graph must gain no nodes that a sequence will hold.
+// An op sequence is an ordered group of operators that will be fused. Fusion works on an ordered list of them. An
+// operator is in at most one sequence, which can be found in constant time. Nodes that are added to the graph later
+// cannot join a sequence.
 #pragma once
 
 #include "lib/base/text.h"

@@ -1,8 +1,9 @@
-// Cutting oversized sequences. A sequence is in dependency order, so consecutive runs of it form no cycle.
+// Cuts sequences that are too large to compile quickly. A sequence is in dependency order, so cutting it into
+// consecutive runs cannot form a cycle.
 //
-// Each run is between half and all of what fits. It ends where the fewest values cross, and among those where a
-// rolling hash of the latest ops is least. That choice depends on content and not on position, so a repetitive chain
-// is cut at the same point of its period each time, and its pieces share one kernel.
+// Each run has between half and all of the maximum size. It ends where the fewest values cross the cut, and ties go to
+// the smallest rolling hash of the preceding ops. The choice thus depends on content and not on position. A repetitive
+// chain is cut at the same point of each period, so its pieces are equal and share one kernel.
 #include "jit/passes/grouping.h"
 
 typedef struct {
@@ -30,7 +31,7 @@ typedef struct {
 
 static bool fits(Size size) { return size.nodes <= MAX_GROUP_NODES && size.operands <= MAX_GROUP_OPERANDS; }
 
-// Counts shared inputs again each time.
+// A quick, conservative test: it counts an input again for each operator that reads it.
 static bool surely_fits(const Grouping *grouping, const Sequence *sequence) {
     Size size = {0};
     EACH_MEMBER (member, sequence) {

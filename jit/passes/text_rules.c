@@ -25,7 +25,8 @@ static Value *add_replacement(Graph *graph, const SourceFile *module, Value *con
     return NULL;
 }
 
-// Rules run after the values that decide shapes have been evaluated, so nothing would evaluate a new one.
+// Whether the replacement computes an attribute from a tensor. Such attributes are evaluated before the rules run, so a
+// new one would never be.
 static bool waits_for_attribute(Graph *trial) {
     EACH (parameter, trial->parameters)
         if (!type_is_static(&(*parameter)->outputs->type)) return false; // only a match can tell
@@ -142,7 +143,7 @@ jit_status compile_text_rule(Arena *arena, const TextRule *text, const Registry 
     for (jit_dtype dtype = (jit_dtype)FIRST_DTYPE; dtype <= (jit_dtype)LAST_DTYPE; dtype++)
         if (dtype == JIT_F32 || has_untyped_parameter(last_function(pattern)))
             compile_for(arena, rule, pattern, dtype, registry, rules, NULL);
-    // If no dtype suits it, f32 tells why.
+    // If the rule is valid for no dtype, compile it for f32 to get the error message.
     return rules->count > before ? JIT_OK : compile_for(arena, rule, pattern, JIT_F32, registry, rules, error);
 }
 

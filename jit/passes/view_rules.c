@@ -1,5 +1,6 @@
-// Rules about shapes: views that do nothing vanish, chains of them collapse, and empty or unit extents go.
-// Each replacement is already as simple as these rules can make it, so one sweep collapses a chain of any length.
+// Rewrites of views and shapes. They remove views that change nothing, collapse chains of views, and simplify work on
+// empty axes and axes of size 1. Each replacement is already fully simplified, so one sweep collapses a chain of any
+// length.
 #include "jit/passes/rule_parts.h"
 #include "lib/base/arithmetic.h"
 #include "lib/graph/operands.h"
@@ -159,8 +160,8 @@ static Verdict verify_merges(const Match *match) {
     return ACCEPT_IF(only_merges(match->at[INNER], (int[JIT_MAX_RANK + 1]){0}), "the reshape splits an axis");
 }
 
-// PyTorch transposes keys with their batch and heads merged, which no strides can express. Transposing first lets the
-// merge meet the reshape that undoes it.
+// PyTorch merges the batch and head axes of the keys and then transposes them, which strides cannot express. Moving the
+// transpose first puts the merge next to the reshape that undoes it, so the two cancel.
 static Value *rewrite_merge_last(Graph *graph, const Match *match) {
     int first[JIT_MAX_RANK + 1] = {0}, merged[JIT_MAX_RANK], axes[JIT_MAX_RANK] = {0};
     only_merges(match->at[INNER], first);
@@ -170,8 +171,8 @@ static Value *rewrite_merge_last(Graph *graph, const Match *match) {
     return reshaped_like(graph, transposed(graph, match->at[X], axes), match->root);
 }
 
-// ---- Attention's keys and values. A reshape of a broadcast is a copy, and so is a transpose that is then scaled. A
-// decoder would make them of its whole cache, for every token.
+// ---- Attention's keys and values. Reshaping a broadcast needs a copy, and so does scaling a transpose. Without these
+// rules, a decoder would copy its whole cache for every token.
 
 static bool is_repeat(const Value *value) {
     return is_static_view(value, OP_RESHAPE) && is_static_view(node_input(value->producer, 0), OP_BROADCAST_TO);

@@ -65,7 +65,7 @@ static void copy_for_host_readers(Graph *graph, Value *value, bool for_all) {
     }
 }
 
-// A host op gets aligned elements too, which weights in a mapped file may not be.
+// Host ops are also promised aligned data, so misaligned weights from a mapped file are copied too.
 static void copy_for_host_ops(Draft *draft) {
     Graph *graph = draft->graph;
     for (int i = 0; i < port_count(draft->planner); i++) {
@@ -85,7 +85,7 @@ static void copy_for_host_ops(Draft *draft) {
 
 // ---- Buffers and tasks
 
-// A buffer counts as precomputed until something that varies is found to write it.
+// A buffer starts as PRECOMPUTED. find_varying_tasks moves it to the block if its writer depends on the run's inputs.
 static PlanBuffer *add_buffer(Draft *draft, const Value *value, int64_t bytes) {
     PlanBuffer *buffer = NEW(draft->arena, PlanBuffer, 1);
     *buffer = (PlanBuffer){.storage = PRECOMPUTED, .bytes = bytes, .value = value, .last_task = -1};
@@ -162,7 +162,8 @@ static bool touches_what_varies(const Task *task) {
     return !task->launch->kernel;
 }
 
-// Several launches of one executor may write one buffer, so a later one can make an earlier one vary.
+// Marks the tasks that must run on every call. Several launches may write one buffer, so marking a later one can affect
+// an earlier one, and we iterate to a fixed point.
 static void find_varying_tasks(Draft *draft, int first) {
     for (bool changed = true; changed;) {
         changed = false;
@@ -216,7 +217,7 @@ static bool has_only_primitives(const Graph *body) {
     return true;
 }
 
-// A user's own pipeline need not decompose, nor end by making executors.
+// A user's pipeline may leave composites, or operators outside executors. The scheduler accepts neither.
 static bool is_ready_to_schedule(const Graph *graph, const char *pipeline) {
     if (!pipeline) return true;
     EACH_NODE (node, graph)

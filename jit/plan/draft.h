@@ -1,5 +1,5 @@
-// A plan in the making: the fused graph, its launches in order, and a place for every buffer. A draft compiles and
-// runs nothing, so dumps use it too, for any target. It all lives in one scratch arena.
+// A draft is a plan under construction: the fused graph, its launches in order, and a location for every buffer.
+// Drafting compiles and runs nothing, so dumps can use it for any target. A draft lives in one scratch arena.
 #pragma once
 
 #include "jit/plan/request.h"
@@ -21,13 +21,13 @@ typedef struct {
     char *address;      // IN_CONSTANT; and PRECOMPUTED, once it is
     int last_task;      // the last that binds it, not counting those that are precomputed; -1 if none
 
-    // The notes of place_buffers.
+    // Working state of place_buffers.
     bool is_live;
     int64_t reserved_at;
 
-    // The notes of precompute.c.
-    Digest content;  // stands for what it holds
-    bool is_known;   // `content` is set, of a constant
+    // Working state of precompute.c.
+    Digest content;  // a digest that identifies its contents
+    bool is_known;   // it is a constant whose `content` has been computed
     bool is_needed;  // it has been looked for among the program's precomputed tensors
     bool is_missing; // it must be computed now
     const struct Task *last_user;
@@ -46,11 +46,11 @@ typedef struct Task {
 
 typedef LIST(Task *) TaskList;
 
-// One of the caller's tensors, with what decides whether others may overlap it.
+// One of the caller's tensors, with the facts that decide whether other tensors may overlap it.
 typedef struct {
     Operand operand;
     int turn;                  // the position of the last operator that reads an input, or of an output's writer
-    LIST(int) in_place_inputs; // those that this output may be, although its own writer reads them
+    LIST(int) in_place_inputs; // inputs that this output may alias, although its writer reads them
 } Port;
 
 typedef struct {
@@ -67,7 +67,7 @@ typedef struct {
     int64_t block_bytes;
 } Draft;
 
-// The two halves of making one. Set `arena`, `planner` and perhaps `passes` first.
+// Call these two in order to make a draft. Set `arena`, `planner` and optionally `passes` first.
 jit_status draft_fuse(Draft *draft, const Request *request, const char *pipeline, jit_error *error);
 jit_status draft_schedule(Draft *draft, const Request *request, jit_error *error);
 

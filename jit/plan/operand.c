@@ -36,7 +36,8 @@ bool operands_equal(const Operand *a, const Operand *b) {
            !memcmp(a->layout.stride, b->layout.stride, (size_t)a->type.rank * sizeof(int64_t));
 }
 
-// Copies the axes from `axis` on, of which those from `run_axis` on are `run` contiguous bytes.
+// Copies the elements along `axis` and all later axes. The axes from `run_axis` on form one contiguous run of `run`
+// bytes.
 static char *copy_axes(char *to, const char *from, const Operand *operand, int axis, int run_axis, size_t run) {
     if (axis == run_axis) return mempcpy(to, from, run);
     int64_t step = operand->layout.stride[axis] * dtype_size(operand->type.dtype);

@@ -7,11 +7,11 @@ typedef struct {
     Type type;
     Layout layout; // row-major along every axis whose stride cannot matter, so that equal layouts compare equal
     bool is_row_major;
-    int64_t low, high; // it lies from this many bytes past its data pointer up to that many; both 0 if it is empty
-    void *elements;    // row-major, of an input whose value decides a shape
+    int64_t low, high; // its byte range, relative to the data pointer; both 0 if it is empty
+    void *elements;    // a row-major copy, if this input's value decides a shape
 } Operand;
 
-// The error is a bare cause.
+// The error message gives only the cause; the caller adds which tensor it was.
 jit_status operand_from_tensor(const jit_tensor *tensor, Operand *operand, jit_error *error);
 Operand row_major_operand(const Type *type);
 bool operands_equal(const Operand *a, const Operand *b);
@@ -30,6 +30,6 @@ static inline bool operand_describes(const Operand *operand, const jit_tensor *t
 
 void copy_to_row_major(void *destination, const void *source, const Operand *operand);
 
-// Whether any byte is in both, or in two elements of the one. Layouts too tangled to settle soon count as overlapping.
+// Whether two tensors share a byte, or two elements of one tensor do. If the search takes too long, the answer is yes.
 bool operands_overlap(const Operand *a, const void *a_data, const Operand *b, const void *b_data);
 bool operand_overlaps_itself(const Operand *operand);

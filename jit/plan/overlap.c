@@ -1,5 +1,6 @@
-// Whether strided tensors share memory. That asks whether a sum of terms step * k, each with 0 <= k <= most, can land
-// on a goal: hard in general, but for slices of one array a search from the largest step down has almost no choices.
+// Decides exactly whether strided tensors share memory. The question reduces to a bounded linear Diophantine equation:
+// can a sum of terms step * k, with 0 <= k <= most, equal a goal? That is NP-hard in general. For slices of one array,
+// though, a depth-first search from the largest step down has almost no choices to make.
 #include "jit/plan/operand.h"
 
 #include "lib/base/arithmetic.h"
@@ -8,7 +9,7 @@ enum { SEARCH_BUDGET = 100000 };
 
 typedef struct {
     int64_t step, most;
-    int64_t reach, divisor; // of this term and all smaller ones: their largest sum, and what divides every sum
+    int64_t reach, divisor; // the largest sum and the gcd of this term and all smaller ones
 } Term;
 
 typedef struct {
@@ -57,7 +58,8 @@ static void add_axes(Search *search, const Operand *operand) {
     search->slack += size - 1;
 }
 
-// Steps up from a's first byte and steps down from b's last must meet.
+// The tensors overlap if some steps up from a's first byte and some steps down from b's last byte cover the distance
+// between them.
 bool operands_overlap(const Operand *a, const void *a_data, const Operand *b, const void *b_data) {
     if (!a->high || !b->high) return false;
     Search search = {0};
@@ -66,8 +68,8 @@ bool operands_overlap(const Operand *a, const void *a_data, const Operand *b, co
     return reaches(&search, (int64_t)((uintptr_t)b_data - (uintptr_t)a_data) + b->high - 1 - a->low);
 }
 
-// Two indices meet if their difference, from 1 up on the first axis where they differ and of either sign on later ones,
-// moves nowhere. Shifting those ranges to start at 0 gives the goal.
+// Two indices alias if their difference moves the address by 0. That difference is at least 1 on the first axis where
+// they differ, and has either sign on later axes. Shifting those ranges to start at 0 gives the equation's goal.
 bool operand_overlaps_itself(const Operand *operand) {
     const Type *type = &operand->type;
     for (int first = 0; first < type->rank && !operand->is_row_major; first++) {

@@ -1,13 +1,13 @@
-// Lays intermediates and temporaries out in one block. Tasks are walked in order: a buffer takes the smallest hole that
-// fits when it is first bound, and leaves a hole after its last use.
+// Assigns each intermediate and temporary an offset in one block of memory, with a best-fit allocator. It walks the
+// tasks in order. A buffer takes the smallest hole that fits at its first use, and becomes a hole after its last use.
 #include "jit/plan/draft.h"
 
 #include "lib/base/arithmetic.h"
 
 enum {
     MAX_HOLES = 128, // past this the smallest is forgotten, which keeps planning linear
-    // Addresses equal modulo a page share an L1 set, and a load waits for an earlier store that merely looks the same.
-    // So each large buffer starts 17 cache lines further into a page than the one before.
+    // Addresses that are equal modulo 4 KiB compete for one L1 set, and make a load wait for an unrelated earlier store
+    // (4K aliasing). So each large buffer starts 17 cache lines further into a page than the previous one.
     PAGE = 4096,
     STAGGER = 17 * CACHE_LINE,
     LARGE = 4 * PAGE,

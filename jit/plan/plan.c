@@ -25,7 +25,7 @@ static jit_status make_draft(Draft *draft, const Request *request, jit_error *er
     return on_own_stack(fuse_and_schedule, &(Drafting){draft, request}, error);
 }
 
-// The distinct kernels that a run calls, and perhaps also those that must precompute something now.
+// The distinct kernels that a run calls. On request, it includes those that are needed now to precompute constants.
 static WantedKernels kernels_in_use(const Draft *draft, bool with_precomputing) {
     WantedKernels kernels = {0};
     Map seen = {0};
@@ -89,8 +89,9 @@ static jit_status make_plan(Draft *draft, const Request *request, const Team *te
     return JIT_OK;
 }
 
-// Threads that need one plan take turns, so only the first makes it. The host's threads do not: the first might be
-// waiting in parallel_for for the very threads that wait for it. They still compile each kernel once.
+// When several threads need the same plan, the first makes it and the others wait. With the host's thread pool that
+// could deadlock, since the first thread may need the waiting ones for its parallel_for. In that case each thread makes
+// its own plan, but each kernel is still compiled only once.
 static jit_status find_or_claim(Arena *claims, Planner *planner, Digest key, const Team *team, Arena *holder,
                                 const Plan **plan, jit_error *error) {
     for (bool is_claimed = false;;) {

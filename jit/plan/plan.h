@@ -1,5 +1,5 @@
-// All that running a program on tensors of given shapes and strides needs, and nothing of the graphs that it came from.
-// A plan never changes, so any number of calls may share it.
+// A plan holds everything needed to run a program on tensors of given shapes and strides. It keeps no reference to the
+// graphs that it was made from. It is immutable, so any number of calls may share it.
 #pragma once
 
 #include "jit/plan/step.h"
@@ -11,7 +11,7 @@ typedef struct {
     int64_t block_bytes;
     double nanoseconds;     // a rough estimate of a run on one thread
     int64_t scratch_stride; // for each part of a step
-    int most_parts;         // that any step could be cut into, given the threads
+    int most_parts;         // the most parts that any step can use, given enough threads
     int most_host_tensors;
 } Plan;
 
@@ -19,5 +19,5 @@ typedef struct {
 jit_status plan_for(Arena *scratch, Planner *planner, const Request *request, const Team *team, Arena *holder,
                     const Plan **plan, jit_error *error);
 
-// What is left of compiling for a target that this machine cannot run: the checks and the counters.
+// Plans for a target that this machine cannot run. It reports errors and updates the counters, but loads no code.
 jit_status plan_without_code(Arena *scratch, Planner *planner, const Request *request, jit_error *error);

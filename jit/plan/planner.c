@@ -5,7 +5,7 @@
 #include "lib/graph/spec.h"
 #include "lib/reference/specialize.h"
 
-// Besides their number, the plans that a program keeps are limited by what they have precomputed for their own shapes.
+// A program's plan cache is limited by count, and also by the bytes that plans have precomputed for their own shapes.
 enum { MAX_PLAN_BYTES = 256 << 20 };
 
 jit_status blame_port(const Planner *planner, int port, jit_status status, jit_error *error) {

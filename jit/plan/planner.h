@@ -39,7 +39,7 @@ typedef struct {
     int input_count, output_count;
     const jit_port *ports; // the inputs, then the outputs
     const bool *decides;   // for each input, whether its value decides a shape
-    Map weights;           // the data addresses of the graph's constants, which no other data can have meanwhile
+    Map weights;           // the addresses of the graph's constants; each identifies its data
 
     KernelCache *kernels;
     Table *plans, *precomputed;

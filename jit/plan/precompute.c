@@ -1,5 +1,5 @@
-// A result is known by a digest of how it comes about: the kernel, its arguments, and the same of its sources. So the
-// last tensor of a chain is found without computing, or keeping, those before it.
+// A precomputed tensor is identified by a digest of how it is computed: the kernel, its arguments, and the digests of
+// its inputs. So we can look up the last tensor of a chain without computing or keeping the earlier ones.
 #include "jit/plan/precompute.h"
 
 #include "jit/plan/step.h"
@@ -12,7 +12,7 @@ typedef struct Precomputed {
     char *memory;
 } Precomputed;
 
-// A weight is known by its address, and a constant that was made for this plan by its bytes.
+// A weight is identified by its address. A constant that was made for this plan is identified by its bytes.
 static Digest content_of(const Draft *draft, PlanBuffer *buffer) {
     if (buffer->storage == IN_CONSTANT && !buffer->is_known) {
         bool is_weight = map_get(&draft->planner->weights, (const void *)&buffer->address, sizeof buffer->address);
@@ -51,8 +51,8 @@ static bool writes_what_is_missing(const Task *task) {
     return false;
 }
 
-// A task that runs writes all of its results anew, never into memory that other plans read, and so their other writers
-// must run too. Returns whether it has marked any task.
+// A task that runs writes all of its results to new memory, because other plans may be reading the old. Any other task
+// that writes one of those buffers must then run too. Returns whether it marked any task.
 static bool mark_tasks_to_run(const Draft *draft) {
     bool has_marked = false;
     for (int i = draft->tasks.count - 1; i >= 0; i--) {
@@ -93,7 +93,8 @@ static jit_status allocate(Arena *parent, const Draft *draft, Digest key, int64_
     return tensor_memory_allocate((*tensor)->allocator, bytes, &(*tensor)->memory, error);
 }
 
-// After its last use here, a buffer that the plan reads is shared, and any other is let go.
+// Called after a buffer's last use in precomputation. If the plan reads it, it goes into the shared table; otherwise it
+// is freed.
 static void finish_with(const Draft *draft, PlanBuffer *buffer, Arena *plan, int64_t *bytes) {
     buffer->last_user = NULL;
     if (buffer->last_task < 0) {

@@ -4,7 +4,8 @@
 
 #include "jit/plan/draft.h"
 
-// Finds the results that the program has already, which `plan` then holds, and marks the tasks that must run now.
+// Looks up the results that the program already has, and gives `plan` a reference to them. Marks the tasks that must
+// run now.
 void precompute_find(Draft *draft, Arena *plan);
-// Runs those, whose kernels are loaded by now. Adds the size of the results that `plan` keeps to `*bytes`.
+// Runs the marked tasks, whose kernels must be loaded. Adds the size of the results that `plan` keeps to `*bytes`.
 jit_status precompute_run(Draft *draft, const Team *team, Arena *plan, int64_t *bytes, jit_error *error);

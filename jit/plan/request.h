@@ -1,4 +1,5 @@
-// What a plan is made for: the types and layouts of a caller's tensors, and the values that decide shapes.
+// A request is the key of a plan: the types and layouts of the caller's tensors, and any input values that decide
+// shapes.
 #pragma once
 
 #include "jit/plan/operand.h"
@@ -18,7 +19,7 @@ jit_status request_add_outputs(const Planner *planner, const jit_tensor *outputs
 jit_status request_from_declarations(Arena *arena, const Planner *planner, const jit_dim_range *sizes, size_t count,
                                      Request *request, jit_error *error);
 
-// Row-major outputs add nothing, since the inputs decide their shapes.
+// Row-major outputs do not affect the key, since the inputs determine their shapes.
 Digest request_key(const Planner *planner, const Request *request);
 
 // Whether the request's output, if it has outputs, is of the type that the graph gives.

@@ -14,7 +14,8 @@ static void place(int64_t *arguments, const PlanBuffer *buffer) {
     arguments[1] += is_in_block ? buffer->offset : (int64_t)(uintptr_t)buffer->address;
 }
 
-// The origin of what a user's rule has added lives in the draft, strings and all.
+// Copies an origin with its strings. One that a user's rule created lives in the draft's arena, which the plan
+// outlives.
 static const Origin *keep_origin(Arena *arena, const Origin *origin) {
     Origin kept = {copy_name(arena, origin->op), copy_name(arena, origin->name), copy_name(arena, origin->place)};
     return COPY(arena, Origin, &kept, 1);

@@ -3,7 +3,8 @@
 
 #include "jit/plan/draft.h"
 
-// A frame's buffers. Memory that stays put is addressed from NULL, so that a run fills in only the caller's tensors.
+// The slots of frame->buffers. Memory at a fixed address is given as an offset from NULL, so a run only has to fill in
+// the caller's tensors.
 enum { SLOT_OF_NULL, SLOT_OF_BLOCK, FIRST_PORT_SLOT };
 
 typedef struct {
@@ -38,5 +39,5 @@ Step step_from_task(Arena *arena, const Draft *draft, const Task *task);
 KernelFrame *frame_create(Arena *arena, int port_count);
 
 jit_status step_run(const Step *step, const Workspace *workspace, const Team *team, jit_error *error);
-// An even share of the step, on this thread.
+// Runs one of several equal parts of the step, on the calling thread.
 jit_status step_run_part(const Step *step, const Workspace *workspace, int part, int parts, jit_error *error);

@@ -10,8 +10,8 @@
 
 enum { HUGE_PAGE = 2 << 20 };
 
-// Huge pages spare a large tensor most of its page faults and TLB misses. Only whole ones are asked for, so no more
-// memory becomes resident than is used.
+// Huge pages save a large tensor most of its page faults and TLB misses. We request them only for whole pages inside
+// the tensor, so resident memory does not grow.
 static char *allocate_from_heap(size_t bytes) {
     char *memory = heap_try_alloc(bytes, bytes < HUGE_PAGE ? CACHE_LINE : HUGE_PAGE);
     if (memory && bytes >= HUGE_PAGE) madvise(memory, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);

@@ -1,4 +1,4 @@
-// Tensors are sorted by address, so that only those whose extents cross get the exact test.
+// Sorts the tensors by address, so that the exact overlap test runs only on those whose byte ranges intersect.
 #include "jit/run/aliasing.h"
 
 // A Shell sort: it allocates nothing, and for a few tensors it is an insertion sort.

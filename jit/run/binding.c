@@ -54,7 +54,7 @@ static int64_t needed_bytes(const jit_call *call) {
            min64(plan->most_parts, (int64_t)call->team.threads.count) * plan->scratch_stride;
 }
 
-// A host's block may start anywhere, so it needs room to be aligned in.
+// A block from the host may have any alignment, so the size includes padding to align it.
 size_t call_scratch_size(const jit_call *call) {
     int64_t bytes = needed_bytes(call);
     return bytes ? (size_t)bytes + CACHE_LINE - 1 : 0;
@@ -108,7 +108,8 @@ jit_status call_set_threads(jit_call *call, const jit_threads *threads, jit_erro
 
 // ---- Binding
 
-// A copied input is row-major, which takes another plan, and that one may endanger further inputs.
+// Copying an endangered input makes it row-major, which needs a different plan. That plan may endanger other inputs, so
+// we repeat until none is left.
 static jit_status find_safe_plan(Arena *scratch, jit_call *call, Request request, const Plan **plan, jit_error *error) {
     Planner *planner = call->planner;
     memset(call->is_copied, 0, (size_t)planner->input_count);

@@ -60,7 +60,7 @@ __attribute__((always_inline)) static inline jit_status begin(jit_call *call, co
     return JIT_OK;
 }
 
-// The slow way through a step, for a run that is profiled or long enough to be cancelled.
+// The slow path for a step, used when the run is profiled or is long enough to check for cancellation.
 __attribute__((noinline)) static jit_status run_watched(const jit_call *call, const Step *step, jit_error *error) {
     if (call->bound.plan->nanoseconds > SLICE_NANOSECONDS) TRY(check_cancel(&call->team.cancel, error));
     int64_t start = call->profile ? now_nanoseconds() : 0;
@@ -88,7 +88,7 @@ jit_status call_begin(jit_call *call, const void *const *inputs, void *const *ou
     return JIT_OK;
 }
 
-// Part 0 is in every step, so it stands for the step in a profile.
+// Every step has a part 0, so the profile records that part's time for the step.
 jit_status call_run_part(jit_call *call, size_t step, size_t part, size_t part_count, jit_error *error) {
     if (!call->bound.has_begun) return fail(error, JIT_ERR_ARGUMENT, "call has not begun: see jit_call_begin");
     const Plan *plan = call->bound.plan;

@@ -4,7 +4,8 @@
 #include "jit/run/aliasing.h"
 #include "jit/run/runner.h"
 
-// An input that needs attention before each run: it is copied into the block, or its value must be as it was.
+// An input that needs work before each run: either it is copied into the block, or its value decides a shape and must
+// be checked for changes.
 typedef struct {
     int input;
     int64_t offset; // of the copy in the block
@@ -15,7 +16,7 @@ typedef struct {
 typedef struct {
     Arena *arena;
     const Plan *plan;        // NULL while unbound
-    const Operand *operands; // as the caller has them, whereas the plan has a copied input as row-major
+    const Operand *operands; // the caller's layouts; the plan sees a copied input as row-major
     LIST(Chore) copies, deciders;
     Timer **timers; // for each step, when profiling
     int64_t scratch_offset;
@@ -66,5 +67,5 @@ jit_status call_run_part(jit_call *call, size_t step, size_t part, size_t part_c
 // The first input whose value decides a shape and is not what the call was bound to, or -1.
 int call_changed_decider(const jit_call *call);
 
-// Fails if the present pointers overlap in a way that the binding does not provide for.
+// Fails if the current pointers overlap in a way that the call was not bound for.
 jit_status call_check_overlaps(jit_call *call, jit_error *error);

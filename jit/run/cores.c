@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-// The number in that column of a one-line file, or 0 or less where there is none, as for "max" and "-1".
+// Reads the number in that column of a one-line file. Returns 0 or less if there is no limit, as for "max" and "-1".
 static int64_t read_number(const char *mount, const char *group, const char *name, int column) {
     char path[PATH_MAX], line[64] = "";
     if (snprintf(path, sizeof path, "%s%s/%s", mount, group, name) >= PATH_MAX) return 0;
@@ -26,7 +26,8 @@ static int64_t cpus_in(int64_t quota, int64_t period) {
     return quota > 0 && period > 0 ? ceil_div(quota, period) : INT_MAX;
 }
 
-// A group is bound by its ancestors' quotas too. Version 2 of cgroups has one file, and version 1 a tree of its own.
+// A cgroup is also limited by its ancestors' quotas. cgroup v2 keeps the quota in one file, and v1 in a separate
+// hierarchy.
 static int64_t quota_of_group(const char *mount, char *group) {
     char old_mount[PATH_MAX];
     snprintf(old_mount, sizeof old_mount, "%s/cpu", mount);

@@ -1,4 +1,4 @@
-// Runs that bring no call of their own borrow one of the runner's idle calls.
+// jit_program_run has no call of its own, so it borrows one of the runner's idle calls and returns it afterwards.
 #include "jit/run/call.h"
 #include "lib/graph/spec.h"
 
@@ -31,7 +31,7 @@ static void return_call(Runner *runner, jit_call *call) {
     call_destroy(call);
 }
 
-// Takes the tensors' pointers, and returns whether the call's binding is right for them.
+// Stores the tensors' pointers in the call, and returns whether its current binding is valid for them.
 static bool adopt(jit_call *call, const jit_tensor *inputs, size_t input_count, const jit_tensor *outputs,
                   size_t output_count) {
     const Planner *planner = call->planner;
@@ -49,8 +49,8 @@ static bool adopt(jit_call *call, const jit_tensor *inputs, size_t input_count, 
     return !has_moved || (!call->bound.copies.count && call_check_overlaps(call, NULL) == JIT_OK);
 }
 
-// Large blocks are kept only while one large run follows another. So a lone large run gives its block back at once,
-// and the first small run after a series gives back those of every thread.
+// Large blocks are kept only during a series of large runs. An isolated large run frees its block at once, and the
+// first small run after a series frees the large blocks of all idle calls.
 __attribute__((cold, noinline)) static void switch_size_class(Runner *runner, jit_call *call, bool is_large) {
     runner->runs_large = is_large;
     call_destroy(call);
@@ -73,7 +73,7 @@ jit_status runner_run(Runner *runner, const jit_tensor *inputs, size_t input_cou
     return status;
 }
 
-// ---- Output types, from an idle call, or else the plans, and only then inference
+// ---- Output types. We try an idle call first, then the cached plans, and run inference only if both miss.
 
 static bool has_these_inputs(jit_call *call, const jit_tensor *inputs, size_t count) {
     if (!call->bound.plan || call->bound.deciders.count || count != (size_t)call->planner->input_count) return false;

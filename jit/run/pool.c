@@ -15,7 +15,7 @@
 
 enum {
     SPIN_NANOSECONDS = 500000,   // an idle worker stays awake this long, which spans the gaps between launches
-    WAKING_NANOSECONDS = 150000, // work that repays a system call and a worker's late start
+    WAKING_NANOSECONDS = 150000, // the least work that justifies waking a sleeping worker
     SPINS_PER_YIELD = 128,       // a spinner may share its CPU with the very thread that it waits for
 };
 
@@ -122,7 +122,7 @@ Pool *pool_create(Arena *owner) {
     return pool;
 }
 
-// Small jobs in quick succession add up to a reason to wake the workers; a lone one does not.
+// One small job does not justify waking the workers, but many in quick succession do, so their times are added up.
 static bool repays_waking(Pool *pool, double nanoseconds) {
     int64_t now = now_nanoseconds();
     pool->unaided_nanoseconds = nanoseconds + (now < pool->unaided_until ? pool->unaided_nanoseconds : 0);

@@ -1,8 +1,8 @@
-// An engine's threads, started when first needed.
+// An engine's thread pool. Its workers start when they are first needed.
 //
-// Workers only ever help: the caller starts at once, and never waits for one that has not yet begun. So a worker that
-// is asleep, or has lost its CPU, costs nothing. That is why this is not pthreadpool, whose caller waits for every
-// worker to check in (93 us when they sleep), and whose size is fixed while ours is an option of each program.
+// The calling thread starts the work at once, and never waits for a worker that has not yet joined in. A worker that is
+// asleep or descheduled therefore delays nothing. This is why we do not use pthreadpool: its caller waits for every
+// worker to check in (93 us when they sleep), and its size is fixed, whereas each of our programs chooses its own.
 #pragma once
 
 #include "lib/base/arena.h"

@@ -1,9 +1,10 @@
-// Running a program: all that happens on every call, where nanoseconds count.
+// Runs a program. This folder is the path that every call takes, so its overhead is counted in nanoseconds.
 //
 // A *call* binds a plan to one caller's pointers, threads and working memory. binding.c does the slow part once: it
 // finds the plan, decides which inputs must be copied because an output overlaps them, and sizes the block. call.c then
-// runs the plan's steps in order, and allocates nothing. jit_program_run borrows one of the program's idle calls, which
-// is still bound as it last ran, so the same shapes again need no look-up and no lock (idle_calls.c).
+// runs the plan's steps in order, and allocates nothing. jit_program_run borrows one of the program's idle calls
+// (idle_calls.c). That call is still bound from its last run, so repeating the same shapes needs no look-up and no
+// lock.
 #pragma once
 
 #include "jit/plan/planner.h"

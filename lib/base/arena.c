@@ -117,7 +117,7 @@ static void *try_take(Arena *arena, size_t size) {
     if (padded <= (size_t)(arena->end - memory)) {
         arena->cursor += padded;
     } else if (padded > arena->block_size / 2) {
-        memory = add_block(arena, padded); // a block of its own spares the rest of the current one
+        memory = add_block(arena, padded); // a separate block keeps the rest of the current one usable
         if (!memory) return NULL;
     } else {
         if (arena->block_size < LARGEST_BLOCK) arena->block_size *= 2;

@@ -14,7 +14,8 @@ typedef struct Arena Arena;
 Arena *arena_create(Arena *parent);
 // Drops one reference. The last one destroys the children, runs the deferred calls, newest first, and frees the memory.
 void arena_release(Arena *arena);
-// Takes the arena from its parent, so that it outlives it. This is how a finished object leaves a guard.
+// Detaches the arena from its parent, so that it can outlive the parent. This is how a finished object survives its
+// guard.
 void arena_detach(Arena *arena);
 // Keeps the detached arena `other` alive for as long as `holder` lives.
 void arena_hold(Arena *holder, Arena *other);

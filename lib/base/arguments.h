@@ -3,7 +3,7 @@
 
 #include "lib/base/error.h"
 
-// The status is spelled out so that an analyzer sees that nothing runs on with a NULL.
+// The macro names the status itself, so that a static analyzer can see that a NULL argument always returns.
 #define REQUIRE(argument, error)                                                                                       \
     do {                                                                                                               \
         if (!(argument)) {                                                                                             \
@@ -12,8 +12,8 @@
         }                                                                                                              \
     } while (0)
 
-// Copies a struct that starts with its own size. One from a later version is accepted if it uses nothing new.
-// Every such struct still has its first layout: once one gains a field, its older sizes must be accepted here too.
+// Copies a public struct whose first field is its size. A larger struct from a later version is accepted if it uses
+// none of the new fields. No such struct has grown yet; when one does, this must accept its older sizes too.
 jit_status copy_sized(const char *name, const void *given, void *copy, size_t size, jit_error *error);
 
 // For the array and the count of a program's inputs or outputs; `side` is "input" or "output".

@@ -1,6 +1,6 @@
-// A model's file cannot be mapped directly: rewriting it would change the weights, and truncating it would raise
-// SIGBUS. Nor can it simply be read: packed weights would then be in memory twice, since a later plan may need the
-// originals. So blob_map copies the file to one that has no name, which nobody else can write, and maps that.
+// We cannot map a model's file directly: rewriting the file would change the weights, and truncating it would raise
+// SIGBUS. Reading it into memory would hold packed weights twice, since a later plan may need the originals. So
+// blob_map copies the file to an unlinked temporary file, which nobody else can write, and maps that.
 #include "lib/base/blob.h"
 
 #include "lib/base/error.h"
@@ -52,7 +52,8 @@ void blob_hold(Arena *holder, Blob *blob) {
 
 // ---- The private copy
 
-// An empty file with no name, or -1. A folder whose files live in memory would save nothing.
+// Creates an unlinked file and returns its descriptor, or -1. It rejects a folder that is held in memory, such as
+// tmpfs, since that would save nothing.
 static int create_on_disk(const char *folder) {
     struct statfs disk;
     if (!folder || statfs(folder, &disk) || disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC) return -1;

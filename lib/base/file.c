@@ -26,12 +26,13 @@ static bool write_parts(FILE *stream, const FileToWrite *file) {
     return !fclose(stream) && written;
 }
 
-// A file on its way to its place. Both names are NULL for a stream.
+// A file that is written under a temporary name, to be renamed to its target. Both names are NULL for a stream.
 typedef struct {
     const char *temporary, *target;
 } Staged;
 
-// The temporary file is new, so it is no one else's link, and it has the target's permissions before any content.
+// The file is always newly created, so it cannot be a link that someone planted. It gets the target's permissions
+// before any content is written.
 static FILE *create_temporary(const Staged *staged) {
     struct stat existing;
     bool exists = !stat(staged->target, &existing);

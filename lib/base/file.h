@@ -39,7 +39,8 @@ bool path_has_suffix(const char *path, const char *suffix); // in either case
 // The real path of `relative`, which must exist and, with every link followed, lie within `folder`.
 jit_status path_within(Arena *arena, const char *folder, const char *relative, const char **path, jit_error *error);
 
-// Makes the folder and its parents, for their owner alone, as far as it can: using the folder tells the rest.
+// Creates the folder and its parents, accessible only to their owner. It reports no error; a failure shows when the
+// folder is used.
 void make_folders(Arena *scratch, const char *path);
 
 typedef LIST(const char *) FileNames;

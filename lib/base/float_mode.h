@@ -17,8 +17,8 @@ static inline uint64_t read_float_mode(void) {
 static inline void write_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
 #endif
 
-// Whatever computes runs between these two, so that a host's flush-to-zero never changes a result. Writing the
-// register is slow, and rarely needed.
+// All floating-point work runs between these two calls, so that a host's flush-to-zero mode never changes a result.
+// Writing the register is slow, so they do it only if the mode differs.
 static inline uint64_t enter_standard_float_mode(void) {
     uint64_t mode = read_float_mode();
     if ((mode & FLOAT_MODE_BITS) != STANDARD_FLOAT_MODE) write_float_mode(STANDARD_FLOAT_MODE);

@@ -40,7 +40,8 @@ static void drop_claim(void *resource) {
     unlock(TABLE_LOCK);
 }
 
-// A thread never waits for itself, as it would if a host's callback ran the program that is being planned.
+// Only another thread's claim counts. Otherwise a thread would wait for itself when a host's callback runs the program
+// that is being planned.
 static bool has_rival(const Claim *claim) {
     for (const Claim *other = claims; other; other = other->next)
         if (other->cache == claim->cache && XXH128_isEqual(other->key, claim->key) &&
@@ -88,8 +89,9 @@ jit_status enter_llvm(jit_error *error) {
     return may_enter ? JIT_OK : fail(error, JIT_ERR_CANCELLED, "cancelled: the process is exiting");
 }
 
-// LLVM makes its globals when it first needs them, and exit destroys the newest first. So only a handler that is
-// registered after they exist runs before they go. Registering at each power of two keeps the list short.
+// LLVM creates its globals lazily, and exit runs destructors and handlers in reverse order of registration. Our handler
+// must run before those destructors, so we register it again after using LLVM. Doing so only when the count of uses is
+// a power of two keeps the list of handlers short.
 void leave_llvm(void) {
     static uint64_t visits;
     lock(TABLE_LOCK);
@@ -116,7 +118,8 @@ static void resume_parent(void) {
     unlock(LOADER_LOCK);
 }
 
-// The other threads are gone, and so are their claims and their places in the queue of `changed`.
+// Runs in a forked child. The other threads do not exist there, so we drop their claims and reset the condition
+// variable.
 static void start_child(void) {
     forks++;
     claims = NULL;

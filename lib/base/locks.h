@@ -1,6 +1,6 @@
-// All that threads wait for. It is process-wide so that fork and exit can wait for it too: a forked child finds the
-// tables and LLVM consistent, and exit does not destroy LLVM's globals under a thread that is compiling.
-// A bound call takes no lock, unless it is profiled.
+// Every lock and wait in the library. They are process-wide, so that fork and exit can take part: a forked child finds
+// the tables and LLVM in a consistent state, and exit does not destroy LLVM's globals while a thread is compiling. A
+// bound call takes no lock, unless it is profiled.
 #pragma once
 
 #include "lib/base/arena.h"
@@ -10,7 +10,7 @@
 
 typedef enum {
     LOADER_LOCK, // loading and unloading code; taken before the other
-    TABLE_LOCK,  // a few pointer moves at a time
+    TABLE_LOCK,  // the caches' tables; held only for a few pointer updates
     LOCK_COUNT
 } LockName;
 

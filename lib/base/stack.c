@@ -34,7 +34,7 @@ typedef struct {
 static _Thread_local Stack current_stack;
 static _Thread_local Errand *starting_errand; // makecontext cannot pass a pointer
 
-// A host's coroutine runs on a stack that we know nothing of, so it counts as having no room.
+// Whether this thread has enough stack left. We cannot know the size of a coroutine's stack, so there the answer is no.
 static bool has_room(void) {
     pthread_attr_t attributes;
     if (!current_stack.size && !pthread_getattr_np(pthread_self(), &attributes)) {

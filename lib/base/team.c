@@ -1,5 +1,6 @@
-// Each part owns an even, contiguous share, so that a thread meets the same data in one launch after another. It takes
-// that share a batch at a time, and then what is left of the others', which makes up for a slow or absent thread.
+// Work stealing over a range of items. Each thread owns an equal, contiguous share, so that it touches the same data in
+// consecutive launches. It takes its share in batches, and then steals from the other shares, which makes up for a slow
+// or absent thread.
 #include "lib/base/team.h"
 
 #include "lib/base/arguments.h"
@@ -9,7 +10,8 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 
-// A batch is long enough to hide an atomic add and a kernel's start, and short enough to finish close together.
+// A batch must be long enough to amortize an atomic add and a kernel call, and short enough that the threads finish at
+// about the same time.
 enum { BATCHES_PER_SHARE = 8, SHORTEST_BATCH_NANOSECONDS = 2500, LONGEST_BATCH_NANOSECONDS = 200000 };
 
 typedef struct {

@@ -1,4 +1,4 @@
-// Dealing a range of work to threads, ours or the host's.
+// Distributes a range of work over threads, either our pool's or the host's.
 #pragma once
 
 #include <jitfuse/options.h>
@@ -26,10 +26,10 @@ typedef struct {
     double nanoseconds; // for one thread to do it all
 } Work;
 
-// A thread's part must outweigh handing it over and moving its data between caches.
+// A smaller part would cost more to hand over, and to move between caches, than it saves.
 enum { SMALLEST_PART_NANOSECONDS = 5000 };
 
-// Into how many parts work of this size is worth cutting.
+// The number of parts that work of this size should be split into.
 static inline int worthwhile_parts(size_t threads, int64_t count, double nanoseconds) {
     int64_t most = (int64_t)threads < count ? (int64_t)threads : count;
     if (most > MAX_THREADS) most = MAX_THREADS;
