@@ -21,7 +21,7 @@ function(command_test name)
   set_property(TEST ${name} PROPERTY ENVIRONMENT MEMORY_CAP=${memory_cap} ONNX_CASES=${onnx_cases})
 endfunction()
 
-file(GLOB transcripts CONFIGURE_DEPENDS *.md ../../README.md ../../docs/command.md ../../docs/text-format.md ../../docs/limits.md)
+file(GLOB transcripts CONFIGURE_DEPENDS *.md ../../README.md ../../docs/architecture.md ../../docs/command.md ../../docs/text-format.md ../../docs/limits.md)
 foreach(file ${transcripts})
   get_filename_component(name ${file} NAME)
   command_test(${name} ${CMAKE_CURRENT_SOURCE_DIR}/run_transcript.sh ${file})
