@@ -29,7 +29,8 @@ static void print_quantity(Quantity quantity, Text *text) {
 }
 
 static void print_loop(const KernelLoop *loop, int index, const char *how, Text *text) {
-    static const char *const roles[] = {[LOOP_PLAIN] = "", [LOOP_VECTOR] = " vector", [LOOP_ACROSS] = " across"};
+    static const char *const roles[] = {
+        [LOOP_PLAIN] = "", [LOOP_VECTOR] = " vector", [LOOP_ACROSS] = " across", [LOOP_DEPTH] = " depth"};
     text_printf(text, "%*s%s%s i%d < ", 2 * index, "", loop->is_reduced ? "reduce" : how, roles[loop->role], index);
     print_quantity(loop->extent, text);
     if (loop->tiled_by != NONE) text_printf(text, ", tile i%d of $%d", loop->tiled_by, loop->total.value);

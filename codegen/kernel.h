@@ -25,6 +25,7 @@ typedef enum {
     LOOP_PLAIN,
     LOOP_VECTOR, // its iterations are the lanes; a stage has at most one
     LOOP_ACROSS, // the second axis of a block that is held in registers
+    LOOP_DEPTH,  // a reduced loop of a contraction whose sums stay in registers
 } LoopRole;
 
 // No loop is empty. A tiled loop runs min(extent, total - extent * tile) times, where `tile` is the index of the outer
@@ -93,10 +94,21 @@ typedef enum {
     // A copy from access 0 to access 1, transposed in registers. The last loops are ACROSS, contiguous in the source,
     // and VECTOR, contiguous in the destination. Access 2, if there is one, is prefetched.
     STAGE_TRANSPOSE,
-    // Access 2 is the matrix product of accesses 0 and 1. The last loops are VECTOR (columns), ACROSS (rows) and the
-    // reduced one. Access 1 is packed in panels of lanes * parts columns, and its address holds at each panel's start.
+    // Access 2 is the sum of the products of accesses 0 and 1. The last loops are VECTOR (the columns), any number of
+    // ACROSS (the rows, which access 1 ignores), reduced ones (the slabs) and DEPTH. Along the columns, access 0 has a
+    // stride of 0 or 1, and access 2 a stride of 1. Access 1 is contiguous within each panel of lanes * parts columns,
+    // and its address holds at each panel's start.
     STAGE_CONTRACT,
 } StageKind;
+
+// Of a contracting stage: the rows of a block, and of all its ACROSS loops together.
+enum { MAX_BLOCK_ROWS = 8, MAX_TILE_ROWS = 256 };
+
+// The last rows of a contraction take a lower block. The heights step down by a third of the tallest, and end at 0.
+static inline int next_lower_block(int tallest, int height) {
+    int lower = height - (tallest + 2) / 3;
+    return lower > 0 ? lower : 0;
+}
 
 typedef struct {
     StageKind kind;

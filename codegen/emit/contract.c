@@ -1,198 +1,300 @@
-// The contracting stage: a matrix product, one block of registers at a time.
+// The contracting stage: sums of products, one block of registers at a time. Matrix products, convolutions and einsums
+// all come here, and differ only in their loops and strides.
 //
-//     for each panel of columns, band of rows, and slab of the depth:      a slab of a panel stays in cache
-//         for each block of `rows` rows in the band: add the slab's products to the block's sums
+//     list where each row of the tile starts, in the left operand and in the result
+//     for each slab of the depth, and each panel of columns:      that piece of the right operand stays in L1
+//         for each block of rows: sum the slab's products in registers, and add them to the result
 //
-// Each step down a panel loads one row of it, and multiplies that by one broadcast element from each row of the left
-// operand. Every result is summed in order within a slab, and then from slab to slab. That keeps the error of a long
-// product down, and its bits do not depend on the block that it falls in.
-#include "codegen/emit/block.h"
+// Each step of the depth loads one row of the panel, and multiplies it by one element from each row of the left
+// operand, or by one vector if the left operand has the columns too, as in a depthwise convolution. Because rows come
+// from a list, any loops can make them up: a block may run from the end of one line of an image on to the next.
+//
+// Every result is summed in order within a slab, and then from slab to slab. That keeps the error of a long sum down,
+// and its bits do not depend on the block that it falls in.
 #include "codegen/emit/memory.h"
 #include "lib/base/arithmetic.h"
 
 enum { LEFT, RIGHT, RESULT };
-enum { MAX_BLOCK_ROWS = 8, BAND_BLOCKS = 16, SLAB_STEPS = 256, BYTES_PER_PREFETCH = 128 };
+enum { BYTES_PER_PREFETCH = 128, PANELS_AHEAD = 4 };
 
 typedef struct {
     Emitter *e;
     const Stage *stage;
     jit_dtype dtype;
-    LLVMTypeRef vector;
-    int column_loop, row_loop, depth_loop, width;
-    LLVMValueRef depth;
-    Block zeros;
-    Block band; // on the stack: sums between slabs, and results that cannot be stored as whole vectors
+    int column_loop, first_slab_loop, first_depth_loop; // the row loops lie between the first two
+    int width;                                          // of a panel
+    bool is_packed;
+    LLVMValueRef row_list, row_count; // two offsets for each row: in the left operand, and in the result
 
-    LLVMValueRef columns, is_narrow; // of the panel; a narrow one needs only half of the vectors
-    LLVMValueRef slab, steps;
-    LLVMValueRef ahead, ahead_step; // the block's share of the next slab, and the bytes of it to fetch in each step
+    LLVMValueRef continues, is_last; // whether slabs came before this one, or NULL if there is only one; and after it
+    LLVMValueRef ahead, ahead_step;  // what to prefetch next, and how many bytes further each prefetch is
 } Contraction;
 
-// A block's rows in the left operand, and where its sums come from and go to.
+// A block while its depth loops run.
 typedef struct {
-    Block left, from, to;
-    LLVMValueRef live;
-} Rows;
+    int rows;
+    VectorStep step;
+    LLVMValueRef left_rows[MAX_BLOCK_ROWS];
+    LLVMValueRef carried[MAX_BLOCK_ROWS * MAX_PARTS + 2]; // the sums, row by row, then `ahead` and the panel's row
+} Sums;
 
-static LLVMValueRef part_at(const Contraction *c, LLVMValueRef row, int part) {
-    return element_at(c->e, c->dtype, row, integer(c->e, (int64_t)part * c->stage->lanes));
+static LLVMValueRef stride_of(const Contraction *c, int access, int loop) {
+    return quantity(c->e, c->stage->accesses[access].stride[loop]);
 }
 
-static LLVMValueRef multiply_add(const Contraction *c, LLVMValueRef a, LLVMValueRef b, LLVMValueRef sum) {
+static LLVMValueRef trips_of(const Contraction *c, int loop) { return trip_count(c->e, &c->stage->loops[loop]); }
+
+static LLVMValueRef moved_on(const Emitter *e, jit_dtype dtype, LLVMValueRef pointer, LLVMValueRef offset) {
+    return LLVMBuildFreeze(e->builder, element_at(e, dtype, pointer, offset), ""); // see advance()
+}
+
+// ---- The list of rows
+
+static LLVMValueRef row_entry(const Contraction *c, LLVMValueRef row, int later, int access) {
     const Emitter *e = c->e;
-    LLVMTypeRef type = c->vector;
-    if (e->module->target->has_fma)
-        return call_intrinsic(e->module, "llvm.fma", &type, 1, (LLVMValueRef[]){a, b, sum}, 3);
-    return LLVMBuildFAdd(e->builder, sum, LLVMBuildFMul(e->builder, a, b, ""), "");
+    LLVMValueRef entry = element_at(e, JIT_I64, c->row_list, index_mul(e, row, integer(e, 2)));
+    return element_at(e, JIT_I64, entry, integer(e, 2 * later + (access == RESULT)));
 }
 
+static void list_rows_from(Contraction *c, int loop, LLVMValueRef left, LLVMValueRef result) {
+    Emitter *e = c->e;
+    if (loop == c->first_slab_loop) {
+        store_to(e, left, row_entry(c, c->row_count, 0, LEFT));
+        store_to(e, result, row_entry(c, c->row_count, 0, RESULT));
+        c->row_count = advance(e, c->row_count, integer(e, 1));
+        return;
+    }
+    CountedLoop rows = {"list", .limit = trips_of(c, loop), .step = 1, .carried = &c->row_count, .carried_count = 1};
+    e->index[loop] = loop_begin(e, &rows);
+    left = index_add(e, index_mul(e, rows.index, stride_of(c, LEFT, loop)), left);
+    result = index_add(e, index_mul(e, rows.index, stride_of(c, RESULT, loop)), result);
+    list_rows_from(c, loop + 1, left, result);
+    loop_end(e, &rows);
+}
+
+// The last row is repeated to fill the last block, which then computes and stores that row's sums more than once.
+static void list_rows(Contraction *c) {
+    const Emitter *e = c->e;
+    c->row_list = stack_slot(e->module, LLVMArrayType2(e->i64, 2 * (MAX_TILE_ROWS + MAX_BLOCK_ROWS)));
+    c->row_count = integer(e, 0);
+    list_rows_from(c, c->column_loop + 1, integer(e, 0), integer(e, 0));
+    LLVMValueRef last = load_from(e, LLVMVectorType(e->i64, 2), row_entry(c, c->row_count, -1, LEFT));
+    for (int i = 0; i < c->stage->rows - 1; i++) store_to(e, last, row_entry(c, c->row_count, i, LEFT));
+}
+
+static LLVMValueRef row_address(const Contraction *c, Addresses addresses, int access, LLVMValueRef first, int row) {
+    return element_at(c->e, c->dtype, addresses[access], load_from(c->e, c->e->i64, row_entry(c, first, row, access)));
+}
+
+// ---- One block
+
+static Run side_by_side(const Contraction *c, LLVMValueRef first) { return (Run){c->dtype, first, .stride = {1}}; }
+
+static Vec row_of(const Contraction *c, const Sums *sums, int row) {
+    Vec x = {c->e->module, c->dtype, sums->step.lanes, sums->step.parts, {0}};
+    for (int part = 0; part < x.parts; part++) x.part[part] = sums->carried[row * x.parts + part];
+    return x;
+}
+
+static Vec multiply_add(Vec x, Vec y, Vec sum) {
+    if (x.module->target->has_fma) return vec_intrinsic("llvm.fma", (Vec[]){x, y, sum}, 3);
+    return vec_binary(LLVMFAdd, sum, vec_binary(LLVMFMul, x, y));
+}
+
+// The right operand of a depthwise convolution is too small to need it.
 static int prefetches_per_step(const Contraction *c) {
+    if (!quantity_is(c->stage->accesses[LEFT].stride[c->column_loop], 0)) return 0;
     return (int)ceil_div((int64_t)c->width * dtype_size(c->dtype), BYTES_PER_PREFETCH);
 }
 
-static void accumulate(const Contraction *c, const LLVMValueRef *left_rows, LLVMValueRef left_stride, int rows,
-                       int parts, LLVMValueRef *sums) {
+static void emit_step(const Contraction *c, Sums *sums, LLVMValueRef left_offset, LLVMValueRef panel_row) {
     const Emitter *e = c->e;
-    int carried = rows * parts;
-    LLVMValueRef *panel_row = &sums[carried++], *ahead = &sums[carried++], right[MAX_PARTS];
-    *panel_row = c->slab;
-    *ahead = c->ahead;
-    CountedLoop down = {"depth", .limit = c->steps, .step = 1, .carried = sums, .carried_count = carried};
-    LLVMValueRef left_offset = index_mul(e, loop_begin(e, &down), left_stride);
-    for (int i = 0; i < prefetches_per_step(c); i++) {
+    int parts = sums->step.parts;
+    LLVMValueRef *ahead = &sums->carried[sums->rows * parts];
+    for (int i = 0; !sums->step.live && i < prefetches_per_step(c); i++) {
+        if (!c->is_packed) {
+            int64_t bytes = PANELS_AHEAD * c->width * dtype_size(c->dtype) + i * BYTES_PER_PREFETCH;
+            prefetch(e, element_at(e, JIT_U8, panel_row, integer(e, bytes)), 1, INTO_FIRST_LEVEL);
+            continue;
+        }
         prefetch(e, *ahead, 1, INTO_SECOND_LEVEL);
-        *ahead = LLVMBuildFreeze(e->builder, element_at(e, JIT_U8, *ahead, c->ahead_step), "");
+        *ahead = moved_on(e, JIT_U8, *ahead, c->ahead_step);
     }
-    for (int part = 0; part < parts; part++) right[part] = load_from(e, c->vector, part_at(c, *panel_row, part));
-    for (int row = 0; row < rows; row++) {
-        LLVMValueRef element =
-            load_from(e, memory_type(e, c->dtype), element_at(e, c->dtype, left_rows[row], left_offset));
-        LLVMValueRef factor = fill_lanes(e, element, c->stage->lanes);
-        for (int part = 0; part < parts; part++)
-            sums[row * parts + part] = multiply_add(c, factor, right[part], sums[row * parts + part]);
-    }
-    *panel_row = LLVMBuildFreeze(e->builder, element_at(e, c->dtype, *panel_row, integer(e, c->width)), "");
-    loop_end(e, &down);
-}
-
-// Rows past the end repeat the last one.
-static void emit_block(const Contraction *c, const Rows *block, int rows, int parts) {
-    const Emitter *e = c->e;
-    LLVMValueRef sums[MAX_BLOCK_ROWS * MAX_PARTS + 2], left_rows[MAX_BLOCK_ROWS], clamped[MAX_BLOCK_ROWS];
-    LLVMValueRef last = index_sub(e, block->live, integer(e, 1));
-    for (int row = 0; row < rows; row++) {
-        clamped[row] = row ? lesser(e, integer(e, row), last) : integer(e, 0);
-        left_rows[row] = row_start(e, c->dtype, block->left, clamped[row]);
-    }
-    for (int i = 0; i < rows * parts; i++) sums[i] = LLVMConstNull(c->vector);
-    accumulate(c, left_rows, quantity(e, block->left.column_stride), rows, parts, sums);
-    for (int row = 0; row < rows; row++) {
-        LLVMValueRef start = row_start(e, c->dtype, block->from, clamped[row]), *sum = &sums[(ptrdiff_t)row * parts];
-        for (int part = 0; part < parts; part++)
-            sum[part] = LLVMBuildFAdd(e->builder, sum[part], load_from(e, c->vector, part_at(c, start, part)), "");
-    }
-    for (int row = 0; row < rows; row++) {
-        LLVMValueRef start = row_start(e, c->dtype, block->to, clamped[row]);
-        for (int part = 0; part < parts; part++) store_to(e, sums[row * parts + part], part_at(c, start, part));
+    Vec right = emit_load(e, side_by_side(c, panel_row), sums->step);
+    for (int row = 0; row < sums->rows; row++) {
+        Run run = {c->dtype, element_at(e, c->dtype, sums->left_rows[row], left_offset),
+                   .stride = c->stage->accesses[LEFT].stride[c->column_loop]};
+        Vec sum = multiply_add(emit_load(e, run, sums->step), right, row_of(c, sums, row));
+        for (int part = 0; part < parts; part++) sums->carried[row * parts + part] = sum.part[part];
     }
 }
 
-// The last rows take a block of two thirds or one third of the height, so that few sums are wasted.
-static void emit_block_that_fits(const Contraction *c, const Rows *block, int rows) {
-    int fewer = rows - c->stage->rows / 3;
-    if (fewer <= 0) {
-        emit_block(c, block, rows, c->stage->parts);
+// The rows' pointers stay fixed, and one offset moves them all. Where it moves by 1, it is the loop's index too.
+static void emit_depth(const Contraction *c, Sums *sums, int loop, LLVMValueRef left_offset, LLVMValueRef right) {
+    Emitter *e = c->e;
+    int count = sums->rows * sums->step.parts + 1;
+    CountedLoop down = {"depth", .limit = trips_of(c, loop), .step = 1, .carried = sums->carried,
+                        .carried_count = count};
+    if (loop < c->stage->loop_count - 1) {
+        e->index[loop] = loop_begin(e, &down);
+        left_offset = index_add(e, index_mul(e, down.index, stride_of(c, LEFT, loop)), left_offset);
+        right = element_at(e, c->dtype, right, index_mul(e, down.index, stride_of(c, RIGHT, loop)));
+        emit_depth(c, sums, loop + 1, left_offset, right);
+        loop_end(e, &down);
         return;
     }
-    Branch needed = branch_if(c->e, is_less(c->e, integer(c->e, fewer), block->live), "block");
-    emit_block(c, block, rows, c->stage->parts);
-    branch_otherwise(c->e, &needed);
-    emit_block_that_fits(c, block, fewer);
-    branch_end(c->e, &needed);
-}
-
-// What follows a slab in memory is needed next. Each block fetches an even share of it.
-static void emit_slab(Contraction *c, Rows band) {
-    const Emitter *e = c->e;
-    int height = c->stage->rows;
-    LLVMValueRef blocks =
-        LLVMBuildUDiv(e->builder, index_add(e, band.live, integer(e, height - 1)), integer(e, height), "");
-    LLVMValueRef row_bytes = integer(e, (int64_t)c->width * dtype_size(c->dtype) / prefetches_per_step(c));
-    c->ahead_step = LLVMBuildUDiv(e->builder, index_add(e, row_bytes, index_sub(e, blocks, integer(e, 1))), blocks, "");
-    c->ahead = element_at(e, c->dtype, c->slab, index_mul(e, c->steps, integer(e, c->width)));
-    LLVMValueRef share = index_mul(e, c->ahead_step, index_mul(e, c->steps, integer(e, prefetches_per_step(c))));
-
-    CountedLoop down = {"rows", .limit = band.live, .step = height, .carried = &c->ahead, .carried_count = 1};
-    LLVMValueRef row = loop_begin(e, &down);
-    Rows block = band;
-    block.left.first = row_start(e, c->dtype, band.left, row);
-    block.from.first = row_start(e, c->dtype, band.from, row);
-    block.to.first = row_start(e, c->dtype, band.to, row);
-    block.live = index_sub(e, band.live, row);
-    Branch narrow = branch_if(e, c->is_narrow, "narrow");
-    emit_block(c, &block, height, c->stage->parts / 2);
-    branch_otherwise(e, &narrow);
-    emit_block_that_fits(c, &block, height);
-    branch_end(e, &narrow);
-    c->ahead = LLVMBuildFreeze(e->builder, element_at(e, JIT_U8, c->ahead, share), "");
+    bool is_dense = quantity_is(c->stage->accesses[LEFT].stride[loop], 1);
+    if (is_dense) down.limit = index_add(e, down.limit, down.first = left_offset);
+    LLVMValueRef *panel_row = &sums->carried[down.carried_count++];
+    LLVMValueRef left_stride = stride_of(c, LEFT, loop), right_stride = stride_of(c, RIGHT, loop);
+    *panel_row = right;
+    LLVMValueRef index = loop_begin(e, &down);
+    emit_step(c, sums, is_dense ? index : index_add(e, index_mul(e, index, left_stride), left_offset), *panel_row);
+    *panel_row = moved_on(e, c->dtype, *panel_row, right_stride);
     loop_end(e, &down);
 }
 
-static void emit_band(Contraction *c, Addresses addresses, LLVMValueRef rows) {
-    const Emitter *e = c->e;
-    Block left = block_of(e, c->stage, addresses, LEFT, c->row_loop, c->depth_loop);
-    Block result = block_of(e, c->stage, addresses, RESULT, c->row_loop, c->column_loop);
-    LLVMValueRef whole = choose(e, c->is_narrow, integer(e, c->width / 2), integer(e, c->width));
-    bool is_contiguous = quantity_is(result.column_stride, 1);
-    LLVMValueRef is_staged = is_less(e, c->columns, is_contiguous ? whole : integer(e, INT64_MAX));
-    Block destination = choose_block(e, is_staged, c->band, result);
-
-    CountedLoop slabs = {"slab", .limit = c->depth, .step = SLAB_STEPS};
-    LLVMValueRef first = loop_begin(e, &slabs), left_over = index_sub(e, c->depth, first);
-    c->steps = lesser(e, left_over, integer(e, slabs.step));
-    c->slab = element_at(e, c->dtype, addresses[RIGHT], index_mul(e, first, integer(e, c->width)));
-    Rows band = {left, .live = rows};
-    band.left.first = element_at(e, c->dtype, left.first, index_mul(e, first, quantity(e, left.column_stride)));
-    band.from = choose_block(e, is_less(e, integer(e, 0), first), c->band, c->zeros);
-    band.to = choose_block(e, is_less(e, c->steps, left_over), c->band, destination);
-    emit_slab(c, band);
-    loop_end(e, &slabs);
-
-    Branch staged = branch_if(e, is_staged, "staged");
-    copy_block(e, c->stage, c->band, result, rows, c->columns);
-    branch_end(e, &staged);
+// All loads come first, since a repeated row must not see its own store.
+static void store_sums(const Contraction *c, const Sums *sums, Addresses addresses, LLVMValueRef first, bool adds) {
+    Run places[MAX_BLOCK_ROWS];
+    Vec totals[MAX_BLOCK_ROWS];
+    for (int row = 0; row < sums->rows; row++) {
+        places[row] = side_by_side(c, row_address(c, addresses, RESULT, first, row));
+        totals[row] = row_of(c, sums, row);
+        if (adds) totals[row] = vec_binary(LLVMFAdd, totals[row], emit_load(c->e, places[row], sums->step));
+    }
+    for (int row = 0; row < sums->rows; row++) emit_store(c->e, places[row], sums->step, &totals[row], 1);
 }
 
-static Contraction begin_contraction(Emitter *e, const Stage *stage) {
-    int last = stage->loop_count - 1, width = stage->lanes * stage->parts;
-    jit_dtype dtype = stage->accesses[RESULT].dtype;
-    LLVMTypeRef vector = LLVMVectorType(memory_type(e, dtype), (unsigned)stage->lanes);
-    LLVMTypeRef row = LLVMArrayType2(vector, (uint64_t)stage->parts);
-    Contraction c = {
-        e, stage, dtype, vector, last - 2, last - 1, last, width, .depth = trip_count(e, &stage->loops[last])};
-    c.band = block_on_stack(e, row, width, BAND_BLOCKS * stage->rows);
-    c.zeros = block_on_stack(e, row, 0, 1);
-    LLVMBuildStore(e->builder, LLVMConstNull(row), c.zeros.first);
-    return c;
+static void emit_block(const Contraction *c, Addresses addresses, LLVMValueRef first, int rows, VectorStep step) {
+    const Emitter *e = c->e;
+    Sums sums = {rows, .step = step};
+    for (int row = 0; row < rows; row++) sums.left_rows[row] = row_address(c, addresses, LEFT, first, row);
+    for (int i = 0; i < rows * step.parts; i++)
+        sums.carried[i] = vec_constant(e->module, c->dtype, step.lanes, 1, (Scalar){0}).part[0];
+    sums.carried[rows * step.parts] = c->ahead;
+    emit_depth(c, &sums, c->first_depth_loop, integer(e, 0), addresses[RIGHT]);
+    if (!c->continues) {
+        store_sums(c, &sums, addresses, first, false);
+        return;
+    }
+    Branch later_slab = branch_if(e, c->continues, "add");
+    store_sums(c, &sums, addresses, first, true);
+    branch_otherwise(e, &later_slab);
+    store_sums(c, &sums, addresses, first, false);
+    branch_end(e, &later_slab);
+}
+
+// The last rows take a lower block, so that few sums are wasted.
+static void emit_block_that_fits(const Contraction *c, Addresses addresses, LLVMValueRef first, int rows,
+                                 VectorStep step) {
+    const Emitter *e = c->e;
+    int fewer = next_lower_block(c->stage->rows, rows);
+    if (!fewer || step.live || step.parts == 1) {
+        emit_block(c, addresses, first, rows, step);
+        return;
+    }
+    Branch needed = branch_if(e, is_less(e, integer(e, fewer), index_sub(e, c->row_count, first)), "block");
+    emit_block(c, addresses, first, rows, step);
+    branch_otherwise(e, &needed);
+    emit_block_that_fits(c, addresses, first, fewer, step);
+    branch_end(e, &needed);
+}
+
+// ---- Slabs and panels
+
+// `share` is how many bytes each block prefetches.
+static void emit_blocks(Contraction *c, Addresses addresses, VectorStep step, LLVMValueRef share) {
+    const Emitter *e = c->e;
+    CountedLoop down = {"rows", .limit = c->row_count, .step = c->stage->rows, .carried = &c->ahead,
+                        .carried_count = 1};
+    emit_block_that_fits(c, addresses, loop_begin(e, &down), c->stage->rows, step);
+    c->ahead = moved_on(e, JIT_U8, c->ahead, share);
+    loop_end(e, &down);
+}
+
+// The columns that fill no panel are taken one masked vector at a time, so nothing past them is read.
+static void emit_last_columns(Contraction *c, Addresses addresses, LLVMValueRef columns) {
+    const Emitter *e = c->e;
+    int lanes = c->stage->lanes;
+    CountedLoop along = {"tail", .limit = columns, .step = lanes, .may_be_empty = true};
+    LLVMValueRef column = loop_begin(e, &along);
+    LLVMValueRef inside[] = {
+        element_at(e, c->dtype, addresses[LEFT], index_mul(e, column, stride_of(c, LEFT, c->column_loop))),
+        element_at(e, c->dtype, addresses[RIGHT], column), element_at(e, c->dtype, addresses[RESULT], column)};
+    c->ahead = inside[RIGHT];
+    VectorStep step = {lanes, 1, lesser(e, index_sub(e, columns, column), integer(e, lanes))};
+    emit_blocks(c, inside, step, integer(e, 0));
+    loop_end(e, &along);
+}
+
+// While the blocks work on one piece of a packed operand, each prefetches an even share of the piece that comes next:
+// this slab of the next panel, the next slab of the first panel, or at the very end whatever follows in memory.
+static void emit_panels(Contraction *c, Addresses addresses) {
+    Emitter *e = c->e;
+    int height = c->stage->rows, prefetches = (int)max64(prefetches_per_step(c), 1);
+    LLVMValueRef steps = integer(e, 1), columns = trips_of(c, c->column_loop);
+    for (int loop = c->first_depth_loop; loop < c->stage->loop_count; loop++)
+        steps = index_mul(e, steps, trips_of(c, loop));
+    LLVMValueRef blocks =
+        LLVMBuildUDiv(e->builder, index_add(e, c->row_count, integer(e, height - 1)), integer(e, height), "");
+    LLVMValueRef bytes = integer(e, (int64_t)c->width * dtype_size(c->dtype) / prefetches - 1);
+    c->ahead_step = LLVMBuildUDiv(e->builder, index_add(e, blocks, bytes), blocks, "");
+    LLVMValueRef share = index_mul(e, c->ahead_step, index_mul(e, steps, integer(e, prefetches)));
+    LLVMValueRef piece = index_mul(e, steps, integer(e, c->width));
+    LLVMValueRef panel_stride = index_mul(e, stride_of(c, RIGHT, c->column_loop), integer(e, c->width));
+
+    CountedLoop panels = {"panel", .limit = index_sub(e, columns, integer(e, c->width - 1)), .step = c->width,
+                          .may_be_empty = true};
+    e->index[c->column_loop] = loop_begin(e, &panels);
+    Addresses inside = enter_loop(e, c->stage, addresses, c->column_loop);
+    LLVMValueRef has_next = is_less(e, index_add(e, panels.index, integer(e, c->width)), columns);
+    LLVMValueRef base = choose(e, LLVMBuildOr(e->builder, has_next, c->is_last, ""), inside[RIGHT], addresses[RIGHT]);
+    c->ahead = element_at(e, c->dtype, base, choose(e, has_next, panel_stride, piece));
+    emit_blocks(c, inside, (VectorStep){c->stage->lanes, c->stage->parts, NULL}, share);
+    LLVMValueRef done = e->index[c->column_loop] = loop_end(e, &panels);
+    emit_last_columns(c, enter_loop(e, c->stage, addresses, c->column_loop), index_sub(e, columns, done));
+}
+
+static void emit_slabs(Contraction *c, int loop, Addresses addresses) {
+    Emitter *e = c->e;
+    if (loop == c->first_depth_loop) {
+        emit_panels(c, addresses);
+        return;
+    }
+    CountedLoop slabs = {"slab", .limit = trips_of(c, loop), .step = 1};
+    e->index[loop] = loop_begin(e, &slabs);
+    LLVMValueRef continues = LLVMBuildIsNotNull(e->builder, slabs.index, "");
+    c->continues = c->continues ? LLVMBuildOr(e->builder, c->continues, continues, "") : continues;
+    LLVMValueRef is_last = is_less(e, slabs.limit, index_add(e, slabs.index, integer(e, 2)));
+    c->is_last = LLVMBuildAnd(e->builder, c->is_last, is_last, "");
+    emit_slabs(c, loop + 1, enter_loop(e, c->stage, addresses, loop));
+    loop_end(e, &slabs);
+}
+
+static int column_loop_of(const Stage *stage) {
+    int loop = stage->loop_count - 1;
+    while (stage->loops[loop].role != LOOP_VECTOR) loop--;
+    return loop;
 }
 
 static void emit_tile(Emitter *e, const Stage *stage, Addresses addresses) {
-    Contraction c = begin_contraction(e, stage);
-    CountedLoop panels = {"panel", .limit = trip_count(e, &stage->loops[c.column_loop]), .step = c.width};
-    e->index[c.column_loop] = loop_begin(e, &panels);
-    addresses = enter_loop(e, stage, addresses, c.column_loop);
-    c.columns = lesser(e, index_sub(e, panels.limit, panels.index), integer(e, c.width));
-    c.is_narrow = is_less(e, c.columns, integer(e, c.width / 2 + 1));
-
-    CountedLoop bands = {"band", .limit = trip_count(e, &stage->loops[c.row_loop]),
-                         .step = (int64_t)BAND_BLOCKS * stage->rows};
-    e->index[c.row_loop] = loop_begin(e, &bands);
-    LLVMValueRef rows = lesser(e, index_sub(e, bands.limit, bands.index), integer(e, bands.step));
-    emit_band(&c, enter_loop(e, stage, addresses, c.row_loop), rows);
-    loop_end(e, &bands);
-    loop_end(e, &panels);
+    int loop = column_loop_of(stage);
+    Contraction c = {e,
+                     stage,
+                     stage->accesses[RESULT].dtype,
+                     .column_loop = loop,
+                     .width = stage->lanes * stage->parts,
+                     .is_packed = !quantity_is(stage->accesses[RIGHT].stride[loop], 1),
+                     .is_last = LLVMConstInt(element_type(e->module, JIT_BOOL), 1, false)};
+    while (!stage->loops[loop].is_reduced) loop++;
+    c.first_slab_loop = loop;
+    while (stage->loops[loop].role != LOOP_DEPTH) loop++;
+    c.first_depth_loop = loop;
+    list_rows(&c);
+    emit_slabs(&c, c.first_slab_loop, addresses);
 }
 
 void emit_contracting_stage(Emitter *e, const Stage *stage, int shared_loops) {
-    emit_plain_loops(e, stage, stage_addresses(e, stage, shared_loops), shared_loops, stage->loop_count - 3, emit_tile);
+    emit_plain_loops(e, stage, stage_addresses(e, stage, shared_loops), shared_loops, column_loop_of(stage), emit_tile);
 }

@@ -74,7 +74,7 @@ static bool varies(const Value *value, const void *grouping) {
 
 static void follow_product(const Leveller *leveller, Node *node) {
     const Pattern *attention =
-        PAT(OP_MATMUL, WHEN_WITH(is_reduced_product, leveller), WHEN_WITH(varies, leveller->grouping));
+        PAT(OP_CONTRACT, WHEN_WITH(is_reduced_product, leveller), WHEN_WITH(varies, leveller->grouping));
     Flow *flow = flow_of(leveller, node);
     flow->closes_attention = pattern_match(attention, node->outputs, &(Match){0});
     if (flow->closes_attention)

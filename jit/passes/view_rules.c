@@ -201,10 +201,12 @@ static Value *rewrite_repeat_last(Graph *graph, const Match *match) {
     return reshaped_like(graph, broadcast_like(graph, smaller, broadcast), match->root);
 }
 
-// A product reads its right operand through any strides.
+// A contraction reads its right operand through any strides.
 static bool maps_transpose_for_product(const Value *value) {
-    return maps_one_tensor(value->producer) && is_static_view(node_input(value->producer, 0), OP_PERMUTE_DIMS) &&
-           has_one_use(value) && node_is(value->uses->user, OP_MATMUL) && node_input(value->uses->user, 1) == value;
+    if (!maps_one_tensor(value->producer) || !is_static_view(node_input(value->producer, 0), OP_PERMUTE_DIMS))
+        return false;
+    if (has_one_use(value) && node_is(value->uses->user, OP_RESHAPE)) value = value->uses->user->outputs;
+    return has_one_use(value) && node_is(value->uses->user, OP_CONTRACT) && node_input(value->uses->user, 1) == value;
 }
 
 static Value *rewrite_transpose_last(Graph *graph, const Match *match) {
@@ -216,24 +218,37 @@ static bool same_matrices(const Type *a, const Type *b) {
     return a->rank >= 2 && b->rank >= 2 && !memcmp(a->dim + a->rank - 2, b->dim + b->rank - 2, 2 * sizeof *a->dim);
 }
 
+// The operands are [batch..., rows, depth, 1] and [batch..., 1, depth, columns], as a matrix product makes them.
 static Verdict verify_repeated_matrices(const Match *match) {
     if (!is_static(match->root)) return verify_static(match);
     const Type *left = &match->at[X]->type, *right = &match->at[INNER]->type;
     const Value *broadcast = node_input(match->at[INNER]->producer, 0);
+    int batch = right->rank - 3;
+    if (batch < 0 || broadcast->type.rank == JIT_MAX_RANK || right->dim[batch] != 1 ||
+        reduced_axes(match->root->producer) != bit(batch + 1))
+        return REFUSE("it is not a batch of matrix products");
     if (!same_matrices(right, &broadcast->type) || !same_matrices(right, input_type(broadcast->producer, 0)))
         return REFUSE("it repeats within a matrix");
-    bool same_batch = left->rank == right->rank && !memcmp(left->dim, right->dim, (left->rank - 2) * sizeof *left->dim);
+    bool same_batch = left->rank == right->rank && !memcmp(left->dim, right->dim, (size_t)batch * sizeof *left->dim);
     return ACCEPT_IF(same_batch, "the operands' batches differ");
 }
 
-// The left operand's batch is split as the right one's was, and the product broadcasts.
+// `x` reshaped to the batch axes of `matrices`, followed by the last three axes of `like`.
+static Value *with_batch_of(Graph *graph, Value *x, const Type *matrices, const Type *like) {
+    Type shape = *matrices;
+    memcpy(shape.dim + shape.rank - 2, like->dim + like->rank - 3, 3 * sizeof *shape.dim);
+    shape.rank++;
+    return viewed_as(graph, OP_RESHAPE, x, &shape);
+}
+
+// The left operand's batch is split as the right one's was, and the contraction broadcasts.
 static Value *rewrite_shared_matrices(Graph *graph, const Match *match) {
     const Value *broadcast = node_input(match->at[INNER]->producer, 0);
-    Value *left = match->at[X];
-    Type split = broadcast->type;
-    memcpy(split.dim + split.rank - 2, left->type.dim + left->type.rank - 2, 2 * sizeof *split.dim);
-    left = viewed_as(graph, OP_RESHAPE, left, &split);
-    return reshaped_like(graph, APPLY(graph, OP_MATMUL, left, node_input(broadcast->producer, 0)), match->root);
+    Value *left = match->at[X], *right = node_input(broadcast->producer, 0);
+    left = with_batch_of(graph, left, &broadcast->type, &left->type);
+    right = with_batch_of(graph, right, &right->type, &match->at[INNER]->type);
+    return reshaped_like(graph, APPLY_WITH(graph, OP_CONTRACT, VALUES(left, right), ATTRS(INT_ATTR("axis", -2))),
+                         match->root);
 }
 
 // ---- Slices.
@@ -318,7 +333,7 @@ static const Rule rules[] = {
     {.name = "repeat-last", .pattern = WHEN(maps_repeat), .rewrite = rewrite_repeat_last},
     {.name = "transpose-last", .pattern = WHEN(maps_transpose_for_product), .rewrite = rewrite_transpose_last},
     {.name = "share-matrices",
-     .pattern = PAT(OP_MATMUL, ANY(X), AS(INNER, WHEN(is_repeat))),
+     .pattern = PAT(OP_CONTRACT, ANY(X), AS(INNER, WHEN(is_repeat))),
      .verify = verify_repeated_matrices,
      .rewrite = rewrite_shared_matrices},
     {.name = "transpose-first", .pattern = PAT(OP_PERMUTE_DIMS, WHEN(is_strided_view)), .rewrite = rewrite_transpose},

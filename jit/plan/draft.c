@@ -141,7 +141,11 @@ static void find_in_place_inputs(Draft *draft, const Node *node, const Schedule 
 static jit_status add_executor_tasks(Draft *draft, const Node *node, PlanBuffer **operands, jit_error *error) {
     int count = node->input_count + node->output_count;
     Layout *layouts = NEW(draft->arena, Layout, count);
-    for (int i = 0; i < count; i++) layouts[i] = buffer_operand(draft, operands[i]).layout;
+    for (int i = 0; i < count; i++) {
+        layouts[i] = buffer_operand(draft, operands[i]).layout;
+        layouts[i].is_constant =
+            i < node->input_count && (operands[i]->storage == IN_CONSTANT || operands[i]->storage == PRECOMPUTED);
+    }
     Schedule schedule = {0};
     TRY(check_cancel(&draft->planner->settings.cancel, error));
     ScheduleWatch watch = {draft->passes.verifies, draft->nests, draft->nests_step};

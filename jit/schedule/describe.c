@@ -29,7 +29,10 @@ static KernelLoop describe_loop(Describer *d, const Loop *loop) {
 static bool is_fixed_stride(const Nest *nest, const Access *access, int loop) {
     LoopRole role = nest->loops[loop].role;
     int64_t stride = access->at.stride[loop];
-    if (nest->kind == STAGE_CONTRACT) return stride == 1 && (role == LOOP_VECTOR || nest->loops[loop].is_reduced);
+    if (nest->kind == STAGE_CONTRACT && role == LOOP_VECTOR) return stride == 0 || stride == 1;
+    if (nest->kind == STAGE_CONTRACT) // a step along a row of the left operand, or down a packed panel
+        return loop == nest->loop_count - 1 &&
+               stride == (access == nest->accesses.items ? 1 : nest->lanes * nest->parts);
     if (nest->kind == STAGE_TRANSPOSE) return stride == 1 && role != LOOP_PLAIN;
     if (role != LOOP_VECTOR) return stride == 0;
     return (stride >= -1 && stride <= MAX_SMALL_STRIDE) ||
@@ -149,15 +152,8 @@ static Stage describe_stage(Describer *d, Nest *nest, const KernelLoop *shared_l
     Arena *arena = d->scheduler->arena;
     int vector = nest_loop_with_role(nest, LOOP_VECTOR);
     if (vector != NONE) join_neighbours(nest, vector);
-    Stage stage = {nest->kind,
-                   nest->lanes,
-                   nest->parts,
-                   nest->kind == STAGE_CONTRACT ? BLOCK_ROWS : 0,
-                   false,
-                   nest->loop_count,
-                   nest->accesses.count,
-                   nest->exprs.count,
-                   .exprs = nest->exprs.items};
+    Stage stage = {nest->kind,       nest->lanes,          nest->parts,       nest->block_rows,          false,
+                   nest->loop_count, nest->accesses.count, nest->exprs.count, .exprs = nest->exprs.items};
     stage.is_short = has_many_short_rows(nest, vector);
     if (stage.is_short) stage.parts = (int32_t)((nest->loops[vector].extent - 1) / nest->lanes);
     stage.loops = NEW(arena, KernelLoop, stage.loop_count);

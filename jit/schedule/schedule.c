@@ -65,6 +65,7 @@ static AddressRange add_external_buffer(Scheduler *s, const Value *value, const 
     Place *place = NEW(s->arena, Place, 1);
     place->buffer = add_buffer(s, value->type.dtype, type_elements(&value->type), value->name);
     buffer_at(s, place->buffer)->location = place->buffer;
+    buffer_at(s, place->buffer)->is_constant = layout->is_constant;
     for (int axis = 0; axis < value->type.rank; axis++) {
         place->stride[axis] = layout->stride[axis];
         int64_t reach = type_elements(&value->type) ? layout->stride[axis] * (value->type.dim[axis] - 1) : 0;

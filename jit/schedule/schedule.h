@@ -8,6 +8,7 @@
 
 typedef struct {
     int64_t stride[JIT_MAX_RANK]; // in elements
+    bool is_constant;             // its elements are the same in every run
 } Layout;
 
 typedef struct {

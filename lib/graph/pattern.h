@@ -1,6 +1,6 @@
 // Patterns describe a value by the operators that make it:
 //
-//     PAT(OP_ADD, AS(PRODUCT, PAT(OP_MATMUL, ANY(A), ANY(B))), WHEN(is_row))
+//     PAT(OP_ADD, AS(PRODUCT, PAT(OP_MULTIPLY, ANY(A), ANY(B))), WHEN(is_row))
 //
 // A slot that is captured twice must hold the same value both times. The two operands of a commutative op match in
 // either order.

@@ -37,22 +37,6 @@ jit_status evaluate_scan(const Evaluation *e) {
     return JIT_OK;
 }
 
-static Scalar dot(jit_dtype dtype, const Scalar *a, const Scalar *b, int64_t length) {
-    long double real = 0;
-    uint64_t integer = 0;
-    if (dtype_in(dtype, FLOATS))
-        for (int64_t k = 0; k < length; k++) real += (long double)a[k].f * b[k].f;
-    else
-        for (int64_t k = 0; k < length; k++) integer += a[k].u * b[k].u;
-    return dtype_in(dtype, FLOATS) ? (Scalar){.f = (double)real} : (Scalar){.u = integer};
-}
-
-static Type batch_of(const Type *matrices) {
-    Type batch = *matrices;
-    batch.rank = (int)max64(batch.rank - 2, 0);
-    return batch;
-}
-
 static const Scalar *decoded(Arena *arena, const Tensor *tensor) {
     int64_t count = type_elements(&tensor->type);
     Scalar *elements = NEW(arena, Scalar, count);
@@ -87,31 +71,6 @@ jit_status evaluate_contraction(const Evaluation *e) {
             real += (long double)xs[a + x_terms[k]].f * ys[b + y_terms[k]].f;
         for (int64_t k = 0; !is_float && k < length; k++) integer += xs[a + x_terms[k]].u * ys[b + y_terms[k]].u;
         tensor_set(e->output, i, is_float ? (Scalar){.f = (double)real} : (Scalar){.u = integer});
-    }
-    return JIT_OK;
-}
-
-jit_status evaluate_matmul(const Evaluation *e) {
-    if (node_is(e->node, OP_CONTRACT)) return evaluate_contraction(e);
-    const Tensor *a = &e->inputs[0], *b = &e->inputs[1];
-    int64_t count = type_elements(&e->output->type), inner = a->type.dim[a->type.rank - 1];
-    int64_t rows = a->type.rank > 1 ? a->type.dim[a->type.rank - 2] : 1;
-    int64_t columns = b->type.rank > 1 ? b->type.dim[b->type.rank - 1] : 1;
-    if (!count) return JIT_OK;
-    Type batch_a = batch_of(&a->type), batch_b = batch_of(&b->type), batch = batch_a;
-    broadcast_shape(&batch, &batch_b);
-    Cursor matrices_a = cursor_over(&batch, EVERY_AXIS, &batch_a),
-           matrices_b = cursor_over(&batch, EVERY_AXIS, &batch_b);
-    Scalar *row = NEW(e->scratch, Scalar, inner), *transposed = NEW(e->scratch, Scalar, columns * inner);
-    for (int64_t written = 0; written < count;) {
-        int64_t at_a = cursor_next(&matrices_a) * rows * inner, at_b = cursor_next(&matrices_b) * inner * columns;
-        for (int64_t k = 0; k < inner; k++)
-            for (int64_t j = 0; j < columns; j++) transposed[j * inner + k] = tensor_get(b, at_b++);
-        for (int64_t i = 0; i < rows; i++) {
-            for (int64_t k = 0; k < inner; k++) row[k] = tensor_get(a, at_a++);
-            for (int64_t j = 0; j < columns; j++)
-                tensor_set(e->output, written++, dot(a->type.dtype, row, &transposed[j * inner], inner));
-        }
     }
     return JIT_OK;
 }

@@ -9,7 +9,7 @@ static Primitive *const primitives[] = {
     [GENERATOR] = evaluate_iota,          [JOIN] = evaluate_concat,
     [REDUCTION] = evaluate_reduction,     [SCAN] = evaluate_scan,
     [GATHER] = evaluate_gather,           [SCATTER] = evaluate_scatter,
-    [CONTRACTION] = evaluate_matmul,
+    [CONTRACTION] = evaluate_contraction,
 };
 
 static bool is_static_for(const Node *node, const Tensor *inputs) {

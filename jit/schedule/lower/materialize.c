@@ -83,21 +83,26 @@ static int lower_term(Lowering *l, const Node *node, const Index *index) {
     return nest_apply(l->nest, OP_MULTIPLY, term, factor);
 }
 
+Affine total_address(const Nest *nest, const Node *node, const Place *place, const Index *index) {
+    Type domain = reduced_domain(node);
+    uint64_t reduced = reduced_axes(node);
+    bool keeps_dims = node->outputs->type.rank == domain.rank;
+    Place spread = {place->buffer, .offset = place->offset};
+    for (int axis = 0, result_axis = 0; axis < domain.rank; axis++) {
+        if (!(reduced & bit(axis))) spread.stride[axis] = place->stride[result_axis];
+        result_axis += keeps_dims || !(reduced & bit(axis));
+    }
+    return address_in(nest, &spread, &domain, index);
+}
+
 static void build_reduction(Lowering *l, const Root *root, const Index *index) {
     const Node *node = root->value->producer;
-    Type domain = reduced_domain(node);
-    const Type *type = &domain;
-    bool keeps_dims = root->value->type.rank == type->rank;
-    Place spread = {root->place->buffer, .offset = root->place->offset};
-    for (int axis = 0, result_axis = 0; axis < type->rank; axis++) {
-        bool is_reduced = root->reduced_axes & bit(axis);
-        if (!is_reduced) spread.stride[axis] = root->place->stride[result_axis];
-        result_axis += keeps_dims || !is_reduced;
-    }
-    Affine address = address_in(l->nest, &spread, type, index);
-    nest_store_total(l->nest, spread.buffer, &address,
-                     accumulate_as(l->nest, reduction_of(node), node, lower_term(l, node, index)));
-    l->nest->reduces_rows = type->rank && root->reduced_axes & bit(type->rank - 1) && type->dim[type->rank - 1] > 1;
+    Affine address = total_address(l->nest, node, root->place, index);
+    int total = accumulate_as(l->nest, reduction_of(node), node, lower_term(l, node, index));
+    nest_store_total(l->nest, root->place->buffer, &address, total);
+    int last = root->rank - 1;
+    l->nest->reduces_rows =
+        node->op->fuses_as == REDUCTION && root->rank && root->reduced_axes & bit(last) && root->shape[last] > 1;
 }
 
 static void build_scan(Lowering *l, const Root *root, const Index *index) {
@@ -150,12 +155,11 @@ static void add_scatter(Scheduler *s, const Node *node, const Place *place) {
 
 static void add_accumulation(Scheduler *s, const Node *node, const Place *place) {
     bool is_scan = node->op->fuses_as == SCAN;
-    Type domain = node_is(node, OP_MATMUL) ? *input_type(node, 0) : reduced_domain(node);
+    Type domain = reduced_domain(node);
     Root root = root_over(&domain, node->outputs, place, is_scan ? build_scan : build_reduction);
     if (!type_elements(&domain)) {
         root = root_over(&node->outputs->type, node->outputs, place, build_identity);
-    } else if (node_is(node, OP_MATMUL)) {
-        add_matmul(s, node, place);
+    } else if (node_is(node, OP_CONTRACT) && add_contraction(s, node, place)) {
         return;
     } else {
         root.reduced_axes = is_scan ? bit(node_axis(node)) : reduced_axes(node);

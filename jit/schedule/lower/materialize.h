@@ -26,4 +26,8 @@ static inline jit_dtype accumulating_dtype(jit_dtype dtype) { return dtype_in(dt
 // Adds the running total of `term` by a reduction such as OP_SUM, on behalf of `node`.
 int accumulate_as(Nest *nest, OpCode reduction, const Node *node, int term);
 
-void add_matmul(Scheduler *s, const Node *matmul, const Place *place); // matmul.c
+// Where a reduction or a contraction stores the total of the term at `index`.
+Affine total_address(const Nest *nest, const Node *node, const Place *place, const Index *index);
+
+// Returns false, and adds no nest for it, if the contraction is better off as an ordinary reduction of products.
+bool add_contraction(Scheduler *s, const Node *node, const Place *place); // contract.c

@@ -58,13 +58,15 @@ static bool view_place(const Node *view, const Place *from, Place *to) {
     }
 }
 
+const Place *place_through_view(Scheduler *s, const Node *view, const Place *source) {
+    Place place;
+    return source && view_place(view, source, &place) ? COPY(s->arena, Place, &place, 1) : NULL;
+}
+
 const Place *find_place(Scheduler *s, const Value *value) {
     ValueNotes *notes = notes_of(s, value);
     if (notes->place || value->producer->op->fuses_as != VIEW) return notes->place;
-    const Place *source = find_place(s, node_input(value->producer, 0));
-    Place place;
-    if (source && view_place(value->producer, source, &place)) notes->place = COPY(s->arena, Place, &place, 1);
-    return notes->place;
+    return notes->place = place_through_view(s, value->producer, find_place(s, node_input(value->producer, 0)));
 }
 
 const Place *temporary_place(Scheduler *s, const Type *type, jit_dtype dtype, const char *name) {

@@ -10,3 +10,5 @@ const Place *temporary_place(Scheduler *s, const Type *type, jit_dtype dtype, co
 // Records that an output must be written to `place`. If the output is only a reshape or a permutation of another value,
 // that value is written there directly, which saves a copy.
 void set_destination(Scheduler *s, const Value *output, const Place *place);
+// Where a view's elements are if its operand's are at `source`; NULL if no strides can say, or if `source` is NULL.
+const Place *place_through_view(Scheduler *s, const Node *view, const Place *source);

@@ -47,7 +47,7 @@ void nest_split_loop(Nest *nest, int loop, int64_t inner) {
     for (int i = 0; i <= nest->loop_count; i++) order[i] = i > loop ? i - 1 : i;
     nest_reorder_loops(nest, order, nest->loop_count + 1);
     nest->loops[loop].extent = ceil_div(nest->loops[loop].extent, inner);
-    nest->loops[loop].role = LOOP_PLAIN;
+    if (!is_product_row(nest, loop)) nest->loops[loop].role = LOOP_PLAIN;
     nest->loops[loop + 1].extent = inner;
     EACH (access, nest->accesses) access->at.stride[loop] *= inner;
 }
@@ -55,6 +55,7 @@ void nest_split_loop(Nest *nest, int loop, int64_t inner) {
 void nest_tile_loop(Nest *nest, int loop, int64_t inner) {
     int64_t total = nest->loops[loop].extent;
     nest_split_loop(nest, loop, inner);
+    nest->loops[loop].role = LOOP_PLAIN;
     nest->loops[loop + 1].tiled_by = loop;
     nest->loops[loop + 1].total = total;
 }
@@ -83,7 +84,7 @@ static bool is_tile(const Nest *nest, int loop) {
 // Two loops can collapse into one if, in every access, one step of the outer equals a full run of the inner.
 static bool walk_as_one(const Nest *nest, int outer, int inner) {
     const Loop *a = &nest->loops[outer], *b = &nest->loops[inner];
-    if (a->role != LOOP_PLAIN || a->is_reduced != b->is_reduced) return false;
+    if ((a->role != LOOP_PLAIN && !is_product_row(nest, outer)) || a->is_reduced != b->is_reduced) return false;
     if (nest->is_sequential && a->is_reduced && inner != outer + 1) return false;
     EACH (access, nest->accesses)
         if (access->at.stride[outer] != access->at.stride[inner] * b->extent) return false;

@@ -50,6 +50,7 @@ typedef struct {
     LIST(Access) accesses;
     LIST(Expr) exprs;
     int lanes, parts;   // 0 lanes until the nest is vectorized
+    int block_rows;     // of a contraction
     bool is_sequential; // the reduced loops must run one step at a time, in order
     bool reduces_rows;  // it reduces the last axis; the summation order must not depend on other axes
     bool moves_quads;   // a narrow loop was unrolled into quad accesses, which require parts == 1
@@ -65,6 +66,10 @@ int64_t nest_work(const Nest *nest);                  // iterations
 int64_t nest_reuse(const Nest *nest, uint64_t loops); // how many iterations reuse a value that depends only on `loops`
 int nest_loop_with_role(const Nest *nest, LoopRole role);
 int nest_first_reduced(const Nest *nest); // loop_count if there is none
+// A contraction may have several loops over its rows, whereas any other role belongs to one loop of a nest.
+static inline bool is_product_row(const Nest *nest, int loop) {
+    return nest->kind == STAGE_CONTRACT && nest->loops[loop].role == LOOP_ACROSS;
+}
 bool nest_is_copy(const Nest *nest);
 bool affine_equal(const Nest *nest, const Affine *a, const Affine *b);
 uint64_t affine_loops(const Nest *nest, const Affine *affine);

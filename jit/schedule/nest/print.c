@@ -20,7 +20,8 @@ static void end_line(Text *text, const char *comment) {
 }
 
 static void print_loop(Text *text, const Nest *nest, int index, const char *keyword, int depth) {
-    static const char *const roles[] = {[LOOP_PLAIN] = "", [LOOP_VECTOR] = " vector", [LOOP_ACROSS] = " across"};
+    static const char *const roles[] = {
+        [LOOP_PLAIN] = "", [LOOP_VECTOR] = " vector", [LOOP_ACROSS] = " across", [LOOP_DEPTH] = " depth"};
     const Loop *loop = &nest->loops[index];
     indent(text, depth);
     text_printf(text, "%s%s i%d < %" PRId64, loop->is_reduced ? "reduce" : keyword, roles[loop->role], index,

@@ -9,6 +9,7 @@ typedef struct {
     const char *name; // of the value that it holds, for messages; may be NULL
     bool is_scratch;  // each thread has a private copy, large enough for one chunk
     int64_t location; // its number in the schedule, or its offset in the scratch; NONE until it is described
+    bool is_constant; // an input that is the same in every run, so that work on it alone is done once
 } Buffer;
 
 // The location of a value in memory: a buffer, an offset and a stride for each axis, in elements. The buffer's dtype

@@ -48,12 +48,23 @@ static const char *check_shared_loops(const Group *group, const Nest *nest, bool
     return NULL;
 }
 
+static const char *check_contraction(const Nest *nest, int shared) {
+    int64_t rows = 1;
+    for (int loop = shared; loop < nest->loop_count; loop++)
+        rows *= is_product_row(nest, loop) ? nest->loops[loop].extent : 1;
+    if (rows > MAX_TILE_ROWS) return "a tile of a contraction has too many rows";
+    if (nest->loops[nest->loop_count - 1].role != LOOP_DEPTH) return "a contraction does not end with a depth loop";
+    int columns = nest_loop_with_role(nest, LOOP_VECTOR);
+    return nest->accesses.items[2].at.stride[columns] == 1 ? NULL : "a contraction does not write contiguously";
+}
+
 // codegen/kernel.h states what each kind of stage requires.
-static const char *check_final_form(const Nest *nest) {
+static const char *check_final_form(const Nest *nest, int shared) {
     int vector = nest_loop_with_role(nest, LOOP_VECTOR), last = nest->loop_count - 1;
     if (!nest->lanes) return "it is not vectorized";
     if (nest->kind == STAGE_GENERAL && vector != NONE && vector != last && vector != nest_first_reduced(nest) - 1)
         return "the vector loop is neither the last loop nor the last before the reduced ones";
+    if (nest->kind == STAGE_CONTRACT) return check_contraction(nest, shared);
     if (nest->kind != STAGE_TRANSPOSE) return NULL;
     if (last < 1 || vector != last || nest->loops[last - 1].role != LOOP_ACROSS)
         return "a transposing nest does not end with its across and vector loops";
@@ -244,7 +255,7 @@ static const char *check_nest(NestVerifier *v, const Group *group, const Nest *n
         if (problem) return arena_printf(nest->arena, "expression %d: %s", i, problem);
     }
     note_stores(v, group, nest);
-    return v->is_final ? check_final_form(nest) : NULL;
+    return v->is_final ? check_final_form(nest, shared) : NULL;
 }
 
 jit_status verify_nests(const Scheduler *s, const AddressRange *external, bool is_final, jit_error *error) {

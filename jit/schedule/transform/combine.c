@@ -114,7 +114,8 @@ static bool may_split(const Group *group, int loop, int64_t inner) {
     EACH (nest, group->nests) {
         LoopRole role = (*nest)->loops[loop].role;
         bool is_packed = role == LOOP_VECTOR && (*nest)->kind == STAGE_CONTRACT;
-        if ((*nest)->loop_count >= MAX_SPLIT_LOOPS || is_packed || (role != LOOP_PLAIN && inner < LEAST_SPLIT_EXTENT))
+        if ((*nest)->loop_count >= MAX_SPLIT_LOOPS || is_packed ||
+            (role != LOOP_PLAIN && !is_product_row(*nest, loop) && inner < LEAST_SPLIT_EXTENT))
             return false;
     }
     return true;

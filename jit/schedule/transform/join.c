@@ -99,7 +99,17 @@ static const char *check_chunks(const Scheduler *s, const JoinSide *side, const 
     return NULL;
 }
 
+static bool has_product_loop(const JoinSide *side, int kept, LoopRole role) {
+    EACH (nest, side->group->nests)
+        if ((*nest)->kind == STAGE_CONTRACT && (*nest)->loops[side->order[kept]].role == role) return true;
+    return false;
+}
+
 static const char *check(const Scheduler *s, const JoinSide *a, const JoinSide *b) {
+    for (int kept = 0; kept < a->count; kept++)
+        if ((has_product_loop(a, kept, LOOP_VECTOR) && has_product_loop(b, kept, LOOP_ACROSS)) ||
+            (has_product_loop(a, kept, LOOP_ACROSS) && has_product_loop(b, kept, LOOP_VECTOR)))
+            return "has rows in one product that are columns in another";
     bool has_product = contracts(a->group) || contracts(b->group);
     const char *refusal = has_product ? check_contractions(a) : check_chunks(s, a, b);
     return refusal ? refusal : has_product ? check_contractions(b) : check_chunks(s, b, a);

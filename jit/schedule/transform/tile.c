@@ -4,6 +4,7 @@
 // A stage must run its vector and ACROSS loops itself, so if such a loop is shared, it is tiled: the loop over tiles
 // stays shared, and each stage gets a private loop over the elements of one tile. If rows are so short that chunks
 // would be tiny, one more loop is tiled, to put several rows in each chunk.
+#include "jit/schedule/transform/product_tiles.h"
 #include "jit/schedule/transform/transforms.h"
 #include "jit/schedule/transform/vectorize.h"
 
@@ -12,8 +13,6 @@ enum {
     VECTOR_TILE_STEP = 64,
     TRANSPOSED_ROWS = 32,
     TRANSPOSED_COLUMNS = 128,
-    PRODUCT_ROW_BLOCKS = 16,
-    PRODUCT_COLUMNS = 64,
 };
 
 // The work of the nest in one chunk, given the tiles chosen so far; 0 stands for no tile.
@@ -30,19 +29,6 @@ static int64_t heaviest_chunk(const Group *group, const int64_t *tiles) {
     return work;
 }
 
-// The tile size for a loop of a matrix product. A column tile is one packed panel. Row tiles have about equal sizes,
-// with enough rows to reuse each packed panel, but few enough that the output tile stays in L2 for the next stage.
-static int64_t product_tile(const Target *target, const Group *group, const Nest *nest, int loop) {
-    int64_t width = (int64_t)nest->lanes * nest->parts;
-    int columns = nest_loop_with_role(nest, LOOP_VECTOR);
-    if (loop == columns) return round_up(PRODUCT_COLUMNS, width);
-    int64_t row_bytes = dtype_size(nest->exprs.items->dtype) *
-                        (columns < group->shared ? PRODUCT_COLUMNS : nest->loops[columns].extent);
-    int64_t most = clamp64(target->l2_bytes / 16 / (row_bytes * BLOCK_ROWS), 4, PRODUCT_ROW_BLOCKS);
-    int64_t blocks = ceil_div(nest->loops[loop].extent, BLOCK_ROWS);
-    return BLOCK_ROWS * ceil_div(blocks, ceil_div(blocks, most));
-}
-
 // A transpose that streams from main memory needs long contiguous runs in both the source and the destination. If the
 // data is already cached, a smaller tile that fits in L1 is faster.
 static int64_t transposed_tile(const Target *target, const Nest *nest, LoopRole role) {
@@ -50,15 +36,13 @@ static int64_t transposed_tile(const Target *target, const Nest *nest, LoopRole 
     return role == LOOP_ACROSS && is_cached ? TRANSPOSED_ROWS : TRANSPOSED_COLUMNS;
 }
 
-// The tile size that a contracting or transposing stage needs for the loop, or 0. A contraction takes priority.
+// The tile size that a transposing stage needs for the loop, or 0.
 static int64_t block_tile(const Target *target, const Group *group, int loop) {
     int64_t tile = 0;
-    EACH (each, group->nests) {
-        const Nest *nest = *each;
-        LoopRole role = nest->loops[loop].role;
-        if (role != LOOP_PLAIN && nest->kind == STAGE_CONTRACT) return product_tile(target, group, nest, loop);
-        if (role != LOOP_PLAIN && nest->kind == STAGE_TRANSPOSE)
-            tile = max64(tile, transposed_tile(target, nest, role));
+    EACH (nest, group->nests) {
+        LoopRole role = (*nest)->loops[loop].role;
+        if (role != LOOP_PLAIN && (*nest)->kind == STAGE_TRANSPOSE)
+            tile = max64(tile, transposed_tile(target, *nest, role));
     }
     return tile;
 }
@@ -77,9 +61,10 @@ static int64_t vector_tile(const Group *group, int loop, const int64_t *tiles) {
 static void choose_tiles(const Target *target, const Group *group, int64_t *tiles) {
     const Loop *loops = group->nests.items[0]->loops;
     int rows = NONE;
-    bool has_blocks = false;
+    bool has_blocks = contracts(group);
+    if (has_blocks) choose_product_tiles(target, group, tiles);
     for (int loop = 0; loop < group->shared; loop++) {
-        tiles[loop] = min64(block_tile(target, group, loop), loops[loop].extent);
+        if (!tiles[loop]) tiles[loop] = min64(block_tile(target, group, loop), loops[loop].extent);
         has_blocks |= tiles[loop] > 0;
     }
     for (int loop = group->shared - 1; loop >= 0; loop--) {
@@ -164,6 +149,7 @@ void tile_groups(Scheduler *s) {
     EACH (each, s->groups) {
         Group *group = *each;
         int64_t tiles[MAX_LOOPS] = {0};
+        if (contracts(group)) order_product_loops(s, group);
         choose_tiles(s->target, group, tiles);
         for (int loop = 0; loop < group->shared && uses_scratch(s, group); loop++)
             shrink_digit(s, group, loop, tiles[loop]);

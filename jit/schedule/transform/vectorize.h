@@ -11,9 +11,6 @@ enum {
     ROW_PARTS = 4,       // vectors interleaved in a row reduction; this fixes the order of summation
     LEAST_REUSE = 16,    // how often a value must be reused to get a nest of its own
 };
-// Rows in a contraction's register block. With 2 or 4 vectors per row, the accumulators take 3/4 of the vector
-// registers.
-enum { BLOCK_ROWS = 6 };
 
 // Returns the loop whose vectorization makes the memory accesses cheapest, or NONE.
 int cheapest_loop(const Nest *nest);

@@ -13,6 +13,10 @@ Expand expand_square, expand_clip, expand_prelu, expand_leaky_relu, expand_elu, 
 Infer infer_quantize, infer_dequantize;
 Expand expand_quantize, expand_dequantize;
 
+// matmul.c
+Infer infer_matmul;
+Expand expand_matmul;
+
 // statistics.c
 Infer infer_truth, infer_search;
 Expand expand_mean, expand_var, expand_std, expand_logsumexp, expand_vector_norm, expand_any, expand_all, expand_argmax,

@@ -77,21 +77,3 @@ jit_status infer_along_axis(Node *node) {
     TRY(check_same_dtypes(node, 0, 1));
     return check_axes(node, "axis", make_output(node, input_type(node, 0))->rank);
 }
-
-jit_status infer_matmul(Node *node) {
-    const Type *a = input_type(node, 0), *b = input_type(node, 1);
-    TRY(check_same_dtypes(node, 0, 2));
-    Type *output = make_unknown_output(node, a->dtype, JIT_DYNAMIC);
-    if (!a->rank || !b->rank) return fail_on_shapes(node, "an operand has no axis", a, b);
-    if (shape_must_wait(node)) return JIT_OK;
-    Type batch = *b;
-    *output = *a;
-    output->rank = (int)max64(a->rank - 2, 0);
-    batch.rank = (int)max64(b->rank - 2, 0);
-    int64_t inner = a->dim[a->rank - 1];
-    if (!unify_dim(&inner, b->dim[batch.rank])) return fail_on_shapes(node, "inner sizes differ", a, b);
-    if (!broadcast_shape(output, &batch)) return fail_on_shapes(node, "batch sizes do not broadcast", a, b);
-    if (a->rank > 1) output->dim[output->rank++] = a->dim[a->rank - 2];
-    if (b->rank > 1) output->dim[output->rank++] = b->dim[b->rank - 1];
-    return JIT_OK;
-}

@@ -53,7 +53,7 @@ static void check(const char *pipeline, Case expected, Tolerance tolerance) {
 }
 
 // Each of two matrices, twice.
-#define REPEATED "reshape(broadcast_to(reshape(x, shape=[2, 1, 2, 6]), shape=[2, 2, 2, 6]), shape=[4, 2, 6])"
+#define REPEATED "reshape(broadcast_to(reshape(x, shape=[2, 1, 2, 6]), shape=[2, 2, 2, 6]), shape=[4, 1, 2, 6])"
 
 static const Case simplified[] = {
     {"identity(x)", ""},
@@ -90,7 +90,7 @@ static const Case simplified[] = {
     {"where(b, x, y)", "where"},
     {"exp(e)", ""},
     {"max(e, axis=0)", "broadcast_to"},
-    {"matmul(permute_dims(e), e)", "broadcast_to"},
+    {"contract(e, e, axis=0)", "broadcast_to"},
     {"permute_dims(broadcast_to(astype(3.0, f32), shape=[2, 5]))", "broadcast_to"},
     {"reshape(reshape(x, shape=[24]), shape=[2, 12])", "reshape"},
     {"reshape(reshape(x, shape=[24]), shape=[4, 6])", ""},
@@ -107,12 +107,12 @@ static const Case simplified[] = {
     {"permute_dims(broadcast_to(x, shape=[3, 4, 6]), axes=[1, 0, 2])", "reshape broadcast_to"},
     {"permute_dims(reshape(permute_dims(reshape(x, shape=[2, 3, 4])), shape=[12, 2]))", "reshape permute_dims reshape"},
     {"permute_dims(reshape(permute_dims(x), shape=[3, 8]))", "permute_dims reshape permute_dims"},
-    {"y @ (permute_dims(x) * 3.0)", "multiply permute_dims matmul"},
-    {"(permute_dims(x) * 3.0) @ y", "permute_dims multiply matmul"},
+    {"contract(reshape(y, shape=[4, 6, 1]), permute_dims(x) * 3.0, axis=1)", "reshape multiply permute_dims contract"},
+    {"contract(permute_dims(x) * 3.0, reshape(y, shape=[6, 4]))", "permute_dims multiply reshape contract"},
     {REPEATED " * 3.0", "reshape multiply broadcast_to reshape"},
     {REPEATED " * x[:2]", "reshape broadcast_to reshape slice multiply"},
-    {"reshape(y, shape=[4, 3, 2]) @ " REPEATED, "reshape reshape matmul reshape"},
-    {"reshape(y, shape=[12, 2]) @ " REPEATED, "reshape reshape broadcast_to reshape matmul"},
+    {"contract(reshape(y, shape=[4, 3, 2, 1]), " REPEATED ", axis=-2)", "reshape reshape contract reshape"},
+    {"contract(reshape(y, shape=[12, 2, 1]), " REPEATED ", axis=-2)", "reshape reshape broadcast_to reshape contract"},
     {"x[1:, ::2][::-1, 1:]", "slice"},
     {"x[::-1][::-1]", ""},
     {"x[::-1]", "slice"},

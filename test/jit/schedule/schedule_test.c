@@ -67,14 +67,14 @@ static const Case cases[] = {
     // Only the elements that are picked are computed.
     {"x: f32[50, 300]", "return take_along_axis(log_softmax(x, axis=1), argmin(x, axis=1, keepdims=True), axis=1)", 1,
      0},
-    // Products. A right operand that is not constant takes a launch to pack, and one to pad.
-    {"x: f32[2, 25, 40], w: f32[40, 70], b: f32[70]", "return relu(x @ w + b)", 3, 48 * 128 * 4},
-    {"x: f64[13, 40], w: f64[70, 40]", "return x @ w.T", 3, 48 * 96 * 8},
-    {"x: f64[101, 600], w: f64[600, 70]", "return x @ w / 64.0", 3, 640 * 96 * 8},
+    // Products. A right operand that is not constant is read in place, or else takes a launch to pack.
+    {"x: f32[2, 25, 40], w: f32[40, 70], b: f32[70]", "return relu(x @ w + b)", 1, 48 * 128 * 4},
+    {"x: f64[13, 40], w: f64[70, 40]", "return x @ w.T", 2, 48 * 96 * 8},
+    {"x: f64[101, 600], w: f64[600, 70]", "return x @ w / 64.0", 2, 640 * 96 * 8},
     {"x: f32[40], w: f32[70, 40]", "return w @ x", 1, 0},
     {"x: i32[9, 40], w: i32[40, 70]", "return x @ w", 1, 0},
     {"q: f32[2, 3, 200, 16], k: f32[2, 3, 200, 16], v: f32[2, 3, 200, 16]",
-     "return softmax(q @ k.mT * 0.25, axis=-1) @ v", 4, 6 * 200 * 200 * 4 / 2},
+     "return softmax(q @ k.mT * 0.25, axis=-1) @ v", 2, 6 * 200 * 200 * 4 / 2},
 };
 
 static void destroy_program(void *program) { jit_program_destroy(program); }

@@ -1,0 +1,181 @@
+// The nests of a contraction: one that packs the right operand into panels, if it is packed, and the contracting nest.
+//
+// Nothing here knows a matrix product from a convolution. Each loop gets its part from the strides alone: the columns
+// run along the lanes, the rows are the loops that the right operand ignores, the summed loops are the depth, and
+// whatever is left is a batch.
+#include "jit/schedule/lower/materialize.h"
+#include "jit/schedule/lower/method.h"
+#include "lib/graph/operands.h"
+
+// A copy in f32 of a half. It is made beneath windows and broadcasts, which would multiply its size. The f32 totals of
+// a sum of halves will not do as such a copy, since they have not been rounded yet.
+static const Place *widened_place(Scheduler *s, const Value *value) {
+    ValueNotes *notes = notes_of(s, value);
+    const Node *node = value->producer;
+    if (notes->widened) return notes->widened;
+    if (node->op->fuses_as == VIEW && type_elements(&value->type) >= type_elements(input_type(node, 0)))
+        notes->widened = place_through_view(s, node, widened_place(s, node_input(node, 0)));
+    if (!notes->widened) notes->widened = copy_to_temporary(s, value, JIT_F32);
+    return notes->widened;
+}
+
+static const Place *operand_place(Scheduler *s, const Value *value) {
+    if (dtype_in(value->type.dtype, HALVES)) return widened_place(s, value);
+    const Place *place = find_place(s, value);
+    return place ? place : store_in_temporary(s, value);
+}
+
+// Where the value is, or else the strides that it would be stored with.
+static const Place *likely_place(Scheduler *s, const Value *value) {
+    const Place *place = find_place(s, value);
+    if (place) return place;
+    Place *row_major = NEW(s->arena, Place, 1);
+    type_row_major_strides(&value->type, row_major->stride);
+    return row_major;
+}
+
+static bool is_constant(const Scheduler *s, const Value *value) {
+    while (value->producer->op->fuses_as == VIEW) value = node_input(value->producer, 0);
+    return node_is(value->producer, OP_PARAMETER) && buffer_at(s, notes_of(s, value)->place->buffer)->is_constant;
+}
+
+// A loop for each axis of the products, and the accesses that choose_method expects.
+static Nest *nest_of_products(Scheduler *s, const Node *node, const Place *(*place_of)(Scheduler *, const Value *),
+                              const Place *result) {
+    Type domain = reduced_domain(node);
+    uint64_t summed = reduced_axes(node);
+    Nest *nest = nest_create(s->arena);
+    Index *index = index_create(s->arena, domain.rank);
+    for (int is_reduced = 0; is_reduced <= 1; is_reduced++)
+        for (int axis = 0; axis < domain.rank; axis++)
+            if (domain.dim[axis] > 1 && (summed >> axis & 1) == (uint64_t)is_reduced)
+                index->axis[axis].stride[nest_add_loop(nest, domain.dim[axis], is_reduced)] = 1;
+    for (int i = 0; i < 2; i++) {
+        const Place *place = place_of(s, node_input(node, i));
+        PUSH(s->arena, &nest->accesses,
+             (Access){place->buffer, .at = address_in(nest, place, input_type(node, i), index)});
+    }
+    PUSH(s->arena, &nest->accesses,
+         (Access){result->buffer, .writes = true, .at = total_address(nest, node, result, index)});
+    coalesce_loops(&nest, 1, 0, nest->loop_count);
+    return nest;
+}
+
+static int transposable_loop(const Nest *copy) {
+    for (int loop = 0; loop < copy->loop_count; loop++)
+        if (copy->accesses.items->at.stride[loop] == 1 && copy->loops[loop].extent >= copy->lanes / 2 &&
+            copy->loops[loop].tiled_by == NONE)
+            return loop;
+    return NONE;
+}
+
+// Filling one panel after another would read a single cache line from each row of the source. So fill a few rows of
+// every panel, and then the next few.
+static void read_rows_in_bands(Nest *copy) {
+    enum { BAND_ROWS = 16 };
+    int last = copy->loop_count - 1;
+    if (copy->loops[last].role == LOOP_VECTOR) return;
+    nest_tile_loop(copy, last, BAND_ROWS);
+    nest_move_loop(copy, last, copy->loops[nest_loop_with_role(copy, LOOP_VECTOR)].tiled_by);
+}
+
+// Copies the right operand into panels, [batch][panel][depth][width], and returns the access that reads them. Its
+// address is right at the start of each panel.
+static Access pack(Scheduler *s, const Node *node, const Nest *products, const Method *method, jit_dtype dtype) {
+    const Access *source = &products->accesses.items[method->right];
+    uint64_t loops = affine_loops(products, &source->at);
+    int lanes = s->target->vector_bytes / dtype_size(dtype), first_reduced = nest_first_reduced(products);
+    int64_t width = (int64_t)lanes * method->parts, elements = width;
+    Affine at = {0};
+    for (int loop = products->loop_count - 1; loop >= 0; loop--) {
+        if (loop == first_reduced - 1) {
+            at.stride[method->columns] = elements / width;
+            elements *= ceil_div(products->loops[method->columns].extent, width);
+        }
+        if (loop == method->columns || !(loops & bit(loop))) continue;
+        at.stride[loop] = elements;
+        elements *= products->loops[loop].extent;
+    }
+    int buffer = add_buffer(s, dtype, elements, node_input(node, method->right)->name);
+
+    Nest *copy = nest_with_loops_of(products);
+    int store = nest_store(copy, buffer, &at, nest_load(copy, source->buffer, dtype, &source->at));
+    copy->exprs.items[store].origin = node->origin;
+    copy->stands_alone = true;
+    copy->lanes = lanes;
+    copy->parts = source->at.stride[method->columns] == 1 ? method->parts : 0;
+    copy->loops[method->columns].role = LOOP_VECTOR;
+    nest_move_loop(copy, method->columns, first_reduced - 1);
+    for (int loop = 0; loop < copy->loop_count; loop++) copy->loops[loop].is_reduced = false;
+    nest_keep_loops(copy, affine_loops(copy, &copy->accesses.items->at));
+    int columns = nest_loop_with_role(copy, LOOP_VECTOR);
+    nest_tile_loop(copy, columns, width);
+    copy->accesses.items[1].at.stride[columns + 1] = 1;
+    coalesce_loops(&copy, 1, 0, copy->loop_count);
+    int across = copy->parts ? NONE : transposable_loop(copy);
+    if (across != NONE) make_transposing(s->target, copy, across);
+    if (copy->parts && across == NONE) read_rows_in_bands(copy);
+    nest_sort_loops(copy, 0);
+    add_nest(s, copy);
+    return (Access){buffer, .at = at};
+}
+
+// The innermost summed loops, up to a slab's worth of steps, run in registers. The loop that crosses that limit is cut
+// into even tiles.
+static void cut_slabs(Nest *nest, int64_t room) {
+    for (int loop = nest->loop_count - 1; loop >= 0 && nest->loops[loop].is_reduced && room > 1; loop--) {
+        int64_t extent = nest->loops[loop].extent;
+        nest->loops[loop].role = LOOP_DEPTH;
+        if (extent > room) nest_tile_loop(nest, loop, ceil_div(extent, ceil_div(extent, room)));
+        room /= extent;
+    }
+}
+
+// Vectors of sums are stored whole. A result that is not contiguous along the columns goes through a temporary, and the
+// nest that is returned copies it from there.
+static Nest *stage_result(Scheduler *s, const Node *node, Nest *products, jit_dtype dtype) {
+    Access *result = &products->accesses.items[CONTRACTION_RESULT], staged = {.writes = true};
+    if (result->at.stride[nest_loop_with_role(products, LOOP_VECTOR)] == 1) return NULL;
+    uint64_t kept = bit(nest_first_reduced(products)) - 1;
+    staged.buffer =
+        add_buffer_over(s, products, kept, &(Expr){.dtype = dtype, .name = node->outputs->name}, &staged.at);
+    Nest *copy = nest_with_loops_of(products);
+    nest_store(copy, result->buffer, &result->at, nest_load(copy, staged.buffer, dtype, &staged.at));
+    nest_keep_loops(copy, kept);
+    for (int loop = 0; loop < copy->loop_count; loop++) copy->loops[loop].role = LOOP_PLAIN;
+    *result = staged;
+    return copy;
+}
+
+bool add_contraction(Scheduler *s, const Node *node, const Place *place) {
+    jit_dtype dtype = accumulating_dtype(node->outputs->type.dtype);
+    const bool constants[] = {is_constant(s, node_input(node, 0)), is_constant(s, node_input(node, 1))};
+    if (!dtype_in(dtype, FLOATS) ||
+        choose_method(s->target, nest_of_products(s, node, likely_place, place), dtype, constants, true).right == NONE)
+        return false;
+    Nest *products = nest_of_products(s, node, operand_place, place);
+    Method method = choose_method(s->target, products, dtype, constants, false);
+    if (method.right == NONE) return false;
+    const Access *accesses = products->accesses.items, *left = &accesses[!method.right];
+    Access right = method.is_packed ? pack(s, node, products, &method, dtype) : accesses[method.right];
+    products->loops[method.columns].role = LOOP_VECTOR;
+    Nest *copy = stage_result(s, node, products, dtype), *nest = nest_with_loops_of(products);
+
+    int factor = nest_load(nest, left->buffer, dtype, &left->at);
+    int product = nest_apply(nest, OP_MULTIPLY, factor, nest_load(nest, right.buffer, dtype, &right.at));
+    const Access *result = &accesses[CONTRACTION_RESULT];
+    nest_store_total(nest, result->buffer, &result->at, accumulate_as(nest, OP_SUM, node, product));
+    nest->kind = STAGE_CONTRACT;
+    nest->lanes = s->target->vector_bytes / dtype_size(dtype);
+    nest->parts = method.parts;
+    nest->block_rows = method.block_rows;
+    nest->has_weights = constants[method.right];
+    for (int loop = 0; loop < nest_first_reduced(nest); loop++)
+        if (!right.at.stride[loop]) nest->loops[loop].role = LOOP_ACROSS;
+    coalesce_loops(&nest, 1, nest_first_reduced(nest), nest->loop_count);
+    cut_slabs(nest, method.slab);
+    nest_sort_loops(nest, 0);
+    add_nest(s, nest);
+    if (copy) add_nest(s, copy);
+    return true;
+}

@@ -1,0 +1,163 @@
+// Every way to run a contraction is given an estimate in cycles, and the lowest wins.
+//
+// The left operand is always read where it lies, so any strides will do. That is what makes a convolution a
+// contraction with no copy of its windows. The right operand must be contiguous along the columns, and is packed into
+// panels if it is not, or if so many rows read it that its strides would cost more than the copy.
+#include "jit/schedule/lower/method.h"
+
+#include <math.h>
+
+// Numerical rules. With constant weights, they fix the order of summation whatever the number of rows.
+enum { SLAB_STEPS = 256, LEAST_WEIGHT_COLUMNS = 5 };
+// Each step of an operand that is read in place is another stream from memory, and prefetchers follow only so many.
+enum { STREAMED_SLAB_STEPS = 16 };
+// Below this many products, a block shape other than the usual one would not repay its compile.
+enum { LEAST_TUNED_WORK = 1 << 20 };
+
+typedef struct {
+    double batch, rows, columns, depth;
+} Sizes;
+
+static Sizes sizes_of(const Nest *nest, const Method *method) {
+    Sizes sizes = {1, 1, (double)nest->loops[method->columns].extent, 1};
+    for (int loop = 0; loop < nest->loop_count; loop++) {
+        if (loop == method->columns) continue;
+        bool moves_right = nest->accesses.items[method->right].at.stride[loop];
+        *(nest->loops[loop].is_reduced ? &sizes.depth
+          : moves_right                ? &sizes.batch
+                                       : &sizes.rows) *= (double)nest->loops[loop].extent;
+    }
+    return sizes;
+}
+
+// One step of one block: two multiply-adds or two loads a cycle, and no faster than one multiply-add can finish.
+static double step_cycles(int rows, int parts, bool left_has_columns) {
+    int loads = parts + (left_has_columns ? rows * parts : rows);
+    return fmax(fmax(rows * parts, loads) / 2, 4);
+}
+
+// One step of all the rows and columns.
+static double sweep_cycles(Sizes sizes, int lanes, const Method *method, bool left_has_columns) {
+    int height = method->block_rows, last = height, width = lanes * method->parts;
+    double full_blocks = ceil(sizes.rows / height) - 1, left_over = sizes.rows - full_blocks * height;
+    while (next_lower_block(height, last) >= left_over) last = next_lower_block(height, last);
+    double panels = floor(sizes.columns / width), last_vectors = ceil((sizes.columns - panels * width) / lanes);
+    double panel = full_blocks * step_cycles(height, method->parts, left_has_columns) +
+                   step_cycles(last, method->parts, left_has_columns);
+    return panels * panel + last_vectors * (full_blocks + 1) * (step_cycles(height, 1, left_has_columns) + 0.5);
+}
+
+// Besides its sums, a block needs a register for each vector of the panel's row and one for the left factor.
+static int tallest_block(const Target *target, int parts) {
+    return (int)min64((target->vector_registers - parts - (target->has_fma ? 1 : 2)) / parts, MAX_BLOCK_ROWS);
+}
+
+// Another shape than the usual one must gain a little, since the usual panel is whole cache lines. Constant weights are
+// packed once for all plans, so their shape ignores the number of rows.
+static void choose_block(const Target *target, Sizes sizes, int lanes, bool has_weights, bool left_has_columns,
+                         Method *method) {
+    bool is_tuned = has_weights || sizes.batch * sizes.rows * sizes.columns * sizes.depth >= LEAST_TUNED_WORK;
+    if (has_weights) sizes.rows = 24;
+    Method best = *method;
+    best.parts = target->vector_registers / 8;
+    best.block_rows = tallest_block(target, best.parts);
+    double least = 0.96 * sweep_cycles(sizes, lanes, &best, left_has_columns);
+    for (int parts = 3; is_tuned && parts; parts--) {
+        method->parts = parts;
+        method->block_rows = tallest_block(target, parts);
+        double cycles = sweep_cycles(sizes, lanes, method, left_has_columns) * (parts == 1 ? 1.15 : 1);
+        if (cycles < least) best = *method;
+        least = fmin(least, cycles);
+    }
+    *method = best;
+}
+
+// The bytes from the first to the last element of one matrix of the right operand.
+static int64_t matrix_span(const Nest *nest, const Method *method, int element_size) {
+    int64_t span = 1;
+    for (int loop = 0; loop < nest->loop_count; loop++)
+        if (loop == method->columns || nest->loops[loop].is_reduced)
+            span += abs64(nest->accesses.items[method->right].at.stride[loop]) * (nest->loops[loop].extent - 1);
+    return span * element_size;
+}
+
+// Returns the cycles that it takes to bring the right operand to the blocks.
+static double choose_packing(const Target *target, const Nest *nest, Sizes sizes, int element_size, bool has_weights,
+                             Method *method) {
+    double elements = sizes.batch * sizes.columns * sizes.depth, bytes = elements * element_size;
+    method->is_packed = true;
+    method->slab = SLAB_STEPS;
+    if (has_weights) return 0;
+    if (nest->accesses.items[method->right].at.stride[method->columns] != 1) return 200 + 0.8 * elements;
+    double packing = 200 + bytes / (bytes < (double)target->l2_bytes ? 12 : 4);
+    double slab_span = (double)matrix_span(nest, method, element_size) * fmin(SLAB_STEPS / sizes.depth, 1);
+    double streaming = slab_span <= 4.0 * SLAB_STEPS * target->vector_bytes
+                           ? 0
+                           : elements * sizes.rows / target->vector_bytes * element_size / 8;
+    if (packing < streaming) return packing;
+    method->is_packed = false;
+    if (streaming > 0) method->slab = STREAMED_SLAB_STEPS;
+    return streaming;
+}
+
+// A left operand whose steps are far apart gives each tile of rows a short run of addresses that nothing prefetches.
+static double left_operand_cycles(const Target *target, const Nest *nest, Sizes sizes, int element_size,
+                                  const Method *method) {
+    int64_t step_bytes = abs64(nest->accesses.items[!method->right].at.stride[nest->loop_count - 1]) * element_size;
+    double bytes = sizes.batch * sizes.rows * sizes.depth * element_size;
+    return step_bytes > 512 && bytes > (double)target->l2_bytes ? bytes / 4 : 0;
+}
+
+static Method estimate(const Target *target, const Nest *nest, int element_size, bool has_weights, Method method) {
+    const Access *accesses = nest->accesses.items;
+    int64_t left_stride = accesses[!method.right].at.stride[method.columns];
+    int lanes = target->vector_bytes / element_size;
+    Sizes sizes = sizes_of(nest, &method);
+    method.cycles = INFINITY;
+    if (!accesses[method.right].at.stride[method.columns] || (left_stride && (left_stride != 1 || sizes.rows == 1)))
+        return method;
+    choose_block(target, sizes, lanes, has_weights, left_stride, &method);
+    double results = sizes.batch * sizes.rows * sizes.columns;
+    method.cycles =
+        sizes.batch * (30 + 2 * sizes.rows + (sizes.depth + 3) * sweep_cycles(sizes, lanes, &method, left_stride)) +
+        choose_packing(target, nest, sizes, element_size, has_weights, &method);
+    method.cycles += left_operand_cycles(target, nest, sizes, element_size, &method);
+    if (accesses[CONTRACTION_RESULT].at.stride[method.columns] != 1) method.cycles += 100 + 0.7 * results;
+    return method;
+}
+
+// The general stage loads both factors for every product, and needs a loop along which both are contiguous or fixed.
+static double reduction_cycles(const Nest *nest, int lanes) {
+    double work = (double)nest_work(nest), results = 1, least = 0.7 * work;
+    for (int loop = 0; loop < nest->loop_count; loop++)
+        results *= nest->loops[loop].is_reduced ? 1 : (double)nest->loops[loop].extent;
+    for (int loop = 0; loop < nest->loop_count; loop++) {
+        int64_t a = nest->accesses.items[0].at.stride[loop], b = nest->accesses.items[1].at.stride[loop];
+        int64_t extent = nest->loops[loop].extent;
+        if (abs64(a) > 1 || abs64(b) > 1) continue;
+        double vectors = work / (double)extent * (double)ceil_div(extent, lanes);
+        least =
+            fmin(least, vectors * (extent < 4 * lanes ? 2.5 : 1.2) + (nest->loops[loop].is_reduced ? 6 * results : 0));
+    }
+    return least;
+}
+
+// Weights with enough columns are always the packed operand, so that a row's sum does not depend on the other rows.
+Method choose_method(const Target *target, const Nest *nest, jit_dtype dtype, const bool is_constant[2],
+                     bool may_reduce) {
+    int element_size = dtype_size(dtype);
+    Method best = {NONE, .cycles = may_reduce ? reduction_cycles(nest, target->vector_bytes / element_size) : INFINITY};
+    bool is_settled = false;
+    for (int right = 1; right >= 0 && nest_first_reduced(nest) < nest->loop_count; right--)
+        for (int loop = nest->loop_count - 1; loop >= 0; loop--) {
+            if (nest->loops[loop].is_reduced) continue;
+            Method method = estimate(target, nest, element_size, is_constant[right], (Method){right, .columns = loop});
+            bool settles =
+                is_constant[right] && !is_constant[!right] && nest->loops[loop].extent >= LEAST_WEIGHT_COLUMNS;
+            if (isinf(method.cycles) || settles < is_settled || (settles == is_settled && method.cycles >= best.cycles))
+                continue;
+            best = method;
+            is_settled = settles;
+        }
+    return best;
+}

@@ -1,0 +1,20 @@
+// Choosing how to run a contraction: which operand supplies the vectors, along which loop, whether it is packed first,
+// and the shape of the block of sums that stays in registers.
+#pragma once
+
+#include "jit/schedule/nest/scheduler.h"
+
+// The nest has a loop for each axis of the products, and its accesses are the two operands and then the result.
+enum { CONTRACTION_RESULT = 2 };
+
+typedef struct {
+    int right;   // the operand that supplies the vectors, 0 or 1; NONE to run as an ordinary reduction of products
+    int columns; // the loop along the lanes
+    bool is_packed;
+    int block_rows, parts;
+    int64_t slab; // the most steps of the depth that are summed in registers
+    double cycles;
+} Method;
+
+Method choose_method(const Target *target, const Nest *nest, jit_dtype dtype, const bool is_constant[2],
+                     bool may_reduce);
