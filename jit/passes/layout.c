@@ -6,215 +6,198 @@
 //
 // until the delayed permute meets the next layer's and cancels, or reaches something that needs the user's order, such
 // as a result or a product. Only permutes near a window are delayed, so attention's transposes stay where they are.
+#include "jit/passes/axis_order.h"
 #include "jit/passes/passes.h"
 #include "jit/passes/rule_parts.h"
 #include "lib/base/arithmetic.h"
 #include "lib/graph/operands.h"
 #include "lib/graph/rewrite.h"
 
-// Axis i of the data is axis[i] of the value.
-typedef struct {
-    int rank;
-    int axis[JIT_MAX_RANK];
-} Order;
-
-typedef struct {
-    Order order;
-    Value *data;
-    Value *view; // of the data, in the user's order
-} Layout;
+enum { MAX_SHORT_AXIS = 16 }; // along a longer innermost axis, the scheduler puts one total in each lane
 
 typedef enum { PLAIN, WINDOWS, FEATURES } Content; // features are what a layer makes of its windows
 
 typedef struct {
     Content content;
-    bool meets_features; // so that a permute is worth delaying
-    bool is_windowed;    // perhaps after padding, so this is the order that a layer asks for
-    const Layout *layout;
-} Notes;
+    bool meets_features;      // so that a permute is worth delaying
+    bool is_windowed;         // perhaps after padding, so this is the order that a layer asks for
+    const DataLayout *layout; // of a value that was redone; its axes may be split into parts
+    Value *view;              // of that data, for readers that need the value as it was
+} LayoutNotes;
 
-// ---- Orders.
+typedef struct {
+    Arena *scratch;
+    LayoutNotes *notes; // by value id, for the values that were there before the pass
+} Mover;
 
-static Order users_order(int rank) {
-    Order order = {.rank = rank};
-    for (int i = 0; i < rank; i++) order.axis[i] = i;
-    return order;
-}
+static LayoutNotes *notes_on(const Mover *mover, const Value *value) { return &mover->notes[value->id]; }
 
-static Order inverse(const Order *order) {
-    Order places = {.rank = order->rank};
-    for (int i = 0; i < order->rank; i++) places.axis[order->axis[i]] = i;
-    return places;
-}
+static bool is_delayed(const LayoutNotes *notes) { return notes->layout && notes->layout->data != notes->view; }
 
-static bool is_users_order(const Order *order) {
-    for (int i = 0; i < order->rank; i++)
-        if (order->axis[i] != i) return false;
-    return true;
-}
-
-// The axes by rising key; those with equal keys keep the user's order.
-static Order sorted_by(const int *keys, int rank) {
-    Order places = {.rank = rank};
-    for (int a = 0; a < rank; a++)
-        for (int b = 0; b < rank; b++) places.axis[a] += keys[b] < keys[a] || (keys[b] == keys[a] && b < a);
-    return inverse(&places);
-}
-
-// The order of a value once broadcasting has added leading axes to it.
-static Order order_of(const Notes *notes, int rank) {
-    Order order = users_order(rank);
-    if (!notes->layout) return order;
-    const Order *own = &notes->layout->order;
-    for (int i = 0, added = rank - own->rank; i < own->rank; i++) order.axis[added + i] = added + own->axis[i];
-    return order;
-}
-
-static Type shape_in(const Order *order, const Type *type) {
-    Type shape = *type;
-    for (int i = 0; i < order->rank; i++) shape.dim[i] = type->dim[order->axis[i]];
-    return shape;
-}
-
-static Value *permuted(Graph *graph, Value *x, const Order *order) {
-    if (is_users_order(order)) return x;
-    int64_t axes[JIT_MAX_RANK];
-    for (int i = 0; i < order->rank; i++) axes[i] = order->axis[i];
-    return APPLY_WITH(graph, OP_PERMUTE_DIMS, VALUES(x), ATTRS(INTS_ATTR("axes", axes, order->rank)));
+static DataLayout layout_of(const Mover *mover, Value *value) {
+    const DataLayout *layout = notes_on(mover, value)->layout;
+    return layout ? *layout : plain_layout(value);
 }
 
 // ---- Operators on data in another order.
 
-static Notes *input_notes(Notes *notes, const Node *node, int index) { return &notes[node_input(node, index)->id]; }
-
-// An operand with its axes in the given order: its own data if that has the order already, or else a view.
-static Value *operand_in(const Order *order, Notes *notes, const Node *node, int index) {
-    const Notes *own = input_notes(notes, node, index);
-    Value *x = own->layout ? own->layout->data : node_input(node, index);
-    if (!x->type.rank) return x;
-    Type padded = {.rank = order->rank};
-    for (int i = 0, added = order->rank - x->type.rank; i < order->rank; i++)
-        padded.dim[i] = i < added ? 1 : x->type.dim[i - added];
-    Order stored = order_of(own, order->rank), places = inverse(&stored), change = *order;
-    for (int i = 0; i < order->rank; i++) change.axis[i] = places.axis[order->axis[i]];
-    return permuted(node->graph, viewed_as(node->graph, OP_RESHAPE, x, &padded), &change);
+static Type with_leading_axes(const Type *type, int rank) {
+    Type padded = {.rank = rank};
+    for (int i = 0, added = rank - type->rank; i < rank; i++) padded.dim[i] = i < added ? 1 : type->dim[i - added];
+    return padded;
 }
 
-// Features lead, then the largest operand, then one whose permute is delayed. The others are read through views.
-static Order leading_order(Notes *notes, const Node *node, int rank) {
-    const Notes *leader = input_notes(notes, node, 0);
+// With `rank` axes, none of them split.
+static DataLayout whole_layout(const Mover *mover, Value *value, int rank) {
+    DataLayout layout = layout_of(mover, value);
+    Type shape = with_leading_axes(&value->type, rank);
+    return reshaped_layout(&layout, &shape);
+}
+
+// The operand whose order the others follow: features, then the largest, then one whose permute is delayed.
+static Value *leader_of(const Mover *mover, const Node *node) {
+    Value *leader = node_input(node, 0);
     int64_t best = 0;
     for (int i = 0; i < node->operand_count; i++) {
-        const Notes *own = input_notes(notes, node, i);
-        int64_t claim =
-            2 * type_elements(input_type(node, i)) + (own->layout && own->layout->data != own->layout->view);
-        if (own->content != PLAIN) claim += 2 * MAX_ELEMENTS;
-        if (claim > best) leader = own;
+        const LayoutNotes *notes = notes_on(mover, node_input(node, i));
+        int64_t claim = 2 * type_elements(input_type(node, i)) + is_delayed(notes);
+        if (notes->content != PLAIN) claim += 2 * MAX_ELEMENTS;
+        if (claim > best) leader = node_input(node, i);
         best = max64(best, claim);
     }
-    return order_of(leader, rank);
+    return leader;
 }
 
-// The node again, on operands in `order`. `renamed` lists the axes that it works on, for its attribute `key`.
-static Value *redone(const Order *order, Notes *notes, const Node *node, const char *key, const int *axes, int count) {
-    Graph *graph = node->graph;
-    Order places = inverse(order);
-    int64_t renamed[JIT_MAX_RANK];
+// The node again, on operands in `order`. `axes` are those that its attribute "axis" or "axes" names.
+static Value *redone(const Mover *mover, const Node *node, Value *const *operands, const AxisOrder *order,
+                     const int *axes, int count) {
+    AxisOrder places = inverse(order);
+    int64_t renamed[JIT_MAX_RANK] = {0};
     for (int i = 0; i < count; i++) renamed[i] = places.axis[axes[i]];
-    Value **operands = NEW(graph->arena, Value *, node->operand_count);
-    for (int i = 0; i < node->operand_count; i++) operands[i] = operand_in(order, notes, node, i);
-    Attr *attrs = NEW(graph->arena, Attr, node->op->attr_count);
+    Attr *attrs = NEW(mover->scratch, Attr, node->op->attr_count);
     for (int i = 0; i < node->op->attr_count; i++) {
+        const AttrSpec *spec = &node->op->attrs[i];
         attrs[i] = node->attrs[i];
-        if (strcmp(node->op->attrs[i].name, key)) continue;
-        attrs[i] = node->op->attrs[i].kind == ATTR_INT ? INT_ATTR(key, renamed[0]) : INTS_ATTR(key, renamed, count);
+        if (!strcmp(spec->name, "axis") || !strcmp(spec->name, "axes"))
+            attrs[i] =
+                spec->kind == ATTR_INT ? INT_ATTR(spec->name, renamed[0]) : INTS_ATTR(spec->name, renamed, count);
     }
-    return first_output(graph_add(graph, node->op, operands, node->operand_count, attrs, node->op->attr_count));
+    return first_output(graph_add(node->graph, node->op, operands, node->operand_count, attrs, node->op->attr_count));
 }
 
-// Lists the axes that a slice, window, gather, concat or scan names.
+// If the leader's axes are split, so are those of the other operands and of the result.
+static DataLayout lay_out_elementwise(const Mover *mover, const Node *node) {
+    const Type *whole = &node->outputs->type;
+    Value *leader = leader_of(mover, node), *operands[MAX_C_ARGUMENTS];
+    DataLayout result = layout_of(mover, leader);
+    if (!type_same_shape(&leader->type, whole))
+        result = (DataLayout){*whole, whole_layout(mover, leader, whole->rank).order, NULL};
+    int owners[JIT_MAX_RANK] = {0};
+    find_owners(&result.shape, whole, owners);
+    for (int i = 0; i < node->operand_count; i++) {
+        DataLayout operand = layout_of(mover, node_input(node, i));
+        Type padded = with_leading_axes(input_type(node, i), whole->rank), parts = result.shape;
+        for (int axis = 0; axis < parts.rank; axis++)
+            if (padded.dim[owners[axis]] == 1) parts.dim[axis] = 1;
+        if (operand.shape.rank) operand = reshaped_layout(&operand, &parts);
+        operands[i] = operand.shape.rank ? in_order(&operand, &result.order) : operand.data;
+    }
+    result.data = redone(mover, node, operands, &result.order, NULL, 0);
+    return result;
+}
+
+// A float sum or product over the last axis gives a row the same bits among any number of rows. It still does if the
+// data's innermost axis is reduced. Global pooling may instead run down long columns, which no batch size changes.
+static bool keeps_row_bits(const Node *node, const DataLayout *x, uint64_t reduced) {
+    int last = x->shape.rank - 1;
+    bool rounds = dtype_in(node->outputs->type.dtype, FLOATS) && (node_is(node, OP_SUM) || node_is(node, OP_PROD));
+    if (!rounds || last < 0 || !(reduced & bit(last))) return true;
+    int innermost = x->order.axis[last];
+    if (reduced & bit(innermost)) return x->shape.dim[innermost] > 1;
+    return reduced_axes(node) != bit(input_type(node, 0)->rank - 1) && x->shape.dim[innermost] > MAX_SHORT_AXIS;
+}
+
+static DataLayout lay_out_reduction(const Mover *mover, const Node *node) {
+    DataLayout x = layout_of(mover, node_input(node, 0)), result = {0};
+    int rank = x.shape.rank, owners[JIT_MAX_RANK] = {0}, axes[JIT_MAX_RANK], keys[JIT_MAX_RANK] = {0}, count = 0;
+    find_owners(&x.shape, input_type(node, 0), owners);
+    uint64_t reduced = 0;
+    for (int axis = 0; axis < rank; axis++)
+        if (reduced_axes(node) & bit(owners[axis])) reduced |= bit(axes[count++] = axis);
+    AxisOrder places = inverse(&x.order);
+    if (!keeps_row_bits(node, &x, reduced))
+        EACH_BIT (axis, reduced) places.axis[axis] = rank;
+    for (int axis = 0; axis < rank; axis++) {
+        if (reduced & bit(axis) && !node_attr(node, "keepdims")->i) continue;
+        keys[result.shape.rank] = places.axis[axis];
+        result.shape.dim[result.shape.rank++] = reduced & bit(axis) ? 1 : x.shape.dim[axis];
+    }
+    AxisOrder order = sorted_by(places.axis, rank);
+    result.order = sorted_by(keys, result.shape.rank);
+    result.data = redone(mover, node, (Value *[]){in_order(&x, &order)}, &order, axes, count);
+    return reshaped_layout(&result, &node->outputs->type);
+}
+
 static int named_axes(const Node *node, int *axes) {
     int count = 0;
-    if (node_is(node, OP_SLICE))
+    if (node_is(node, OP_SLICE)) {
         for (; count < node_attr(node, "starts")->count; count++) axes[count] = slice_range(node, count).axis;
-    else if (node_is(node, OP_WINDOW))
+    } else if (node_is(node, OP_WINDOW)) {
         for (; count < node_attr(node, "sizes")->count; count++) axes[count] = window_axis(node, count).axis;
-    else if (node_is(node, OP_GATHER))
-        gathered_axes(node, axes), count = node->operand_count - 1;
-    else if (node->op->fuses_as != ELEMENTWISE)
+    } else if (node_is(node, OP_GATHER)) {
+        gathered_axes(node, axes);
+        count = node->operand_count - 1;
+    } else {
         axes[count++] = node_axis(node);
+    }
     return count;
 }
 
-// For operators that keep every axis. A window's new axes come last in any order.
-static Layout lay_out_in_place(Notes *notes, const Node *node) {
-    int rank = node->outputs->type.rank, axes[JIT_MAX_RANK], count = named_axes(node, axes);
-    Order order = leading_order(notes, node, node_is(node, OP_WINDOW) ? rank - count : rank);
-    bool names_one = node->op->fuses_as == JOIN || node->op->fuses_as == SCAN;
-    Value *data = redone(&order, notes, node, names_one ? "axis" : "axes", axes, count);
-    for (; order.rank < rank; order.rank++) order.axis[order.rank] = order.rank;
-    return (Layout){.order = order, .data = data};
-}
-
-static Layout lay_out_reduction(Notes *notes, const Node *node) {
-    int rank = input_type(node, 0)->rank, axes[JIT_MAX_RANK], keys[JIT_MAX_RANK], count = 0, kept = 0;
-    uint64_t reduced = reduced_axes(node);
-    Order order = leading_order(notes, node, rank), places = inverse(&order);
-    // Rows keep their bits, however many there are, only if a sum or product over the last axis remains one.
-    bool rounds = dtype_in(node->outputs->type.dtype, FLOATS) && (node_is(node, OP_SUM) || node_is(node, OP_PROD));
-    if (rounds && rank && reduced == bit(rank - 1)) places.axis[rank - 1] = rank;
-    order = sorted_by(places.axis, rank);
-    for (int axis = 0; axis < rank; axis++) {
-        if (reduced & bit(axis)) axes[count++] = axis;
-        if (!(reduced & bit(axis)) || node->outputs->type.rank == rank) keys[kept++] = places.axis[axis];
+// For a slice, window, gather, concat or scan. A window's new axes come last in any order.
+static DataLayout lay_out_along_axes(const Mover *mover, const Node *node) {
+    int rank = input_type(node, 0)->rank, axes[JIT_MAX_RANK], count = named_axes(node, axes);
+    AxisOrder order = whole_layout(mover, leader_of(mover, node), rank).order;
+    Value **operands = NEW(mover->scratch, Value *, node->operand_count);
+    for (int i = 0; i < node->operand_count; i++) {
+        DataLayout operand = whole_layout(mover, node_input(node, i), rank);
+        operands[i] = in_order(&operand, &order);
     }
-    return (Layout){.order = sorted_by(keys, kept), .data = redone(&order, notes, node, "axis", axes, count)};
+    Value *data = redone(mover, node, operands, &order, axes, count);
+    for (; order.rank < node->outputs->type.rank; order.rank++) order.axis[order.rank] = order.rank;
+    return (DataLayout){node->outputs->type, order, data};
 }
 
-static Layout lay_out_broadcast(Notes *notes, const Node *node) {
-    Order order = leading_order(notes, node, node->outputs->type.rank);
-    Type shape = shape_in(&order, &node->outputs->type);
-    return (Layout){.order = order,
-                    .data = viewed_as(node->graph, OP_BROADCAST_TO, operand_in(&order, notes, node, 0), &shape)};
-}
-
-// A reshape turns runs of axes into other runs with as many elements. Each run takes the place that its first axis has
-// in the data. So elements move only if a run's axes lie apart or out of order, as in a channel shuffle.
-static Layout lay_out_reshape(Notes *notes, const Node *node) {
-    const Type *from = input_type(node, 0), *to = &node->outputs->type;
-    Order stored = leading_order(notes, node, from->rank), places = inverse(&stored);
-    int from_keys[JIT_MAX_RANK], to_keys[JIT_MAX_RANK], key = -1;
-    int64_t taken = 1, given = 1;
-    for (int i = 0, j = 0; i < from->rank || j < to->rank;) {
-        if (j < to->rank && (given < taken || to->dim[j] == 1)) {
-            to_keys[j] = key;
-            given *= to->dim[j++];
-        } else {
-            if (taken == given && from->dim[i] > 1) key = places.axis[i];
-            from_keys[i] = key;
-            taken *= from->dim[i++];
-        }
-    }
-    Order before = sorted_by(from_keys, from->rank), after = sorted_by(to_keys, to->rank);
-    Type shape = shape_in(&after, to);
-    return (Layout){.order = after,
-                    .data = viewed_as(node->graph, OP_RESHAPE, operand_in(&before, notes, node, 0), &shape)};
+static DataLayout lay_out_broadcast(const Mover *mover, const Node *node) {
+    const Type *shape = &node->outputs->type;
+    DataLayout x = whole_layout(mover, node_input(node, 0), shape->rank);
+    Type stored = shape_in(&x.order, shape);
+    return (DataLayout){*shape, x.order, viewed_as(node->graph, OP_BROADCAST_TO, x.data, &stored)};
 }
 
 // A permute only renames the data's axes, unless it gives a layer the order that it asks for.
-static Layout lay_out_permute(Notes *notes, const Node *node) {
-    Order axes = {.rank = node->outputs->type.rank}, stored = leading_order(notes, node, axes.rank);
+static DataLayout lay_out_permute(const Mover *mover, const Node *node) {
+    AxisOrder axes = {.rank = node->outputs->type.rank};
     permutation(node, axes.axis);
-    Order read = notes[node->outputs->id].is_windowed ? axes : stored, renamed = inverse(&axes), order = read;
+    DataLayout x = whole_layout(mover, node_input(node, 0), axes.rank);
+    AxisOrder read = notes_on(mover, node->outputs)->is_windowed ? axes : x.order, renamed = inverse(&axes),
+              order = read;
     for (int i = 0; i < order.rank; i++) order.axis[i] = renamed.axis[read.axis[i]];
-    return (Layout){.order = order, .data = operand_in(&read, notes, node, 0)};
+    return (DataLayout){node->outputs->type, order, in_order(&x, &read)};
 }
 
-static Layout lay_out(Notes *notes, const Node *node) {
-    if (node_is(node, OP_PERMUTE_DIMS)) return lay_out_permute(notes, node);
-    if (node_is(node, OP_RESHAPE)) return lay_out_reshape(notes, node);
-    if (node_is(node, OP_BROADCAST_TO)) return lay_out_broadcast(notes, node);
-    return node->op->fuses_as == REDUCTION ? lay_out_reduction(notes, node) : lay_out_in_place(notes, node);
+// PyTorch's group norm merges channels with positions, and splits them again once it is done.
+static DataLayout lay_out_reshape(const Mover *mover, const Node *node) {
+    DataLayout x = layout_of(mover, node_input(node, 0));
+    return loosely_reshaped_layout(&x, &node->outputs->type);
+}
+
+static DataLayout lay_out(const Mover *mover, const Node *node) {
+    if (node->op->fuses_as == ELEMENTWISE) return lay_out_elementwise(mover, node);
+    if (node->op->fuses_as == REDUCTION) return lay_out_reduction(mover, node);
+    if (node_is(node, OP_PERMUTE_DIMS)) return lay_out_permute(mover, node);
+    if (node_is(node, OP_RESHAPE)) return lay_out_reshape(mover, node);
+    if (node_is(node, OP_BROADCAST_TO)) return lay_out_broadcast(mover, node);
+    return lay_out_along_axes(mover, node);
 }
 
 // ---- The pass: one sweep forwards and one backwards find the permutes to delay, and a third moves them.
@@ -223,14 +206,14 @@ static bool works_in_any_order(const Node *node) {
     OpClass kind = node->op->fuses_as;
     if (kind != ELEMENTWISE && kind != VIEW && kind != JOIN && kind != REDUCTION && kind != SCAN && kind != GATHER)
         return false;
-    return is_static(node->outputs) && type_elements(&node->outputs->type);
+    return is_static(node->outputs) && type_elements(&node->outputs->type) && type_elements(input_type(node, 0));
 }
 
-static Content content_of(Notes *notes, const Node *node) {
+static Content content_of(const Mover *mover, const Node *node) {
     if (node_is(node, OP_WINDOW)) return WINDOWS;
     Content most = PLAIN;
     for (int i = 0; i < node->operand_count; i++) {
-        Content content = input_notes(notes, node, i)->content;
+        Content content = notes_on(mover, node_input(node, i))->content;
         if (content == WINDOWS && (node->op->fuses_as == CONTRACTION || node->op->fuses_as == REDUCTION))
             return FEATURES;
         if (content > most) most = content;
@@ -238,63 +221,65 @@ static Content content_of(Notes *notes, const Node *node) {
     return works_in_any_order(node) ? most : PLAIN;
 }
 
-static void note_operands(Notes *notes, const Node *node) {
-    const Notes *own = &notes[node->outputs->id];
+static void note_operands(const Mover *mover, const Node *node) {
+    const LayoutNotes *own = notes_on(mover, node->outputs);
     bool is_permute = node_is(node, OP_PERMUTE_DIMS), pads = node->op->fuses_as != ELEMENTWISE && !is_permute;
     for (int i = 0; i < node->operand_count; i++) {
-        Notes *operand = input_notes(notes, node, i);
+        LayoutNotes *operand = notes_on(mover, node_input(node, i));
         operand->is_windowed |= node_is(node, OP_WINDOW) || (own->is_windowed && pads);
         operand->meets_features |= own->meets_features || own->content == FEATURES || (own->is_windowed && is_permute);
     }
 }
 
-static bool must_be_redone(Notes *notes, const Node *node) {
+static bool must_be_redone(const Mover *mover, const Node *node) {
     if (!works_in_any_order(node)) return false;
-    for (int i = 0; i < node->operand_count; i++) {
-        const Layout *layout = input_notes(notes, node, i)->layout;
-        if (layout && layout->data != layout->view) return true;
-    }
-    const Notes *own = &notes[node->outputs->id];
+    for (int i = 0; i < node->operand_count; i++)
+        if (is_delayed(notes_on(mover, node_input(node, i)))) return true;
+    const LayoutNotes *own = notes_on(mover, node->outputs);
     if (!node_is(node, OP_PERMUTE_DIMS) || own->is_windowed) return false;
     return own->content == FEATURES || (own->content == PLAIN && own->meets_features);
 }
 
-// The old nodes keep their notes, and stay until their last reader has been visited.
-static void visit(Arena *scratch, Notes *notes, Node *node) {
+// The old node stays, so that its readers find its notes. In the end none is left, and it is dead.
+static void redo(const Mover *mover, Node *node) {
     Graph *graph = node->graph;
-    if (!must_be_redone(notes, node)) {
-        for (int i = 0; i < node->input_count; i++) {
-            const Layout *layout = input_notes(notes, node, i)->layout;
-            if (layout) node_replace_input(node, i, layout->view);
-        }
-        return;
-    }
+    LayoutNotes *notes = notes_on(mover, node->outputs);
+    DataLayout *layout = NEW(mover->scratch, DataLayout, 1);
     begin_replacing(node);
-    Layout *layout = NEW(scratch, Layout, 1);
-    *layout = lay_out(notes, node);
-    Order back = inverse(&layout->order);
-    layout->view = permuted(graph, layout->data, &back);
+    *layout = lay_out(mover, node);
+    DataLayout whole = reshaped_layout(layout, &node->outputs->type);
+    AxisOrder order = users_order(whole.shape.rank);
+    notes->layout = layout;
+    notes->view = in_order(&whole, &order);
+    if (notes->view && !notes->view->name) notes->view->name = node->outputs->name;
     graph->cursor = NULL;
     graph->origin = NULL;
-    if (graph->error.status) return;
-    if (!layout->view->name) layout->view->name = node->outputs->name;
-    notes[node->outputs->id].layout = layout;
+}
+
+static void read_views(const Mover *mover, Node *node) {
+    for (int i = 0; i < node->input_count; i++) {
+        Value *view = notes_on(mover, node_input(node, i))->view;
+        if (view) node_replace_input(node, i, view);
+    }
 }
 
 static bool run_layout(const Pass *pass, Graph *graph, PassContext *context) {
     (void)pass;
-    int node_ids = graph->node_ids;
     Arena *scratch = arena_create(graph->arena);
-    Notes *notes = NEW(scratch, Notes, graph->value_ids);
+    const Mover mover = {scratch, NEW(scratch, LayoutNotes, graph->value_ids)};
     EACH_NODE (node, graph)
-        if (node->output_count == 1) notes[node->outputs->id].content = content_of(notes, node);
+        if (node->output_count == 1) notes_on(&mover, node->outputs)->content = content_of(&mover, node);
     for (const Node *node = graph->last; node; node = node->previous)
-        if (works_in_any_order(node)) note_operands(notes, node);
-    for (Node *node = graph->first; node && !graph->error.status; node = node->next) visit(scratch, notes, node);
+        if (works_in_any_order(node)) note_operands(&mover, node);
+    bool changed = false;
+    for (Node *node = graph->first; node && !graph->error.status; node = node->next) {
+        bool moves = must_be_redone(&mover, node);
+        (moves ? redo : read_views)(&mover, node);
+        changed |= moves;
+    }
     arena_release(scratch);
-    if (graph->node_ids == node_ids) return false;
-    dce_pass.run(&dce_pass, graph, context);
-    return true;
+    if (changed) dce_pass.run(&dce_pass, graph, context);
+    return changed;
 }
 
 const Pass layout_pass = {.name = "layout", .run = run_layout};

@@ -1,5 +1,5 @@
 // The passes on random graphs, judged by the reference interpreter alone: after decomposition, no pass changes a bit,
-// except that `layout` may reorder a sum over several axes.
+// except that `layout` may reorder a sum.
 #include "jit/passes/passes.h"
 #include "lib/reference/interpreter.h"
 #include "test/support/agreement.h"

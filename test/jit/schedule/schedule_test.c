@@ -191,6 +191,24 @@ START_TEST(a_row_has_the_same_bits_among_any_number_of_rows) {
         ck_assert_mem_eq(run_on_matrix(program, data, rows, length, rows), many, (size_t)rows * sizeof(float));
 }
 
+// After a layer the channels are innermost, so the positions are no longer a row.
+START_TEST(an_image_pools_to_the_same_bits_in_any_batch) {
+    enum { IMAGES = 19 };
+    static const int shapes[][2] = {{2, 2}, {3, 40}, {16, 7}, {17, 2}, {40, 23}};
+    int channels = shapes[_i][0], side = shapes[_i][1];
+    int64_t length = (int64_t)channels * side * side;
+    const char *body = arena_printf(test_arena,
+                                    "y = max_pool(reshape(x, [-1, %d, %d, %d]), kernel_shape=[1, 1])\n"
+                                    "    return reshape(mean(y * 1.5, axis=[2, 3]), [-1])",
+                                    channels, side, side);
+    jit_program *program = compile(text_of("x: f32[R, N]", body));
+    float *data = NEW(test_arena, float, length *IMAGES);
+    for (int64_t i = 0; i < length * IMAGES; i++) data[i] = sinf((float)i);
+    ck_assert_mem_eq(run_on_matrix(program, data, 1, length, channels),
+                     run_on_matrix(program, data, IMAGES, length, (int64_t)IMAGES * channels),
+                     channels * sizeof(float));
+}
+
 // Many short rows are unrolled, or get code with no inner loop.
 START_TEST(a_short_row_has_the_same_bits_among_very_many) {
     enum { ROWS = 40000, FEW = 7 };
@@ -260,6 +278,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, the_exponential_of_a_masked_score_does_not_underflow, 0, 3);
     tcase_add_loop_test(tests, schedules_as_expected, 0, COUNT_OF(cases));
     tcase_add_loop_test(tests, a_row_has_the_same_bits_among_any_number_of_rows, 0, 7);
+    tcase_add_loop_test(tests, an_image_pools_to_the_same_bits_in_any_batch, 0, 5);
     tcase_add_loop_test(tests, a_short_row_has_the_same_bits_among_very_many, 0, 7);
     tcase_add_loop_test(tests, a_pair_of_rows_has_the_same_bits_among_very_many, 0, 5);
     tcase_add_loop_test(tests, an_index_is_checked_where_every_position_gives_the_same, 0, 2);
