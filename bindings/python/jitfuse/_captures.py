@@ -87,6 +87,13 @@ def _is_compiled_getter(descriptor: Any) -> bool:
     return kind is GetSetDescriptorType or (kind is property and type(descriptor.fget) is not FunctionType)
 
 
+def _position(file: io.IOBase) -> object:
+    """Never the same twice for a pipe, or for text that is being iterated over."""
+    with suppress(OSError):
+        return file.tell()
+    return object()
+
+
 def _compiled_fields(kind: type) -> list[str]:
     classes = [cls for cls in kind.__mro__ if origin_of(cls.__module__) < Origin.STANDARD]
     return [name for cls in classes for name, item in vars(cls).items() if type(item) is GetSetDescriptorType]
@@ -328,9 +335,8 @@ class Captures:
         if type(iterator) is GeneratorType:
             self.generators[iterator.gi_frame] = place
         elif isinstance(iterator, io.IOBase):
-            with suppress(OSError, ValueError):  # it is closed, or a pipe
-                if not iterator.writable():
-                    self.tripwires.append(watch_result(iterator.tell, f"the position in the file {place}"))
+            if not (iterator.closed or iterator.writable()):
+                self.tripwires.append(watch_result(partial(_position, iterator), f"the position in the file {place}"))
         else:
             self.tripwires.append(watch_iterator(iterator, place))
             self._pending += [(part, place) for part in iterator_state(iterator) if hasattr(type(part), "__next__")]

@@ -1,17 +1,20 @@
 """Follows a function while it is traced, as a profiler would, to see what the stand-ins cannot.
 
 That is: which code runs, whether it reads the clock or a file, and whether it asks for a stand-in's type or identity.
+Frames that ask that, or catch errors, are also followed line by line, unless a debugger or coverage is doing so.
 """
 
 import datetime
 import io
 import os
 import random
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from types import CodeType, FrameType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +22,7 @@ from ._bytecode import Question, Site, current_call, mentions
 from ._captures import Captures, Origin, origin_of
 from ._numbers import Number
 from ._trace import Trace
-from ._tracer import StandIn, Tracer
+from ._tracer import StandIn, TracedArray, Tracer
 
 _TORCH_DRAWS = "rand rand_like randn randn_like randint randint_like randperm normal bernoulli multinomial"
 
@@ -36,13 +39,14 @@ _OUTSIDE: dict[Any, str | None] = {
 }
 
 
-def _outside_use(function: Any, captures: Captures) -> str | None:
-    name, owner = function.__name__, function.__self__
-    home: Any = function.__module__ or type(owner).__module__
-    if isinstance(owner, type) and issubclass(owner, datetime.date):
-        home = datetime.date
-    elif name.startswith("read") and isinstance(owner, io.IOBase) and (owner in captures or owner is sys.stdin):
-        return f"uses a file ({name})"
+_ATTRIBUTE_FUNCTIONS = {"getattr", "hasattr", "setattr", "delattr", "vars", "dir"}
+_TRUE_OF_ARRAYS = re.compile("unhashable|iterable|len|callable|operand")  # errors that NumPy's own types get too
+
+
+@cache
+def _outside_use(home: Any, name: str) -> str | None:
+    if isinstance(home, type):
+        home = datetime.date if issubclass(home, datetime.date) else home.__module__
     use = _OUTSIDE.get((home, name), _OUTSIDE.get(home))
     return use and f"{use} ({name})"
 
@@ -65,13 +69,25 @@ def _probes_protocol(subjects: list[Any]) -> bool:
     return any(hasattr(type(x), name) != hasattr(x.__class__, name) for x in stand_ins for name in names)
 
 
+class _Code(NamedTuple):
+    code: CodeType
+    origin: Origin
+    attribute_sites: list[Site]
+    stand_in_sites: list[Site]  # the standard library's, as in copy.copy, lead to the stand-ins' own methods
+    memoized_as: str | None
+
+
+def _trace_nothing(frame: FrameType, event: str, arg: Any) -> None:
+    """While this is set, a frame can be given a trace function of its own."""
+
+
 class Observer:
     def __init__(self, trace: Trace, captures: Captures) -> None:
         self._trace, self._captures = trace, captures
         self.outside_use: str | None = None
-        self.typed: list[Number] = []  # floats whose type was asked for
+        self.typed = 0  # a bit for each argument behind a float whose type mattered
         self.identified: dict[int, Any] = {}  # the operands of `is`
-        self._sites: dict[CodeType, tuple[Site, ...]] = {}
+        self._code: dict[int, _Code] = {}  # by id, since hashing code is slow
         self._unseen: FrameType | None = None  # the frame that is printing, logging or importing
         self._callee: Any = None  # print, if only that call of it is unseen
         self._refusals_before = 0
@@ -85,6 +101,8 @@ class Observer:
             yield
         finally:
             sys.setprofile(previous if callable(previous) else None)
+            if sys.gettrace() is _trace_nothing:
+                sys.settrace(None)
             if hasattr(previous, "enable"):  # cProfile's hook is written in C
                 previous.enable()
             self._trace.observer = None
@@ -95,24 +113,21 @@ class Observer:
                 self._unseen = None
                 del self._trace.refusals[self._refusals_before :]  # a log line that failed changes no result
             return
-        module = frame.f_globals.get("__name__")
-        if type(module) is str and module.startswith("jitfuse."):
-            return
-        origin = origin_of(module)
-        if (event == "call" and origin is Origin.UNSEEN) or (event == "c_call" and arg is print):
-            self._unseen, self._callee, self._refusals_before = frame, arg, len(self._trace.refusals)
-            return
-        if event == "call":
-            self._enter(frame, origin)
+        known = self._code.get(id(frame.f_code)) or self._meet(frame)
+        if known.origin is Origin.UNSEEN:
+            if event == "call" and not str(frame.f_globals.get("__name__")).startswith("jitfuse."):
+                self._look_away(frame, None)
         elif event == "c_call":
-            if not (arg is os.urandom and _is_entropy_discarded(frame)):
-                self._note(_outside_use(arg, self._captures), frame)
-        elif event != "return":
-            return
-        elif frame.f_code in self._captures.memoized:
-            self._captures.add(arg, self._captures.memoized[frame.f_code])
-        for site in self._sites.get(frame.f_code, ()):
-            self._answer(site, frame)
+            self._call_c(frame, known, arg)
+        elif event == "call":
+            self._enter(frame, known)
+        elif event == "return":
+            if known.memoized_as:
+                self._captures.add(arg, known.memoized_as)
+            self._answer(known.attribute_sites + known.stand_in_sites, frame)
+
+    def _look_away(self, frame: FrameType, callee: Any) -> None:
+        self._unseen, self._callee, self._refusals_before = frame, callee, len(self._trace.refusals)
 
     def _note(self, use: str | None, frame: FrameType) -> None:
         if use and not self.outside_use:
@@ -120,40 +135,80 @@ class Observer:
                 frame = frame.f_back
             self.outside_use = f"{use} at {frame.f_code.co_filename}:{frame.f_lineno}"
 
-    def _enter(self, frame: FrameType, origin: Origin) -> None:
-        code = frame.f_code
-        if code not in self._sites:
+    def _meet(self, frame: FrameType) -> _Code:
+        code, origin = frame.f_code, origin_of(frame.f_globals.get("__name__"))
+        sites: tuple[Site, ...] = ()
+        if origin is not Origin.UNSEEN:
             self._captures.add_code(code, frame.f_globals)
-            self._sites[code] = mentions(code).sites if origin < Origin.STANDARD else _attribute_sites(code)
-            names = mentions(code).names  # these two read the clock in compiled code, where no hook sees it
+            names, sites = mentions(code).names, mentions(code).sites
             if origin is Origin.USER and names & {"datetime64", "Timestamp"} and names & {"now", "today"}:
-                self._note("reads the clock", frame)
+                self._note("reads the clock", frame)  # in compiled code, where no hook sees it
+        attribute_sites = [site for site in sites if site.question in (Question.ATTRIBUTE, Question.ALL_ATTRIBUTES)]
+        others = [site for site in sites if site.question in (Question.TYPE, Question.IDENTITY)]
+        stand_in_sites = others if origin < Origin.STANDARD else []
+        known = _Code(code, origin, attribute_sites, stand_in_sites, self._captures.memoized.get(code))
+        return self._code.setdefault(id(code), known)
+
+    def _enter(self, frame: FrameType, known: _Code) -> None:
         if frame in self._captures.generators:
             self._note(f"advances the generator {self._captures.generators[frame]}", frame)
-        elif code is random.Random.seed.__code__ and frame.f_locals["a"] is None:
+        elif known.code is random.Random.seed.__code__ and frame.f_locals["a"] is None:
             self._note("draws unseeded random numbers", frame)
+        self._answer(known.attribute_sites + known.stand_in_sites, frame)
+        catches = known.origin is Origin.USER and known.code.co_exceptiontable
+        if (known.stand_in_sites or catches) and sys.gettrace() in (None, _trace_nothing):
+            if not sys.gettrace():
+                sys.settrace(_trace_nothing)
+            frame.f_trace, frame.f_trace_lines = self._step, bool(known.stand_in_sites)
 
-    def _answer(self, site: Site, frame: FrameType) -> None:
-        """Operands are read from the frame's variables, as it starts, as it ends and whenever it calls into C."""
-        subjects = site.subjects(frame)
-        if site.question is Question.IDENTITY:
-            self.identified.update({id(thing): thing for thing in subjects})
-        elif site.question is Question.TYPE or _probes_protocol(subjects):
-            self.typed += [thing for thing in subjects if type(thing) is Number]
-            if any(issubclass(type(thing), Tracer) for thing in subjects):
-                self._trace.refuse(
-                    f"the type of a traced array, tested at {frame.f_code.co_filename}:{site.line}, is not NumPy's; "
-                    "use isinstance, or the array's dtype"
-                )
-        else:
-            self._captures.add_names(thing for thing in subjects if type(thing) is str)
+    def _call_c(self, frame: FrameType, known: _Code, function: Any) -> None:
+        name, owner = function.__name__, function.__self__
+        if function is print:
+            self._look_away(frame, print)
+        elif name in _ATTRIBUTE_FUNCTIONS:
+            self._answer(known.attribute_sites, frame)
+        elif name[:4] == "read" and isinstance(owner, io.IOBase) and (owner in self._captures or owner is sys.stdin):
+            self._note(f"uses a file ({name})", frame)
+        elif use := _outside_use(function.__module__ or (owner if type(owner) is type else type(owner)), name):
+            self._note(None if function is os.urandom and _is_entropy_discarded(frame) else use, frame)
+
+    def _step(self, frame: FrameType, event: str, arg: Any) -> Any:
+        if event == "line":
+            sites = self._code[id(frame.f_code)].stand_in_sites
+            self._answer([site for site in sites if site.line == frame.f_lineno], frame)
+        elif event == "exception":
+            self.examine(arg[1])
+        return self._step
+
+    def examine(self, error: BaseException) -> None:
+        """C code that wants a real float or array tells us so only by naming the stand-in's class in an error."""
+        if type(error) is TypeError:
+            if re.search(rf"\b{Number.__name__}\b", str(error)):
+                self.typed = -1
+            elif TracedArray.__name__ in str(error) and not _TRUE_OF_ARRAYS.search(str(error)):
+                self._trace.refuse(f"a traced array cannot be given to code that needs its memory: {error}")
+
+    def _answer(self, sites: list[Site], frame: FrameType) -> None:
+        """Reads the operands from the frame's variables as they are now."""
+        for site in sites:
+            subjects = site.subjects(frame)
+            if site.question is Question.IDENTITY:
+                self.identified.update({id(thing): thing for thing in subjects})
+            elif site.question is Question.TYPE or _probes_protocol(subjects):
+                self._answer_type(subjects, f"{frame.f_code.co_filename}:{site.line}")
+            else:
+                self._captures.add_names(thing for thing in subjects if type(thing) is str)
             if site.question is Question.ALL_ATTRIBUTES:
                 is_users = origin_of(frame.f_globals.get("__name__")) is Origin.USER
                 for thing in subjects + [object] * (site.has_call and is_users):
                     if is_users or not issubclass(type(thing), ModuleType | type):
                         self._captures.open(thing)
 
-
-def _attribute_sites(code: CodeType) -> tuple[Site, ...]:
-    """The standard library's tests of type, as in copy.copy, lead to the stand-ins' own methods."""
-    return tuple(site for site in mentions(code).sites if site.question not in (Question.TYPE, Question.IDENTITY))
+    def _answer_type(self, subjects: list[Any], where: str) -> None:
+        for thing in subjects:
+            if type(thing) is Number:
+                self.typed |= thing.traced.sources
+            elif issubclass(type(thing), Tracer):
+                self._trace.refuse(
+                    f"the type of a traced array, tested at {where}, is not NumPy's; use isinstance, or its dtype"
+                )

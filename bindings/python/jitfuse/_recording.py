@@ -146,6 +146,7 @@ class _Recording:
             self._finish = self._run(*rebuild(call.structure, passed))
         except Exception as error:
             self.error = error
+            self._observer.examine(error)
         finally:
             self.trace.is_open = False
             current_trace.reset(token)
@@ -170,8 +171,8 @@ class _Recording:
 
     def _literals_for_types(self) -> dict[int, Any]:
         """A float whose type is asked for is passed as it is."""
-        sources = [number.traced.sources for number in self._observer.typed]
-        return {i: leaf for i, leaf in enumerate(self._call.leaves) if any(bits >> i & 1 for bits in sources)}
+        leaves, typed = self._call.leaves, self._observer.typed
+        return {i: leaf for i, leaf in enumerate(leaves) if typed >> i & 1 and type(leaf) in _FLOATS}
 
     def _literals_for_identities(self) -> dict[int, Any]:
         """Operands of `is` that are one object must be so here too, and those that are not must stay apart."""

@@ -138,6 +138,11 @@ def test_a_write_to_a_captured_array_is_refused():
         jitfuse.jit(lambda x: x + np.add(ticks, 1, out=ticks))(X)
 
 
+def test_reading_on_in_a_file_is_refused():
+    with open(__file__) as file, pytest.raises(TypeError, match="position in the file"):
+        jitfuse.jit(lambda x: x * len(next(file)))(X)
+
+
 class Mode(enum.Enum):
     FAST = 1
     EXACT = 2

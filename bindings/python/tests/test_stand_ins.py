@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import decimal
 import functools
 import warnings
 
@@ -78,7 +79,7 @@ def assign(name, thing):
 @pytest.mark.parametrize(
     "attempt",
     [
-        *(np.median, np.asarray, lambda x: float(x.max()), lambda x: round(x.max()), lambda x: {x.max()}),
+        *(memoryview, np.median, np.asarray, lambda x: float(x.max()), lambda x: round(x.max()), lambda x: {x.max()}),
         *(lambda x: x.strides, lambda x: x.view(np.int64), lambda x: x * 1j, lambda x: x[x > 0], lambda x: x.fill(0)),
         *(lambda x: x.sum(initial=1), lambda x: np.pad(x, 1, "median"), lambda x: x.reshape((1,) * 20 + (6,))),
         *(lambda x: f"{x.max():.2f}", lambda x: 0 in x, assign("flat", 7), assign("shape", 6), assign("real", 0)),
@@ -183,9 +184,19 @@ weight.register(np.ndarray, lambda thing: 2)
 weight.register(float, lambda thing: 3)
 
 
+def count_of_type(kind, *things):
+    count = 0
+    for thing in things:
+        count += type(thing) is kind
+    return count
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        lambda x, s: x * count_of_type(float, 1, s, 1),
+        lambda x, s: x * float(decimal.Decimal(s)),
+        catching(TypeError, lambda x, s: x * float(decimal.Decimal(s))),
         lambda x, s: x * (type(s) is float),
         lambda x, s: x * (type(s * 2) in (int, float)),
         lambda x, s: x * (type(x.shape) is tuple),
@@ -207,6 +218,7 @@ def test_questions_of_type_get_the_true_answer(function):
         lambda x: x * (type(x.sum()) == np.float64),  # noqa: E721
         lambda x: x * hasattr(x, "__array_interface__"),
         lambda *xs: xs[0] * (np.ndarray in map(type, xs)),
+        lambda x: x * count_of_type(np.ndarray, 1, x, 1),
         lambda x: x * (type(x).__name__ == "ndarray"),
         lambda x: x * all(type(y) is np.ndarray for y in [x, 1]),
         lambda *xs: xs[0] * {np.ndarray: 2}.get(type(xs[0]), 1),
