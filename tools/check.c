@@ -96,7 +96,7 @@ jit_status check_output(Arena *arena, const Arguments *arguments, const Run *run
                         jit_error *error) {
     Closeness closeness = {.relative = arguments->rtol, .absolute = arguments->atol};
     if (expected->type.dtype == JIT_BF16 && closeness.relative > 0)
-        closeness.relative = fmax(closeness.relative, epsilon_of(JIT_BF16));
+        closeness.relative = fmax(closeness.relative, 2 * epsilon_of(JIT_BF16)); // as in ONNX's runner
     const char *where = difference(arena, &run->results[index], expected, closeness);
     return where ? fail(error, CHECK_FAILED, "%s differs %s", output_name(run, index), where) : JIT_OK;
 }

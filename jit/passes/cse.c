@@ -22,7 +22,7 @@ static void put_constant(Text *key, const Tensor *tensor) {
 
 static void put_attr(Text *key, const Attr *attr) {
     put_word(key, attr->kind);
-    if (attr->kind == ATTR_INTS) {
+    if (attr->kind == ATTR_INTS || attr->kind == ATTR_FLOATS) {
         put_word(key, attr->count);
         text_append(key, attr->ints, (size_t)attr->count * sizeof *attr->ints);
     } else if (attr->kind == ATTR_STRING) {

@@ -27,6 +27,8 @@ static bool equal_attrs(const Attr *a, const Attr *b, int rank) {
     if (b->kind == ATTR_LATE) return a->kind != ATTR_ABSENT; // the pattern captures it
     if (a->kind != b->kind) return false;
     if (a->kind == ATTR_STRING) return !strcmp(a->string, b->string);
+    if (a->kind == ATTR_FLOATS)
+        return a->count == b->count && (!a->count || !memcmp(a->ints, b->ints, (size_t)a->count * sizeof *a->floats));
     if (a->kind != ATTR_INTS) return a->i == b->i || (rank && wrap_axis(a->i, rank) == wrap_axis(b->i, rank));
     for (int i = 0; i < a->count && a->count == b->count; i++)
         if (!equal_attrs(&INT_ATTR(NULL, a->ints[i]), &INT_ATTR(NULL, b->ints[i]), rank)) return false;

@@ -13,6 +13,7 @@ typedef enum {
     ATTR_BOOL,
     ATTR_FLOAT,
     ATTR_INTS,
+    ATTR_FLOATS,
     ATTR_DTYPE,
     ATTR_STRING,
     ATTR_LATE,
@@ -21,11 +22,12 @@ typedef enum {
 typedef struct {
     const char *name;
     AttrKind kind;
-    int count; // of `ints`
+    int count; // of `ints` or `floats`
     union {
         int64_t i; // also a bool, a dtype and, once a late attribute is on a node, the index of its input
         double f;
         const int64_t *ints;
+        const double *floats;
         const char *string;
         struct Value *tensor; // a late attribute on its way into graph_add
     };
@@ -35,6 +37,7 @@ typedef struct {
 #define BOOL_ATTR(key, value) ((Attr){.name = (key), .kind = ATTR_BOOL, .i = (value)})
 #define FLOAT_ATTR(key, value) ((Attr){.name = (key), .kind = ATTR_FLOAT, .f = (value)})
 #define INTS_ATTR(key, values, n) ((Attr){.name = (key), .kind = ATTR_INTS, .count = (n), .ints = (values)})
+#define FLOATS_ATTR(key, values, n) ((Attr){.name = (key), .kind = ATTR_FLOATS, .count = (n), .floats = (values)})
 #define DTYPE_ATTR(key, value) ((Attr){.name = (key), .kind = ATTR_DTYPE, .i = (value)})
 #define STRING_ATTR(key, value) ((Attr){.name = (key), .kind = ATTR_STRING, .string = (value)})
 #define LATE_ATTR(key, value) ((Attr){.name = (key), .kind = ATTR_LATE, .tensor = (value)})

@@ -6,8 +6,9 @@
 #include <assert.h>
 
 static const char *const kind_names[] = {
-    [ATTR_INT] = "an integer",          [ATTR_BOOL] = "True or False", [ATTR_FLOAT] = "a number",
-    [ATTR_INTS] = "a list of integers", [ATTR_DTYPE] = "a dtype",      [ATTR_STRING] = "a string",
+    [ATTR_INT] = "an integer",           [ATTR_BOOL] = "True or False", [ATTR_FLOAT] = "a number",
+    [ATTR_INTS] = "a list of integers",  [ATTR_DTYPE] = "a dtype",      [ATTR_STRING] = "a string",
+    [ATTR_FLOATS] = "a list of numbers",
 };
 
 static jit_status check_operand_count(const Node *node) {
@@ -51,6 +52,7 @@ static bool is_choice(const char *choices, const char *word) {
 // Whether a tensor of this type can stand for the attribute, as far as is known.
 static bool can_give(const Type *type, AttrKind kind) {
     if (kind == ATTR_INTS) return dtype_in(type->dtype, INTEGERS) && type->rank <= 1;
+    if (kind == ATTR_FLOATS) return type->rank <= 1;
     if (type_is_static(type) && type_elements(type) != 1) return false;
     return kind == ATTR_FLOAT || ((kind == ATTR_INT || kind == ATTR_BOOL) && dtype_in(type->dtype, INTEGERS_AND_BOOLS));
 }
@@ -59,13 +61,33 @@ static Attr read_tensor(Arena *arena, const Tensor *tensor, AttrKind kind) {
     if (kind == ATTR_FLOAT)
         return FLOAT_ATTR(NULL, scalar_convert(tensor_get(tensor, 0), tensor->type.dtype, JIT_F64).f);
     int count = (int)type_elements(&tensor->type);
+    if (kind == ATTR_FLOATS) {
+        double *floats = NEW(arena, double, count);
+        for (int i = 0; i < count; i++)
+            floats[i] = scalar_convert(tensor_get(tensor, i), tensor->type.dtype, JIT_F64).f;
+        return FLOATS_ATTR(NULL, floats, count);
+    }
     int64_t *ints = NEW(arena, int64_t, count);
     for (int i = 0; i < count; i++) ints[i] = tensor_get(tensor, i).i;
     return INTS_ATTR(NULL, ints, count);
 }
 
+static Attr as_floats(Arena *arena, Attr attr) {
+    bool is_list = attr.kind == ATTR_INTS || attr.kind == ATTR_FLOATS;
+    if (!is_list && attr.kind != ATTR_INT && attr.kind != ATTR_FLOAT) return attr;
+    int count = is_list ? attr.count : 1;
+    double *floats = NEW(arena, double, count);
+    for (int i = 0; i < count; i++)
+        if (attr.kind == ATTR_INT || attr.kind == ATTR_INTS)
+            floats[i] = (double)(is_list ? attr.ints[i] : attr.i);
+        else
+            floats[i] = is_list ? attr.floats[i] : attr.f;
+    return FLOATS_ATTR(NULL, floats, count);
+}
+
 // Converts a literal to the kind that the op wants, in the graph's own memory. Returns false if it has no such form.
 static bool convert(Arena *arena, Attr *attr, AttrKind wanted) {
+    if (wanted == ATTR_FLOATS) *attr = as_floats(arena, *attr);
     if (attr->kind == ATTR_INTS && attr->count == 1 && wanted != ATTR_INTS) *attr = INT_ATTR(NULL, attr->ints[0]);
     if (attr->kind == ATTR_STRING && wanted == ATTR_DTYPE) *attr = DTYPE_ATTR(NULL, dtype_named(attr->string));
     int64_t integer = attr->i;

@@ -61,6 +61,15 @@ START_TEST(the_page_is_current) {
     put_table(&page, "Elementwise primitives", bit(ELEMENTWISE));
     put_table(&page, "Other primitives", ~(bit(ELEMENTWISE) | bit(COMPOSITE)));
     put_table(&page, "Composites", bit(COMPOSITE));
+    text_put(
+        &page,
+        "\n## Convolutions and pools\n\n"
+        "x is `[batch, channels, spatial...]`, with 1 to 6 spatial axes. `kernel_shape`, `strides`, `dilations` and\n"
+        "`pads` have one entry for each spatial axis, or one for all. `pads` may also list the widths before each\n"
+        "axis and then those after. Strides and dilations default to 1, in pools too. `same_upper` and `same_lower`\n"
+        "pad so that an axis has `ceil(size / stride)` positions, or `size * stride` in `conv_transpose`, with an odd\n"
+        "one at the end or the start. `ceil_mode` adds a last, partial window unless it would start past the data,\n"
+        "and has no effect with `auto_pad`. f16 and bf16 are summed in f32 and rounded once, after the bias.\n");
     text_put(&page, "\n## ONNX operators\n");
     for (int i = 0; onnx_op_type(i); i++) {
         ck_assert(onnx_supports(onnx_op_type(i), NULL, onnx_newest_opset(""))); // the table is in order

@@ -73,6 +73,24 @@ def test_a_convolution_keeps_its_own_fusions():
     assert "Softmax" not in nodes
 
 
+@pytest.mark.parametrize(
+    "node",
+    [
+        "Conv(x, w)",
+        "ConvTranspose(x, w)",
+        "MaxPool<kernel_shape = [2, 2]>(x)",
+        "AveragePool<kernel_shape = [2, 2]>(x)",
+        "LpPool<kernel_shape = [2, 2]>(x)",
+        "LRN<size = 3>(x)",
+        'Resize(x, "", s)',
+    ],
+)
+def test_windows_and_resizes_are_left(node):
+    text = f"f (float[1, 2, 8, 8] x) => (float[1, 2, H, W] y) {{ y = {node} }}"
+    model = model_of(text, w=normal(2, 2, 1, 1), s=np.float32([1, 1, 2, 2]))
+    assert "jitfuse" not in what_runs(model, x=normal(1, 2, 8, 8))
+
+
 def test_a_quantized_product_stays_an_integer_product():
     text = """f (uint8[4, 8] x) => (uint8[4, 8] y) {
         a = DequantizeLinear(x, s, z)  b = DequantizeLinear(w, s, z)  p = MatMul(a, b)  y = QuantizeLinear(p, s, z) }"""

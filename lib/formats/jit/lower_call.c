@@ -21,11 +21,16 @@ static Value *join_sizes(Frame *frame, const Item *list) {
 
 static Attr list_attr(Frame *frame, const char *name, const Item *list) {
     int64_t *ints = NEW(frame->arena, int64_t, list->count);
+    double *floats = NEW(frame->arena, double, list->count);
+    bool are_integers = true;
     for (int i = 0; i < list->count; i++) {
-        if (list->items[i].kind != ITEM_INTEGER) return LATE_ATTR(name, join_sizes(frame, list));
-        ints[i] = saturated(&list->items[i]);
+        const Item *item = &list->items[i];
+        if (item->kind != ITEM_INTEGER && item->kind != ITEM_FLOAT) return LATE_ATTR(name, join_sizes(frame, list));
+        are_integers &= item->kind == ITEM_INTEGER;
+        if (item->kind == ITEM_INTEGER) ints[i] = saturated(item);
+        floats[i] = item->kind == ITEM_INTEGER ? (double)ints[i] : item->number;
     }
-    return INTS_ATTR(name, ints, list->count);
+    return are_integers ? INTS_ATTR(name, ints, list->count) : FLOATS_ATTR(name, floats, list->count);
 }
 
 Attr to_attr(Frame *frame, const char *name, const Item *item) {
@@ -116,6 +121,12 @@ static Item call_op(Frame *frame, const Syntax *call, const Op *op) {
         attrs[count].name = is_named ? argument->text : NULL;
         arguments[count++] = lower_expression(frame, is_named ? argument->first : argument);
         positional += !is_named;
+    }
+    if (op->arity == VARIADIC && op->attr_count && positional > 1 && arguments->kind == ITEM_STRING) {
+        Item leading = *arguments; // as in einsum("ij,jk", a, b), it is the first attribute
+        memmove(arguments, arguments + 1, (size_t)--positional * sizeof *arguments);
+        arguments[positional] = leading;
+        attrs[positional].name = op->attrs->name;
     }
     Item operands = take_operands(op, arguments, positional, &used);
     if (positional - used > op->attr_count)

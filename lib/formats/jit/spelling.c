@@ -111,6 +111,7 @@ void spell_attr(Text *text, const Attr *attr) {
     case ATTR_INT: spell_scalar(text, JIT_I64, (Scalar){.i = attr->i}); break;
     case ATTR_BOOL: spell_scalar(text, JIT_BOOL, (Scalar){.i = attr->i}); break;
     case ATTR_FLOAT: spell_float(text, JIT_F64, attr->f); break;
+    case ATTR_FLOATS: spell_literal(text, &(Tensor){{JIT_F64, 1, {attr->count}}, (void *)attr->floats, NULL}); break;
     case ATTR_DTYPE: text_put(text, dtype_name((jit_dtype)attr->i)); break;
     case ATTR_STRING: spell_string(text, attr->string); break;
     default: spell_literal(text, &(Tensor){{JIT_I64, 1, {attr->count}}, (void *)attr->ints, NULL});

@@ -1,4 +1,4 @@
-// ONNX's convolutions and pools.
+// ONNX's convolutions, pools and resizes.
 #include "lib/formats/onnx/converters.h"
 
 // Our ops would repeat a short list, which ONNX does not allow. An empty one stands for the default.
@@ -39,6 +39,17 @@ Value *convert_conv(const Conversion *c) {
     return apply_to_inputs(c, ATTRS(SLIDING(c), attr_of(c, "group", "groups")));
 }
 
+// Like ONNX Runtime, it takes an output_shape that starts with the batch and the channels.
+Value *convert_conv_transpose(const Conversion *c) {
+    check_kernel_shape(c);
+    Attr shape = attr_of(c, "output_shape", "output_shape");
+    if (shape.kind == ATTR_INTS && shape.count > 2 && shape.count == input_of(c, 1)->type.rank)
+        shape = INTS_ATTR(shape.name, shape.ints + 2, shape.count - 2);
+    else
+        shape = list_of(c, "output_shape", 1);
+    return apply_to_inputs(c, ATTRS(SLIDING(c), attr_of(c, "group", "groups"), list_of(c, "output_padding", 1), shape));
+}
+
 Value *convert_max_pool(const Conversion *c) {
     const char *order = flag_or(c, "storage_order", false) ? "column_major" : "row_major";
     bool has_indices = c->node->output_count > 1;
@@ -53,3 +64,36 @@ Value *convert_average_pool(const Conversion *c) {
 }
 
 Value *convert_lp_pool(const Conversion *c) { return apply_to_inputs(c, ATTRS(POOLING(c), attr_of(c, "p", "ord"))); }
+
+// ---- Resizing
+
+// Upsample, and Resize in opset 10, have no choice of coordinates.
+static Value *resized_as_before_opset_11(const Conversion *c, Attr scales) {
+    const char *linear = c->node->opset < 7 ? "bilinear" : "linear";
+    const char *mode = choice_of(c, "mode", WORDS("nearest", "linear", linear)) ? "linear" : "nearest";
+    return DO_WITH(RESIZE, input_of(c, 0), scales, STRING_ATTR("mode", mode), STRING_ATTR("coordinates", "asymmetric"),
+                   STRING_ATTR("nearest_mode", "ceil_if_shrinking"));
+}
+
+Value *convert_upsample(const Conversion *c) {
+    if (c->node->opset >= 7) return resized_as_before_opset_11(c, input_or_attr(c, 1, "scales", "scales"));
+    const double scales[] = {1, 1, real_or(c, "height_scale", 0), real_or(c, "width_scale", 0)};
+    return resized_as_before_opset_11(c, FLOATS_ATTR("scales", scales, COUNT_OF(scales)));
+}
+
+static Attr optional_input(const Conversion *c, int index, const char *name) {
+    return input_of(c, index) ? LATE_ATTR(name, input_of(c, index)) : (Attr){.name = name};
+}
+
+#define SAME(name) attr_of(c, #name, #name)
+
+Value *convert_resize(const Conversion *c) {
+    if (c->node->opset < 11) return resized_as_before_opset_11(c, optional_input(c, 1, "scales"));
+    Attr coordinates = attr_of(c, "coordinate_transformation_mode", "coordinates"), roi = optional_input(c, 1, "roi");
+    if (coordinates.kind != ATTR_STRING || strcmp(coordinates.string, "tf_crop_and_resize") != 0)
+        roi = (Attr){.name = "roi"}; // the schema says that it has no effect
+    return DO_WITH(RESIZE, input_of(c, 0), roi, optional_input(c, 2, "scales"), optional_input(c, 3, "sizes"),
+                   coordinates, SAME(axes), SAME(mode), SAME(nearest_mode), SAME(cubic_coeff_a), SAME(antialias),
+                   SAME(exclude_outside), SAME(extrapolation_value),
+                   attr_of(c, "keep_aspect_ratio_policy", "keep_aspect_ratio"));
+}

@@ -47,6 +47,18 @@ Expand expand_tril, expand_triu, expand_take, expand_take_along_axis, expand_gat
 Infer infer_conv;
 Expand expand_conv;
 
+// conv_transpose.c
+Infer infer_conv_transpose;
+Expand expand_conv_transpose;
+
+// resize.c and interpolation.c
+Infer infer_resize;
+Expand expand_resize;
+
+// equation.c and einsum.c
+Infer infer_einsum;
+Expand expand_einsum;
+
 // pools.c
 Infer infer_pool, infer_max_pool, infer_lp_pool, infer_local_response_norm;
 Expand expand_max_pool, expand_average_pool, expand_lp_pool, expand_local_response_norm;

@@ -14,7 +14,8 @@ static const char *dump; // for the message
 static bool same_attr(const Attr *a, const Attr *b) {
     if (a->kind != b->kind || a->count != b->count) return false;
     if (a->kind == ATTR_STRING) return !strcmp(a->string, b->string);
-    if (a->kind == ATTR_INTS) return !a->count || !memcmp(a->ints, b->ints, (size_t)a->count * sizeof *a->ints);
+    if (a->kind == ATTR_INTS || a->kind == ATTR_FLOATS)
+        return !a->count || !memcmp(a->ints, b->ints, (size_t)a->count * sizeof *a->ints);
     return a->kind == ATTR_ABSENT || a->i == b->i;
 }
 
