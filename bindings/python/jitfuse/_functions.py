@@ -258,23 +258,6 @@ def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any =
     return a
 
 
-# ---- Products
-
-
-@_traces(np.dot)
-def _dot(a: Any, b: Any) -> Any:
-    a, b = _arrays(a, b)
-    if a.ndim > 1 and b.ndim > 2:
-        raise TypeError("the second operand is past rank 2; use @")
-    return a @ b if a.ndim and b.ndim else a * b
-
-
-@_traces(np.outer)
-def _outer(a: Any, b: Any) -> Any:
-    a, b = map(_ravel, _arrays(a, b))
-    return a[:, None] * b
-
-
 # ---- Views
 
 

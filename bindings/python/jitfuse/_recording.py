@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _functions, _native  # noqa: F401 (importing _functions teaches tracers NumPy)
+from . import _functions, _native, _products  # noqa: F401 (_functions and _products teach tracers NumPy)
 from ._captures import Captures
 from ._compiled import Guard, GuardKind, Options, Variant, array_guard
 from ._conditions import Slot

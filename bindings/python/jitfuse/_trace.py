@@ -19,7 +19,7 @@ from ._arrays import Array, DType, as_plain_input, is_array_like, supported_dtyp
 from ._conditions import Conditions, Slot
 
 ANY_ORDER = -1  # as Value.order: NumPy may lay it out in any order, whatever the arguments' is
-_DEMANDING = ("squeeze", "reshape", "broadcast_to", "matmul")  # even of one argument's sizes
+_DEMANDING = ("squeeze", "reshape", "broadcast_to", "matmul", "einsum", "window")  # even of one argument's sizes
 _REORDERING = ("permute_dims", "take", "take_along_axis", "gather_nd")
 
 current_trace: ContextVar["Trace | None"] = ContextVar("current_trace", default=None)

@@ -16,9 +16,9 @@ from ._arrays import DType
 from ._structure import flatten, rebuild
 from ._trace import Refusal, Trace, Value
 from ._ufuncs import Operand, apply_ufunc, is_supported
-from ._views import Broadcast, Step, select, write_through
+from ._views import Broadcast, Step, Windowed, select, write_through
 
-# _functions.py fills this in: NumPy's functions, and (ufunc, method) pairs, each with its traced version.
+# _functions.py and _products.py fill this in: the traced versions of NumPy's functions and of (ufunc, method) pairs.
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 
 ARITHMETIC: dict[str, np.ufunc] = {
@@ -122,6 +122,8 @@ def _call_traced(trace: Trace, name: str, key: Any, /, *args: Any, **kwargs: Any
             dtype = args[0].dtype if isinstance(args[0], Tracer) else np.asarray(args[0]).dtype
             is_average = key in (np.mean, np.var, np.std) and dtype.kind in "biu"
             kwargs["dtype"] = np.result_type(float if is_average else dtype, target.dtype)
+        elif key is np.einsum and kwargs.get("dtype") is None:
+            kwargs["dtype"] = np.result_type(target.dtype, *(x.dtype for x in args if hasattr(x, "dtype")))
     kwargs.pop("out", None)
     inspect.signature(FUNCTIONS[key]).bind(*args, **kwargs)
     result = FUNCTIONS[key](*args, **kwargs)
@@ -212,7 +214,7 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
 
     def as_sample(self) -> Any:
         array = np.zeros(self._value.shape, self.dtype)
-        array.flags.writeable = not any(isinstance(step, Broadcast) for step in self.view_steps)
+        array.flags.writeable = not any(isinstance(step, Broadcast | Windowed) for step in self.view_steps)
         return array[()] if self.is_numpy_scalar else array
 
     # ---- What is known
@@ -292,7 +294,7 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         trace, name = self._value.trace, f"{ufunc.__name__}.{method}"
         ours = partial(_call_traced, trace, name, (ufunc, method))
-        if method in ("__call__", "outer"):
+        if method in ("__call__", "outer") and (ufunc, method) not in FUNCTIONS:
             name, ours = ufunc.__name__, partial(_call_outer if method == "outer" else _call_ufunc, ufunc)
         return _record(trace, name, partial(_call_quietly, trace, ours), getattr(ufunc, method), *inputs, **kwargs)
 

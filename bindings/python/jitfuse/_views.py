@@ -93,6 +93,19 @@ class Broadcast:
 
 
 @dataclass(frozen=True)
+class Windowed:
+    windows: tuple[tuple[int, int], ...]  # each an axis and a size; an axis may come again
+
+    def read(self, whole: Value) -> Value:
+        for axis, size in self.windows:
+            whole = whole.apply("window", sizes=(size,), axes=(axis,))
+        return whole.in_order(ANY_ORDER)
+
+    def write(self, whole: Value, part: Value) -> NoReturn:
+        raise ValueError("the result of sliding_window_view is read-only")
+
+
+@dataclass(frozen=True)
 class MaybeCopied:
     """Precedes a reshape that NumPy makes a view or a copy by the strides. The two agree until something is written."""
 
