@@ -96,7 +96,8 @@ typedef enum {
     STAGE_TRANSPOSE,
     // Access 2 is the sum of the products of accesses 0 and 1. The last loops are VECTOR (the columns), any number of
     // ACROSS (the rows, which access 1 ignores), reduced ones (the slabs) and DEPTH. Along the columns, access 0 has a
-    // stride of 0 or 1, and access 2 a stride of 1. Access 1 is contiguous within each panel of lanes * parts columns,
+    // stride of 0 or 1, and access 2 a stride of 1. Access 1 may be a half. It is contiguous within each panel of lanes
+    // * parts columns,
     // and its address holds at each panel's start.
     STAGE_CONTRACT,
 } StageKind;

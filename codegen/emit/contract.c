@@ -11,6 +11,7 @@
 //
 // Every result is summed in order within a slab, and then from slab to slab. That keeps the error of a long sum down,
 // and its bits do not depend on the block that it falls in.
+#include "codegen/elementwise.h"
 #include "codegen/emit/memory.h"
 #include "lib/base/arithmetic.h"
 
@@ -20,7 +21,7 @@ enum { BYTES_PER_PREFETCH = 128, PANELS_AHEAD = 4 };
 typedef struct {
     Emitter *e;
     const Stage *stage;
-    jit_dtype dtype;
+    jit_dtype dtype, right_dtype; // the right operand may be a half, which is widened in registers
     int column_loop, first_slab_loop, first_depth_loop; // the row loops lie between the first two
     int width;                                          // of a panel
     bool is_packed;
@@ -104,7 +105,7 @@ static Vec multiply_add(Vec x, Vec y, Vec sum) {
 // The right operand of a depthwise convolution is too small to need it.
 static int prefetches_per_step(const Contraction *c) {
     if (!quantity_is(c->stage->accesses[LEFT].stride[c->column_loop], 0)) return 0;
-    return (int)ceil_div((int64_t)c->width * dtype_size(c->dtype), BYTES_PER_PREFETCH);
+    return (int)ceil_div((int64_t)c->width * dtype_size(c->right_dtype), BYTES_PER_PREFETCH);
 }
 
 static void emit_step(const Contraction *c, Sums *sums, LLVMValueRef left_offset, LLVMValueRef panel_row) {
@@ -113,14 +114,15 @@ static void emit_step(const Contraction *c, Sums *sums, LLVMValueRef left_offset
     LLVMValueRef *ahead = &sums->carried[sums->rows * parts];
     for (int i = 0; !sums->step.live && i < prefetches_per_step(c); i++) {
         if (!c->is_packed) {
-            int64_t bytes = PANELS_AHEAD * c->width * dtype_size(c->dtype) + i * BYTES_PER_PREFETCH;
+            int64_t bytes = PANELS_AHEAD * c->width * dtype_size(c->right_dtype) + i * BYTES_PER_PREFETCH;
             prefetch(e, element_at(e, JIT_U8, panel_row, integer(e, bytes)), 1, INTO_FIRST_LEVEL);
             continue;
         }
         prefetch(e, *ahead, 1, INTO_SECOND_LEVEL);
         *ahead = moved_on(e, JIT_U8, *ahead, c->ahead_step);
     }
-    Vec right = emit_load(e, side_by_side(c, panel_row), sums->step);
+    Vec stored = emit_load(e, (Run){c->right_dtype, panel_row, .stride = {1}}, sums->step);
+    Vec right = emit_elementwise(OP_ASTYPE, c->dtype, &stored);
     for (int row = 0; row < sums->rows; row++) {
         Run run = {c->dtype, element_at(e, c->dtype, sums->left_rows[row], left_offset),
                    .stride = c->stage->accesses[LEFT].stride[c->column_loop]};
@@ -138,7 +140,7 @@ static void emit_depth(const Contraction *c, Sums *sums, int loop, LLVMValueRef 
     if (loop < c->stage->loop_count - 1) {
         e->index[loop] = loop_begin(e, &down);
         left_offset = index_add(e, index_mul(e, down.index, stride_of(c, LEFT, loop)), left_offset);
-        right = element_at(e, c->dtype, right, index_mul(e, down.index, stride_of(c, RIGHT, loop)));
+        right = element_at(e, c->right_dtype, right, index_mul(e, down.index, stride_of(c, RIGHT, loop)));
         emit_depth(c, sums, loop + 1, left_offset, right);
         loop_end(e, &down);
         return;
@@ -150,7 +152,7 @@ static void emit_depth(const Contraction *c, Sums *sums, int loop, LLVMValueRef 
     *panel_row = right;
     LLVMValueRef index = loop_begin(e, &down);
     emit_step(c, sums, is_dense ? index : index_add(e, index_mul(e, index, left_stride), left_offset), *panel_row);
-    *panel_row = moved_on(e, c->dtype, *panel_row, right_stride);
+    *panel_row = moved_on(e, c->right_dtype, *panel_row, right_stride);
     loop_end(e, &down);
 }
 
@@ -221,7 +223,7 @@ static void emit_last_columns(Contraction *c, Addresses addresses, LLVMValueRef 
     LLVMValueRef column = loop_begin(e, &along);
     LLVMValueRef inside[] = {
         element_at(e, c->dtype, addresses[LEFT], index_mul(e, column, stride_of(c, LEFT, c->column_loop))),
-        element_at(e, c->dtype, addresses[RIGHT], column), element_at(e, c->dtype, addresses[RESULT], column)};
+        element_at(e, c->right_dtype, addresses[RIGHT], column), element_at(e, c->dtype, addresses[RESULT], column)};
     c->ahead = inside[RIGHT];
     VectorStep step = {lanes, 1, lesser(e, index_sub(e, columns, column), integer(e, lanes))};
     emit_blocks(c, inside, step, integer(e, 0));
@@ -238,7 +240,7 @@ static void emit_panels(Contraction *c, Addresses addresses) {
         steps = index_mul(e, steps, trips_of(c, loop));
     LLVMValueRef blocks =
         LLVMBuildUDiv(e->builder, index_add(e, c->row_count, integer(e, height - 1)), integer(e, height), "");
-    LLVMValueRef bytes = integer(e, (int64_t)c->width * dtype_size(c->dtype) / prefetches - 1);
+    LLVMValueRef bytes = integer(e, (int64_t)c->width * dtype_size(c->right_dtype) / prefetches - 1);
     c->ahead_step = LLVMBuildUDiv(e->builder, index_add(e, blocks, bytes), blocks, "");
     LLVMValueRef share = index_mul(e, c->ahead_step, index_mul(e, steps, integer(e, prefetches)));
     LLVMValueRef piece = index_mul(e, steps, integer(e, c->width));
@@ -250,7 +252,7 @@ static void emit_panels(Contraction *c, Addresses addresses) {
     Addresses inside = enter_loop(e, c->stage, addresses, c->column_loop);
     LLVMValueRef has_next = is_less(e, index_add(e, panels.index, integer(e, c->width)), columns);
     LLVMValueRef base = choose(e, LLVMBuildOr(e->builder, has_next, c->is_last, ""), inside[RIGHT], addresses[RIGHT]);
-    c->ahead = element_at(e, c->dtype, base, choose(e, has_next, panel_stride, piece));
+    c->ahead = element_at(e, c->right_dtype, base, choose(e, has_next, panel_stride, piece));
     emit_blocks(c, inside, (VectorStep){c->stage->lanes, c->stage->parts, NULL}, share);
     LLVMValueRef done = e->index[c->column_loop] = loop_end(e, &panels);
     emit_last_columns(c, enter_loop(e, c->stage, addresses, c->column_loop), index_sub(e, columns, done));
@@ -283,6 +285,7 @@ static void emit_tile(Emitter *e, const Stage *stage, Addresses addresses) {
     Contraction c = {e,
                      stage,
                      stage->accesses[RESULT].dtype,
+                     stage->accesses[RIGHT].dtype,
                      .column_loop = loop,
                      .width = stage->lanes * stage->parts,
                      .is_packed = !quantity_is(stage->accesses[RIGHT].stride[loop], 1),

@@ -19,10 +19,13 @@ static const Place *widened_place(Scheduler *s, const Value *value) {
     return notes->widened;
 }
 
-static const Place *operand_place(Scheduler *s, const Value *value) {
-    if (dtype_in(value->type.dtype, HALVES)) return widened_place(s, value);
+// The right operand is widened in registers, so it stays in its own dtype.
+static const Place *operand_place(Scheduler *s, const Value *value, bool is_right) {
+    if (dtype_in(value->type.dtype, HALVES) && !is_right) return widened_place(s, value);
     const Place *place = find_place(s, value);
-    return place ? place : store_in_temporary(s, value);
+    if (!place) return store_in_temporary(s, value);
+    return buffer_at(s, place->buffer)->dtype == value->type.dtype ? place
+                                                                   : copy_to_temporary(s, value, value->type.dtype);
 }
 
 // Where the value is, or else the strides that it would be stored with.
@@ -40,8 +43,7 @@ static bool is_constant(const Scheduler *s, const Value *value) {
 }
 
 // A loop for each axis of the products, and the accesses that choose_method expects.
-static Nest *nest_of_products(Scheduler *s, const Node *node, const Place *(*place_of)(Scheduler *, const Value *),
-                              const Place *result) {
+static Nest *nest_of_products(Scheduler *s, const Node *node, const Place *const *operands, const Place *result) {
     Type domain = reduced_domain(node);
     uint64_t summed = reduced_axes(node);
     Nest *nest = nest_create(s->arena);
@@ -51,7 +53,7 @@ static Nest *nest_of_products(Scheduler *s, const Node *node, const Place *(*pla
             if (domain.dim[axis] > 1 && (summed >> axis & 1) == (uint64_t)is_reduced)
                 index->axis[axis].stride[nest_add_loop(nest, domain.dim[axis], is_reduced)] = 1;
     for (int i = 0; i < 2; i++) {
-        const Place *place = place_of(s, node_input(node, i));
+        const Place *place = operands[i];
         PUSH(s->arena, &nest->accesses,
              (Access){place->buffer, .at = address_in(nest, place, input_type(node, i), index)});
     }
@@ -81,10 +83,11 @@ static void read_rows_in_bands(Nest *copy) {
 
 // Copies the right operand into panels, [batch][panel][depth][width], and returns the access that reads them. Its
 // address is right at the start of each panel.
-static Access pack(Scheduler *s, const Node *node, const Nest *products, const Method *method, jit_dtype dtype) {
+static Access pack(Scheduler *s, const Node *node, const Nest *products, const Method *method, int lanes) {
     const Access *source = &products->accesses.items[method->right];
+    jit_dtype dtype = buffer_at(s, source->buffer)->dtype;
     uint64_t loops = affine_loops(products, &source->at);
-    int lanes = s->target->vector_bytes / dtype_size(dtype), first_reduced = nest_first_reduced(products);
+    int first_reduced = nest_first_reduced(products);
     int64_t width = (int64_t)lanes * method->parts, elements = width;
     Affine at = {0};
     for (int loop = products->loop_count - 1; loop >= 0; loop--) {
@@ -150,23 +153,27 @@ static Nest *stage_result(Scheduler *s, const Node *node, Nest *products, jit_dt
 bool add_contraction(Scheduler *s, const Node *node, const Place *place) {
     jit_dtype dtype = accumulating_dtype(node->outputs->type.dtype);
     const bool constants[] = {is_constant(s, node_input(node, 0)), is_constant(s, node_input(node, 1))};
-    if (!dtype_in(dtype, FLOATS) ||
-        choose_method(s->target, nest_of_products(s, node, likely_place, place), dtype, constants, true).right == NONE)
-        return false;
-    Nest *products = nest_of_products(s, node, operand_place, place);
-    Method method = choose_method(s->target, products, dtype, constants, false);
+    if (!dtype_in(dtype, FLOATS)) return false;
+    const Place *places[] = {likely_place(s, node_input(node, 0)), likely_place(s, node_input(node, 1))};
+    Method method = choose_method(s->target, nest_of_products(s, node, places, place), dtype, constants, NONE);
     if (method.right == NONE) return false;
+    for (int i = 0; i < 2; i++) places[i] = operand_place(s, node_input(node, i), i == method.right);
+    Nest *products = nest_of_products(s, node, places, place);
+    method = choose_method(s->target, products, dtype, constants, method.right); // the strides may be others now
+    if (method.right == NONE) return false;
+    int lanes = s->target->vector_bytes / dtype_size(dtype);
     const Access *accesses = products->accesses.items, *left = &accesses[!method.right];
-    Access right = method.is_packed ? pack(s, node, products, &method, dtype) : accesses[method.right];
+    Access right = method.is_packed ? pack(s, node, products, &method, lanes) : accesses[method.right];
     products->loops[method.columns].role = LOOP_VECTOR;
     Nest *copy = stage_result(s, node, products, dtype), *nest = nest_with_loops_of(products);
 
     int factor = nest_load(nest, left->buffer, dtype, &left->at);
-    int product = nest_apply(nest, OP_MULTIPLY, factor, nest_load(nest, right.buffer, dtype, &right.at));
+    int stored = nest_load(nest, right.buffer, buffer_at(s, right.buffer)->dtype, &right.at);
+    int product = nest_apply(nest, OP_MULTIPLY, factor, nest_cast(nest, stored, dtype));
     const Access *result = &accesses[CONTRACTION_RESULT];
     nest_store_total(nest, result->buffer, &result->at, accumulate_as(nest, OP_SUM, node, product));
     nest->kind = STAGE_CONTRACT;
-    nest->lanes = s->target->vector_bytes / dtype_size(dtype);
+    nest->lanes = lanes;
     nest->parts = method.parts;
     nest->block_rows = method.block_rows;
     nest->has_weights = constants[method.right];

@@ -144,13 +144,14 @@ static double reduction_cycles(const Nest *nest, int lanes) {
 
 // Weights with enough columns are always the packed operand, so that a row's sum does not depend on the other rows.
 Method choose_method(const Target *target, const Nest *nest, jit_dtype dtype, const bool is_constant[2],
-                     bool may_reduce) {
+                     int only_right) {
     int element_size = dtype_size(dtype);
-    Method best = {NONE, .cycles = may_reduce ? reduction_cycles(nest, target->vector_bytes / element_size) : INFINITY};
+    Method best = {NONE, .cycles = only_right == NONE ? reduction_cycles(nest, target->vector_bytes / element_size)
+                                                      : INFINITY};
     bool is_settled = false;
     for (int right = 1; right >= 0 && nest_first_reduced(nest) < nest->loop_count; right--)
         for (int loop = nest->loop_count - 1; loop >= 0; loop--) {
-            if (nest->loops[loop].is_reduced) continue;
+            if (nest->loops[loop].is_reduced || only_right == !right) continue;
             Method method = estimate(target, nest, element_size, is_constant[right], (Method){right, .columns = loop});
             bool settles =
                 is_constant[right] && !is_constant[!right] && nest->loops[loop].extent >= LEAST_WEIGHT_COLUMNS;

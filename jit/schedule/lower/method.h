@@ -16,5 +16,6 @@ typedef struct {
     double cycles;
 } Method;
 
+// `only_right` is NONE, or the operand that must supply the vectors.
 Method choose_method(const Target *target, const Nest *nest, jit_dtype dtype, const bool is_constant[2],
-                     bool may_reduce);
+                     int only_right);

@@ -13,6 +13,8 @@ enum {
     LIGHT_RATIO = 4, // a nest with this many times less work than another is "light"
     LEAST_TILE = 64, // the smallest vector tile that fills cache lines and interleaved vectors
     LEAST_ACROSS_TILE = 16,
+    MOST_PRIVATE_BATCH = 16,
+    FEWEST_CHUNKS = 4,
     MOST_UNSHARED_COST = 1 << 20, // elements times instructions: about 10 microseconds
 };
 
@@ -50,15 +52,19 @@ static bool drops(const JoinSide *side, int loop) { return loop < side->group->s
 
 // Returns why a matrix product forbids the join, or NULL. Its row loops must stay shared, so that they can be tiled.
 // Its column loop may become private to the stage, as in attention, unless the right operand is a weight: such a
-// product may have few rows, and then only its columns can be divided among threads.
+// product may have few rows, and then only its columns can be divided among threads. A small batch may too, as the
+// points of a Winograd convolution do.
 static const char *check_contractions(const JoinSide *side) {
     EACH (each, side->group->nests) {
         const Nest *nest = *each;
+        int64_t batch = 1;
         for (int loop = 0; nest->kind == STAGE_CONTRACT && loop < side->group->shared; loop++) {
             if (!drops(side, loop) || nest->loops[loop].extent == 1) continue;
-            if (nest->loops[loop].role != LOOP_VECTOR) return "is needed across the rows of a matrix product";
-            if (nest->has_weights)
+            if (nest->loops[loop].role == LOOP_ACROSS) return "is needed across the rows of a matrix product";
+            if (nest->loops[loop].role == LOOP_VECTOR && nest->has_weights)
                 return "is needed in whole rows, and a product with weights runs in tiles of columns";
+            if (nest->loops[loop].role == LOOP_PLAIN) batch *= nest->loops[loop].extent;
+            if (batch > MOST_PRIVATE_BATCH) return "is needed across a large batch of matrix products";
         }
     }
     return NULL;
@@ -93,7 +99,8 @@ static const char *check_chunks(const Scheduler *s, const JoinSide *side, const 
                 return "is shared by many rows, so it is computed once";
         int64_t chunk = least_chunk(side, nest, partner_is_light);
         if (chunk > cached_elements(s->target)) return "is needed across more elements than stay in cache";
-        if (!side->count && chunk * nest_cost(nest) > MOST_UNSHARED_COST)
+        if ((!side->count || (side->count < side->group->shared && chunk * FEWEST_CHUNKS > nest_work(nest))) &&
+            chunk * nest_cost(nest) > MOST_UNSHARED_COST)
             return "is needed whole, and takes long enough to share among threads";
     }
     return NULL;

@@ -43,10 +43,18 @@ static int64_t common_width(const Group *group, int loop) {
     return common;
 }
 
+// How many products of a batch each chunk computes.
+static int64_t private_batch(const Group *group, const Nest *product) {
+    int64_t batch = 1;
+    for (int loop = group->shared; loop < nest_first_reduced(product); loop++)
+        if (product->loops[loop].role == LOOP_PLAIN) batch *= product->loops[loop].extent;
+    return batch;
+}
+
 // With little depth, the stages after the product take much of the time, and they want long runs of addresses. So does
 // a right operand that is read in place from far-apart rows.
-static int64_t wanted_columns(const Nest *product) {
-    int64_t depth = 1;
+static int64_t wanted_columns(const Group *group, const Nest *product) {
+    int64_t depth = private_batch(group, product);
     for (int loop = nest_first_reduced(product); loop < product->loop_count; loop++)
         depth *= product->loops[loop].extent;
     if (product->accesses.items[1].at.stride[nest_loop_with_role(product, LOOP_VECTOR)] == 1) return STREAMED_COLUMNS;
@@ -84,10 +92,10 @@ void choose_product_tiles(const Target *target, const Group *group, int64_t *til
     const Nest *product = first_contraction(group);
     for (int loop = 0; loop < group->shared; loop++) {
         int64_t width = common_width(group, loop);
-        if (width) tiles[loop] = even_tile(product->loops[loop].extent, wanted_columns(product), width);
+        if (width) tiles[loop] = even_tile(product->loops[loop].extent, wanted_columns(group, product), width);
     }
     int columns = nest_loop_with_role(product, LOOP_VECTOR);
-    int64_t row_bytes = dtype_size(product->exprs.items->dtype) *
+    int64_t row_bytes = dtype_size(product->exprs.items->dtype) * private_batch(group, product) *
                         (columns < group->shared ? max64(tiles[columns], 1) : product->loops[columns].extent);
     int64_t wanted = clamp64(target->l2_bytes / 16 / row_bytes, LEAST_ROWS, USUAL_ROWS), rows = 1;
     bool is_full = false;

@@ -66,6 +66,10 @@ Value *convolved(Value *x, Value *weight, const Sliding *sliding, const char *mo
     return with_shape(contracted(with_shape(x, &grouped), weight, tap_axes(sliding) | bit(group_axis + 1)), &result);
 }
 
+const char *padding_mode_of(const Node *conv) {
+    return attr_is(conv, "padding_mode", "zeros") ? "constant" : node_attr(conv, "padding_mode")->string;
+}
+
 Value *convolution_operand(const Node *node, int index) {
     return has_bias(node) ? widened(node_input(node, index)) : node_input(node, index);
 }
@@ -91,8 +95,7 @@ DEFINITION(conv) {
     if (!type_elements(&node->outputs->type)) return zeros_for(node);
     Sliding sliding;
     slide_over_input(node, &input_type(node, 1)->dim[2], false, &sliding);
-    const char *mode = attr_is(node, "padding_mode", "zeros") ? "constant" : node_attr(node, "padding_mode")->string;
     Value *x = channels_last(convolution_operand(node, 0));
     Value *weight = taps_first(convolution_operand(node, 1), int_attr(node, "groups"));
-    return finish_convolution(node, convolved(x, weight, &sliding, mode));
+    return finish_convolution(node, convolved(x, weight, &sliding, padding_mode_of(node)));
 }

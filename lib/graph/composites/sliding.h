@@ -59,6 +59,7 @@ jit_status begin_convolution(Node *node);
 jit_status check_bias(const Node *node, int64_t *channels);
 // x is channels-last, as is the result. The weight is [taps..., groups, channels in a group, outputs in a group].
 Value *convolved(Value *x, Value *weight, const Sliding *sliding, const char *mode);
+const char *padding_mode_of(const Node *conv); // as `pad` names it
 // An operand of the node, widened if a bias is still to be added to the sums, so that halves are rounded once.
 Value *convolution_operand(const Node *node, int index);
 // Adds the node's bias to channels-last sums, rounds them, and puts the channels first.

@@ -1,0 +1,126 @@
+// Winograd's F(2x2, 3x3): a 3x3 convolution gives a tile of 2x2 outputs with 16 multiplications instead of 36.
+//
+//     outputs = A' [sum over channels of (G weights G') * (B' inputs B)] A
+//
+// The three transforms only add, subtract and halve, so they are ordinary maps, and the sum is a batch of 16
+// contractions. Each output still reads only the inputs under its own kernel, so a NaN spreads no further than it
+// would. Larger tiles save more, but lose that, and are several times less accurate than the direct sum.
+#include "jit/passes/passes.h"
+#include "jit/passes/rule_parts.h"
+#include "lib/graph/composites/sliding.h"
+
+enum { TAPS = 3, OUTPUTS = 2, POINTS = 4 }; // along each axis of a tile
+
+// A transform along one axis: it reads `in` and writes `out`, which are every `step`th entry of a square.
+typedef void Transform(Value *const *in, Value **out, int step);
+
+static void transform_inputs(Value *const *in, Value **out, int step) {
+    out[0] = minus(in[0], in[2 * step]);
+    out[step] = plus(in[step], in[2 * step]);
+    out[2 * step] = minus(in[2 * step], in[step]);
+    out[3 * step] = minus(in[step], in[3 * step]);
+}
+
+static void transform_weights(Value *const *in, Value **out, int step) {
+    Value *ends = plus(in[0], in[2 * step]);
+    out[0] = in[0];
+    out[step] = scaled(plus(ends, in[step]), 0.5);
+    out[2 * step] = scaled(minus(ends, in[step]), 0.5);
+    out[3 * step] = in[2 * step];
+}
+
+static void transform_sums(Value *const *in, Value **out, int step) {
+    out[0] = plus(plus(in[0], in[step]), in[2 * step]);
+    out[step] = minus(minus(in[step], in[2 * step]), in[3 * step]);
+}
+
+typedef struct {
+    Value *at[POINTS * POINTS]; // row by row; a smaller square leaves the ends of the rows unused
+} Square;
+
+// Transforms the square that lies along the first two axes of x, which both keep a size of 1 in the results.
+static Square transformed(Transform *transform, Value *x, int results) {
+    Square given = {0}, half = {0}, whole = {0};
+    int size = x ? (int)x->type.dim[0] : 0;
+    for (int row = 0; row < size; row++)
+        for (int column = 0; column < size; column++)
+            given.at[row * POINTS + column] = sliced(sliced(x, 0, row, 1, 1), 1, column, 1, 1);
+    for (int column = 0; column < size; column++) transform(&given.at[column], &half.at[column], POINTS);
+    for (int row = 0; row < results; row++) transform(&half.at[row * POINTS], &whole.at[row * POINTS], 1);
+    return whole;
+}
+
+// [batch, height, width, channels] to [points, 1, batch, tiles down, tiles across, channels, 1].
+static Value *input_points(Value *x, Sliding sliding, const char *mode) {
+    for (SlidingAxis *axis = sliding.axis; axis < sliding.axis + 2; axis++)
+        *axis = (SlidingAxis){
+            POINTS, OUTPUTS, 1, axis->before, axis->after, axis->count % OUTPUTS, ceil_div(axis->count, OUTPUTS)};
+    Value *tiles = permuted(patches(x, &sliding, mode, NULL), (int64_t[]){3, 4, 0, 1, 2, 5});
+    Square points = transformed(transform_inputs, tiles, POINTS);
+    return with_new_axes(joined(points.at, POINTS * POINTS, 0), 6, 1);
+}
+
+// [outputs, channels, 3, 3] to [points, 1, 1, 1, 1, channels, outputs].
+static Value *weight_points(Value *weight) {
+    Square points = transformed(transform_weights, permuted(weight, (int64_t[]){2, 3, 0, 1}), POINTS);
+    return with_new_axes(permuted(joined(points.at, POINTS * POINTS, 0), (int64_t[]){0, 1, 3, 2}), 1, 3);
+}
+
+// [points, 1, batch, tiles down, tiles across, outputs] to [batch, height, width, outputs].
+static Value *output_tiles(Value *sums, const Sliding *sliding) {
+    if (!sums) return NULL;
+    const int64_t *dim = sums->type.dim;
+    Square tile = transformed(transform_sums,
+                              reshaped(sums, (int64_t[]){POINTS, POINTS, dim[2], dim[3], dim[4], dim[5]}, 6), OUTPUTS);
+    Value *rows[] = {joined(&tile.at[0], OUTPUTS, 1), NULL};
+    rows[1] = joined(&tile.at[POINTS], OUTPUTS, 1);
+    Value *image = permuted(joined(rows, OUTPUTS, 0), (int64_t[]){2, 3, 0, 4, 1, 5});
+    image = reshaped(image, (int64_t[]){dim[2], OUTPUTS * dim[3], OUTPUTS * dim[4], dim[5]}, 4);
+    return sliced(sliced(image, 1, 0, sliding->axis[0].count, 1), 2, 0, sliding->axis[1].count, 1);
+}
+
+static Sliding sliding_of(const Node *conv) {
+    Sliding sliding;
+    slide_over_input(conv, &input_type(conv, 1)->dim[2], false, &sliding);
+    return sliding;
+}
+
+// With constant weights the verdict ignores the batch, so that an image has the same bits in any batch.
+static Verdict verify_winograd(const Match *match) {
+    enum { LEAST_CHANNELS = 24, LEAST_TILES_TO_TRANSFORM_WEIGHTS = 128 };
+    const Node *conv = match->root->producer;
+    if (!is_static(match->root)) return REFUSE("a shape is not known yet");
+    const Type *weight = input_type(conv, 1);
+    Sliding sliding = sliding_of(conv);
+    int64_t pixels = 1, tiles = 1;
+    for (const SlidingAxis *axis = sliding.axis; axis < sliding.axis + sliding.rank; axis++) {
+        if (axis->taps != TAPS || axis->stride != 1 || axis->dilation != 1)
+            return REFUSE("the kernel is not a dense 3x3");
+        pixels *= axis->count;
+        tiles *= ceil_div(axis->count, OUTPUTS);
+    }
+    if (sliding.rank != 2 || int_attr(conv, "groups") != 1) return REFUSE("it is not a plain convolution of images");
+    if (!dtype_in(weight->dtype, FLOATS) || !type_elements(&match->root->type))
+        return REFUSE("it has no floats to sum");
+    if (min64(weight->dim[0], weight->dim[1]) < LEAST_CHANNELS)
+        return REFUSE("with so few channels, the transforms cost more than they save");
+    if (pixels <= 2 * tiles) return REFUSE("the image would leave its tiles half empty");
+    return ACCEPT_IF(value_constant(node_input(conv, 1)) ||
+                         tiles * input_type(conv, 0)->dim[0] >= LEAST_TILES_TO_TRANSFORM_WEIGHTS,
+                     "too few tiles repay transforming the weights in every run");
+}
+
+static Value *rewrite_winograd(Graph *graph, const Match *match) {
+    (void)graph;
+    const Node *conv = match->root->producer;
+    Sliding sliding = sliding_of(conv);
+    Value *inputs = input_points(channels_last(wide_operand(conv)), sliding, padding_mode_of(conv));
+    Value *sums = contracted(inputs, weight_points(widened(node_input(conv, 1))), bit(5));
+    return finish_convolution(conv, output_tiles(sums, &sliding));
+}
+
+static const Rule rule = {
+    .name = "winograd", .pattern = MADE_BY(OP_CONV), .verify = verify_winograd, .rewrite = rewrite_winograd};
+static const RuleSet rules = {&rule, 1};
+
+const Pass winograd_pass = REWRITE_PASS("winograd", &rules);
