@@ -16,6 +16,12 @@ foreach(layer lib codegen jit tools)
   endforeach()
 endforeach()
 
+if(CMAKE_CROSSCOMPILING)
+  target_compile_definitions(test_support PUBLIC UNDER_QEMU)
+  # qemu translates LLVM anew in each process, so the many cases of these programs share one.
+  set_property(TEST pitfalls_test random_graph_test run_test schedule_test workloads_test PROPERTY ENVIRONMENT CK_FORK=no)
+endif()
+
 set(onnx_cases ${PROJECT_BINARY_DIR}/onnx-cases) # written by `./dev onnx-cases`, which `./dev test` runs
 target_compile_definitions(onnx_cases_test PRIVATE ONNX_CASES="${onnx_cases}")
 

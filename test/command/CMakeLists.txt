@@ -18,7 +18,8 @@ function(command_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_property(TEST ${name} PROPERTY ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${LLVM_bindir}
                                                               PATH=path_list_prepend:${command_folder})
-  set_property(TEST ${name} PROPERTY ENVIRONMENT MEMORY_CAP=${memory_cap} ONNX_CASES=${onnx_cases})
+  set_property(TEST ${name} PROPERTY ENVIRONMENT MEMORY_CAP=${memory_cap} ONNX_CASES=${onnx_cases}
+                                                 HOSTTYPE=${CMAKE_SYSTEM_PROCESSOR})
 endfunction()
 
 file(GLOB transcripts CONFIGURE_DEPENDS *.md ../../README.md ../../docs/architecture.md ../../docs/command.md ../../docs/text-format.md ../../docs/limits.md)

@@ -124,9 +124,10 @@ START_TEST(threads_that_call_a_cold_program_compile_it_once) {
                      jit_program_counter(race.program, "kernels"));
 }
 
-// ---- Fork and exit. The sanitizers' own runtimes survive neither beside another thread.
+// ---- Fork and exit. The sanitizers' own runtimes survive neither beside another thread, and qemu 7 aborts when
+// such a child starts a thread.
 
-#if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
+#if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__) && !defined(UNDER_QEMU)
 #define CAN_LEAVE_THREADS_BEHIND
 static void *compile_in_background(void *graph) {
     jit_program *program = NULL;

@@ -117,8 +117,8 @@ START_TEST(eight_threads_compile_and_share_a_program) {
 }
 
 // ThreadSanitizer cannot follow a child that starts threads. AddressSanitizer's allocator, unlike libc's, stays locked
-// in the child if another thread was in it at the fork.
-#if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
+// in the child if another thread was in it at the fork. qemu 7 aborts when such a child starts a thread.
+#if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__) && !defined(UNDER_QEMU)
 #define CAN_FORK_BESIDE_THREADS
 START_TEST(a_forked_child_compiles_and_runs_on_threads_of_its_own) {
     jit_program *program = program_of(doubled, "threads=2");
