@@ -66,6 +66,21 @@ START_TEST(named_dims_may_be_one_but_must_agree) {
     ASSERT_CONTAINS(error.message, "input 'b': dim 0 (N) is 4, but 3 in input 'a'");
 }
 
+START_TEST(layers_keep_what_is_known_of_an_image) {
+    int64_t n = graph_named_dim(graph, "N"), height = graph_named_dim(graph, "H");
+    Value *x = graph_parameter(graph, "x", &(Type){JIT_F32, 4, {n, 3, height, 9}});
+    Value *weight = graph_parameter(graph, "w", &(Type){JIT_F32, 4, {8, 3, 3, 3}});
+    x = formula_apply(OP_CONV, VALUES(x, weight), ATTRS(INT_ATTR("strides", 2)));
+    ck_assert(type_equal(&x->type, &(Type){JIT_F32, 4, {n, 8, JIT_DYNAMIC, 4}}));
+    x = DO_WITH(MAX_POOL, x, INT_ATTR("kernel_shape", 2));
+    x = DO_WITH(RESIZE, x, FLOATS_ATTR("scales", ((double[]){1, 1, 2, 2.5}), 4));
+    ck_assert(type_equal(&x->type, &(Type){JIT_F32, 4, {n, 8, JIT_DYNAMIC, 7}}));
+    Value *size = graph_parameter(graph, "size", &(Type){.dtype = JIT_I64});
+    x = DO_WITH(RESIZE, x, LATE_ATTR("sizes", size), INT_ATTR("axes", 2));
+    x = DO_WITH(EINSUM, x, STRING_ATTR("equation", "...hw->w..."));
+    ck_assert(type_equal(&x->type, &(Type){JIT_F32, 3, {7, n, 8}}));
+}
+
 START_TEST(only_values_that_reach_an_attribute_decide_shapes) {
     Value *x = matrix("x", JIT_DYNAMIC, 2), *k = graph_parameter(graph, "k", &(Type){.dtype = JIT_I64});
     DO_WITH(RESHAPE, x, LATE_ATTR("shape", DO(STACK, k, DO(SIZE, x))));
@@ -113,6 +128,7 @@ void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, new_graph, NULL);
     tcase_add_test(tests, inference_names_the_op_and_the_cause);
     tcase_add_test(tests, named_dims_may_be_one_but_must_agree);
+    tcase_add_test(tests, layers_keep_what_is_known_of_an_image);
     tcase_add_test(tests, only_values_that_reach_an_attribute_decide_shapes);
     tcase_add_test(tests, composites_follow_their_definitions);
     tcase_add_test(tests, no_op_takes_a_name_that_is_left_to_users);

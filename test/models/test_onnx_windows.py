@@ -277,3 +277,27 @@ def test_an_empty_batch(load, call, shape):
 def test_bad_input_is_named_with_its_sizes(load, call, message):
     with pytest.raises((ValueError, MemoryError, OverflowError), match=re.escape(message)):
         load(f"def f(x: f32[1, 4, 5, 7], w: f32[6, 4, 3, 3]):\n    return {call}\n")
+
+
+def test_resized_integers_round_and_saturate(load):
+    model, feeds = model_of("Resize", [np.uint8([0, 255, 3]), None, np.float32([4])], OPSET, mode="cubic")
+    assert_array_equal(load(model)(*feeds.values()), by_reference(model, feeds)[0], strict=True)
+
+
+def test_a_scale_that_f32_rounds_down_loses_no_element(load):
+    model, feeds = model_of("Resize", [np.ones(10, np.float32), None, np.float32([0.7])], OPSET)
+    assert load(model)(*feeds.values()).shape == by_onnxruntime(model, feeds)[0].shape == (7,)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize(("scale", "gathers"), [(2, False), (3, False), (0.25, False), (1.5, True)])
+def test_only_uneven_resizes_gather(load, mode, scale, gathers):
+    model = load(f'def f(x: f32[1, 3, 8, 8]):\n    return resize(x, scales=[1, 1, {scale}, {scale}], mode="{mode}")\n')
+    assert ("gather(" in model.dump("fused", np.ones((1, 3, 8, 8), np.float32))) == gathers
+
+
+def test_an_einsum_is_ordered_by_cost(load):
+    """From the left, it would need a matrix of 2^38 elements."""
+    model = load('def f(a: f32[N], b: f32[N], c: f32[N]):\n    return einsum("i,j,j->i", a, b, c)\n')
+    ones = np.ones(2**19, np.float32)
+    assert_array_equal(model(ones, ones, ones), ones * 2**19)

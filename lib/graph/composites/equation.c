@@ -136,7 +136,7 @@ jit_status infer_einsum(Node *node) {
     TRY(check_same_dtypes(node, 0, node->operand_count));
     Type *output = make_unknown_output(node, input_type(node, 0)->dtype, JIT_DYNAMIC);
     if (shape_must_wait(node)) return JIT_OK;
-    Equation equation;
+    Equation equation = {0};
     TRY(read_equation(node, &equation));
     output->rank = equation.output.rank;
     for (int axis = 0; axis < output->rank; axis++) output->dim[axis] = equation.size[equation.output.label[axis]];

@@ -101,7 +101,7 @@ jit_status infer_resize(Node *node) {
     *output = *x;
     for (int i = 0; i < listed_count(node); i++) output->dim[listed_axis(node, i)] = JIT_DYNAMIC;
     if (has_late_attr(node)) return JIT_OK;
-    ResizedAxis axes[JIT_MAX_RANK];
+    ResizedAxis axes[JIT_MAX_RANK] = {0};
     TRY(read_resized_axes(node, axes));
     for (int i = 0; i < x->rank; i++) output->dim[i] = axes[i].to;
     return JIT_OK;
