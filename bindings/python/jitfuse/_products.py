@@ -15,7 +15,7 @@ from ._tracer import Tracer
 from ._views import Windowed
 
 
-def _miniatures(*arrays: Tracer) -> list[Any]:
+def _miniatures(*arrays: Tracer) -> Any:
     """Ordinary arrays of the same ranks, on which NumPy checks the other arguments and shows a result's dtype."""
     return [np.ones((1,) * array.ndim, array.dtype) for array in arrays]
 
@@ -44,7 +44,8 @@ def _inner(a: Any, b: Any) -> Any:
 
 @_traces((np.vecdot, "__call__"), np.linalg.vecdot)
 def _vecdot(x1: Any, x2: Any, /, *, axis: int = -1, dtype: Any = None) -> Any:
-    row, column = (np.moveaxis(x, axis, -1) for x in _arrays(x1, x2))
+    arrays: list[Any] = _arrays(x1, x2)
+    row, column = (np.moveaxis(x, axis, -1) for x in arrays)
     return Tracer.of_result(np.matmul(row[..., None, :], column[..., None], dtype=dtype)[..., 0, 0].traced)
 
 
@@ -57,7 +58,7 @@ def _as_matrix(a: Tracer, rows: tuple[int, ...], columns: tuple[int, ...]) -> Tr
 @_traces(np.tensordot, np.linalg.tensordot)
 def _tensordot(a: Any, b: Any, axes: Any = 2) -> Tracer:
     a, b = _arrays(a, b)
-    np.tensordot(*_miniatures(a, b), axes=axes)
+    np.tensordot(_miniatures(a)[0], _miniatures(b)[0], axes)
     pair = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
     left, right = (normalize_axis_tuple(_ints(summed), x.ndim) for x, summed in zip((a, b), pair, strict=True))
     if len(left) > 1 and [a.shape[i] for i in left] != [b.shape[i] for i in right]:  # matmul sees only their product

@@ -44,13 +44,14 @@ jit_status read_sliding(const Node *node, const int64_t *taps, Sliding *sliding)
     TRY(check_per_axis(node, "strides", 1));
     TRY(check_per_axis(node, "dilations", 1));
     TRY(check_pads(node));
-    for (int i = 0; i < sliding->rank; i++) {
+    for (int i = 0; i < sliding->rank; i++)
         sliding->axis[i] = (SlidingAxis){.taps = taps[i],
                                          .stride = per_axis(node, "strides", i, 1),
                                          .dilation = per_axis(node, "dilations", i, 1),
                                          .before = per_axis(node, "pads", i, 0),
                                          .after = per_axis(node, "pads", sliding->rank + i, 0),
                                          .count = JIT_DYNAMIC};
+    for (int i = 0; i < sliding->rank; i++) {
         if (!taps[i]) return fail_at(node, JIT_ERR_SHAPE, "the kernel is empty along axis %d", 2 + i);
         if (taps[i] > 0 && dim_times(taps[i] - 1, sliding->axis[i].dilation) > MAX_ELEMENTS)
             return fail_at(node, JIT_ERR_LIMIT, "the dilated kernel overflows the limit of 2^56 elements");
