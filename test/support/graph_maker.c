@@ -75,6 +75,12 @@ Value *new_leaf(Maker *maker, const Type *type, ValueKind kind) {
     return note_kind(maker, leaf_of(maker, random_tensor(maker->arena, maker->random, type, kind)), kind);
 }
 
+Value *new_weight(Maker *maker, const Type *type) {
+    if (type_elements(type) > LARGEST_CONSTANT || one_in(maker->random, 2)) return new_leaf(maker, type, WHOLE_VALUES);
+    Tensor tensor = random_tensor(maker->arena, maker->random, type, WHOLE_VALUES);
+    return note_kind(maker, graph_constant(maker->graph, &tensor), WHOLE_VALUES);
+}
+
 Value *new_indices(Maker *maker, Type type, int64_t extent) {
     type.dtype = random_dtype(maker->random, extent < 128 ? INTEGERS : 1 << JIT_I32 | 1 << JIT_I64 | 1 << JIT_U32);
     Tensor indices = tensor_create(maker->arena, &type);

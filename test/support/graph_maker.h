@@ -1,4 +1,5 @@
-// The state of random_graph: a pool of values (graph_maker.c), and moves that add to it (random_graph.c).
+// The state of random_graph: a pool of values (graph_maker.c), and moves that add to it (random_graph.c and
+// random_windows.c).
 #pragma once
 
 #include "lib/base/map.h"
@@ -16,11 +17,18 @@ typedef struct {
     int64_t most_elements;
 } Maker;
 
+enum { MOST_MULTIPLY_ADDS = 1 << 23 };
+
+typedef Value *Move(Maker *maker);
+Move random_window, random_contraction, random_convolution, random_pool;
+
 int64_t random_extent(Maker *maker);
 Type random_type(Maker *maker);
 
 // A new parameter, or sometimes a constant.
 Value *new_leaf(Maker *maker, const Type *type, ValueKind kind);
+// Of whole values, and a constant more often than other leaves are.
+Value *new_weight(Maker *maker, const Type *type);
 Value *new_indices(Maker *maker, Type type, int64_t extent);
 // A value of the pool, most likely a recent one, cast if its dtype is not in the set.
 Value *pick_value(Maker *maker, DtypeSet set);

@@ -3,10 +3,6 @@
 #include "test/support/graph_maker.h"
 #include "test/support/test.h"
 
-enum { MOST_MULTIPLY_ADDS = 1 << 23 };
-
-typedef Value *Move(Maker *maker);
-
 static Value *apply_named(Maker *maker, const char *name, Value *const *operands, int count, const Attr *attrs,
                           int attr_count) {
     ck_assert_msg(op_named(NULL, name) != NULL, "there is no op %s", name);
@@ -388,12 +384,40 @@ static Value *attention(Maker *maker) {
 static void make_move(Maker *maker) {
     static Move *const elementwise_moves[] = {elementwise, elementwise, elementwise,
                                               elementwise, elementwise, with_notable_constant};
-    static Move *const all_moves[] = {
-        elementwise, elementwise, elementwise,   elementwise,  elementwise, with_notable_constant,
-        view,        view,        view,          view,         view,        iota,
-        concat,      concat,      pad,           reduction,    reduction,   reduction,
-        along_axis,  matmul,      matmul,        gather,       scatter,     inexact,
-        inexact,     attention,   product_chain, product_chain};
+    static Move *const all_moves[] = {elementwise,
+                                      elementwise,
+                                      elementwise,
+                                      elementwise,
+                                      elementwise,
+                                      with_notable_constant,
+                                      view,
+                                      view,
+                                      view,
+                                      view,
+                                      view,
+                                      iota,
+                                      concat,
+                                      concat,
+                                      pad,
+                                      reduction,
+                                      reduction,
+                                      reduction,
+                                      along_axis,
+                                      matmul,
+                                      matmul,
+                                      gather,
+                                      scatter,
+                                      inexact,
+                                      inexact,
+                                      attention,
+                                      product_chain,
+                                      product_chain,
+                                      random_window,
+                                      random_contraction,
+                                      random_contraction,
+                                      random_convolution,
+                                      random_convolution,
+                                      random_pool};
     Move *move =
         maker->kind == ELEMENTWISE_GRAPH ? PICK(maker->random, elementwise_moves) : PICK(maker->random, all_moves);
     if (maker->kind == LAYERED_GRAPH && (maker->pool.count == 1 || one_in(maker->random, 5)))

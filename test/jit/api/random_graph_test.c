@@ -43,7 +43,9 @@ static const char *target_for(int seed) {
     return target_named(name, &target, NULL) == JIT_OK && target->runs_here ? name : "host";
 }
 
-static void collect(void *values, Node *node) { PUSH(test_arena, (ValueList *)values, node->outputs); }
+static void collect(void *values, Node *node) {
+    for (int i = 0; i < node->output_count; i++) PUSH(test_arena, (ValueList *)values, &node->outputs[i]);
+}
 
 static ValueList computed_values(const Graph *graph) {
     ValueList values = {0};
@@ -152,10 +154,11 @@ static Tolerance tolerance_of(const Op *op) {
 
 static const char *check_op(const Trial *trial, const Value *value) {
     const Node *node = value->producer;
-    Tensor *inputs = NEW(test_arena, Tensor, node->input_count), expected;
+    Tensor *inputs = NEW(test_arena, Tensor, node->input_count), *outputs = NEW(test_arena, Tensor, node->output_count);
     for (int i = 0; i < node->input_count; i++) inputs[i] = trial->known[node_input(node, i)->id];
     jit_error error;
-    ASSERT_OK(reference_evaluate(test_arena, node, inputs, &expected, &error), error);
+    ASSERT_OK(reference_evaluate(test_arena, node, inputs, outputs, &error), error);
+    Tensor expected = outputs[value_index(value)];
     Tolerance tolerance = trial->random.is_inexact[value->id] ? inexact_tolerance(&expected) : tolerance_of(node->op);
     int64_t at = 0;
     const char *problem = disagreement(test_arena, &trial->known[value->id], &expected, tolerance, &at);
