@@ -70,4 +70,17 @@ static inline jit_id jit_permute_dims(jit_graph *graph, jit_id x, const int64_t 
     return jit_graph_apply(graph, "permute_dims", &x, 1, &attr, 1);
 }
 
+// x with `update` written at `offset`, an integer value of the graph, along one axis.
+static inline jit_id jit_update_slice(jit_graph *graph, jit_id x, jit_id update, jit_id offset, int64_t axis) {
+    const jit_id operands[] = {x, update, offset};
+    const jit_attr attr = jit_attr_int("axes", axis);
+    return jit_graph_apply(graph, "update_slice", operands, 3, &attr, 1);
+}
+
+static inline jit_id jit_dynamic_slice(jit_graph *graph, jit_id x, jit_id offset, int64_t size, int64_t axis) {
+    const jit_id operands[] = {x, offset};
+    const jit_attr attrs[] = {jit_attr_int("sizes", size), jit_attr_int("axes", axis)};
+    return jit_graph_apply(graph, "dynamic_slice", operands, 2, attrs, 2);
+}
+
 #endif

@@ -198,8 +198,9 @@ static jit_status from_program(Arena *scratch, void *argument, jit_error *error)
     ListedGraph *listing = list_nodes(&(Lister){.arena = arena}, draft.graph, NULL);
     const jit_operator *const *op = listing->shown.operators;
     EACH (task, draft.tasks) { // tasks are in the order of their nodes
+        if (!(*task)->kernel) continue;
         while (listed_node(*op) != (*task)->node) op++;
-        if ((*task)->kernel) list_kernel(&draft, *task, (ListedNode *)*op);
+        list_kernel(&draft, *task, (ListedNode *)*op);
     }
     return hand_over(arena, listing, asked->listing);
 }

@@ -13,6 +13,8 @@ static void print_buffer(Text *text, const Draft *draft, const PlanBuffer *buffe
                     draft->planner->ports[buffer->port].name);
     else if (buffer->storage == IN_BLOCK)
         text_printf(text, "block+%" PRId64, buffer->offset);
+    else if (buffer->storage == IN_SLICE)
+        text_printf(text, "slice %d", buffer->slice);
     else
         text_put(text, buffer->storage == IN_CONSTANT ? "constant" : "precomputed");
     if (value && value->name && buffer->storage != IN_PORT) text_printf(text, " %s", value->name);
@@ -25,6 +27,8 @@ static void print_task(Text *text, const Draft *draft, const Task *task) {
         text_printf(text, "%s: %" PRId64 " chunk%s, %" PRId64 " bytes of scratch, about %" PRId64 " ns",
                     kernel_symbol(draft->arena, task->kernel), launch->chunks, launch->chunks == 1 ? "" : "s",
                     launch->scratch_bytes, (int64_t)launch->nanoseconds);
+    else if (task->slice)
+        text_printf(text, "find slice %d", task->slice->slice);
     else
         text_printf(text, "host op %s", task->node->op->name);
     if (launch->multiply_adds > 0) text_printf(text, ", %.0f multiply-adds", launch->multiply_adds);

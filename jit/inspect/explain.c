@@ -28,7 +28,7 @@ static void add_traffic(Arena *arena, const Task *task, Traffic *traffic) {
 static Traffic traffic_of_run(const Draft *draft) {
     Traffic traffic = {0};
     EACH (task, draft->tasks)
-        if (!(*task)->is_precomputed) add_traffic(draft->arena, *task, &traffic);
+        if (!(*task)->is_precomputed && !(*task)->slice) add_traffic(draft->arena, *task, &traffic);
     return traffic;
 }
 
@@ -43,6 +43,7 @@ static void print_tasks(Text *text, const Draft *draft) {
     int kernels = 0;
     EACH (item, draft->tasks) {
         const Task *task = *item;
+        if (task->slice) continue;
         if (task->is_precomputed)
             text_put(text, "once, on constants: ");
         else if (task->launch->kernel)

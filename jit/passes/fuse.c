@@ -1,5 +1,6 @@
 // The fusion pass: groups the operators, and replaces each group with an executor that owns a copy of it.
 // The scheduler can run any group, so all that is decided here is where to cut: see grouping.h.
+#include "jit/passes/in_place.h"
 #include "jit/passes/outline.h"
 #include "jit/passes/passes.h"
 #include "lib/base/arithmetic.h"
@@ -13,7 +14,8 @@ static void copy_shared_results(Arena *scratch, Graph *graph) {
     bool *is_taken = NEW(scratch, bool, graph->value_ids);
     EACH (result, graph->results) {
         Value *value = node_input(*result, 0);
-        bool needs_copy = is_taken[value->id] || node_is(value->producer, OP_PARAMETER) || value_constant(value);
+        bool needs_copy = is_taken[value->id] || node_is(value->producer, OP_PARAMETER) || value_constant(value) ||
+                          node_is(value->producer, OP_DYNAMIC_SLICE);
         is_taken[value->id] = true;
         if (!needs_copy) continue;
         graph->cursor = *result;
@@ -119,6 +121,7 @@ static void make_executors(Arena *scratch, Graph *graph, GroupingGoal goal, Pass
     if (graph->error.status) return;
     dce_pass.run(&dce_pass, graph, context);
     if (grouping.sequences.first != grouping.sequences.last) order_depth_first(scratch, graph);
+    arrange_updates(scratch, graph);
 }
 
 static bool run_fuse(const Pass *pass, Graph *graph, PassContext *context) {

@@ -95,6 +95,8 @@ Grouping group_operators(Arena *arena, const Graph *graph, GroupingGoal goal) {
 
 static const char *why_apart(const Grouping *grouping, const Node *producer, const Node *consumer) {
     const Notes *from = notes_of(grouping, producer), *to = notes_of(grouping, consumer);
+    if (producer->op->fuses_as == AT_OFFSETS || consumer->op->fuses_as == AT_OFFSETS)
+        return "a run-time offset moves a pointer between kernels";
     if (from->role == ROLE_BARRIER || to->role == ROLE_BARRIER) return "the host runs one of them";
     if (grouping->goal == GROUP_BY_ORIGIN && producer->origin != consumer->origin) return "fusion is off";
     if (from->level == to->level) return "together they are too large for one kernel";

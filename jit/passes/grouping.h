@@ -20,7 +20,7 @@ typedef enum {
     ROLE_INPUT,   // there from the start: parameters and large constants
     ROLE_CLONED,  // cheaper to redo in each group that reads it than to store
     ROLE_MEMBER,  // computed by one group
-    ROLE_BARRIER, // a host op, or an executor that was already there: a sequence by itself
+    ROLE_BARRIER, // a host op, a slice at run-time offsets, or an existing executor: a sequence by itself
 } Role;
 
 typedef struct {

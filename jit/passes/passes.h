@@ -11,10 +11,11 @@
 #define SHAPE_FREE_PIPELINE "fold,cse,dce"
 
 // These two run on a specialized graph. Afterwards:
-// - Only parameters, constants, results, executors and host ops are left, in the order in which to run them.
-//   Parameters and results are the same nodes as before.
+// - Only parameters, constants, results, executors, host ops and slices at run-time offsets are left, in the order in
+//   which to run them. Each update_slice can be done in place: see in_place.h. Parameters and results are the same
+//   nodes as before.
 // - Bodies hold primitives and constants of one element, and are of bounded size.
-// - Each result is a distinct output of an executor or a host op.
+// - Each result is a distinct output of an executor, a host op or an update_slice.
 // - Work on constants alone is in executors of its own, whose inputs (there may be none) are constants or outputs of
 //   other such executors. One of these may still give a result of the graph.
 #define FUSED_PIPELINE "rules,winograd,decompose,layout,fixpoint(fold,simplify,cse,dce),fuse"

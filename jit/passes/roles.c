@@ -18,9 +18,10 @@ static void note_constant(void *state, Node *node) {
         (Notes){.role = is_cloned ? ROLE_CLONED : ROLE_INPUT, .is_constant = true, .clone_size = 1};
 }
 
-// When we partition a graph for a host, an existing executor is an ordinary operator and not a barrier.
+// When we partition a graph for a host, only its own ops are barriers.
 static bool is_barrier(const Grouping *grouping, const Node *node) {
-    return node->op->fuses_as == OPAQUE || (node_is(node, OP_EXECUTOR) && grouping->goal != GROUP_FOR_HOST);
+    if (node->op->fuses_as == OPAQUE) return true;
+    return grouping->goal != GROUP_FOR_HOST && (node_is(node, OP_EXECUTOR) || node->op->fuses_as == AT_OFFSETS);
 }
 
 static bool must_be_stored(const Grouping *grouping, const Value *value) {

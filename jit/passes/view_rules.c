@@ -3,7 +3,7 @@
 // length.
 #include "jit/passes/rule_parts.h"
 #include "lib/base/arithmetic.h"
-#include "lib/graph/operands.h"
+#include "lib/graph/composites/formula.h"
 
 enum { X, INNER };
 
@@ -18,13 +18,13 @@ static bool keeps_count(const Value *value) {
     return is_static(value) && type_elements(&value->type) == type_elements(input_type(value->producer, 0));
 }
 
-// ---- No elements. A scatter stays, to report its indices.
+// ---- No elements. Scatters and slices at offsets stay, to report what is out of range.
 
 static bool is_empty(const Value *value) { return type_is_static(&value->type) && type_elements(&value->type) == 0; }
 
 static bool computes_nothing(const Value *value) {
     OpClass kind = value->producer->op->fuses_as;
-    return is_empty(value) && kind != OPAQUE && kind != SCATTER;
+    return is_empty(value) && kind != OPAQUE && kind != SCATTER && kind != AT_OFFSETS;
 }
 
 static Value *rewrite_empty(Graph *graph, const Match *match) {
@@ -318,6 +318,30 @@ static Value *rewrite_one_element(Graph *graph, const Match *match) {
     return reshaped_like(graph, x, match->root);
 }
 
+// ---- A scatter of one slice. As an update_slice, it is done in place.
+
+static Verdict verify_one_slice(const Match *match) {
+    if (!is_static(match->root)) return verify_static(match);
+    const Node *node = match->root->producer;
+    const Type *indices = input_type(node, 1);
+    if (scatter_combiner(node)) return REFUSE("it combines the updates with the old elements");
+    if (is_empty(match->root) || is_empty(node_input(node, 1))) return REFUSE("an operand is empty");
+    return ACCEPT_IF(type_elements(indices) == indices->dim[indices->rank - 1], "it writes several slices");
+}
+
+static Value *rewrite_to_update(Graph *graph, const Match *match) {
+    const Node *node = match->root->producer;
+    int depth = (int)type_elements(input_type(node, 1));
+    Type slice = match->root->type;
+    Value *operands[2 + JIT_MAX_RANK] = {operand(match)};
+    for (int axis = 0; axis < depth; axis++) {
+        slice.dim[axis] = 1;
+        operands[2 + axis] = sliced(node_input(node, 1), input_type(node, 1)->rank - 1, axis, 1, 1);
+    }
+    operands[1] = with_shape(node_input(node, 2), &slice);
+    return APPLY_WITH(graph, OP_UPDATE_SLICE, operands, 2 + depth, ATTRS(BOOL_ATTR("from_end", true)));
+}
+
 #define TWICE(view) PAT(view, AS(INNER, PAT(view, ANY(X))))
 
 static const Rule rules[] = {
@@ -348,6 +372,10 @@ static const Rule rules[] = {
     {.name = "slice-twice", .pattern = TWICE(OP_SLICE), .verify = verify_static, .rewrite = rewrite_slices},
     {.name = "idle-slice", .pattern = MADE_BY(OP_SLICE), .verify = verify_takes_all, .rewrite = rewrite_to_reshape},
     {.name = "idle-concat", .pattern = MADE_BY(OP_CONCAT), .verify = verify_idle_parts, .rewrite = rewrite_concat},
+    {.name = "scatter-one",
+     .pattern = MADE_BY(OP_SCATTER_ND),
+     .verify = verify_one_slice,
+     .rewrite = rewrite_to_update},
     {.name = "unit-reduction", .pattern = WHEN(combines_one_element), .rewrite = rewrite_one_element},
 };
 

@@ -1,7 +1,9 @@
 #include "jit/plan/draft.h"
 
+#include "jit/passes/in_place.h"
 #include "jit/passes/passes.h"
 #include "lib/graph/host_op.h"
+#include "lib/graph/offsets.h"
 
 const char *planner_pipeline(const Planner *planner) {
     if (planner->settings.passes) return planner->settings.passes;
@@ -23,6 +25,7 @@ jit_status draft_fuse(Draft *draft, const Request *request, const char *pipeline
 static void describe_ports(Draft *draft, const Request *request) {
     const Planner *planner = draft->planner;
     draft->ports = NEW(draft->arena, Port, port_count(planner));
+    for (int i = 0; i < port_count(planner); i++) draft->ports[i].extends = -1;
     for (int i = 0; i < planner->input_count; i++) {
         draft->ports[i].operand = request->inputs[i];
         draft->ports[i].operand.elements = NULL;
@@ -38,34 +41,27 @@ static Value *port_value(const Draft *draft, int port) {
     return port < inputs ? graph->parameters.items[port]->outputs : node_input(graph->results.items[port - inputs], 0);
 }
 
+// The value that had the same buffer before, or NULL.
+static Value *overwritten_by(const Value *value) {
+    return node_is(value->producer, OP_UPDATE_SLICE) ? node_input(value->producer, 0) : NULL;
+}
+
 // ---- Copies for host ops that take only row-major tensors
 
 static bool needs_row_major(const Node *node) {
     return node_is(node, OP_HOST) && !host_op_takes_strides(node->op->host);
 }
 
-static Value *add_copy(Graph *graph, Value *value, Node *before, const Node *host) {
-    Graph *body = graph_create_like(graph->arena, graph);
-    body->name = "copy";
-    body->origin = graph->origin = host->origin;
-    graph_result(body, NULL, APPLY(body, OP_IDENTITY, graph_parameter(body, value->name, &value->type)));
-    graph->cursor = before;
-    Value *copy = first_output(graph_add_executor(graph, body, &value, 1));
-    graph->cursor = NULL;
-    graph->origin = NULL;
-    return copy;
-}
-
-static void copy_for_host_readers(Graph *graph, Value *value, bool for_all) {
+static void copy_for_host_readers(Value *value, bool for_all) {
     for (Use *use = value->uses, *next; use; use = next) {
         next = use->next;
         Node *user = use->user;
         if (for_all ? node_is(user, OP_HOST) : needs_row_major(user))
-            node_replace_input(user, (int)(use - user->inputs), add_copy(graph, value, user, user));
+            node_replace_input(user, (int)(use - user->inputs), add_copy(value, user, user->origin));
     }
 }
 
-// Host ops are also promised aligned data, so misaligned weights from a mapped file are copied too.
+// Host ops are also promised aligned data, so misaligned weights from a mapped file are copied too, as are slices.
 static void copy_for_host_ops(Draft *draft) {
     Graph *graph = draft->graph;
     for (int i = 0; i < port_count(draft->planner); i++) {
@@ -74,13 +70,14 @@ static void copy_for_host_ops(Draft *draft) {
         Node *writer = value->producer;
         if (i >= graph->parameters.count && needs_row_major(writer))
             node_replace_input(graph->results.items[i - graph->parameters.count], 0,
-                               add_copy(graph, value, writer->next, writer));
+                               add_copy(value, writer->next, writer->origin));
         else
-            copy_for_host_readers(graph, value, false);
+            for (; value; value = overwritten_by(value)) copy_for_host_readers(value, false);
     }
     EACH_NODE (node, graph)
-        if (node_is(node, OP_CONSTANT) && (uintptr_t)node->constant->data % dtype_size(node->constant->type.dtype))
-            copy_for_host_readers(graph, node->outputs, true);
+        if (node_is(node, OP_DYNAMIC_SLICE) ||
+            (node_is(node, OP_CONSTANT) && (uintptr_t)node->constant->data % dtype_size(node->constant->type.dtype)))
+            copy_for_host_readers(node->outputs, true);
 }
 
 // ---- Buffers and tasks
@@ -103,31 +100,65 @@ static PlanBuffer *buffer_for(Draft *draft, PlanBuffer **of_value, const Value *
     return of_value[value->id];
 }
 
+// The operand and the result of an update_slice share a buffer, so a whole chain of them may lie in an output.
+static void share_updated_buffers(Draft *draft, PlanBuffer **of_value) {
+    for (const Node *node = draft->graph->last; node; node = node->previous) {
+        if (!node_is(node, OP_UPDATE_SLICE)) continue;
+        PlanBuffer *buffer = of_value[overwritten_by(node->outputs)->id] = buffer_for(draft, of_value, node->outputs);
+        if (buffer->storage == PRECOMPUTED) buffer->storage = IN_BLOCK;
+    }
+}
+
 Operand buffer_operand(const Draft *draft, const PlanBuffer *buffer) {
+    if (buffer->storage == IN_SLICE) return part_of_operand(buffer_operand(draft, buffer->whole), &buffer->value->type);
     return buffer->storage == IN_PORT ? draft->ports[buffer->port].operand : row_major_operand(&buffer->value->type);
 }
 
-static void add_task(Draft *draft, const Node *node, const Launch *launch, PlanBuffer **buffers) {
+static void note_turn(Draft *draft, PlanBuffer *buffer, bool writes, int turn) {
+    buffer = whole_buffer(buffer);
+    if (buffer->storage != IN_PORT) return;
+    Port *port = &draft->ports[buffer->port];
+    if (buffer->port < draft->planner->input_count || (writes && !port->turn)) port->turn = turn;
+}
+
+static Task *add_task(Draft *draft, const Node *node, const Launch *launch, PlanBuffer **buffers) {
     Task *task = NEW(draft->arena, Task, 1);
     *task = (Task){.node = node, .launch = launch, .buffers = buffers, .is_precomputed = true};
     PUSH(draft->arena, &draft->tasks, task);
+    return task;
 }
 
-static void add_host_task(Draft *draft, const Node *node, PlanBuffer **buffers) {
+// A task with no kernel. It reads the first `read` of its buffers, and writes the others.
+static Task *add_plain_task(Draft *draft, const Node *node, PlanBuffer **buffers, int read, int count) {
     Launch *launch = NEW(draft->arena, Launch, 1);
-    for (int i = 0; i < node->input_count + node->output_count; i++)
-        PUSH(draft->arena, &launch->bindings, (Binding){i, 2 * i, i >= node->input_count, buffers[i]->bytes});
+    for (int i = 0; i < count; i++)
+        PUSH(draft->arena, &launch->bindings, (Binding){i, 2 * i, i >= read, buffers[i]->bytes});
     launch->arguments.count = 2 * launch->bindings.count;
     launch->arguments.items = NEW(draft->arena, int64_t, launch->arguments.count);
     launch->chunks = 1;
     PUSH(draft->arena, &launch->origins, node->origin);
-    add_task(draft, node, launch, buffers);
+    return add_task(draft, node, launch, buffers);
+}
+
+// An output that is an input with more joined on at the end leaves that input as it is, if they start at one address.
+static void find_extended_input(Draft *draft, const Node *node, int output, PlanBuffer **buffers) {
+    const Node *concat = node_input(node->body->results.items[output], 0)->producer;
+    const PlanBuffer *written = buffers[node->input_count + output];
+    if (!node_is(concat, OP_CONCAT) || written->value != &node->outputs[output]) return;
+    Port *port = &draft->ports[written->port];
+    for (int input = 0; input < node->input_count; input++) {
+        const PlanBuffer *read = buffers[input];
+        if (read->storage != IN_PORT || node->body->parameters.items[input]->outputs != node_input(concat, 0)) continue;
+        Operand start = part_of_operand(port->operand, &read->value->type);
+        if (operands_equal(&draft->ports[read->port].operand, &start)) port->extends = read->port;
+    }
 }
 
 static void find_in_place_inputs(Draft *draft, const Node *node, const Schedule *schedule, PlanBuffer **buffers) {
     for (int output = 0; output < node->output_count; output++) {
         const PlanBuffer *written = buffers[node->input_count + output];
         if (written->storage != IN_PORT) continue;
+        find_extended_input(draft, node, output, buffers);
         Port *port = &draft->ports[written->port];
         for (int input = 0; input < node->input_count; input++) {
             const PlanBuffer *read = buffers[input];
@@ -161,7 +192,7 @@ static jit_status add_executor_tasks(Draft *draft, const Node *node, PlanBuffer 
 static bool touches_what_varies(const Task *task) {
     EACH (binding, task->launch->bindings) {
         Storage storage = bound_buffer(task, binding)->storage;
-        if (storage == IN_PORT || storage == IN_BLOCK) return true;
+        if (storage != IN_CONSTANT && storage != PRECOMPUTED) return true;
     }
     return !task->launch->kernel;
 }
@@ -177,7 +208,7 @@ static void find_varying_tasks(Draft *draft, int first) {
             task->is_precomputed = false;
             changed = true;
             EACH (binding, task->launch->bindings) {
-                PlanBuffer *buffer = bound_buffer(task, binding);
+                PlanBuffer *buffer = whole_buffer(bound_buffer(task, binding));
                 if (binding->writes && buffer->storage == PRECOMPUTED) buffer->storage = IN_BLOCK;
                 if (i > buffer->last_task) buffer->last_task = i;
             }
@@ -185,17 +216,32 @@ static void find_varying_tasks(Draft *draft, int first) {
     }
 }
 
+// Adds the task that finds the part of its first operand that a dynamic_slice reads or an update_slice replaces.
+static void add_slice(Draft *draft, PlanBuffer **of_value, const Node *node, const Value *part, int turn) {
+    int count = 1 + offset_count(node);
+    PlanBuffer **buffers = NEW(draft->arena, PlanBuffer *, count);
+    for (int i = 0; i < count; i++) {
+        buffers[i] = buffer_for(draft, of_value, node_input(node, i ? first_offset(node) + i - 1 : 0));
+        note_turn(draft, buffers[i], false, turn);
+    }
+    PlanBuffer *slice = buffer_for(draft, of_value, part);
+    slice->storage = IN_SLICE;
+    slice->whole = whole_buffer(buffers[0]);
+    slice->slice = draft->slice_count++;
+    add_plain_task(draft, node, buffers, count, count)->slice = slice;
+    find_varying_tasks(draft, draft->tasks.count - 1);
+}
+
 static jit_status add_operator(Draft *draft, PlanBuffer **of_value, const Node *node, int turn, jit_error *error) {
     PlanBuffer **buffers = NEW(draft->arena, PlanBuffer *, node->input_count + node->output_count);
     for (int i = 0; i < node->input_count + node->output_count; i++) {
         bool writes = i >= node->input_count;
         buffers[i] = buffer_for(draft, of_value, writes ? &node->outputs[i - node->input_count] : node_input(node, i));
-        if (buffers[i]->storage == IN_PORT && (writes || buffers[i]->port < draft->planner->input_count))
-            draft->ports[buffers[i]->port].turn = turn;
+        note_turn(draft, buffers[i], writes, turn);
     }
     int first = draft->tasks.count;
     if (node_is(node, OP_HOST))
-        add_host_task(draft, node, buffers);
+        add_plain_task(draft, node, buffers, node->input_count, node->input_count + node->output_count);
     else
         TRY(add_executor_tasks(draft, node, buffers, error));
     find_varying_tasks(draft, first);
@@ -243,10 +289,16 @@ jit_status draft_schedule(Draft *draft, const Request *request, jit_error *error
         buffer->storage = IN_PORT;
         buffer->port = i;
     }
+    share_updated_buffers(draft, of_value);
     int turn = 0;
-    EACH_NODE (node, draft->graph)
-        if (node_is(node, OP_EXECUTOR) || node_is(node, OP_HOST))
-            TRY(add_operator(draft, of_value, node, ++turn, error));
+    EACH_NODE (node, draft->graph) {
+        if (node_is(node, OP_DYNAMIC_SLICE)) add_slice(draft, of_value, node, node->outputs, ++turn);
+        if (!node_is(node, OP_EXECUTOR) && !node_is(node, OP_HOST)) continue;
+        // The executor before an update_slice writes the update where it belongs.
+        if (node->next && node_is(node->next, OP_UPDATE_SLICE))
+            add_slice(draft, of_value, node->next, node->outputs, ++turn);
+        TRY(add_operator(draft, of_value, node, ++turn, error));
+    }
     identify_kernels(draft);
     return place_buffers(draft, error);
 }

@@ -9,17 +9,20 @@ typedef enum {
     IN_PORT,     // the caller's memory
     IN_CONSTANT, // a constant of the graph
     IN_BLOCK,    // the call's block, for part of a run
+    IN_SLICE,    // inside another buffer, at offsets that a step reads while the plan runs
     PRECOMPUTED, // depends on constants alone
 } Storage;
 
-typedef struct {
+typedef struct PlanBuffer {
     Storage storage;
     int64_t bytes;
-    const Value *value; // NULL for a temporary
-    int port;           // IN_PORT
-    int64_t offset;     // IN_BLOCK
-    char *address;      // IN_CONSTANT; and PRECOMPUTED, once it is
-    int last_task;      // the last that binds it, not counting those that are precomputed; -1 if none
+    const Value *value;       // NULL for a temporary
+    int port;                 // IN_PORT
+    int64_t offset;           // IN_BLOCK
+    char *address;            // IN_CONSTANT; and PRECOMPUTED, once it is
+    struct PlanBuffer *whole; // IN_SLICE: the buffer that it lies in, which is no slice
+    int slice;                // IN_SLICE: its number among the slices
+    int last_task;            // the last that binds it, not counting those that are precomputed; -1 if none
 
     // Working state of place_buffers.
     bool is_live;
@@ -34,14 +37,16 @@ typedef struct {
     struct Precomputed *fresh;
 } PlanBuffer;
 
-// A kernel launch, or a host op, which is given a launch with no kernel and one binding for each tensor.
+// A kernel launch, a host op, or the finding of a slice. The last two have a launch with no kernel and one binding for
+// each tensor.
 typedef struct Task {
     const Node *node;
     const Launch *launch;
     PlanBuffer **buffers; // by the launch's numbers
     bool is_precomputed;
-    bool must_run_now;    // it is precomputed, and the program lacks its results
-    WantedKernel *kernel; // shared by the tasks that call the same one; NULL for a host op
+    bool must_run_now;       // it is precomputed, and the program lacks its results
+    WantedKernel *kernel;    // shared by the tasks that call the same one; NULL if it calls none
+    const PlanBuffer *slice; // that it finds, from the buffer that is sliced and then the offsets; or NULL
 } Task;
 
 typedef LIST(Task *) TaskList;
@@ -49,7 +54,8 @@ typedef LIST(Task *) TaskList;
 // One of the caller's tensors, with the facts that decide whether other tensors may overlap it.
 typedef struct {
     Operand operand;
-    int turn;                  // the position of the last operator that reads an input, or of an output's writer
+    int turn;                  // the position of the last operator that reads an input, or first writes an output
+    int extends;               // the input that this output leaves unchanged if they start at one address, or -1
     LIST(int) in_place_inputs; // inputs that this output may alias, although its writer reads them
 } Port;
 
@@ -65,6 +71,7 @@ typedef struct {
     TaskList tasks;
     WantedKernels kernels; // the distinct ones
     int64_t block_bytes;
+    int slice_count;
 } Draft;
 
 // Call these two in order to make a draft. Set `arena`, `planner` and optionally `passes` first.
@@ -80,6 +87,8 @@ jit_status place_buffers(Draft *draft, jit_error *error);
 static inline PlanBuffer *bound_buffer(const Task *task, const Binding *binding) {
     return task->buffers[binding->buffer];
 }
+
+static inline PlanBuffer *whole_buffer(PlanBuffer *buffer) { return buffer->whole ? buffer->whole : buffer; }
 
 // The type and layout of a buffer that is not a temporary.
 Operand buffer_operand(const Draft *draft, const PlanBuffer *buffer);

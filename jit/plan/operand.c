@@ -31,6 +31,12 @@ jit_status operand_from_tensor(const jit_tensor *tensor, Operand *operand, jit_e
     return JIT_OK;
 }
 
+Operand part_of_operand(Operand whole, const Type *part) {
+    Operand operand;
+    operand_from_tensor(&(jit_tensor){NULL, part->dim, whole.layout.stride, part->rank, part->dtype}, &operand, NULL);
+    return operand;
+}
+
 bool operands_equal(const Operand *a, const Operand *b) {
     return type_equal(&a->type, &b->type) &&
            !memcmp(a->layout.stride, b->layout.stride, (size_t)a->type.rank * sizeof(int64_t));

@@ -14,6 +14,8 @@ typedef struct {
 // The error message gives only the cause; the caller adds which tensor it was.
 jit_status operand_from_tensor(const jit_tensor *tensor, Operand *operand, jit_error *error);
 Operand row_major_operand(const Type *type);
+// The layout of the first elements of `whole` along each axis.
+Operand part_of_operand(Operand whole, const Type *part);
 bool operands_equal(const Operand *a, const Operand *b);
 
 // Whether operand_from_tensor would give this operand.

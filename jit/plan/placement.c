@@ -74,7 +74,7 @@ jit_status place_buffers(Draft *draft, jit_error *error) {
     for (int i = 0; i < draft->tasks.count; i++) {
         const Task *task = draft->tasks.items[i];
         EACH (binding, task->launch->bindings) {
-            PlanBuffer *buffer = bound_buffer(task, binding);
+            PlanBuffer *buffer = whole_buffer(bound_buffer(task, binding));
             if (buffer->storage != IN_BLOCK || !buffer->bytes || buffer->is_live) continue;
             buffer->is_live = true;
             buffer->offset = buffer->reserved_at = take(&block, reserved_bytes(buffer));
@@ -85,7 +85,7 @@ jit_status place_buffers(Draft *draft, jit_error *error) {
             buffer->offset += (stagger - buffer->offset) & (PAGE - 1);
         }
         EACH (binding, task->launch->bindings) {
-            PlanBuffer *buffer = bound_buffer(task, binding);
+            PlanBuffer *buffer = whole_buffer(bound_buffer(task, binding));
             if (!buffer->is_live || buffer->last_task != i) continue;
             buffer->is_live = false;
             give_back(&block, (Hole){buffer->reserved_at, buffer->reserved_at + reserved_bytes(buffer)});

@@ -72,6 +72,7 @@ static void take_from_draft(Plan *plan, const Draft *draft) {
         port->in_place_inputs.items = COPY(arena, int, port->in_place_inputs.items, port->in_place_inputs.count);
     plan->ports = ports;
     plan->block_bytes = draft->block_bytes;
+    plan->slice_count = draft->slice_count;
     EACH (task, draft->tasks)
         if (!(*task)->is_precomputed) add_step(plan, draft, *task);
     EACH (buffer, draft->buffers)

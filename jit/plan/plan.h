@@ -12,7 +12,7 @@ typedef struct {
     double nanoseconds;     // a rough estimate of a run on one thread
     int64_t scratch_stride; // for each part of a step
     int most_parts;         // the most parts that any step can use, given enough threads
-    int most_host_tensors;
+    int most_host_tensors, slice_count;
 } Plan;
 
 // Finds or makes the plan, which `holder` then holds. `team` compiles and precomputes.

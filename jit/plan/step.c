@@ -8,10 +8,18 @@
 
 // ---- Making
 
-static void place(int64_t *arguments, const PlanBuffer *buffer) {
-    bool is_port = buffer->storage == IN_PORT, is_in_block = buffer->storage == IN_BLOCK;
-    arguments[0] = is_port ? FIRST_PORT_SLOT + buffer->port : is_in_block ? SLOT_OF_BLOCK : SLOT_OF_NULL;
-    arguments[1] += is_in_block ? buffer->offset : (int64_t)(uintptr_t)buffer->address;
+static int slot_of(const Draft *draft, const PlanBuffer *buffer) {
+    switch (buffer->storage) {
+    case IN_PORT: return FIRST_PORT_SLOT + buffer->port;
+    case IN_SLICE: return FIRST_PORT_SLOT + port_count(draft->planner) + buffer->slice;
+    case IN_BLOCK: return SLOT_OF_BLOCK;
+    default: return SLOT_OF_NULL;
+    }
+}
+
+static void place(const Draft *draft, int64_t *arguments, const PlanBuffer *buffer) {
+    arguments[0] = slot_of(draft, buffer);
+    arguments[1] += buffer->storage == IN_BLOCK ? buffer->offset : (int64_t)(uintptr_t)buffer->address;
 }
 
 // Copies an origin with its strings. One that a user's rule created lives in the draft's arena, which the plan
@@ -30,6 +38,19 @@ static const HostStep *make_host_step(Arena *arena, const Draft *draft, const Ta
     return COPY(arena, HostStep, &host, 1);
 }
 
+static const SliceStep *make_slice_step(Arena *arena, const Draft *draft, const Task *task) {
+    int count = offset_count(task->node);
+    Operand sliced = buffer_operand(draft, task->buffers[0]);
+    OffsetRange *ranges = NEW(arena, OffsetRange, count);
+    int64_t *strides = NEW(arena, int64_t, count);
+    for (int i = 0; i < count; i++) {
+        ranges[i] = offset_range(task->node, i);
+        strides[i] = task->slice->bytes ? sliced.layout.stride[ranges[i].axis] * dtype_size(sliced.type.dtype) : 0;
+    }
+    SliceStep slice = {keep_origin(arena, task->node->origin), ranges, strides, count, slot_of(draft, task->slice)};
+    return COPY(arena, SliceStep, &slice, 1);
+}
+
 static const char *name_of(Arena *arena, const Launch *launch) {
     enum { MOST_OPS_IN_NAME = 8 };
     Text name = {.arena = arena};
@@ -40,7 +61,7 @@ static const char *name_of(Arena *arena, const Launch *launch) {
 Step step_from_task(Arena *arena, const Draft *draft, const Task *task) {
     const Launch *launch = task->launch;
     int64_t *arguments = COPY(arena, int64_t, launch->arguments.items, launch->arguments.count);
-    EACH (binding, launch->bindings) place(&arguments[binding->argument], bound_buffer(task, binding));
+    EACH (binding, launch->bindings) place(draft, &arguments[binding->argument], bound_buffer(task, binding));
     IndexCheck *checks = COPY(arena, IndexCheck, launch->checks.items, launch->checks.count);
     for (int i = 0; i < launch->checks.count; i++) checks[i].origin = keep_origin(arena, checks[i].origin);
     Step step = {task->kernel ? task->kernel->function : NULL, arguments, launch->chunks, launch->nanoseconds,
@@ -49,13 +70,16 @@ Step step_from_task(Arena *arena, const Draft *draft, const Task *task) {
         step.copies_from = &arguments[launch->bindings.items[0].argument];
         step.copies_to = &arguments[launch->bindings.items[1].argument];
     }
-    if (!launch->kernel) step.host = make_host_step(arena, draft, task);
+    if (task->slice)
+        step.slice = make_slice_step(arena, draft, task);
+    else if (!launch->kernel)
+        step.host = make_host_step(arena, draft, task);
     if (draft->planner->settings.names_steps) step.name = name_of(arena, launch);
     return step;
 }
 
-KernelFrame *frame_create(Arena *arena, int port_count) {
-    return arena_alloc(arena, 1, sizeof(KernelFrame) + (size_t)(FIRST_PORT_SLOT + port_count) * sizeof(void *));
+KernelFrame *frame_create(Arena *arena, int ports_and_slices) {
+    return arena_alloc(arena, 1, sizeof(KernelFrame) + (size_t)(FIRST_PORT_SLOT + ports_and_slices) * sizeof(void *));
 }
 
 // ---- Running
@@ -77,6 +101,26 @@ static jit_status run_host_op(const Step *step, const Workspace *workspace, jit_
             (jit_tensor){data, operand->type.dim, operand->layout.stride, operand->type.rank, operand->type.dtype};
     }
     return host_op_run(host->op, host->origin, workspace->host_tensors, host->input_count, error);
+}
+
+// After a failure the slot still holds a slice that is in range, since a host may go on running the parts of steps.
+static jit_status find_slice(const Step *step, KernelFrame *frame, jit_error *error) {
+    const SliceStep *slice = step->slice;
+    uintptr_t address = address_of(frame, step->arguments);
+    jit_status status = JIT_OK;
+    for (int i = 0; i < slice->count && status == JIT_OK; i++) {
+        const void *offset =
+            (void *)address_of(frame, &step->arguments[2 + 2 * i]); // NOLINT(performance-no-int-to-ptr)
+        int64_t position = 0;
+        status = read_offset(&slice->ranges[i], offset, slice->origin, &position, error);
+        address += (uintptr_t)(position * slice->strides[i]);
+    }
+    frame->buffers[slice->slot] = (void *)address; // NOLINT(performance-no-int-to-ptr)
+    return status;
+}
+
+static jit_status run_without_kernel(const Step *step, const Workspace *workspace, jit_error *error) {
+    return step->slice ? find_slice(step, workspace->frame, error) : run_host_op(step, workspace, error);
 }
 
 static inline int32_t run_chunks(const Step *step, const Workspace *workspace, int64_t begin, int64_t end, int part) {
@@ -115,7 +159,7 @@ static jit_status run_on_team(const Step *step, const Workspace *workspace, cons
 }
 
 jit_status step_run(const Step *step, const Workspace *workspace, const Team *team, jit_error *error) {
-    if (step->host) return run_host_op(step, workspace, error);
+    if (!step->function) return run_without_kernel(step, workspace, error);
     if (copies_onto_itself(step, workspace->frame)) return JIT_OK;
     if (step->nanoseconds >= 2 * SMALLEST_PART_NANOSECONDS) return run_on_team(step, workspace, team, error);
     int32_t failed_check = run_chunks(step, workspace, 0, step->chunks, 0);
@@ -125,7 +169,7 @@ jit_status step_run(const Step *step, const Workspace *workspace, const Team *te
 jit_status step_run_part(const Step *step, const Workspace *workspace, int part, int parts, jit_error *error) {
     parts = worthwhile_parts((size_t)parts, step->chunks, step->nanoseconds);
     if (part >= parts || copies_onto_itself(step, workspace->frame)) return JIT_OK;
-    if (step->host) return run_host_op(step, workspace, error);
+    if (!step->function) return run_without_kernel(step, workspace, error);
     int32_t failed_check = run_chunks(step, workspace, share_begin(step->chunks, part, parts),
                                       share_begin(step->chunks, part + 1, parts), part);
     return failed_check ? report_index(step, workspace->frame, failed_check, error) : JIT_OK;

@@ -1,10 +1,11 @@
-// One step of a run, with every argument fixed: a kernel launch or a host op.
+// One step of a run, with every argument fixed: a kernel launch, a host op, or the finding of a slice.
 #pragma once
 
 #include "jit/plan/draft.h"
+#include "lib/graph/offsets.h"
 
 // The slots of frame->buffers. Memory at a fixed address is given as an offset from NULL, so a run only has to fill in
-// the caller's tensors.
+// the caller's tensors. After their slots comes one for each slice at run-time offsets.
 enum { SLOT_OF_NULL, SLOT_OF_BLOCK, FIRST_PORT_SLOT };
 
 typedef struct {
@@ -14,14 +15,24 @@ typedef struct {
     int input_count, count;
 } HostStep;
 
+// Checks the offsets of a slice and puts its address in its slot, so kernels need to know nothing of offsets.
+// `arguments` has a slot and an offset for the buffer that is sliced, and then for each of the slice's offsets.
 typedef struct {
-    KernelFunction function; // NULL for a host op
+    const Origin *origin;
+    const OffsetRange *ranges;
+    const int64_t *strides; // in bytes, one for each range
+    int count, slot;
+} SliceStep;
+
+typedef struct {
+    KernelFunction function; // NULL for a host op or a slice
     const int64_t *arguments;
     int64_t chunks;
     double nanoseconds;
     const int64_t *copies_from, *copies_to; // the arguments that place a plain copy's two buffers; else NULL
     const IndexCheck *checks;
     const HostStep *host;
+    const SliceStep *slice;
     const char *name; // the ops that it computes, if the planner names steps
 } Step;
 
@@ -36,7 +47,7 @@ typedef struct {
 // Copies all that the step needs into `arena`. The task's function is loaded and its buffers are placed.
 Step step_from_task(Arena *arena, const Draft *draft, const Task *task);
 
-KernelFrame *frame_create(Arena *arena, int port_count);
+KernelFrame *frame_create(Arena *arena, int ports_and_slices);
 
 jit_status step_run(const Step *step, const Workspace *workspace, const Team *team, jit_error *error);
 // Runs one of several equal parts of the step, on the calling thread.

@@ -16,6 +16,7 @@ static void sort_extents(Extent *extents, int count) {
 
 static bool is_safe_to_overwrite(const Plan *plan, void *const *data, int input, int output) {
     const Port *read = &plan->ports[input], *written = &plan->ports[output];
+    if (written->extends == input && data[input] == data[output]) return true;
     if (read->turn != written->turn) return read->turn < written->turn;
     EACH (allowed, written->in_place_inputs)
         if (*allowed == input) return data[input] == data[output];

@@ -24,7 +24,6 @@ static jit_status create_call(Arena *scratch, const Runner *runner, Arena *held,
     jit_call *call = NEW(arena, jit_call, 1);
     *call = (jit_call){arena, planner, runner->profile, .team = runner->team};
     arena_defer(arena, release_block, call);
-    call->workspace.frame = frame_create(arena, port_count(planner));
     call->data = NEW(arena, void *, port_count(planner));
     call->extents = NEW(arena, Extent, port_count(planner));
     call->is_copied = NEW(arena, bool, planner->input_count);
@@ -157,6 +156,7 @@ static jit_status bind_call(Arena *scratch, jit_call *call, const jit_tensor *in
     const Plan *plan = NULL;
     TRY(find_safe_plan(scratch, call, request, &plan, error));
     TRY(list_chores(call, plan, error));
+    call->workspace.frame = frame_create(arena, port_count(planner) + plan->slice_count);
     call->workspace.scratch_stride = plan->scratch_stride;
     call->workspace.host_tensors = NEW(arena, jit_tensor, plan->most_host_tensors);
     call->bound.timers = NEW(arena, Timer *, call->profile ? plan->steps.count : 0);

@@ -182,7 +182,9 @@ void graph_remove(Node *node) {
     node->graph->node_count--;
 }
 
-void graph_move_to_end(Node *node) {
+void graph_move_before(Node *node, Node *next) {
     unlink_node(node);
-    link_node(node, NULL);
+    link_node(node, next);
 }
+
+void graph_move_to_end(Node *node) { graph_move_before(node, NULL); }

@@ -136,6 +136,7 @@ void value_replace_uses(Value *value, Value *replacement);
 // Unlinks a node that has no uses. Its `previous` and `next` stay valid, so a walk may go on from it.
 void graph_remove(Node *node);
 void graph_move_to_end(Node *node);
+void graph_move_before(Node *node, Node *next);
 
 // ---- Whole graphs.
 

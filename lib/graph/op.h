@@ -26,8 +26,9 @@ typedef enum {
     GATHER,
     SCATTER,
     CONTRACTION,
-    COMPOSITE, // defined by `expand`
-    OPAQUE,    // run by the host
+    AT_OFFSETS, // a slice at run-time offsets: the planner moves a pointer, and no kernel computes it
+    COMPOSITE,  // defined by `expand`
+    OPAQUE,     // run by the host
 } OpClass;
 
 enum { MAX_C_ARGUMENTS = 8, VARIADIC = -1 };

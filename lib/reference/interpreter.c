@@ -9,7 +9,7 @@ static Primitive *const primitives[] = {
     [GENERATOR] = evaluate_iota,          [JOIN] = evaluate_concat,
     [REDUCTION] = evaluate_reduction,     [SCAN] = evaluate_scan,
     [GATHER] = evaluate_gather,           [SCATTER] = evaluate_scatter,
-    [CONTRACTION] = evaluate_contraction,
+    [CONTRACTION] = evaluate_contraction, [AT_OFFSETS] = evaluate_at_offsets,
 };
 
 static bool is_static_for(const Node *node, const Tensor *inputs) {

@@ -1,5 +1,6 @@
 // The reference for primitives that only move elements.
 #include "lib/graph/infer/infer.h"
+#include "lib/graph/offsets.h"
 #include "lib/reference/primitives.h"
 
 #include <inttypes.h>
@@ -122,5 +123,25 @@ jit_status evaluate_scatter(const Evaluation *e) {
             tensor_set(e->output, offset + i, combiner ? combiner->reference(pair, type->dtype) : pair[1]);
         }
     }
+    return JIT_OK;
+}
+
+jit_status evaluate_at_offsets(const Evaluation *e) {
+    const Node *node = e->node;
+    const Type *x = &e->inputs->type, *slice = slice_type(node);
+    Cursor cursor = cursor_over(slice, EVERY_AXIS, x);
+    for (int i = 0; i < offset_count(node); i++) {
+        OffsetRange range = offset_range(node, i);
+        int64_t position = 0;
+        TRY(read_offset(&range, e->inputs[first_offset(node) + i].data, node->origin, &position, e->error));
+        cursor.offset += position * cursor.axes[range.axis].stride;
+    }
+    bool updates = node_is(node, OP_UPDATE_SLICE);
+    if (updates) copy_elements(e->output, 0, e->inputs, 0, type_elements(x));
+    for (int64_t i = 0, count = type_elements(slice); i < count; i++)
+        if (updates)
+            copy_elements(e->output, cursor_next(&cursor), &e->inputs[1], i, 1);
+        else
+            copy_elements(e->output, i, e->inputs, cursor_next(&cursor), 1);
     return JIT_OK;
 }

@@ -14,7 +14,7 @@ typedef struct {
 typedef jit_status Primitive(const Evaluation *e);
 
 Primitive evaluate_elementwise, evaluate_reduction, evaluate_scan, evaluate_contraction;
-Primitive evaluate_view, evaluate_iota, evaluate_concat, evaluate_gather, evaluate_scatter;
+Primitive evaluate_view, evaluate_iota, evaluate_concat, evaluate_gather, evaluate_scatter, evaluate_at_offsets;
 
 // Walks a shape in row-major order and keeps the offset of an operand's element, with no division.
 // After the last position it is back at the first.

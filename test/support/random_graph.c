@@ -336,6 +336,50 @@ static Value *scatter(Maker *maker) {
     return APPLY_WITH(maker->graph, OP_SCATTER_ND, VALUES(x, indices, values), ATTRS(reduction));
 }
 
+typedef struct {
+    int count;
+    int64_t axes[JIT_MAX_RANK], sizes[JIT_MAX_RANK];
+    Type type;
+} Part;
+
+static Part random_part(Maker *maker, const Value *x) {
+    Part part = {1 + random_below(maker->random, x->type.rank), .type = x->type};
+    random_permutation(maker->random, x->type.rank, part.axes);
+    for (int i = 0; i < part.count; i++) {
+        int64_t size = x->type.dim[part.axes[i]];
+        part.type.dim[part.axes[i]] = part.sizes[i] = size - random_below(maker->random, max64(size, 1));
+    }
+    return part;
+}
+
+// Reads the part at random offsets, or with an update, replaces it.
+static Value *at_offsets(Maker *maker, Value *x, const Part *part, Value *update) {
+    Value *operands[2 + JIT_MAX_RANK] = {x, update};
+    int count = update ? 2 : 1;
+    for (int i = 0; i < part->count; i++) {
+        Value *offset = new_indices(maker, (Type){0}, x->type.dim[part->axes[i]] - part->sizes[i] + 1);
+        operands[count++] = APPLY(maker->graph, OP_MAXIMUM, offset, graph_number(maker->graph, offset->type.dtype, 0));
+    }
+    Attr attrs[] = {INTS_ATTR("axes", part->axes, part->count), INTS_ATTR("sizes", part->sizes, part->count)};
+    return apply_named(maker, update ? "update_slice" : "dynamic_slice", operands, count, attrs, update ? 1 : 2);
+}
+
+// A chain of reads and writes, in which what is written may come from any earlier state of the tensor.
+static Value *state(Maker *maker) {
+    Value *x = pick_value(maker, ALL_DTYPES);
+    if (!x->type.rank) return NULL;
+    Part part = random_part(maker, x);
+    Value *read = at_offsets(maker, x, &part, NULL);
+    if (one_in(maker->random, 3)) return rearranged(maker, x, read);
+    for (int writes = 1 + random_below(maker->random, 3); writes; writes--) {
+        Value *update = one_in(maker->random, 2) ? read : value_of_type(maker, &part.type);
+        if (one_in(maker->random, 2)) read = at_offsets(maker, x, &part, NULL);
+        if (one_in(maker->random, 4)) PUSH(maker->arena, &maker->pool, one_in(maker->random, 2) ? x : read);
+        x = at_offsets(maker, x, &part, update);
+    }
+    return x;
+}
+
 // ---- Inexact values, which become results and never enter the pool.
 
 static Value *inexact_start(Maker *maker, Value *x) {
@@ -417,7 +461,9 @@ static void make_move(Maker *maker) {
                                       random_contraction,
                                       random_convolution,
                                       random_convolution,
-                                      random_pool};
+                                      random_pool,
+                                      state,
+                                      state};
     Move *move =
         maker->kind == ELEMENTWISE_GRAPH ? PICK(maker->random, elementwise_moves) : PICK(maker->random, all_moves);
     if (maker->kind == LAYERED_GRAPH && (maker->pool.count == 1 || one_in(maker->random, 5)))

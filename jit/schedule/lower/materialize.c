@@ -20,8 +20,21 @@ static void store_at(Lowering *l, const Root *root, const Index *index, int expr
     if (root->writer->op->fuses_as != STRUCTURAL) l->nest->exprs.items[store].origin = root->writer->origin;
 }
 
+// Whether the root copies an input to the same addresses of an output, as when a concat extends a cache. If the caller
+// passes the same memory for both, a launch that does nothing else is skipped.
+static bool may_be_in_place(const Scheduler *s, const Root *root) {
+    const Value *source =
+        node_is(root->value->producer, OP_IDENTITY) ? node_input(root->value->producer, 0) : root->value;
+    if (!node_is(source->producer, OP_PARAMETER) || !is_output(s, root->place->buffer)) return false;
+    const Place *from = notes_of(s, source)->place;
+    for (int axis = 0; axis < root->rank; axis++)
+        if (root->shape[axis] > 1 && from->stride[axis] != root->place->stride[axis]) return false;
+    return !root->place->offset && !buffer_at(s, from->buffer)->is_constant;
+}
+
 static void build_map(Lowering *l, const Root *root, const Index *index) {
     store_at(l, root, index, lower_value(l, root->value, index));
+    l->nest->stands_alone = may_be_in_place(l->scheduler, root);
 }
 
 // Writes the value to `place`. A concat is written with one root for each operand, so it may have any number of them.

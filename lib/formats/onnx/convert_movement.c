@@ -83,6 +83,14 @@ Value *convert_scatter_nd(const Conversion *c) {
     return apply_to_inputs(c, ATTRS(STRING_ATTR("reduction", (is_bool ? on_bools : names)[reduction])));
 }
 
+Value *convert_tensor_scatter(const Conversion *c) {
+    Value *starts = input_of(c, 2);
+    if (!starts) starts = DO_WITH(RESHAPE, graph_number(c->graph, JIT_I64, 0), INT_ATTR("shape", 1));
+    Attr circular = BOOL_ATTR("circular", choice_of(c, "mode", WORDS("linear", "circular")));
+    return formula_apply(OP_UPDATE_CACHE, VALUES(input_of(c, 0), input_of(c, 1), starts),
+                         ATTRS(attr_of(c, "axis", "axis"), circular));
+}
+
 Value *convert_cumsum(const Conversion *c) {
     Value *x = input_of(c, 0), *axis = input_of(c, 1);
     bool reverse = flag_or(c, "reverse", false);

@@ -24,6 +24,7 @@ Converter convert_attention, convert_batch_norm, convert_bit_shift, convert_cast
     convert_range, convert_reduction, convert_reshape, convert_rms_norm, convert_rotary, convert_scatter_nd,
     convert_shape, convert_shrink, convert_slice, convert_softmax, convert_split, convert_squeeze, convert_trilu,
     convert_variadic, convert_with_list;
+Converter convert_tensor_scatter;
 Converter convert_average_pool, convert_conv, convert_conv_transpose, convert_lp_pool, convert_max_pool, convert_resize,
     convert_upsample;
 

@@ -156,6 +156,7 @@ static const Row standard_rows[] = { // in strcmp's order
     DIRECT(Swish, 1, 1, SWISH, SAME(alpha)),
     PLAIN(Tan, 1, 1, TAN),
     PLAIN(Tanh, 1, 1, TANH),
+    BY(TensorScatter, 24, 2, UPDATE_CACHE, tensor_scatter),
     DIRECT(ThresholdedRelu, 1, 1, THRESHOLDED_RELU, SAME(alpha)),
     BY(Tile, 6, 2, TILE, with_list),
     DIRECT(Transpose, 1, 1, PERMUTE_DIMS, AS(perm, axes)),

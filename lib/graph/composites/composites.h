@@ -66,3 +66,7 @@ Expand expand_max_pool, expand_average_pool, expand_lp_pool, expand_local_respon
 // attention.c
 Infer infer_split_heads, infer_attention, infer_rotary_embedding;
 Expand expand_split_heads, expand_attention, expand_rotary_embedding;
+
+// cache.c
+Infer infer_update_cache;
+Expand expand_update_cache;

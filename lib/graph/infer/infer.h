@@ -12,6 +12,7 @@ typedef jit_status Infer(Node *node);
 Infer infer_elementwise, infer_predicate, infer_astype, infer_where, infer_user;
 Infer infer_reshape, infer_permute_dims, infer_slice, infer_broadcast_to, infer_window, infer_iota, infer_concat;
 Infer infer_reduction, infer_along_axis, infer_contract, infer_gather, infer_scatter_nd;
+Infer infer_dynamic_slice, infer_update_slice;
 
 // ---- Outputs
 
@@ -31,6 +32,8 @@ jit_status check_matrices(const Node *node, int operand); // a rank of 2 or more
 jit_status check_rank_limit(const Node *node, int64_t rank);
 // An attribute that names one axis or a list of distinct ones, unless it is absent or late or the rank unknown.
 jit_status check_axes(const Node *node, const char *name, int rank);
+// `part` is no larger than the first operand along `axes`, and as large along the others.
+jit_status check_fits_within(const Node *node, const Type *part, uint64_t axes);
 // Records "<problem>: f32[2, 3] and f32[4]".
 jit_status fail_on_shapes(const Node *node, const char *problem, const Type *a, const Type *b);
 

@@ -117,6 +117,8 @@ static const Case simplified[] = {
     {"x[::-1][::-1]", ""},
     {"x[::-1]", "slice"},
     {"x[0:4]", ""},
+    {"scatter_nd(x, [-1], y[0])", "slice squeeze reshape update_slice"},
+    {"scatter_nd(x, [1], y[0], reduction=\"add\")", "slice squeeze scatter_nd"},
     {"concat([x])", ""},
     {"concat([e, x, e, y])", "concat"},
     {"concat([e, x])", ""},

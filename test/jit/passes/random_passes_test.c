@@ -22,10 +22,11 @@ static Tensor *interpret(const Graph *graph, const RandomGraph *random) {
 
 static void assert_all_in_executors(const Graph *graph) {
     bool *is_result = NEW(test_arena, bool, graph->value_ids);
-    EACH_NODE (node, graph) ck_assert_int_eq(node->op->fuses_as, STRUCTURAL);
+    EACH_NODE (node, graph) ck_assert(node->op->fuses_as == STRUCTURAL || node->op->fuses_as == AT_OFFSETS);
     EACH (result, graph->results) {
         const Value *value = node_input(*result, 0);
-        ck_assert(node_is(value->producer, OP_EXECUTOR) && !is_result[value->id]);
+        ck_assert((node_is(value->producer, OP_EXECUTOR) || node_is(value->producer, OP_UPDATE_SLICE)) &&
+                  !is_result[value->id]);
         is_result[value->id] = true;
     }
 }

@@ -1,0 +1,13 @@
+// Prepares a graph of executors so that the planner can do every update_slice in place.
+#pragma once
+
+#include "lib/graph/graph.h"
+
+// Reorders the operators and adds copies, until both of these hold for each update_slice(x, update, ...):
+// - x comes from an executor or an update_slice, and nothing reads x, or a dynamic slice of it, afterwards.
+// - The update is the one output of the executor just before, which does not read x. Nothing else reads the update.
+// So x and the result can share a buffer, and that executor can write straight into it.
+void arrange_updates(Arena *scratch, Graph *graph);
+
+// Adds an executor that copies the value, before the node `before`.
+Value *add_copy(Value *value, Node *before, const Origin *origin);
