@@ -156,16 +156,42 @@ static void emit_depth(const Contraction *c, Sums *sums, int loop, LLVMValueRef 
     loop_end(e, &down);
 }
 
+// Before AVX-512, a masked store takes some CPUs as long as a short sum does. So the live lanes of all the rows go
+// through the stack, and are copied in pieces whose sizes are the bits of their count.
+static void store_in_pieces(const Contraction *c, const Run *places, const Vec *totals, int rows, LLVMValueRef live) {
+    const Emitter *e = c->e;
+    int lanes = totals->lanes;
+    LLVMValueRef staging = stack_slot(e->module, LLVMArrayType2(vec_type(*totals), (uint64_t)rows));
+    for (int row = 0; row < rows; row++)
+        store_to(e, totals[row].part[0], element_at(e, c->dtype, staging, integer(e, (int64_t)row * lanes)));
+    for (int piece = lanes; piece; piece /= 2) {
+        LLVMValueRef is_needed =
+            LLVMBuildIsNotNull(e->builder, LLVMBuildAnd(e->builder, live, integer(e, piece), ""), "");
+        Branch needed = branch_if(e, is_needed, "piece");
+        LLVMValueRef first = LLVMBuildAnd(e->builder, live, integer(e, -2 * piece), "");
+        LLVMTypeRef type = LLVMVectorType(memory_type(e, c->dtype), (unsigned)piece);
+        for (int row = 0; row < rows; row++) {
+            LLVMValueRef from = element_at(e, c->dtype, staging, index_add(e, first, integer(e, (int64_t)row * lanes)));
+            LLVMValueRef elements = load_from(e, type, from);
+            store_to(e, elements, element_at(e, c->dtype, places[row].first, first));
+        }
+        branch_end(e, &needed);
+    }
+}
+
 // All loads come first, since a repeated row must not see its own store.
 static void store_sums(const Contraction *c, const Sums *sums, Addresses addresses, LLVMValueRef first, bool adds) {
-    Run places[MAX_BLOCK_ROWS];
-    Vec totals[MAX_BLOCK_ROWS];
+    Run places[MAX_BLOCK_ROWS] = {0};
+    Vec totals[MAX_BLOCK_ROWS] = {0};
     for (int row = 0; row < sums->rows; row++) {
         places[row] = side_by_side(c, row_address(c, addresses, RESULT, first, row));
         totals[row] = row_of(c, sums, row);
         if (adds) totals[row] = vec_binary(LLVMFAdd, totals[row], emit_load(c->e, places[row], sums->step));
     }
-    for (int row = 0; row < sums->rows; row++) emit_store(c->e, places[row], sums->step, &totals[row], 1);
+    if (sums->step.live && c->e->module->target->isa != ISA_AVX512)
+        store_in_pieces(c, places, totals, sums->rows, sums->step.live);
+    else
+        for (int row = 0; row < sums->rows; row++) emit_store(c->e, places[row], sums->step, &totals[row], 1);
 }
 
 static void emit_block(const Contraction *c, Addresses addresses, LLVMValueRef first, int rows, VectorStep step) {

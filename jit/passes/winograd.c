@@ -87,7 +87,7 @@ static Sliding sliding_of(const Node *conv) {
 
 // With constant weights the verdict ignores the batch, so that an image has the same bits in any batch.
 static Verdict verify_winograd(const Match *match) {
-    enum { LEAST_CHANNELS = 24, LEAST_TILES_TO_TRANSFORM_WEIGHTS = 128 };
+    enum { PRODUCTS_PER_TRANSFORM = 10, LEAST_TILES_TO_TRANSFORM_WEIGHTS = 128 };
     const Node *conv = match->root->producer;
     if (!is_static(match->root)) return REFUSE("a shape is not known yet");
     const Type *weight = input_type(conv, 1);
@@ -102,7 +102,7 @@ static Verdict verify_winograd(const Match *match) {
     if (sliding.rank != 2 || int_attr(conv, "groups") != 1) return REFUSE("it is not a plain convolution of images");
     if (!dtype_in(weight->dtype, FLOATS) || !type_elements(&match->root->type))
         return REFUSE("it has no floats to sum");
-    if (min64(weight->dim[0], weight->dim[1]) < LEAST_CHANNELS)
+    if (weight->dim[0] * weight->dim[1] < PRODUCTS_PER_TRANSFORM * (weight->dim[0] + weight->dim[1]))
         return REFUSE("with so few channels, the transforms cost more than they save");
     if (pixels <= 2 * tiles) return REFUSE("the image would leave its tiles half empty");
     return ACCEPT_IF(value_constant(node_input(conv, 1)) ||

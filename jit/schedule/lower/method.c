@@ -72,32 +72,33 @@ static void choose_block(const Target *target, Sizes sizes, int lanes, bool has_
     *method = best;
 }
 
-// The bytes from the first to the last element of one matrix of the right operand.
-static int64_t matrix_span(const Nest *nest, const Method *method, int element_size) {
-    int64_t span = 1;
-    for (int loop = 0; loop < nest->loop_count; loop++)
-        if (loop == method->columns || nest->loops[loop].is_reduced)
-            span += abs64(nest->accesses.items[method->right].at.stride[loop]) * (nest->loops[loop].extent - 1);
-    return span * element_size;
+// How many rows of a panel that is read in place stay in half of L1. Addresses that are equal modulo a page compete for
+// one set of 8 lines, so a pitch that is a multiple of a large power of two leaves room for few.
+static int64_t resident_steps(int64_t pitch) {
+    enum { PAGE = 4096, LINE = 64, WAYS = 8 };
+    return PAGE / clamp64(pitch & -pitch, LINE, PAGE) * WAYS / 2;
 }
 
-// Returns the cycles that it takes to bring the right operand to the blocks.
+// Returns the cycles that it takes to bring the right operand to the blocks, given those of the multiply-adds.
 static double choose_packing(const Target *target, const Nest *nest, Sizes sizes, int element_size, bool has_weights,
                              Method *method) {
+    const int64_t *stride = nest->accesses.items[method->right].at.stride;
     double elements = sizes.batch * sizes.columns * sizes.depth, bytes = elements * element_size;
     method->is_packed = true;
     method->slab = SLAB_STEPS;
     if (has_weights) return 0;
-    if (nest->accesses.items[method->right].at.stride[method->columns] != 1) return 200 + 0.8 * elements;
-    double packing = 200 + bytes / (bytes < (double)target->l2_bytes ? 12 : 4);
-    double slab_span = (double)matrix_span(nest, method, element_size) * fmin(SLAB_STEPS / sizes.depth, 1);
-    double streaming = slab_span <= 4.0 * SLAB_STEPS * target->vector_bytes
-                           ? 0
-                           : elements * sizes.rows / target->vector_bytes * element_size / 8;
-    if (packing < streaming) return packing;
+    if (stride[method->columns] != 1) return 200 + 0.8 * elements;
+    int64_t pitch = max64(abs64(stride[nest->loop_count - 1]) * element_size, 1), resident = resident_steps(pitch);
+    int64_t slab = clamp64(min64(resident, target->l2_bytes / 8 / pitch), STREAMED_SLAB_STEPS, SLAB_STEPS);
+    double loss = ((double)slab < sizes.depth ? 5.0 / (double)slab : 0) +
+                  (fmin((double)slab, sizes.depth) > (double)resident ? 0.3 : 0);
+    double packing = 200 + bytes / (bytes < (double)target->l2_bytes              ? 12
+                                    : stays_in_caches(target, 2 * (int64_t)bytes) ? 5
+                                                                                  : 2.5);
+    if (packing < loss * method->cycles) return packing;
     method->is_packed = false;
-    if (streaming > 0) method->slab = STREAMED_SLAB_STEPS;
-    return streaming;
+    method->slab = slab;
+    return loss * method->cycles;
 }
 
 // A left operand whose steps are far apart gives each tile of rows a short run of addresses that nothing prefetches.
@@ -119,8 +120,9 @@ static Method estimate(const Target *target, const Nest *nest, int element_size,
     choose_block(target, sizes, lanes, has_weights, left_stride, &method);
     double results = sizes.batch * sizes.rows * sizes.columns;
     method.cycles =
-        sizes.batch * (30 + 2 * sizes.rows + (sizes.depth + 3) * sweep_cycles(sizes, lanes, &method, left_stride)) +
-        choose_packing(target, nest, sizes, element_size, has_weights, &method);
+        sizes.batch * (30 + 2 * sizes.rows + (sizes.depth + 3) * sweep_cycles(sizes, lanes, &method, left_stride));
+    double packing = choose_packing(target, nest, sizes, element_size, has_weights, &method);
+    method.cycles += packing;
     method.cycles += left_operand_cycles(target, nest, sizes, element_size, &method);
     if (accesses[CONTRACTION_RESULT].at.stride[method.columns] != 1) method.cycles += 100 + 0.7 * results;
     return method;
@@ -136,8 +138,10 @@ static double reduction_cycles(const Nest *nest, int lanes) {
         int64_t extent = nest->loops[loop].extent;
         if (abs64(a) > 1 || abs64(b) > 1) continue;
         double vectors = work / (double)extent * (double)ceil_div(extent, lanes);
-        least =
-            fmin(least, vectors * (extent < 4 * lanes ? 2.5 : 1.2) + (nest->loops[loop].is_reduced ? 6 * results : 0));
+        least = fmin(least, vectors * (!nest->loops[loop].is_reduced ? 3.2
+                                       : extent < 4 * lanes          ? 2.5
+                                                                     : 1.2) +
+                                (nest->loops[loop].is_reduced ? 6 * results : 0));
     }
     return least;
 }

@@ -65,7 +65,7 @@ static int64_t wanted_columns(const Group *group, const Nest *product) {
 static int64_t row_tile(int64_t extent, int64_t inner, int64_t wanted, int block_rows) {
     if (inner == 1) return even_tile(extent, wanted, block_rows);
     int64_t best = 1, least = INT64_MAX;
-    for (int64_t tile = 1; tile <= extent && tile * inner <= min64(MAX_TILE_ROWS, 2 * wanted + inner); tile++) {
+    for (int64_t tile = 1; tile <= extent && tile * inner <= min64(MAX_TILE_ROWS, 2 * wanted + wanted / 8); tile++) {
         int64_t rows = extent / tile * round_up(tile * inner, block_rows) + round_up(extent % tile * inner, block_rows);
         rows += ROWS_LOST_PER_TILE * ceil_div(extent, tile);
         if (rows < least) best = tile;
