@@ -102,6 +102,7 @@ static const char *why_apart(const Grouping *grouping, const Node *producer, con
     if (from->level == to->level) return "together they are too large for one kernel";
     if (from->is_constant && !to->is_constant) return "it depends only on constants, and is computed once";
     if (consumer->op->fuses_as == CONTRACTION) return "a matrix product reads each operand many times";
+    if (to->is_stencil) return "windows read each element several times";
     if (from->is_mask) return "it is shared by many of attention's scores, so it is computed once";
     return "the reader also waits for a matrix product or a host op, so one group could wait for itself";
 }

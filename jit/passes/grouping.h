@@ -27,6 +27,7 @@ typedef struct {
     Role role;
     bool is_constant;    // depends on no parameter and no barrier
     bool is_mask;        // is broadcast over attention's scores
+    bool is_stencil;     // maps the elements of windows
     int clone_size;      // of a cloned node: how many nodes its clone takes
     Value *source;       // of a cloned node: the one stored value behind it, if there is any
     const Node *tied_to; // an earlier operator whose level and group this one must share; mostly NULL

@@ -8,6 +8,9 @@
 //
 // Attention is the exception. In softmax(q @ k) @ v, the edge into the second product is not a cut, and the first
 // product sinks, so the scores are never stored. A mask stays one level before the scores.
+//
+// A stencil, which is a map over the elements of windows, is the other exception. It may be several times as large as
+// what it reads, as Winograd's transform is. So the cut is before it, and it goes with the product that it feeds.
 #include "jit/passes/grouping.h"
 #include "lib/graph/pattern.h"
 
@@ -56,9 +59,19 @@ static const Node *feeder(const Leveller *leveller, const Node *node, int index)
     return from->role != ROLE_INPUT && from->is_constant == to->is_constant ? source->producer : NULL;
 }
 
+static bool reads_windows(const Leveller *leveller, const Node *node, int index) {
+    const Node *view = node_input(node, index)->producer;
+    while (view->op->fuses_as == VIEW && !node_is(view, OP_WINDOW) &&
+           notes_of(leveller->grouping, view)->role == ROLE_CLONED)
+        view = node_input(view, 0)->producer;
+    return leveller->grouping->goal == GROUP_FOR_KERNELS && node_is(view, OP_WINDOW);
+}
+
 static bool cuts(const Leveller *leveller, const Node *from, const Node *node, int index) {
     if (is_barrier(leveller, from) || is_barrier(leveller, node)) return true;
-    return is_product(leveller, node) && !(index == 0 && flow_of(leveller, node)->closes_attention);
+    if (!is_product(leveller, node)) return node->op->fuses_as == ELEMENTWISE && reads_windows(leveller, node, index);
+    if (index > 0 || reads_windows(leveller, node, index)) return true;
+    return !flow_of(leveller, node)->closes_attention && !notes_of(leveller->grouping, from)->is_stencil;
 }
 
 static bool is_reduced_product(const Value *value, const void *data) {
@@ -88,13 +101,20 @@ static int recency(const Leveller *leveller, const Flow *flow) {
 }
 
 static void follow_operator(const Leveller *leveller, const Node *node) {
+    bool *is_stencil = &notes_of(leveller->grouping, node)->is_stencil;
     Flow *flow = flow_of(leveller, node);
     for (int i = 0; i < node->input_count; i++) {
         const Node *from = feeder(leveller, node, i);
+        if (node->op->fuses_as == ELEMENTWISE && reads_windows(leveller, node, i)) {
+            *is_stencil = true;
+            continue;
+        }
+        *is_stencil |= from && notes_of(leveller->grouping, from)->is_stencil && node->op->fuses_as != REDUCTION;
         if (!from || recency(leveller, flow_of(leveller, from)) <= recency(leveller, flow)) continue;
         flow->product = flow_of(leveller, from)->product;
         flow->is_reduced = flow_of(leveller, from)->is_reduced;
     }
+    *is_stencil &= !flow->product;
     flow->is_reduced |= flow->product && node->op->fuses_as == REDUCTION;
 }
 

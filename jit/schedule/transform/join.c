@@ -14,6 +14,7 @@ enum {
     LEAST_TILE = 64, // the smallest vector tile that fills cache lines and interleaved vectors
     LEAST_ACROSS_TILE = 16,
     MOST_PRIVATE_BATCH = 16,
+    MANY_PRODUCT_ROWS = 256,
     FEWEST_CHUNKS = 4,
     MOST_UNSHARED_COST = 1 << 20, // elements times instructions: about 10 microseconds
 };
@@ -50,18 +51,23 @@ static JoinSide side_of(Group *group) {
 
 static bool drops(const JoinSide *side, int loop) { return loop < side->group->shared && !(side->kept & bit(loop)); }
 
+static bool has_many_rows(const Nest *product) {
+    return nest_reuse(product, affine_loops(product, &product->accesses.items[1].at)) >= MANY_PRODUCT_ROWS;
+}
+
 // Returns why a matrix product forbids the join, or NULL. Its row loops must stay shared, so that they can be tiled.
 // Its column loop may become private to the stage, as in attention, unless the right operand is a weight: such a
-// product may have few rows, and then only its columns can be divided among threads. A small batch may too, as the
-// points of a Winograd convolution do.
-static const char *check_contractions(const JoinSide *side) {
+// product may have few rows, and then only its columns can be divided among threads. A product with many rows gives
+// them up to have its left operand made in the same chunk. A small batch may become private too, as the points of a
+// Winograd convolution do.
+static const char *check_contractions(const JoinSide *side, bool is_fed) {
     EACH (each, side->group->nests) {
         const Nest *nest = *each;
         int64_t batch = 1;
         for (int loop = 0; nest->kind == STAGE_CONTRACT && loop < side->group->shared; loop++) {
             if (!drops(side, loop) || nest->loops[loop].extent == 1) continue;
             if (nest->loops[loop].role == LOOP_ACROSS) return "is needed across the rows of a matrix product";
-            if (nest->loops[loop].role == LOOP_VECTOR && nest->has_weights)
+            if (nest->loops[loop].role == LOOP_VECTOR && nest->has_weights && !(is_fed && has_many_rows(nest)))
                 return "is needed in whole rows, and a product with weights runs in tiles of columns";
             if (nest->loops[loop].role == LOOP_PLAIN) batch *= nest->loops[loop].extent;
             if (batch > MOST_PRIVATE_BATCH) return "is needed across a large batch of matrix products";
@@ -118,8 +124,8 @@ static const char *check(const Scheduler *s, const JoinSide *a, const JoinSide *
             (has_product_loop(a, kept, LOOP_ACROSS) && has_product_loop(b, kept, LOOP_VECTOR)))
             return "has rows in one product that are columns in another";
     bool has_product = contracts(a->group) || contracts(b->group);
-    const char *refusal = has_product ? check_contractions(a) : check_chunks(s, a, b);
-    return refusal ? refusal : has_product ? check_contractions(b) : check_chunks(s, b, a);
+    const char *refusal = has_product ? check_contractions(a, false) : check_chunks(s, a, b);
+    return refusal ? refusal : has_product ? check_contractions(b, true) : check_chunks(s, b, a);
 }
 
 // Moves the loops that stay shared to the front of each nest. The others become private to each stage.
