@@ -10,7 +10,7 @@
 // Numerical rules. With constant weights, they fix the order of summation whatever the number of rows.
 enum { SLAB_STEPS = 256, LEAST_WEIGHT_COLUMNS = 5 };
 // Each step of an operand that is read in place is another stream from memory, and prefetchers follow only so many.
-enum { STREAMED_SLAB_STEPS = 16 };
+enum { STREAMED_SLAB_STEPS = 8 };
 // Below this many products, a block shape other than the usual one would not repay its compile.
 enum { LEAST_TUNED_WORK = 1 << 20 };
 

@@ -43,6 +43,8 @@ static int64_t common_width(const Group *group, int loop) {
     return common;
 }
 
+static int64_t depth_of(const Nest *product) { return nest_reuse(product, bit(nest_first_reduced(product)) - 1); }
+
 // How many products of a batch each chunk computes.
 static int64_t private_batch(const Group *group, const Nest *product) {
     int64_t batch = 1;
@@ -54,9 +56,7 @@ static int64_t private_batch(const Group *group, const Nest *product) {
 // With little depth, the stages after the product take much of the time, and they want long runs of addresses. So does
 // a right operand that is read in place from far-apart rows.
 static int64_t wanted_columns(const Group *group, const Nest *product) {
-    int64_t depth = private_batch(group, product);
-    for (int loop = nest_first_reduced(product); loop < product->loop_count; loop++)
-        depth *= product->loops[loop].extent;
+    int64_t depth = private_batch(group, product) * depth_of(product);
     if (product->accesses.items[1].at.stride[nest_loop_with_role(product, LOOP_VECTOR)] == 1) return STREAMED_COLUMNS;
     return clamp64(LEAST_COLUMNS * MOST_COLUMNS / depth, LEAST_COLUMNS, MOST_COLUMNS);
 }
@@ -98,6 +98,8 @@ void choose_product_tiles(const Target *target, const Group *group, int64_t *til
     int64_t row_bytes = dtype_size(product->exprs.items->dtype) * private_batch(group, product) *
                         (columns < group->shared ? max64(tiles[columns], 1) : product->loops[columns].extent);
     int64_t wanted = clamp64(target->l2_bytes / 16 / row_bytes, LEAST_ROWS, USUAL_ROWS), rows = 1;
+    if (depth_of(product) * dtype_size(product->exprs.items->dtype) > 4 * row_bytes)
+        wanted = USUAL_ROWS; // the operands outweigh the tile
     bool is_full = false;
     for (int loop = group->shared - 1; loop >= 0; loop--) {
         int64_t extent = product->loops[loop].extent;
