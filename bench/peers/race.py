@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from bench.peers.adapters import RIVALS, Settings
-from bench.peers.case import Case
 
 ROOT = Path(__file__).parents[2]
 SECONDS_A_TURN = 0.03
@@ -41,14 +40,14 @@ class PeerError(Exception):
 class Peer:
     """A worker process. It is stopped between requests, or its idle threads would spin through another's turn."""
 
-    def __init__(self, name: str, environment: Mapping[str, str]) -> None:
-        self.name, self.environment = name, environment
+    def __init__(self, name: str, worker: str, environment: Mapping[str, str]) -> None:
+        self.name, self.worker, self.environment = name, worker, environment
         self.start()
 
     def start(self) -> None:
         self.connection, theirs = Pipe()
         with theirs:
-            command = [sys.executable, "-m", "bench.peers.worker", self.name, str(theirs.fileno())]
+            command = [sys.executable, "-m", self.worker, self.name, str(theirs.fileno())]
             self.process = subprocess.Popen(command, cwd=ROOT, env=self.environment, pass_fds=[theirs.fileno()])
 
     def ask(self, method: str, *arguments: Any) -> Any:
@@ -83,7 +82,9 @@ def pinned(threads: int) -> Iterator[None]:
 
 
 @contextmanager
-def start_peers(names: Sequence[str], settings: Settings, **variables: str) -> Iterator[list[Peer]]:
+def start_peers(
+    names: Sequence[str], settings: Settings, worker: str = "bench.peers.worker", **variables: str
+) -> Iterator[list[Peer]]:
     environment = {
         **os.environ,
         "GLIBC_TUNABLES": KEEP_PAGES,
@@ -97,7 +98,7 @@ def start_peers(names: Sequence[str], settings: Settings, **variables: str) -> I
     with pinned(settings.threads), ExitStack() as stack:
         peers = []
         for name in names:
-            peers.append(Peer(name, environment))
+            peers.append(Peer(name, worker, environment))
             stack.callback(peers[-1].close)
         yield peers
 
@@ -124,7 +125,7 @@ def contenders(peers: Sequence[Peer], records: Mapping[str, Record]) -> list[Pee
     return [peer for peer in peers if peer.name not in best or best[peer.name] < HOPELESS * min(best.values())]
 
 
-def race(peers: Sequence[Peer], case: Case, settings: Settings, rounds: int) -> dict[str, Record]:
+def race(peers: Sequence[Peer], case: object, settings: Settings, rounds: int) -> dict[str, Record]:
     """Each peer's `seconds` a call and `first_result`, or its `error`. Taking turns cancels the machine's drift."""
     records: dict[str, Record] = {peer.name: {"rounds": []} for peer in peers}
 

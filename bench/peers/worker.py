@@ -50,7 +50,7 @@ class Worker:
         return median_seconds(self.call, budget)
 
 
-def serve(worker: Worker, connection: Connection) -> None:
+def serve(worker: object, connection: Connection) -> None:
     while True:
         method, arguments = connection.recv()
         try:
