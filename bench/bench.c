@@ -107,7 +107,7 @@ static const char *stem(Arena *arena, const char *path) {
 static jit_status load_and_measure(Arena *scratch, Bench *bench, const char *path, Measurement *m, jit_error *error) {
     const Arguments *arguments = bench->arguments;
     Model model;
-    TRY(load_model(scratch, path, &model, error));
+    TRY(load_model_for(scratch, path, arguments, &model, error));
     EACH (name, model.graph->dim_names) *map_slot(bench->arena, &bench->dim_names, *name, strlen(*name)) = bench;
     const char *trace = arguments->trace;
     if (trace) TRY(check_output_paths(scratch, &model, arguments, (Strings){&trace, 1, 1}, HOLDS_TEXT, error));

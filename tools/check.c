@@ -124,7 +124,7 @@ jit_status check_command(Arena *arena, const Arguments *arguments, jit_error *er
     Model model;
     Tensor *inputs;
     Run fused, unfused;
-    TRY(load_model(arena, arguments->models.items[0], &model, error));
+    TRY(load_model_for(arena, arguments->models.items[0], arguments, &model, error));
     TRY(gather_inputs(arena, &model, arguments, MADE_UP, &inputs, error));
     TRY(compile_and_run(arena, &model, arguments, (Pair){0}, inputs, &fused, error));
     if (arguments->expected.count) return check_expected(arena, arguments, &fused, error);

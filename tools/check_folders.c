@@ -16,7 +16,7 @@ static jit_status run_case(Arena *arena, const Arguments *arguments, const char 
                            jit_error *error) {
     Model model;
     jit_program *program;
-    TRY(load_model(arena, arena_printf(arena, "%s/model.onnx", folder), &model, error));
+    TRY(load_model_for(arena, arena_printf(arena, "%s/model.onnx", folder), arguments, &model, error));
     OnnxCase test = {.graph = model.graph};
     TRY(onnx_read_data_sets(arena, folder, &test, error));
     TRY(compile_model(arena, &model, arguments, (Pair){0}, &program, error));

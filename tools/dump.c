@@ -47,7 +47,7 @@ static jit_status fused_graph(Arena *arena, jit_program *program, const jit_tens
 jit_status dump_command(Arena *arena, const Arguments *arguments, jit_error *error) {
     const char *path = arguments->outputs.count ? arguments->outputs.items[0] : NULL;
     Model model;
-    TRY(load_model(arena, arguments->models.items[0], &model, error));
+    TRY(load_model_for(arena, arguments->models.items[0], arguments, &model, error));
     TRY(check_output_paths(arena, &model, arguments, arguments->outputs, HOLDS_TEXT, error));
     if (!strcmp(arguments->stage, "graph")) return dump_source(arena, &model, arguments, error);
 

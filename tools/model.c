@@ -3,6 +3,7 @@
 #include "lib/base/file.h"
 #include "lib/formats/npy.h"
 #include "lib/formats/onnx.h"
+#include "lib/graph/defaults.h"
 
 static void destroy_graph(void *graph) { jit_graph_destroy(graph); }
 static void destroy_options(void *options) { jit_options_destroy(options); }
@@ -18,6 +19,20 @@ jit_status load_model(Arena *arena, const char *path, Model *model, jit_error *e
     TRY(jit_graph_load(NULL, path, &handle, error));
     *model = own_model(arena, path, handle);
     return JIT_OK;
+}
+
+jit_status load_model_for(Arena *arena, const char *path, const Arguments *arguments, Model *model, jit_error *error) {
+    TRY(load_model(arena, path, model, error));
+    Graph *graph = model->graph;
+    int count = graph->parameters.count;
+    EACH (setting, arguments->settings)
+        if (!strcmp(setting->name, "replace_defaults")) TRY(replace_defaults(graph, setting->value, error));
+    EACH (input, arguments->inputs)
+        if (input->name && find_default(graph, input->name)) TRY(replace_defaults(graph, input->name, error));
+    if (graph->parameters.count == count) return JIT_OK;
+    *model = copy_model(arena, model, NULL);
+    model->graph->weight_files = graph->weight_files;
+    return graph_status(model->graph, error);
 }
 
 Model copy_model(Arena *arena, const Model *model, const Type *input_types) {

@@ -21,7 +21,7 @@ jit_status run_command(Arena *arena, const Arguments *arguments, jit_error *erro
     Tensor *inputs;
     jit_program *program;
     Run run;
-    TRY(load_model(arena, arguments->models.items[0], &model, error));
+    TRY(load_model_for(arena, arguments->models.items[0], arguments, &model, error));
     const Strings *paths = &arguments->outputs;
     TRY(check_output_paths(arena, &model, arguments, *paths, HOLDS_TENSORS, error));
     TRY(gather_inputs(arena, &model, arguments, GIVEN_ONLY, &inputs, error));

@@ -11,12 +11,14 @@ JIT_API jit_status jit_call_create(jit_program *program, jit_call **call, jit_er
 JIT_API void jit_call_destroy(jit_call *call);
 
 // Binds the call, or binds it anew, and compiles what that needs. The rules are those of jit_program_run, but a tensor
-// may have NULL data, unless its value decides a shape: it then overlaps nothing. A failure leaves the call unbound.
+// may have NULL data, unless its value decides a shape or it is a constant input: it then overlaps nothing. A failure
+// leaves the call unbound.
 JIT_API jit_status jit_call_bind(jit_call *call, const jit_tensor *inputs, size_t input_count,
                                  const jit_tensor *outputs, size_t output_count, jit_error *error);
 
 // Takes one data pointer for each input and output; NULL in place of an array keeps the last ones. It is an error if a
-// value that decides a shape has changed, or if the pointers overlap in a new way that needs a copy: bind again.
+// constant input or a value that decides a shape has changed, or if the pointers overlap in a new way that needs a
+// copy: bind again.
 JIT_API jit_status jit_call_run(jit_call *call, const void *const *inputs, void *const *outputs, jit_error *error);
 
 // In place of the threads that the program was compiled with. If there is no memory for their scratch, the call is

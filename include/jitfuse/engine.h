@@ -10,7 +10,8 @@
 JIT_API jit_status jit_engine_create(jit_engine **engine, jit_error *error);
 JIT_API void jit_engine_destroy(jit_engine *engine);
 
-// "kernels_loaded" (now), "kernels_compiled" or "kernels_from_disk" (so far). Returns -1 for any other name.
+// "kernels_loaded" or "precomputed_bytes" (now), "kernels_compiled" or "kernels_from_disk" (so far). Returns -1 for any
+// other name.
 JIT_API int64_t jit_engine_counter(jit_engine *engine, const char *name);
 
 // An engine refuses an op whose name is taken. Later versions add ops, but none whose name starts with "user_".

@@ -21,6 +21,11 @@ JIT_API void jit_options_destroy(jit_options *options);
 //   cache_bytes  the most that this folder may hold. Default: 64 MiB
 //   max_plans    how many plans a program remembers. Default: 256
 //   profile      off (default), or on to time every step for the dumps "profile" and "trace"
+//
+// These take names that are separated by commas.
+//
+//   replace_defaults  inputs that have a default, and that this program takes all the same, after the graph's others
+//   constant_inputs   inputs that the program may treat as weights: see jit_program_inputs_changed
 JIT_API jit_status jit_options_set(jit_options *options, const char *name, const char *value, jit_error *error);
 
 // By default a program belongs to the engine of its graph.

@@ -28,6 +28,17 @@ JIT_API size_t jit_program_output_count(const jit_program *program);
 JIT_API const jit_port *jit_program_input(const jit_program *program, size_t index); // NULL past the end
 JIT_API const jit_port *jit_program_output(const jit_program *program, size_t index);
 
+// The inputs that have a default, such as an ONNX initializer that is also an input. To this program they are
+// constants. To replace some, compile the graph again with the option replace_defaults. The two programs share their
+// kernels and the packed copies of all other weights.
+JIT_API size_t jit_program_default_count(const jit_program *program);
+JIT_API const jit_port *jit_program_default(const jit_program *program, size_t index);
+
+// Work on an input that the option constant_inputs names, such as packing it, is done once for each address that it
+// has. Call this after you write to such an input, or reuse its memory, and before the next run. A jit_call must then
+// be bound again.
+JIT_API void jit_program_inputs_changed(jit_program *program);
+
 // The outputs that these inputs give. Here and in dumps, `data` may be NULL unless the input's value decides a shape.
 JIT_API jit_status jit_program_output_specs(jit_program *program, const jit_tensor *inputs, size_t input_count,
                                             jit_spec *outputs, size_t output_count, jit_error *error);

@@ -160,7 +160,8 @@ static jit_status make_constant(Arena *scratch, const jit_tensor *tensor, bool b
     if (borrows && operand.high) {
         *constant = (Tensor){operand.type, tensor->data, blob_borrow(scratch, tensor->data, (size_t)operand.high)};
     } else {
-        *constant = tensor_create(scratch, &operand.type);
+        Blob *blob = blob_create_evictable(scratch, (size_t)type_bytes(&operand.type));
+        *constant = (Tensor){operand.type, blob->data, blob};
         copy_to_row_major(constant->data, tensor->data, &operand);
     }
     return JIT_OK;

@@ -27,6 +27,7 @@ static jit_status create_engine(Arena *scratch, jit_engine **created) {
     engine->rules = rule_book_create(arena);
     engine->pool = pool_create(arena);
     engine->store = code_store_create(arena, announcements());
+    engine->precomputed = table_create(arena, 0, 0);
     arena_detach(arena);
     *created = engine;
     return JIT_OK;
@@ -59,6 +60,7 @@ int64_t jit_engine_counter(jit_engine *engine, const char *name) {
     if (!engine) engine = atomic_load(&default_engine); // still NULL if nothing has used it
     if (!name) return -1;
     if (!strcmp(name, "kernels_loaded")) return engine ? table_read(&engine->store->code->count) : 0;
+    if (!strcmp(name, "precomputed_bytes")) return engine ? table_read(&engine->precomputed->bytes) : 0;
     if (!strcmp(name, "kernels_compiled")) return engine ? engine->store->counts.compiled : 0;
     if (!strcmp(name, "kernels_from_disk")) return engine ? engine->store->counts.from_disk : 0;
     return -1;

@@ -15,6 +15,7 @@ struct jit_engine {
     RuleBook *rules;
     Pool *pool;
     CodeStore *store;
+    Table *precomputed; // packed weights and the like, for as long as a program has them
 };
 
 // `engine`, or for NULL the default one, which this may allocate.

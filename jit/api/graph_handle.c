@@ -112,7 +112,7 @@ static jit_status parse(Arena *scratch, void *argument, jit_error *error) {
     jit_graph *graph = graph_handle_create(scratch, source->engine);
     graph->is_parsed = true;
     if (is_onnx(name, bytes)) {
-        Blob *model = blob_create(scratch, bytes.size);
+        Blob *model = blob_create_evictable(scratch, bytes.size);
         memcpy(model->data, bytes.data, bytes.size);
         start_empty(graph);
         const char *folder = strchr(name, '/') ? path_folder(scratch, name) : NULL;

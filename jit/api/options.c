@@ -26,6 +26,8 @@ static const Option known_options[] = {
     {OPTION(fuse, SWITCH)},
     {OPTION(target, TARGET)},
     {OPTION(outputs, TEXT)},
+    {OPTION(replace_defaults, TEXT)},
+    {OPTION(constant_inputs, TEXT)},
     {OPTION(passes, PIPELINE)},
     {OPTION(cache_dir, TEXT)},
     {OPTION(cache_bytes, NUMBER), .lowest = 0, .highest = INT64_MAX},
@@ -49,6 +51,8 @@ jit_options options_resolve(Arena *arena, const jit_options *given) {
     jit_options options = given ? *given : defaults;
     options.arena = arena;
     options.outputs = copy_name(arena, options.outputs);
+    options.replace_defaults = copy_name(arena, options.replace_defaults);
+    options.constant_inputs = copy_name(arena, options.constant_inputs);
     options.passes = copy_name(arena, options.passes);
     options.user_passes = pass_manager_clone(arena, &options.user_passes);
     EACH (pass, options.user_passes) *pass = user_pass_create(arena, pass->data);

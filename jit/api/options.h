@@ -11,7 +11,7 @@ struct jit_options {
     int64_t threads;    // 0 for as many as there are CPUs
     bool fuse, profile;
     const Target *target;
-    const char *outputs, *passes, *cache_dir; // each may be NULL
+    const char *outputs, *replace_defaults, *constant_inputs, *passes, *cache_dir; // each may be NULL
     PassManager user_passes;
     int64_t cache_bytes, max_plans;
     jit_threads host_threads; // each is zeroed unless the host has given it

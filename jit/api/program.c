@@ -7,6 +7,7 @@
 #include "lib/base/arguments.h"
 #include "lib/base/arithmetic.h"
 #include "lib/base/stack.h"
+#include "lib/graph/defaults.h"
 #include "lib/graph/foreign_op.h"
 
 #include <inttypes.h>
@@ -51,12 +52,17 @@ static jit_status choose_outputs(Arena *scratch, Graph *graph, const char *list,
     return JIT_OK;
 }
 
-// The program's own copy of the graph, with the outputs that the options ask for.
+// The program's own copy of the graph, with the inputs and outputs that the options ask for.
 static jit_status copy_source(Arena *scratch, const Graph *given, const jit_options *options, const Graph **source,
                               jit_error *error) {
     TRY(refuse_foreign_ops(given, error));
     Graph *copy = graph_copy(options->arena, given);
     TRY(graph_status(copy, error));
+    if (options->replace_defaults) {
+        TRY(blame(error, replace_defaults(copy, options->replace_defaults, error), "option replace_defaults"));
+        copy = graph_copy(options->arena, copy);
+        TRY(graph_status(copy, error));
+    }
     if (options->outputs) TRY(choose_outputs(scratch, copy, options->outputs, error));
     *source = copy;
     return copy->results.count ? JIT_OK : fail(error, JIT_ERR_ARGUMENT, "the graph has no outputs");
@@ -93,6 +99,8 @@ static jit_status assemble(Arena *scratch, jit_program *program, const jit_graph
     PlanSettings planning = {.target = options->target,
                              .passes = options->passes,
                              .fuses = options->fuse,
+                             .constant_inputs = options->constant_inputs,
+                             .shared_tensors = engine->precomputed,
                              .rules = rule_book_copy(arena, graph->engine->rules),
                              .user_passes = options->user_passes,
                              .allocator = options->allocator,
@@ -120,10 +128,7 @@ static jit_status plan_ahead(Arena *parent, jit_program *program, const jit_dim_
     Request request;
     TRY(check_cancel(&planner->settings.cancel, error));
     TRY(request_from_declarations(scratch, planner, sizes, count, &request, error));
-    const Plan *plan = NULL;
-    TRY(planner->settings.target->runs_here
-            ? plan_for(scratch, planner, &request, &program->runner->team, scratch, &plan, error)
-            : plan_without_code(scratch, planner, &request, error));
+    TRY(plan_without_data(scratch, planner, &request, &program->runner->team, error));
     arena_release(scratch);
     return JIT_OK;
 }
@@ -214,6 +219,18 @@ const jit_port *jit_program_input(const jit_program *program, size_t index) {
 const jit_port *jit_program_output(const jit_program *program, size_t index) {
     return index < jit_program_output_count(program) ? &program->planner->ports[program->planner->input_count + index]
                                                      : NULL;
+}
+
+size_t jit_program_default_count(const jit_program *program) {
+    return program ? (size_t)program->planner->defaults.count : 0;
+}
+
+const jit_port *jit_program_default(const jit_program *program, size_t index) {
+    return index < jit_program_default_count(program) ? &program->planner->defaults.items[index] : NULL;
+}
+
+void jit_program_inputs_changed(jit_program *program) {
+    if (program) program->planner->input_version++;
 }
 
 int64_t jit_program_counter(jit_program *program, const char *name) {

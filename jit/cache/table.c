@@ -80,6 +80,18 @@ static void trim_and_unlock(Table *table) {
     unlock(TABLE_LOCK);
 }
 
+void table_keep_newest(Table *table) {
+    lock(TABLE_LOCK);
+    while (table->kept_count > 1) {
+        Entry *oldest = table->oldest;
+        stop_keeping(table, oldest);
+        unlock(TABLE_LOCK);
+        entry_release(oldest);
+        lock(TABLE_LOCK);
+    }
+    unlock(TABLE_LOCK);
+}
+
 static void destroy_table(void *resource) {
     Table *table = resource;
     lock(TABLE_LOCK);

@@ -46,6 +46,9 @@ void *entry_create(Arena *parent, Digest key, size_t size);
 void *table_find(Table *table, Digest key);
 void *table_add(Table *table, Entry *entry);
 
+// Gives up the table's own references, but for that to the entry used last.
+void table_keep_newest(Table *table);
+
 void entry_release(void *entry); // accepts NULL
 // Passes the caller's reference to `holder`, and returns the entry, which may be NULL.
 void *entry_give(Arena *holder, void *entry);

@@ -9,7 +9,9 @@ enum {
     MAX_CLONED_COST = 2, // in vector instructions
 };
 
-static void note_parameter(void *state, Node *node) { notes_of(state, node)->role = ROLE_INPUT; }
+static void note_parameter(void *state, Node *node) {
+    *notes_of(state, node) = (Notes){.role = ROLE_INPUT, .is_constant = node->is_constant_input};
+}
 
 static void note_constant(void *state, Node *node) {
     Grouping *grouping = state;
@@ -79,6 +81,8 @@ static void note_operator(void *state, Node *node) {
     }
     if (is_barrier(grouping, node))
         notes = (Notes){.role = ROLE_BARRIER};
+    else if (node_is(node, OP_DEFAULT_INPUT) && grouping->goal == GROUP_FOR_HOST && value_constant(node_input(node, 0)))
+        notes.role = ROLE_CLONED;
     else if (notes.clone_size <= MAX_CLONE_SIZE && is_cheap_to_redo(grouping, node, notes.source) &&
              !must_be_stored(grouping, node->outputs))
         notes.role = ROLE_CLONED;

@@ -5,6 +5,8 @@
 #include "lib/graph/host_op.h"
 #include "lib/graph/offsets.h"
 
+#include <limits.h>
+
 const char *planner_pipeline(const Planner *planner) {
     if (planner->settings.passes) return planner->settings.passes;
     return planner->settings.fuses ? FUSED_PIPELINE : UNFUSED_PIPELINE;
@@ -12,6 +14,8 @@ const char *planner_pipeline(const Planner *planner) {
 
 jit_status draft_fuse(Draft *draft, const Request *request, const char *pipeline, jit_error *error) {
     TRY(request_specialize(draft->arena, draft->planner, request, &draft->graph, error));
+    for (int i = 0; i < draft->planner->input_count; i++)
+        draft->graph->parameters.items[i]->is_constant_input = draft->planner->constant_inputs[i];
     draft->passes.user_rules = &draft->planner->settings.rules;
     draft->passes.cancel = &draft->planner->settings.cancel;
     draft->passes.user_passes = draft->planner->settings.user_passes;
@@ -85,7 +89,7 @@ static void copy_for_host_ops(Draft *draft) {
 // A buffer starts as PRECOMPUTED. find_varying_tasks moves it to the block if its writer depends on the run's inputs.
 static PlanBuffer *add_buffer(Draft *draft, const Value *value, int64_t bytes) {
     PlanBuffer *buffer = NEW(draft->arena, PlanBuffer, 1);
-    *buffer = (PlanBuffer){.storage = PRECOMPUTED, .bytes = bytes, .value = value, .last_task = -1};
+    *buffer = (PlanBuffer){.storage = PRECOMPUTED, .bytes = bytes, .value = value, .port = -1, .last_task = -1};
     const Tensor *constant = value ? value_constant(value) : NULL;
     if (constant) {
         buffer->storage = IN_CONSTANT;
@@ -111,7 +115,7 @@ static void share_updated_buffers(Draft *draft, PlanBuffer **of_value) {
 
 Operand buffer_operand(const Draft *draft, const PlanBuffer *buffer) {
     if (buffer->storage == IN_SLICE) return part_of_operand(buffer_operand(draft, buffer->whole), &buffer->value->type);
-    return buffer->storage == IN_PORT ? draft->ports[buffer->port].operand : row_major_operand(&buffer->value->type);
+    return buffer->port >= 0 ? draft->ports[buffer->port].operand : row_major_operand(&buffer->value->type);
 }
 
 static void note_turn(Draft *draft, PlanBuffer *buffer, bool writes, int turn) {
@@ -281,6 +285,7 @@ jit_status draft_schedule(Draft *draft, const Request *request, jit_error *error
     if (!is_ready_to_schedule(draft->graph, planner->settings.passes))
         TRY(run_pipeline(planner->settings.fuses ? "decompose,dce,fuse" : "decompose,dce,isolate", draft->graph,
                          &draft->passes, error));
+    draft->input_version = request->version;
     describe_ports(draft, request);
     copy_for_host_ops(draft);
     PlanBuffer **of_value = NEW(draft->arena, PlanBuffer *, draft->graph->value_ids);
@@ -288,6 +293,10 @@ jit_status draft_schedule(Draft *draft, const Request *request, jit_error *error
         PlanBuffer *buffer = buffer_for(draft, of_value, port_value(draft, i));
         buffer->storage = IN_PORT;
         buffer->port = i;
+        if (i >= planner->input_count || !planner->constant_inputs[i]) continue;
+        buffer->storage = IN_CONSTANT;
+        buffer->address = (char *)request->inputs[i].constant;
+        draft->ports[i].turn = INT_MAX; // later runs read it too
     }
     share_updated_buffers(draft, of_value);
     int turn = 0;

@@ -7,7 +7,7 @@
 
 typedef enum {
     IN_PORT,     // the caller's memory
-    IN_CONSTANT, // a constant of the graph
+    IN_CONSTANT, // a constant of the graph, or a constant input
     IN_BLOCK,    // the call's block, for part of a run
     IN_SLICE,    // inside another buffer, at offsets that a step reads while the plan runs
     PRECOMPUTED, // depends on constants alone
@@ -17,7 +17,7 @@ typedef struct PlanBuffer {
     Storage storage;
     int64_t bytes;
     const Value *value;       // NULL for a temporary
-    int port;                 // IN_PORT
+    int port;                 // of a caller's tensor; otherwise -1
     int64_t offset;           // IN_BLOCK
     char *address;            // IN_CONSTANT; and PRECOMPUTED, once it is
     struct PlanBuffer *whole; // IN_SLICE: the buffer that it lies in, which is no slice
@@ -72,6 +72,7 @@ typedef struct {
     WantedKernels kernels; // the distinct ones
     int64_t block_bytes;
     int slice_count;
+    uint64_t input_version;
 } Draft;
 
 // Call these two in order to make a draft. Set `arena`, `planner` and optionally `passes` first.

@@ -7,8 +7,9 @@ typedef struct {
     Type type;
     Layout layout; // row-major along every axis whose stride cannot matter, so that equal layouts compare equal
     bool is_row_major;
-    int64_t low, high; // its byte range, relative to the data pointer; both 0 if it is empty
-    void *elements;    // a row-major copy, if this input's value decides a shape
+    int64_t low, high;    // its byte range, relative to the data pointer; both 0 if it is empty
+    void *elements;       // a row-major copy, if this input's value decides a shape
+    const char *constant; // the data of a constant input, which is part of the plan
 } Operand;
 
 // The error message gives only the cause; the caller adds which tensor it was.

@@ -48,13 +48,6 @@ static void count_plan(const Draft *draft) {
     planner->plans_made++;
 }
 
-jit_status plan_without_code(Arena *scratch, Planner *planner, const Request *request, jit_error *error) {
-    Draft draft = {.arena = scratch, .planner = planner};
-    TRY(make_draft(&draft, request, error));
-    count_plan(&draft);
-    return JIT_OK;
-}
-
 static void add_step(Plan *plan, const Draft *draft, const Task *task) {
     Arena *arena = plan->entry.arena;
     Step step = step_from_task(arena, draft, task);
@@ -76,7 +69,8 @@ static void take_from_draft(Plan *plan, const Draft *draft) {
     EACH (task, draft->tasks)
         if (!(*task)->is_precomputed) add_step(plan, draft, *task);
     EACH (buffer, draft->buffers)
-        if ((*buffer)->storage == IN_CONSTANT) blob_hold(arena, value_constant((*buffer)->value)->blob);
+        if ((*buffer)->storage == IN_CONSTANT && (*buffer)->port < 0)
+            blob_hold(arena, value_constant((*buffer)->value)->blob);
 }
 
 static jit_status make_plan(Draft *draft, const Request *request, const Team *team, Plan *plan, jit_error *error) {
@@ -103,11 +97,21 @@ static jit_status find_or_claim(Arena *claims, Planner *planner, Digest key, con
     }
 }
 
+static int constant_input_without_data(const Planner *planner, const Request *request) {
+    for (int i = 0; i < planner->input_count; i++)
+        if (planner->constant_inputs[i] && request->inputs[i].high && !request->inputs[i].constant) return i;
+    return -1;
+}
+
 jit_status plan_for(Arena *scratch, Planner *planner, const Request *request, const Team *team, Arena *holder,
                     const Plan **plan, jit_error *error) {
     const Target *target = planner->settings.target;
     if (!target->runs_here)
         return fail(error, JIT_ERR_UNSUPPORTED, "this machine cannot run code for the target %s", target->name);
+    int absent = constant_input_without_data(planner, request);
+    if (absent >= 0)
+        return blame_port(planner, absent, fail(error, JIT_ERR_ARGUMENT, "it is constant, but its data is NULL"),
+                          error);
     Digest key = request_key(planner, request);
     Draft draft = {.arena = arena_create(scratch), .planner = planner};
     TRY(find_or_claim(draft.arena, planner, key, team, holder, plan, error));
@@ -115,9 +119,24 @@ jit_status plan_for(Arena *scratch, Planner *planner, const Request *request, co
         Plan *fresh = entry_create(draft.arena, key, sizeof(Plan));
         TRY(make_plan(&draft, request, team, fresh, error));
         *plan = entry_give(holder, table_add(planner->plans, &fresh->entry));
+        // The plans from before a change go only now, so that this one could take over the weights that are the same.
+        if (atomic_exchange(&planner->planned_version, request->version) != request->version)
+            table_keep_newest(planner->plans);
     }
     arena_release(draft.arena);
     for (int i = 0; i < planner->output_count; i++)
         TRY(request_check_output(planner, request, i, &(*plan)->ports[planner->input_count + i].operand.type, error));
+    return JIT_OK;
+}
+
+jit_status plan_without_data(Arena *scratch, Planner *planner, const Request *request, const Team *team,
+                             jit_error *error) {
+    bool runs_here = planner->settings.target->runs_here;
+    if (runs_here && constant_input_without_data(planner, request) < 0)
+        return plan_for(scratch, planner, request, team, scratch, &(const Plan *){NULL}, error);
+    Draft draft = {.arena = scratch, .planner = planner};
+    TRY(make_draft(&draft, request, error));
+    if (runs_here) TRY(load_kernels(scratch, planner->kernels, draft.kernels, team, scratch, error));
+    count_plan(&draft);
     return JIT_OK;
 }

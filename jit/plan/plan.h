@@ -19,5 +19,7 @@ typedef struct {
 jit_status plan_for(Arena *scratch, Planner *planner, const Request *request, const Team *team, Arena *holder,
                     const Plan **plan, jit_error *error);
 
-// Plans for a target that this machine cannot run. It reports errors and updates the counters, but loads no code.
-jit_status plan_without_code(Arena *scratch, Planner *planner, const Request *request, jit_error *error);
+// Does as much of plan_for as it can. Without the data of constant inputs it only loads the kernels. For a target that
+// this machine cannot run, it only reports errors and updates the counters.
+jit_status plan_without_data(Arena *scratch, Planner *planner, const Request *request, const Team *team,
+                             jit_error *error);

@@ -2,6 +2,7 @@
 
 #include "jit/passes/passes.h"
 #include "lib/base/arguments.h"
+#include "lib/graph/defaults.h"
 #include "lib/graph/spec.h"
 #include "lib/reference/specialize.h"
 
@@ -35,18 +36,43 @@ static void describe_graph(Arena *arena, Planner *planner, const Graph *graph) {
     planner->decides = graph_deciding_parameters(arena, graph);
     EACH_NODE (node, graph)
         if (node_is(node, OP_CONSTANT))
-            *map_slot(arena, &planner->weights, (const void *)&node->constant->data, sizeof(void *)) = node;
+            *map_slot(arena, &planner->weights, (const void *)&node->constant->data, sizeof(void *)) =
+                NEW(arena, KnownContent, 1);
+}
+
+static void list_defaults(Arena *arena, Planner *planner, const Graph *source) {
+    EACH_NODE (node, source) {
+        if (!node_is(node, OP_DEFAULT_INPUT)) continue;
+        Type type = default_input_type(node);
+        PUSH(arena, &planner->defaults, make_port(arena, source, default_name(node), 0, &type));
+    }
+}
+
+static jit_status mark_constant_inputs(Arena *arena, Planner *planner, const char *names, jit_error *error) {
+    planner->constant_inputs = NEW(arena, KnownContent *, planner->input_count);
+    for (char *rest = (char *)copy_name(arena, names), *name; (name = strsep(&rest, ","));) {
+        int input = 0;
+        while (input < planner->input_count && strcmp(planner->ports[input].name, name) != 0) input++;
+        if (input == planner->input_count)
+            return fail(error, JIT_ERR_ARGUMENT, "option constant_inputs: no input is named '%s'", name);
+        planner->constant_inputs[input] = NEW(arena, KnownContent, 1);
+    }
+    return JIT_OK;
 }
 
 // An arena's deferred calls run newest first, so the plans go before the precomputed tensors that they hold.
 jit_status planner_create(Arena *owner, const Graph *source, const PlanSettings *settings, KernelCache *kernels,
                           Planner **planner, jit_error *error) {
     Graph *graph = graph_copy(owner, source);
+    if (keep_defaults(graph)) graph = graph_copy(owner, graph);
+    TRY(graph_status(graph, error));
     PassContext context = settings->watch;
     if (!settings->passes) TRY(run_pipeline(SHAPE_FREE_PIPELINE, graph, &context, error));
     *planner = NEW(owner, Planner, 1);
     **planner = (Planner){.settings = *settings, .graph = graph, .kernels = kernels};
     describe_graph(owner, *planner, graph);
+    list_defaults(owner, *planner, source);
+    TRY(mark_constant_inputs(owner, *planner, settings->constant_inputs, error));
     (*planner)->precomputed = table_create(owner, 0, 0);
     (*planner)->plans = table_create(owner, settings->max_plans, MAX_PLAN_BYTES);
     return JIT_OK;

@@ -21,7 +21,9 @@ typedef struct {
     const Target *target;
     const char *passes; // the user's own pipeline, or NULL
     bool fuses;
-    RuleSet rules; // the user's, as they were when the program was compiled, so that all its plans agree
+    const char *constant_inputs; // names between commas, or NULL
+    Table *shared_tensors;       // what all programs of the engine have precomputed
+    RuleSet rules;               // the user's, as they were when the program was compiled, so that all its plans agree
     PassManager user_passes;
     jit_allocator allocator;
     jit_cancel cancel;
@@ -33,13 +35,25 @@ typedef struct {
     bool names_steps;
 } PlanSettings;
 
+// The digest of a weight's bytes, kept so that they are read only once. TABLE_LOCK guards it.
+typedef struct {
+    const void *start; // NULL until it is known
+    int64_t bytes;
+    uint64_t version;
+    Digest digest;
+} KnownContent;
+
 typedef struct {
     PlanSettings settings;
     const Graph *graph; // after the passes that need no shapes
     int input_count, output_count;
-    const jit_port *ports; // the inputs, then the outputs
-    const bool *decides;   // for each input, whether its value decides a shape
-    Map weights;           // the addresses of the graph's constants; each identifies its data
+    const jit_port *ports;             // the inputs, then the outputs
+    const bool *decides;               // for each input, whether its value decides a shape
+    LIST(jit_port) defaults;           // the inputs that are constants here, since they were not replaced
+    Map weights;                       // a KnownContent for each of the graph's constants, by its address
+    KnownContent **constant_inputs;    // for each input; NULL unless it is constant
+    _Atomic(uint64_t) input_version;   // counts the changes to constant inputs
+    _Atomic(uint64_t) planned_version; // of the latest plan
 
     KernelCache *kernels;
     Table *plans, *precomputed;

@@ -1,23 +1,49 @@
 // A precomputed tensor is identified by a digest of how it is computed: the kernel, its arguments, and the digests of
 // its inputs. So we can look up the last tensor of a chain without computing or keeping the earlier ones.
+// A weight's digest is that of its bytes, so programs share results even if each has its own copy of the weight.
 #include "jit/plan/precompute.h"
 
 #include "jit/plan/step.h"
 #include "jit/plan/tensor_memory.h"
 #include "lib/base/arithmetic.h"
+#include "lib/base/locks.h"
 
+// An entry of the engine's table owns the memory. One of a program's table holds the engine's.
 typedef struct Precomputed {
     Entry entry;
-    const jit_allocator *allocator;
+    jit_allocator allocator;
     char *memory;
 } Precomputed;
 
-// A weight is identified by its address. A constant that was made for this plan is identified by its bytes.
+// The original of a weight stays out of memory until something reads it again.
+static void evict(const PlanBuffer *buffer) {
+    if (buffer->storage == IN_CONSTANT && buffer->port < 0)
+        blob_evict(value_constant(buffer->value)->blob, buffer->address, (size_t)buffer->bytes);
+}
+
+static Digest digest_of_constant(const Draft *draft, const PlanBuffer *buffer) {
+    const Planner *planner = draft->planner;
+    Operand operand = buffer_operand(draft, buffer);
+    bool is_input = buffer->port >= 0;
+    KnownContent now = {
+        buffer->address + operand.low, operand.high - operand.low, is_input ? draft->input_version : 0, {0}};
+    KnownContent *kept = is_input ? planner->constant_inputs[buffer->port]
+                                  : map_get(&planner->weights, (const void *)&buffer->address, sizeof buffer->address);
+    lock(TABLE_LOCK);
+    KnownContent before = kept ? *kept : (KnownContent){0};
+    unlock(TABLE_LOCK);
+    if (before.start == now.start && before.bytes == now.bytes && before.version == now.version) return before.digest;
+    now.digest = digest_add((Digest){(uint64_t)operand.low, 0}, now.start, (size_t)now.bytes);
+    evict(buffer);
+    lock(TABLE_LOCK);
+    if (kept) *kept = now;
+    unlock(TABLE_LOCK);
+    return now.digest;
+}
+
 static Digest content_of(const Draft *draft, PlanBuffer *buffer) {
     if (buffer->storage == IN_CONSTANT && !buffer->is_known) {
-        bool is_weight = map_get(&draft->planner->weights, (const void *)&buffer->address, sizeof buffer->address);
-        buffer->content = is_weight ? (Digest){(uintptr_t)buffer->address, 1}
-                                    : digest_add((Digest){0}, buffer->address, (size_t)buffer->bytes);
+        buffer->content = digest_of_constant(draft, buffer);
         buffer->is_known = true;
     }
     return buffer->content;
@@ -37,10 +63,30 @@ static void identify_results(const Draft *draft, const Task *task) {
     }
 }
 
+// Programs share memory only if they have the same allocator.
+static Digest shared_key(const Draft *draft, const PlanBuffer *buffer) {
+    const jit_allocator *allocator = &draft->planner->settings.allocator;
+    return digest_add(buffer->content, allocator, sizeof *allocator);
+}
+
+// Takes a reference to the engine's tensor, which may be NULL, and returns one to the program's.
+static Precomputed *add_to_program(const Draft *draft, const PlanBuffer *buffer, Precomputed *shared) {
+    if (!entry_give(draft->arena, shared)) return NULL;
+    Precomputed *own = entry_create(draft->arena, buffer->content, sizeof(Precomputed));
+    entry_give(own->entry.arena, table_find(shared->entry.table, shared->entry.key));
+    own->entry.bytes = buffer->bytes;
+    own->memory = shared->memory;
+    return table_add(draft->planner->precomputed, &own->entry);
+}
+
 static void need(const Draft *draft, PlanBuffer *buffer, Arena *holder) {
     if (buffer->storage != PRECOMPUTED || buffer->is_needed) return;
     buffer->is_needed = true;
-    const Precomputed *found = entry_give(holder, table_find(draft->planner->precomputed, buffer->content));
+    Precomputed *found = table_find(draft->planner->precomputed, buffer->content);
+    if (!found)
+        found = add_to_program(draft, buffer,
+                               table_find(draft->planner->settings.shared_tensors, shared_key(draft, buffer)));
+    entry_give(holder, found);
     buffer->address = found ? found->memory : NULL;
     buffer->is_missing = !found;
 }
@@ -81,28 +127,28 @@ void precompute_find(Draft *draft, Arena *plan) {
 
 static void release_memory(void *resource) {
     Precomputed *tensor = resource;
-    tensor_memory_release(tensor->allocator, tensor->memory);
+    tensor_memory_release(&tensor->allocator, tensor->memory);
 }
 
 static jit_status allocate(Arena *parent, const Draft *draft, Digest key, int64_t bytes, Precomputed **tensor,
                            jit_error *error) {
     *tensor = entry_create(parent, key, sizeof(Precomputed));
-    (*tensor)->allocator = &draft->planner->settings.allocator;
+    (*tensor)->allocator = draft->planner->settings.allocator;
     (*tensor)->entry.bytes = bytes;
     arena_defer((*tensor)->entry.arena, release_memory, *tensor);
-    return tensor_memory_allocate((*tensor)->allocator, bytes, &(*tensor)->memory, error);
+    return tensor_memory_allocate(&(*tensor)->allocator, bytes, &(*tensor)->memory, error);
 }
 
 // Called after a buffer's last use in precomputation. If the plan reads it, it goes into the shared table; otherwise it
 // is freed.
 static void finish_with(const Draft *draft, PlanBuffer *buffer, Arena *plan, int64_t *bytes) {
     buffer->last_user = NULL;
-    if (buffer->last_task < 0) {
-        if (buffer->storage == IN_CONSTANT)
-            blob_evict(value_constant(buffer->value)->blob, buffer->address, (size_t)buffer->bytes);
-        if (buffer->fresh) arena_release(buffer->fresh->entry.arena);
+    evict(buffer);
+    if (buffer->fresh && buffer->last_task < 0) {
+        arena_release(buffer->fresh->entry.arena);
     } else if (buffer->fresh) {
-        const Precomputed *shared = entry_give(plan, table_add(draft->planner->precomputed, &buffer->fresh->entry));
+        Precomputed *shared = table_add(draft->planner->settings.shared_tensors, &buffer->fresh->entry);
+        shared = entry_give(plan, add_to_program(draft, buffer, shared));
         buffer->address = shared->memory;
         *bytes += buffer->bytes;
     }
@@ -112,7 +158,7 @@ static jit_status run_task(const Draft *draft, const Task *task, const Team *tea
     EACH (binding, task->launch->bindings) {
         PlanBuffer *buffer = bound_buffer(task, binding);
         if (!buffer->is_missing || buffer->fresh) continue;
-        TRY(allocate(draft->arena, draft, buffer->content, buffer->bytes, &buffer->fresh, error));
+        TRY(allocate(draft->arena, draft, shared_key(draft, buffer), buffer->bytes, &buffer->fresh, error));
         buffer->address = buffer->fresh->memory;
     }
     Step step = step_from_task(draft->arena, draft, task);

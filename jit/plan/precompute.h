@@ -1,5 +1,5 @@
-// Launches that read only constants run once, when a plan is made, and all plans of the program share their results.
-// That is how large constant subgraphs are folded and how weights are packed for matrix products.
+// Launches that read only constants run once, when a plan is made, and all plans of the engine's programs share their
+// results. That is how large constant subgraphs are folded and how weights are packed for matrix products.
 #pragma once
 
 #include "jit/plan/draft.h"

@@ -15,13 +15,14 @@ static jit_status read_elements(Arena *arena, const jit_tensor *tensor, Operand 
 
 jit_status request_from_inputs(Arena *arena, const Planner *planner, const jit_tensor *inputs, size_t count,
                                Request *request, jit_error *error) {
-    *request = (Request){NEW(arena, Operand, port_count(planner)), NULL};
+    *request = (Request){NEW(arena, Operand, port_count(planner)), NULL, planner->input_version};
     TRY(check_count("input", inputs, count, planner->input_count, error));
     for (int i = 0; i < planner->input_count; i++) {
         jit_status status = operand_from_tensor(&inputs[i], &request->inputs[i], error);
         if (status == JIT_OK && planner->decides[i])
             status = read_elements(arena, &inputs[i], &request->inputs[i], error);
         TRY(blame_port(planner, i, status, error));
+        if (planner->constant_inputs[i]) request->inputs[i].constant = inputs[i].data;
     }
     return JIT_OK;
 }
@@ -74,11 +75,12 @@ static Digest add_operand(Digest key, int port, const Operand *operand) {
         words[2 + 2 * i] = operand->layout.stride[i];
     }
     key = digest_add(key, words, (size_t)(1 + 2 * type->rank) * sizeof *words);
+    if (operand->constant) key = digest_add(key, (const void *)&operand->constant, sizeof operand->constant);
     return operand->elements ? digest_add(key, operand->elements, (size_t)type_bytes(type)) : key;
 }
 
 Digest request_key(const Planner *planner, const Request *request) {
-    Digest key = {0};
+    Digest key = {request->version, 0};
     for (int i = 0; i < planner->input_count; i++) key = add_operand(key, i, &request->inputs[i]);
     for (int i = 0; request->outputs && i < planner->output_count; i++)
         if (!request->outputs[i].is_row_major) key = add_operand(key, planner->input_count + i, &request->outputs[i]);

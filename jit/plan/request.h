@@ -8,6 +8,7 @@
 struct Request {
     Operand *inputs;
     Operand *outputs; // NULL for row-major outputs of whatever shapes they turn out to have
+    uint64_t version; // of the constant inputs
 };
 
 jit_status request_from_inputs(Arena *arena, const Planner *planner, const jit_tensor *inputs, size_t count,

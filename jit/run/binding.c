@@ -120,6 +120,9 @@ static jit_status find_safe_plan(Arena *scratch, jit_call *call, Request request
         request.inputs = COPY(scratch, Operand, request.inputs, planner->input_count);
         for (Operand *input = request.inputs; input < request.inputs + planner->input_count; input++) {
             if (!call->is_copied[input - request.inputs]) continue;
+            if (input->constant)
+                return blame_port(planner, (int)(input - request.inputs),
+                                  fail(error, JIT_ERR_ARGUMENT, "it is constant, but an output overlaps it"), error);
             void *elements = input->elements;
             *input = row_major_operand(&input->type);
             input->elements = elements;
@@ -132,8 +135,9 @@ static jit_status list_chores(jit_call *call, const Plan *plan, jit_error *error
     bound->scratch_offset = plan->block_bytes;
     for (int i = 0; i < call->planner->input_count; i++) {
         int64_t bytes = type_bytes(&bound->operands[i].type);
-        if (bound->operands[i].elements)
-            PUSH(bound->arena, &bound->deciders, (Chore){.input = i, .spare = NEW(bound->arena, char, bytes)});
+        void *spare = bound->operands[i].elements ? NEW(bound->arena, char, bytes) : NULL;
+        if (spare || bound->operands[i].constant)
+            PUSH(bound->arena, &bound->deciders, (Chore){.input = i, .spare = spare});
         if (!call->is_copied[i]) continue;
         PUSH(bound->arena, &bound->copies, (Chore){.input = i, .offset = bound->scratch_offset});
         bound->scratch_offset += round_up(bytes, CACHE_LINE);
@@ -151,6 +155,7 @@ static jit_status bind_call(Arena *scratch, jit_call *call, const jit_tensor *in
     TRY(request_from_inputs(arena, planner, inputs, input_count, &request, error));
     TRY(request_add_outputs(planner, outputs, output_count, &request, error));
     call->bound.operands = request.inputs;
+    call->bound.input_version = request.version;
     for (size_t i = 0; i < input_count; i++) call->data[i] = inputs[i].data;
     for (size_t i = 0; i < output_count; i++) call->data[input_count + i] = outputs[i].data;
     const Plan *plan = NULL;

@@ -8,9 +8,20 @@ __attribute__((cold, noinline)) static jit_status refuse_port(const jit_call *ca
     return blame_port(call->planner, port, fail(error, JIT_ERR_ARGUMENT, "%s", cause), error);
 }
 
+__attribute__((cold, noinline)) static jit_status refuse_changed(const jit_call *call, int input, jit_error *error) {
+    return refuse_port(call, input,
+                       call->bound.operands[input].constant ? "it is constant, and has moved or changed; bind again"
+                                                            : "its value decides a shape and has changed; bind again",
+                       error);
+}
+
 int call_changed_decider(const jit_call *call) {
     EACH (chore, call->bound.deciders) {
         const Operand *operand = &call->bound.operands[chore->input];
+        if (operand->constant && (operand->constant != call->data[chore->input] ||
+                                  call->bound.input_version != call->planner->input_version))
+            return chore->input;
+        if (!chore->spare) continue;
         if (operand->high && !call->data[chore->input]) return chore->input;
         copy_to_row_major(chore->spare, call->data[chore->input], operand);
         if (memcmp(chore->spare, operand->elements, (size_t)type_bytes(&operand->type)) != 0) return chore->input;
@@ -54,7 +65,7 @@ __attribute__((always_inline)) static inline jit_status begin(jit_call *call, co
     }
     if (call->bound.has_moved) TRY(call_check_overlaps(call, error));
     int changed = call->bound.deciders.count ? call_changed_decider(call) : -1;
-    if (changed >= 0) return refuse_port(call, changed, "its value decides a shape and has changed; bind again", error);
+    if (changed >= 0) return refuse_changed(call, changed, error);
     if (call->bound.copies.count) copy_endangered_inputs(call);
     call->workspace.frame->finished_chunks = 0; // the host may have given up on a run between two parts
     return JIT_OK;

@@ -4,8 +4,8 @@
 #include "jit/run/aliasing.h"
 #include "jit/run/runner.h"
 
-// An input that needs work before each run: either it is copied into the block, or its value decides a shape and must
-// be checked for changes.
+// An input that needs work before each run: either it is copied into the block, or the plan depends on its value and it
+// must be checked for changes.
 typedef struct {
     int input;
     int64_t offset; // of the copy in the block
@@ -20,6 +20,7 @@ typedef struct {
     LIST(Chore) copies, deciders;
     Timer **timers; // for each step, when profiling
     int64_t scratch_offset;
+    uint64_t input_version;
     bool is_ready;  // the block is large enough
     bool has_moved; // the pointers have changed since they were checked for overlaps
     bool has_begun; // the frame is filled in, for jit_call_run_part
@@ -64,7 +65,7 @@ jit_status call_begin(jit_call *call, const void *const *inputs, void *const *ou
                       jit_error *error);
 jit_status call_run_part(jit_call *call, size_t step, size_t part, size_t part_count, jit_error *error);
 
-// The first input whose value decides a shape and is not what the call was bound to, or -1.
+// The first input that is constant or decides a shape, and is not what the call was bound to, or -1.
 int call_changed_decider(const jit_call *call);
 
 // Fails if the current pointers overlap in a way that the call was not bound for.

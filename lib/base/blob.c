@@ -22,13 +22,14 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-enum { HEADER_SIZE = 64 };           // owned bytes follow the header, on a cache line of their own
-enum { SMALLEST_MAPPED = 64 << 10 }; // below this, whole pages are too coarse to save much
+enum { HEADER_SIZE = 64 };             // owned bytes follow the header, on a cache line of their own
+enum { SMALLEST_MAPPED = 64 << 10 };   // below this, whole pages are too coarse to save much
+enum { SMALLEST_EVICTABLE = 1 << 20 }; // each takes a mapping, of which a process has only so many
 
 static void release(void *resource) {
     Blob *blob = resource;
     if (atomic_fetch_sub(&blob->references, 1) > 1) return;
-    if (blob->kind == BLOB_MAPPED) munmap(blob->data, blob->size);
+    if (blob->kind != BLOB_OWNED && blob->kind != BLOB_BORROWED) munmap(blob->data, blob->size);
     free(blob);
 }
 
@@ -36,6 +37,15 @@ Blob *blob_create(Arena *owner, size_t size) {
     Blob *blob = heap_alloc(size > PTRDIFF_MAX ? size : HEADER_SIZE + size, HEADER_SIZE);
     *blob = (Blob){(char *)blob + HEADER_SIZE, size, BLOB_OWNED, 1};
     arena_defer(owner, release, blob);
+    return blob;
+}
+
+Blob *blob_create_evictable(Arena *owner, size_t size) {
+    if (size < SMALLEST_EVICTABLE) return blob_create(owner, size);
+    Blob *blob = blob_create(owner, 0);
+    void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED) return blob_create(owner, size);
+    *blob = (Blob){data, size, BLOB_PAGES, 1};
     return blob;
 }
 
@@ -64,32 +74,48 @@ static int create_on_disk(const char *folder) {
     return file;
 }
 
-static bool copy_contents(int to, int from, off_t size) {
+// Copies from `data`, or if that is NULL from the file `from`.
+static bool copy_contents(int to, int from, const char *data, off_t size) {
     struct rlimit largest; // writing past it raises SIGXFSZ
     if (getrlimit(RLIMIT_FSIZE, &largest) || (rlim_t)size > largest.rlim_cur) return false;
-    if (!ioctl(to, FICLONE, from)) return true; // Btrfs and XFS share the blocks until one file changes
-    for (off_t done = 0; done < size;)
-        if (TEMP_FAILURE_RETRY(sendfile(to, from, &done, (size_t)(size - done))) <= 0) return false;
+    if (!data && !ioctl(to, FICLONE, from)) return true; // Btrfs and XFS share the blocks until one file changes
+    for (off_t done = 0; done < size;) {
+        size_t left = (size_t)(size - done);
+        ssize_t count =
+            TEMP_FAILURE_RETRY(data ? write(to, data + done, left) : sendfile(to, from, &(off_t){done}, left));
+        if (count <= 0) return false;
+        done += count;
+    }
     return true;
 }
 
-static Blob *map_private_copy(Arena *owner, int file, size_t size) {
+// Returns NULL if no disk has room.
+static void *map_private_copy(int file, const void *data, size_t size) {
     const char *folders[] = {secure_getenv("TMPDIR"), "/var/tmp"};
-    Blob *blob = blob_create(owner, 0);
     for (int i = 0; i < COUNT_OF(folders); i++) {
         int copy = create_on_disk(folders[i]);
         if (copy < 0) continue;
-        void *data =
-            copy_contents(copy, file, (off_t)size) ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, copy, 0) : MAP_FAILED;
+        void *mapped = copy_contents(copy, file, data, (off_t)size) ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, copy, 0)
+                                                                    : MAP_FAILED;
         close(copy);
-        if (data == MAP_FAILED) continue;
-        *blob = (Blob){data, size, BLOB_MAPPED, 1};
-        return blob;
+        if (mapped != MAP_FAILED) return mapped;
     }
     return NULL;
 }
 
-void blob_evict(const Blob *blob, const void *data, size_t size) {
+// The copy takes the place of the pages in one step, so other threads may go on reading them.
+static void move_to_disk(Blob *blob) {
+    if (!atomic_compare_exchange_strong(&blob->kind, &(BlobKind){BLOB_PAGES}, BLOB_PINNED)) return;
+    void *copy = map_private_copy(-1, blob->data, blob->size);
+    if (!copy) return;
+    if (mremap(copy, blob->size, blob->size, MREMAP_MAYMOVE | MREMAP_FIXED, blob->data) == MAP_FAILED)
+        munmap(copy, blob->size);
+    else
+        blob->kind = BLOB_MAPPED;
+}
+
+void blob_evict(Blob *blob, const void *data, size_t size) {
+    move_to_disk(blob);
     size_t page = (size_t)sysconf(_SC_PAGESIZE), skipped = -(uintptr_t)data % page;
     if (blob->kind == BLOB_MAPPED && size >= skipped + page)
         madvise((char *)data + skipped, (size - skipped) / page * page, MADV_DONTNEED);
@@ -122,8 +148,11 @@ static jit_status take_open_file(Arena *owner, int file, const char *path, size_
     size_t size = (size_t)before.st_size;
     if (size > limit)
         return fail(error, JIT_ERR_LIMIT, "%s: %zu bytes is past the limit of %zu MiB", path, size, limit >> 20);
-    *blob = maps && size >= SMALLEST_MAPPED ? map_private_copy(owner, file, size) : NULL;
-    if (!*blob) {
+    *blob = blob_create(owner, 0);
+    void *mapped = maps && size >= SMALLEST_MAPPED ? map_private_copy(file, NULL, size) : NULL;
+    if (mapped) {
+        **blob = (Blob){mapped, size, BLOB_MAPPED, 1};
+    } else {
         *blob = blob_create(owner, size);
         TRY(read_contents(file, path, *blob, error));
     }

@@ -48,6 +48,7 @@ struct Node {
         const Tensor *constant; // of OP_CONSTANT
         const Graph *body;      // of OP_EXECUTOR
         const char *label;      // of OP_RESULT: the name of the graph's output
+        bool is_constant_input; // of OP_PARAMETER: the planner sets it, for an input that seldom changes
     };
     Node *previous, *next;
 };

@@ -1,6 +1,7 @@
 """The ways in which exporters lay out a file, and files that are wrong."""
 
 import mmap
+import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -97,10 +98,49 @@ def test_functions_nest_and_pass_on_attributes_and_omitted_inputs(load):
     assert_array_equal(program(x), np.clip(x, 0.5 * x, 1).clip(max=1) + np.maximum(x, 0.25 * x))
 
 
-def test_an_initializer_listed_as_an_input_is_a_constant(load):
-    program = load("(float[3] w, float[2, 3] x) => (float[2, 3] y) <float[3] w = {1, 2, 3}> { y = Mul(x, w) }")
+def test_an_initializer_listed_as_an_input_is_a_default(load):
+    model = parse("(float[K] w, float[2, 3] x) => (float[2, 3] y) <float[3] w = {1, 2, 3}> { y = Mul(x, w) }")
+    program = load(model)
     assert [port.name for port in program.inputs] == ["x"]
-    assert_array_equal(program(X), X * [1, 2, 3])
+    assert program.defaults == (("w", np.float32, (None,)),)
+    for each in program, pickle.loads(pickle.dumps(program)):
+        assert_array_equal(each(X, w=X[1]), X * X[1])
+        assert_array_equal(each(w=[5], x=X), X * 5)
+        assert_array_equal(each(X), X * [1, 2, 3])
+
+    model.ir_version = 3
+    with pytest.raises(TypeError, match="w is unknown"):
+        load(model)(X, w=X[1])
+
+
+def test_a_default_may_decide_a_shape(load):
+    program = load("(float[2, 3] x, int64[2] to = {3, 2}) => (float[A, B] y) { y = Reshape(x, to) }")
+    assert program.outputs[0].shape == (3, 2)
+    assert_array_equal(program(X, to=[1, 6]), X.reshape(1, 6))
+
+
+def test_a_default_that_the_importer_has_read_is_final(load):
+    program = load("(float[2, 3] x, bool training = {0}) => (float[2, 3] y) { y = Dropout(x, , training) }")
+    assert program.defaults == ()
+    assert_array_equal(program(X), X)
+
+
+def test_a_constant_input_follows_the_array_that_is_passed(tmp_path):
+    path = tmp_path / "layer.jit"
+    path.write_text("def f(x: f32[2, 3], w: f32[3, 40]):\n  return x @ w")
+    program = jitfuse.load(path, constant_inputs=["w"])
+    for number in range(6):  # NumPy would give these temporaries the same few addresses
+        assert_array_equal(program(X, np.full((3, 40), number, np.float32)), X @ np.full((3, 40), number))
+    w = np.ones((3, 40), np.float32)
+    program(X, w)
+    plans = program.counter("plans_made")
+    program(X, w[:])
+    assert program.counter("plans_made") == plans
+    w[0] = 7
+    program.inputs_changed()
+    assert_array_equal(program(X, w), X @ w)
+    with pytest.raises(ValueError, match="only load"):
+        jitfuse.jit(np.dot, constant_inputs=["w"])
 
 
 def test_optional_inputs_and_outputs_may_be_omitted(load):

@@ -76,7 +76,9 @@ def _spell(value: Any) -> str:
     return os.fsdecode(value) if isinstance(value, os.PathLike | bytes) else str(value)
 
 
-def spell_options(options: Mapping[str, Any]) -> Options:
+def spell_options(options: Mapping[str, Any], *, is_model: bool = False) -> Options:
+    if not is_model and options.get("constant_inputs") is not None:
+        raise ValueError("only load takes constant_inputs; a function's constants are the arrays that it captures")
     return tuple((name, os.fsencode(_spell(value))) for name, value in options.items() if value is not None)
 
 

@@ -12,6 +12,7 @@ from ._arrays import Array, DType, as_input
 from ._compiled import Compiled, Guard, GuardKind, Options, Variant, bind, spell_options
 
 _PICKLED_TEXT = "pickled.jit"
+_MAX_REPLACING = 8  # programs for different sets of replaced defaults
 
 
 class Port(NamedTuple):
@@ -35,8 +36,16 @@ def _convert(thing: Any, port: Port) -> Array:
     return array
 
 
+def _names_in(options: Options, option: str) -> list[str]:
+    listed = dict(options).get(option)
+    return os.fsdecode(listed).split(",") if listed else []
+
+
 class Program(Compiled):
-    """A compiled model. Call it with its inputs by position or by name; several outputs come as a tuple."""
+    """A compiled model. Call it with its inputs by position or by name; several outputs come as a tuple.
+
+    A call may also give any of `defaults` by name.
+    """
 
     def __init__(self, name: str, graph: "_native.Graph", options: Options) -> None:
         self._name, self._graph, self._options = name, graph, options
@@ -44,16 +53,48 @@ class Program(Compiled):
         inputs, outputs = _native.program_ports(program)
         self.inputs = tuple(_port(*port) for port in inputs)
         self.outputs = tuple(_port(*port) for port in outputs)
+        self.defaults = tuple(_port(*port) for port in _native.program_defaults(program))
         self._names = tuple(port.name for port in self.inputs)
+        self._default_names = frozenset(port.name for port in self.defaults)
+        self._replacing: dict[frozenset[str], Program] = {}
+        self._constants: dict[int, Array | None] = {
+            self._names.index(name): None for name in _names_in(options, "constant_inputs")
+        }
         self._latest = Variant(None, (Guard(GuardKind.ARRAY),) * len(inputs), program)
-        self._has_own_out = "out" in self._names
-        self._keep(self._latest)
+        self._has_own_out = "out" in self._names or "out" in self._default_names
+        if not self._constants:  # or else every call must go through _select
+            self._keep(self._latest)
 
     def _select(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Variant, tuple[Any, ...]]:
+        if replaced := self._default_names.intersection(kwargs):
+            return self._program_replacing(replaced)._select(args, kwargs)
         variant, arguments = self._latest_variant(), bind(self._name, self._names, args, kwargs)
         if self._find(None, arguments):
             return variant, arguments
-        return variant, tuple(map(_convert, arguments, self.inputs))
+        arrays = tuple(map(_convert, arguments, self.inputs))
+        self._hold_constants(arrays)
+        return variant, arrays
+
+    def _program_replacing(self, names: frozenset[str]) -> "Program":
+        with self._compiling():
+            if names not in self._replacing:
+                listed = os.fsencode(",".join([*_names_in(self._options, "replace_defaults"), *sorted(names)]))
+                program = Program(self._name, self._graph, (*self._options, ("replace_defaults", listed)))
+                self._replacing = dict([*self._replacing.items(), (names, program)][-_MAX_REPLACING:])
+            return self._replacing[names]
+
+    def _hold_constants(self, arrays: tuple[Array, ...]) -> None:
+        """The library knows a constant input by its address, which a new array could take once the old one is freed."""
+        for index, held in self._constants.items():
+            if held is not None and held.ctypes.data != arrays[index].ctypes.data:
+                _native.inputs_changed(self._latest_variant().program)
+            self._constants[index] = arrays[index]
+
+    def inputs_changed(self) -> None:
+        """Call this after writing to an array that is passed as one of `constant_inputs`."""
+        _native.inputs_changed(self._latest_variant().program)
+        for program in self._replacing.values():
+            program.inputs_changed()
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(port.name for port in ports) for ports in (self.inputs, self.outputs))
@@ -79,4 +120,4 @@ def load(path: str | os.PathLike[str], **options: Any) -> Program:
     """Compiles an ONNX or .jit file. Keywords are the library's options, such as threads=1 or fuse=False."""
     file = Path(path)
     file.stat()  # raises FileNotFoundError or its kin, which are more exact than the library's error
-    return Program(file.name, _native.graph_read(os.fsencode(file)), spell_options(options))
+    return Program(file.name, _native.graph_read(os.fsencode(file)), spell_options(options, is_model=True))

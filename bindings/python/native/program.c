@@ -295,6 +295,18 @@ static PyObject *program_ports(PyObject *Py_UNUSED(module), PyObject *capsule) {
     return inputs ? Py_BuildValue("NN", inputs, list_ports(program->handle, jit_program_output)) : NULL;
 }
 
+static PyObject *program_defaults(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    const Program *program = program_from_python(capsule);
+    return program ? list_ports(program->handle, jit_program_default) : NULL;
+}
+
+static PyObject *inputs_changed(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    const Program *program = program_from_python(capsule);
+    if (!program) return NULL;
+    jit_program_inputs_changed(program->handle);
+    Py_RETURN_NONE;
+}
+
 static PyObject *program_counter(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *capsule = NULL;
     const char *name = NULL;
@@ -307,6 +319,8 @@ PyMethodDef program_functions[] = {
     {"run", run, METH_VARARGS, NULL},
     {"dump", dump, METH_VARARGS, NULL},
     {"program_ports", program_ports, METH_O, NULL},
+    {"program_defaults", program_defaults, METH_O, NULL},
+    {"inputs_changed", inputs_changed, METH_O, NULL},
     {"program_counter", program_counter, METH_VARARGS, NULL},
     {0},
 };

@@ -1,5 +1,6 @@
 // ONNX's elementwise operators and constants, where they are not simply one of ours.
 #include "lib/formats/onnx/converters.h"
+#include "lib/graph/defaults.h"
 
 #include <float.h>
 #include <math.h>
@@ -107,7 +108,7 @@ Value *convert_is_inf(const Conversion *c) {
 
 Value *convert_dropout(const Conversion *c) {
     Value *x = input_of(c, 0);
-    const Tensor *training = input_of(c, 2) ? value_constant(input_of(c, 2)) : NULL;
+    const Tensor *training = input_of(c, 2) ? final_constant(input_of(c, 2)) : NULL;
     if (input_of(c, 2) && (!training || type_elements(&training->type) != 1 || tensor_get(training, 0).u))
         return refuse_node(c, JIT_ERR_UNSUPPORTED, "training is not supported: training_mode must be a constant false");
     if (c->node->opset < 7 && !int_or(c, "is_test", 0))

@@ -32,6 +32,7 @@ typedef struct {
     Graph *graph;
     Body main;
     Map functions; // by qualified name
+    uint64_t ir_version;
 } Importer;
 
 // ---- bodies.c
@@ -56,6 +57,7 @@ typedef struct {
     Map bindings, attrs;
 } Scope;
 
+Value *bound_value(const Scope *scope, Field name); // NULL if it has none yet
 bool is_bound(const Scope *scope, Field name);
 void bind_value(Importer *im, Scope *scope, Field name, Value *value);
 // A dense or sparse one. If we lack its dtype, it is refused only when it is used.

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 // Field numbers of onnx.proto.
-enum { MODEL_GRAPH = 7 };
+enum { MODEL_IR_VERSION = 1, MODEL_GRAPH = 7 };
 enum {
     INFO_NAME = 1,
     INFO_TYPE = 2,
@@ -41,10 +41,31 @@ static Type read_type(Reader *r, Field info, Graph *graph) {
     return type;
 }
 
+// Before IR version 4 every initializer had to be listed as an input, and was a constant all the same.
+static void add_default(Importer *im, Scope *scope, Field info) {
+    Reader *r = im->reader;
+    Field key = field_of(r, info, INFO_NAME), shape = field_of(r, tensor_type_of(r, info), SHAPE);
+    Value *value = bound_value(scope, key);
+    if (!value || !value_constant(value) || im->ir_version < 4) return;
+    int64_t sizes[JIT_MAX_RANK];
+    int rank = 0;
+    EACH_FIELD (dim, r, shape, SHAPE_DIM) {
+        Field size = field_of(r, dim, DIM_VALUE);
+        if (rank < JIT_MAX_RANK) sizes[rank++] = size.tag && size.number <= INT64_MAX ? (int64_t)size.number : -1;
+    }
+    Attr attrs[] = {STRING_ATTR("name", text_of(r->arena, key)), INTS_ATTR("shape", sizes, rank)};
+    Value *input = APPLY_WITH(im->graph, OP_DEFAULT_INPUT, VALUES(value), attrs, shape.tag ? 2 : 1);
+    if (input) input->name = value->name;
+    bind_value(im, scope, key, input);
+}
+
 static void add_input(Importer *im, Scope *scope, Field info) {
     Reader *r = im->reader;
     Field key = field_of(r, info, INFO_NAME);
-    if (is_bound(scope, key)) return; // an initializer
+    if (is_bound(scope, key)) {
+        add_default(im, scope, info);
+        return;
+    }
     Type type = read_type(r, info, im->graph);
     bind_value(im, scope, key, graph_parameter(im->graph, text_of(r->arena, key), &type));
 }
@@ -69,6 +90,7 @@ static void read_model(Importer *im) {
     if (!graph.tag)
         refuse_file(r, JIT_ERR_FORMAT,
                     model.size ? "the file holds no graph: it is cut off or not an ONNX model" : "the file is empty");
+    im->ir_version = field_of(r, model, MODEL_IR_VERSION).number;
     read_bodies(im, model, graph);
     im->graph->dim_names_are_labels = true; // exporters give unrelated dims one name, and ONNX Runtime lets them differ
     Scope scope = {.body = &im->main};

@@ -28,6 +28,11 @@ static NameBinding *find(const Scope *scope, Field name) {
 
 bool is_bound(const Scope *scope, Field name) { return find(scope, name); }
 
+Value *bound_value(const Scope *scope, Field name) {
+    const NameBinding *binding = find(scope, name);
+    return binding ? binding->value : NULL;
+}
+
 static void define(Importer *im, Scope *scope, Field name, NameBinding binding) {
     Reader *r = im->reader;
     if (!name.size) return;

@@ -70,3 +70,7 @@ Expand expand_split_heads, expand_attention, expand_rotary_embedding;
 // cache.c
 Infer infer_update_cache;
 Expand expand_update_cache;
+
+// ../defaults.c
+Infer infer_default_input;
+Expand expand_default_input;
