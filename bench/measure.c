@@ -93,13 +93,13 @@ static jit_status time_compile(Arena *arena, const Model *model, const Arguments
 
 static int64_t leading_size(const Type *type) {
     for (int axis = 0; axis < type->rank; axis++)
-        if (type->dim[axis] > 1) return type->dim[axis];
+        if (size_at(type, axis) > 1) return size_at(type, axis);
     return JIT_DYNAMIC;
 }
 
 static Type resized(Type type, int64_t from, int64_t to) {
     for (int axis = 0; axis < type.rank; axis++)
-        if (type.dim[axis] == from) type.dim[axis] = to;
+        if (size_at(&type, axis) == from) type.dim[axis] = dim_of(to);
     return type;
 }
 

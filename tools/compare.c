@@ -10,7 +10,7 @@ const char *index_text(Arena *arena, const Type *type, int64_t index) {
     type_row_major_strides(type, strides);
     Text text = {.arena = arena};
     for (int axis = 0; axis < type->rank; axis++)
-        text_printf(&text, "%s%" PRId64, axis ? ", " : "", index / strides[axis] % type->dim[axis]);
+        text_printf(&text, "%s%" PRId64, axis ? ", " : "", index / strides[axis] % size_at(type, axis));
     return arena_printf(arena, "[%s]", text_string(&text));
 }
 

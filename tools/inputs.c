@@ -52,8 +52,8 @@ static jit_status size_named_dims(const Model *model, const Arguments *arguments
     for (int i = 0; i < graph->parameters.count; i++) {
         const Type *declared = &parameter(graph, i)->type;
         for (int axis = 0; inputs[i].blob && axis < declared->rank && axis < inputs[i].type.rank; axis++)
-            if (declared->dim[axis] < JIT_DYNAMIC)
-                sizes[JIT_DYNAMIC - 1 - declared->dim[axis]] = inputs[i].type.dim[axis];
+            if (size_at(declared, axis) < JIT_DYNAMIC)
+                sizes[JIT_DYNAMIC - 1 - size_at(declared, axis)] = size_at(&inputs[i].type, axis);
     }
     EACH (dim, arguments->dims) {
         int i = 0;
@@ -97,8 +97,10 @@ jit_status with_given_sizes(Arena *arena, const Model *model, const Arguments *a
         const Value *input = parameter(model->graph, i);
         Type *type = &types[i];
         *type = input->type;
-        for (int64_t *dim = type->dim; dim < type->dim + type->rank; dim++)
-            if (*dim < JIT_DYNAMIC && sizes[JIT_DYNAMIC - 1 - *dim] >= 0) *dim = sizes[JIT_DYNAMIC - 1 - *dim];
+        for (int axis = 0; axis < type->rank; axis++) {
+            int64_t name = JIT_DYNAMIC - 1 - size_at(type, axis);
+            if (name >= 0 && sizes[name] >= 0) type->dim[axis] = dim_of(sizes[name]);
+        }
         TRY(check_size(input, type, error));
         if (!inputs[i].blob) continue;
         if (!type_may_equal(type, &inputs[i].type))
@@ -114,16 +116,16 @@ static jit_status choose_type(const Graph *graph, const Value *input, int64_t *s
     *type = input->type;
     if (type->rank < 0)
         return fail(error, JIT_ERR_ARGUMENT, "the rank of %s is unknown, so give a file for it", input->name);
-    for (int64_t *dim = type->dim; dim < type->dim + type->rank; dim++) {
-        if (*dim == JIT_DYNAMIC) *dim = DEFAULT_SIZE;
-        if (*dim >= 0) continue;
-        int64_t *size = &sizes[JIT_DYNAMIC - 1 - *dim];
+    for (Dim *dim = type->dim; dim < type->dim + type->rank; dim++) {
+        if (dim_equal(*dim, JIT_DYNAMIC)) *dim = dim_of(DEFAULT_SIZE);
+        if (dim_is_known(*dim)) continue;
+        int64_t *size = &sizes[JIT_DYNAMIC - 1 - dim_size(*dim)];
         if (*size < 0) {
-            fprintf(stderr, "jitfuse: taking %s=%d; --dim chooses another size\n", graph_dim_name(graph, *dim),
-                    DEFAULT_SIZE);
+            fprintf(stderr, "jitfuse: taking %s=%d; --dim chooses another size\n",
+                    graph_dim_name(graph, dim_size(*dim)), DEFAULT_SIZE);
             *size = DEFAULT_SIZE;
         }
-        *dim = *size;
+        *dim = dim_of(*size);
     }
     return check_size(input, type, error);
 }

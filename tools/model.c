@@ -74,8 +74,8 @@ jit_status compile_model(Arena *arena, const Model *model, const Arguments *argu
 jit_tensor *as_public(Arena *arena, const Tensor *tensors, size_t count) {
     jit_tensor *views = NEW(arena, jit_tensor, count);
     for (size_t i = 0; i < count; i++)
-        views[i] =
-            (jit_tensor){tensors[i].data, tensors[i].type.dim, NULL, tensors[i].type.rank, tensors[i].type.dtype};
+        views[i] = (jit_tensor){tensors[i].data, copy_sizes(arena, &tensors[i].type), NULL, tensors[i].type.rank,
+                                tensors[i].type.dtype};
     return views;
 }
 
@@ -88,8 +88,7 @@ jit_status run_program(Arena *arena, jit_program *program, const Tensor *inputs,
     TRY(jit_program_output_specs(program, run->inputs, run->input_count, specs, run->output_count, error));
     run->results = NEW(arena, Tensor, run->output_count);
     for (size_t i = 0; i < run->output_count; i++) {
-        Type type = {.dtype = specs[i].dtype, .rank = specs[i].rank};
-        memcpy(type.dim, specs[i].shape, sizeof type.dim);
+        Type type = fixed_type(specs[i].dtype, specs[i].rank, specs[i].shape);
         run->results[i] = tensor_create(arena, &type);
     }
     run->outputs = as_public(arena, run->results, run->output_count);

@@ -114,7 +114,7 @@ static jit_status run_on_noisy_inputs(Arena *arena, const Subject *subject, Nois
 static double usual_error(const Node *node, const Tensor *inputs, jit_dtype dtype) {
     double ulps = SUM_ULPS;
     for (int axis = 0; (node->op->fuses_as == SCAN || node_is(node, OP_PROD)) && axis < inputs->type.rank; axis++)
-        ulps = fmax(ulps, (double)inputs->type.dim[axis] / 2);
+        ulps = fmax(ulps, (double)size_at(&inputs->type, axis) / 2);
     return dtype_in(dtype, HALVES) ? fmax(HALF_ULPS * epsilon_of(dtype), ulps * epsilon_of(JIT_F32))
                                    : ulps * epsilon_of(dtype);
 }

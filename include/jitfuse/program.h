@@ -68,7 +68,7 @@ JIT_API void jit_string_destroy(char *text);
 
 // Returns -1 for any name but these.
 //
-//   so far                 plans_made, kernels_compiled, kernels_from_disk
+//   so far                 graphs_fused, plans_made, kernels_compiled, kernels_from_disk
 //   now                    plans_cached, precomputed_bytes (packed weights and other results of constants alone)
 //   of the plan made last  launches (kernel calls in a run), kernels (distinct ones), intermediate_bytes
 JIT_API int64_t jit_program_counter(jit_program *program, const char *name);

@@ -93,7 +93,7 @@ jit_status jit_graph_spec(const jit_graph *graph, jit_id value, jit_spec *spec, 
     const Value *known = graph_handle_value(graph, value);
     if (!known) return fail(error, JIT_ERR_ARGUMENT, "value %s", why_stray(graph, value));
     *spec = spec_of(&known->type);
-    memcpy(spec->shape, known->type.dim, sizeof spec->shape);
+    memcpy(spec->shape, sizes_of(&known->type).at, sizeof spec->shape);
     return JIT_OK;
 }
 
@@ -216,7 +216,7 @@ jit_id jit_graph_name(jit_graph *graph, jit_id value, const char *name) {
 
 // A list of floats travels as a constant.
 static Value *floats_constant(Arena *scratch, Graph *graph, const jit_attr *attr) {
-    Tensor tensor = tensor_create(scratch, &(Type){JIT_F32, 1, {attr->count}});
+    Tensor tensor = tensor_create(scratch, &FIXED_TYPE(JIT_F32, attr->count));
     if (attr->count) memcpy(tensor.data, attr->as.floats, (size_t)attr->count * sizeof(float));
     return graph_constant(graph, &tensor);
 }

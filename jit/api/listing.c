@@ -157,7 +157,7 @@ jit_status jit_result_dim(const jit_result *result, int32_t axis, int64_t *size,
     int rank = value->type.rank;
     if (rank < 0 || axis < -rank || axis >= rank)
         return fail(error, JIT_ERR_ARGUMENT, "%s has no axis %d", show(&value->type).text, axis);
-    int64_t dim = value->type.dim[axis < 0 ? axis + rank : axis];
+    int64_t dim = size_at(&value->type, axis < 0 ? axis + rank : axis);
     if (size) *size = dim < 0 ? JIT_DYNAMIC : dim;
     if (symbol) *symbol = graph_dim_name(value->producer->graph, dim);
     return JIT_OK;

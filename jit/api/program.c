@@ -235,6 +235,7 @@ void jit_program_inputs_changed(jit_program *program) {
 
 int64_t jit_program_counter(jit_program *program, const char *name) {
     if (!program || !name) return -1;
+    if (!strcmp(name, "graphs_fused")) return program->planner->graphs_fused;
     if (!strcmp(name, "plans_made")) return program->planner->plans_made;
     if (!strcmp(name, "kernels_compiled")) return program->planner->kernels->counts.compiled;
     if (!strcmp(name, "kernels_from_disk")) return program->planner->kernels->counts.from_disk;

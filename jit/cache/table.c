@@ -123,6 +123,15 @@ void *table_find(Table *table, Digest key) {
     return entry;
 }
 
+void *table_search(Table *table, bool (*fits)(Entry *entry, const void *wanted), const void *wanted) {
+    lock(TABLE_LOCK);
+    Entry *entry = table->newest;
+    while (entry && !fits(entry, wanted)) entry = entry->older;
+    if (entry) use(table, entry);
+    unlock(TABLE_LOCK);
+    return entry;
+}
+
 void *table_add(Table *table, Entry *entry) {
     lock(TABLE_LOCK);
     if ((size_t)table->count > 2 * table->bucket_count) try_to_grow(table);

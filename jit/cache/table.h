@@ -48,6 +48,9 @@ void *table_add(Table *table, Entry *entry);
 
 // Gives up the table's own references, but for that to the entry used last.
 void table_keep_newest(Table *table);
+// A new reference to the most recently used entry that the table keeps and that fits, or NULL. `fits` runs under the
+// tables' lock, so it must be quick and cannot allocate.
+void *table_search(Table *table, bool (*fits)(Entry *entry, const void *wanted), const void *wanted);
 
 void entry_release(void *entry); // accepts NULL
 // Passes the caller's reference to `holder`, and returns the entry, which may be NULL.

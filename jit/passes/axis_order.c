@@ -51,13 +51,13 @@ DataLayout reshaped_layout(const DataLayout *layout, const Type *shape) {
     int from_keys[JIT_MAX_RANK] = {0}, keys[JIT_MAX_RANK] = {0}, key = -1;
     int64_t taken = 1, given = 1;
     for (int i = 0, j = 0; i < from->rank || j < shape->rank;) {
-        if (j < shape->rank && (given < taken || shape->dim[j] == 1)) {
+        if (j < shape->rank && (given < taken || size_at(shape, j) == 1)) {
             keys[j] = key;
-            given *= shape->dim[j++];
+            given *= size_at(shape, j++);
         } else {
-            if (taken == given && from->dim[i] > 1) key = places.axis[i];
+            if (taken == given && size_at(from, i) > 1) key = places.axis[i];
             from_keys[i] = key;
-            taken *= from->dim[i++];
+            taken *= size_at(from, i++);
         }
     }
     AxisOrder before = sorted_by(from_keys, from->rank), after = sorted_by(keys, shape->rank);
@@ -70,12 +70,12 @@ DataLayout reshaped_layout(const DataLayout *layout, const Type *shape) {
 static bool split_like(const Type *shape, const Type *other, Type *parts) {
     int64_t done = 1, end = 1, cut = 1; // counts of elements in leading axes
     for (int axis = 0, next = 0; axis < shape->rank; axis++) {
-        end *= shape->dim[axis];
+        end *= size_at(shape, axis);
         do {
-            while (cut <= done && next < other->rank) cut *= other->dim[next++];
+            while (cut <= done && next < other->rank) cut *= size_at(other, next++);
             int64_t stop = cut < end ? cut : end;
             if (stop % done || parts->rank == JIT_MAX_RANK) return false;
-            parts->dim[parts->rank++] = stop / done;
+            parts->dim[parts->rank++] = dim_of(stop / done);
             done = stop;
         } while (done < end);
     }
@@ -98,8 +98,8 @@ void find_owners(const Type *parts, const Type *whole, int *owners) {
     int64_t size = 1;
     for (int i = 0, axis = 0; i < parts->rank; i++) {
         owners[i] = axis;
-        size *= parts->dim[i];
-        if (size < whole->dim[axis]) continue;
+        size *= size_at(parts, i);
+        if (size < size_at(whole, axis)) continue;
         size = 1;
         axis++;
     }

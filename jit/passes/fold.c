@@ -1,9 +1,10 @@
-// Constant folding with the reference interpreter. The interpreter is slow and this pass runs for every plan, so it
-// folds only small tensors. Larger constant work becomes executors, which the planner runs once. A view is free at run
-// time, so it is folded only if its result has one element. An operator that reads a view of a constant still folds.
+// Constant folding with the reference interpreter. The interpreter is slow, so this folds only small tensors of fixed
+// shapes. Other constant work becomes executors, which the planner runs once. A view is free at run time, so it is
+// folded only if its result has one element. An operator that reads a view of a constant still folds.
 #include "jit/passes/passes.h"
 #include "jit/passes/rule_parts.h"
 #include "lib/reference/interpreter.h"
+#include "lib/reference/sizes.h"
 
 enum { SMALL_ELEMENTS = 1024, MAX_VIEW_DEPTH = 4 };
 
@@ -13,7 +14,7 @@ static int64_t constant_elements(const Value *value) {
     for (int depth = 0; depth <= MAX_VIEW_DEPTH; depth++) {
         const Node *node = value->producer;
         if (!node_is(node, OP_CONSTANT) && node->op->fuses_as != VIEW) break;
-        if (!is_static(value) || type_elements(&value->type) > SMALL_ELEMENTS) break;
+        if (!is_static(value) || !type_is_fixed(&value->type) || type_elements(&value->type) > SMALL_ELEMENTS) break;
         if (node_is(node, OP_CONSTANT)) return type_elements(&value->type);
         value = node_input(node, 0);
     }
@@ -31,7 +32,7 @@ static bool is_foldable(const Node *node) {
         given += elements;
     }
     for (int i = 0; i < node->output_count && made <= SMALL_ELEMENTS; i++) {
-        if (!type_is_static(&node->outputs[i].type)) return false;
+        if (!type_is_fixed(&node->outputs[i].type)) return false;
         made += type_elements(&node->outputs[i].type);
     }
     return made == 1 || (kind != VIEW && made <= given && made <= SMALL_ELEMENTS);
@@ -63,10 +64,20 @@ static bool fold(Node *node) {
     return folds;
 }
 
+static bool fold_into_sizes(Node *node) {
+    if (!node->input_count) return false;
+    begin_replacing(node);
+    Value *sizes = fold_sizes(node);
+    if (sizes) finish_replacing(node, &sizes);
+    node->graph->cursor = NULL;
+    node->graph->origin = NULL;
+    return sizes != NULL;
+}
+
 static bool run_fold(const Pass *pass, Graph *graph, PassContext *context) {
     (void)pass, (void)context;
     bool changed = false;
-    EACH_NODE (node, graph) changed |= is_foldable(node) && fold(node);
+    EACH_NODE (node, graph) changed |= is_foldable(node) ? fold(node) : fold_into_sizes(node);
     return changed;
 }
 

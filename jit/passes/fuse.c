@@ -14,8 +14,8 @@ static void copy_shared_results(Arena *scratch, Graph *graph) {
     bool *is_taken = NEW(scratch, bool, graph->value_ids);
     EACH (result, graph->results) {
         Value *value = node_input(*result, 0);
-        bool needs_copy = is_taken[value->id] || node_is(value->producer, OP_PARAMETER) || value_constant(value) ||
-                          node_is(value->producer, OP_DYNAMIC_SLICE);
+        bool needs_copy = is_taken[value->id] || node_is(value->producer, OP_PARAMETER) ||
+                          node_holds_elements(value->producer) || node_is(value->producer, OP_DYNAMIC_SLICE);
         is_taken[value->id] = true;
         if (!needs_copy) continue;
         graph->cursor = *result;

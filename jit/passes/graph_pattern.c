@@ -6,7 +6,7 @@ static bool fits_parameter(const Value *value, const void *model) {
     const Type *type = &value->type, *declared = &((const Value *)model)->type;
     if (type->dtype != declared->dtype || (declared->rank >= 0 && type->rank != declared->rank)) return false;
     for (int axis = 0; axis < declared->rank; axis++)
-        if (declared->dim[axis] >= 0 && declared->dim[axis] != type->dim[axis]) return false;
+        if (size_at(declared, axis) >= 0 && size_at(declared, axis) != size_at(type, axis)) return false;
     return true;
 }
 
@@ -38,9 +38,10 @@ static bool equal_attrs(const Attr *a, const Attr *b, int rank) {
 static bool is_made_alike(const Value *value, const void *data) {
     const Value *model = data;
     const Node *node = value->producer;
-    for (int i = 0; i < node->op->attr_count; i++)
-        if (!equal_attrs(&node->attrs[i], &model->producer->attrs[i], rank_for_axes(node, &node->attrs[i])))
-            return false;
+    for (int i = 0; i < node->op->attr_count; i++) {
+        Attr attr = ask_for_attr(node, i);
+        if (!equal_attrs(&attr, &model->producer->attrs[i], rank_for_axes(node, &attr))) return false;
+    }
     return value_index(value) == value_index(model) && node->output_count == model->producer->output_count;
 }
 
@@ -110,7 +111,7 @@ static Value *attribute_constant(Graph *graph, const Attr *attr, const Value *pa
     int count = is_list ? attr->count : 1;
     if (is_float && declared->dtype != JIT_F64) return NULL;
     Type type = {.dtype = declared->dtype};
-    if (is_list && (declared->rank != 0 || count != 1)) type = (Type){declared->dtype, 1, {count}};
+    if (is_list && (declared->rank != 0 || count != 1)) type = FIXED_TYPE(declared->dtype, count);
     Tensor tensor = tensor_create(graph->arena, &type);
     for (int i = 0; i < count; i++) {
         Scalar element = is_float ? (Scalar){.f = attr->f} : (Scalar){.i = is_list ? attr->ints[i] : attr->i};
@@ -128,7 +129,8 @@ static bool capture_attributes(Graph *graph, const Node *model_node, const Node 
         const Value *parameter = node_input(model_node, (int)model_node->attrs[i].i);
         int slot = 0;
         while (parameters->items[slot] != parameter->producer) slot++;
-        Value *constant = attribute_constant(graph, &node->attrs[i], parameter), *earlier = arguments[slot];
+        Attr attr = ask_for_attr(node, i);
+        Value *constant = attribute_constant(graph, &attr, parameter), *earlier = arguments[slot];
         if (!constant || (earlier && !(value_constant(earlier) && equals_constant(earlier, constant)))) return false;
         arguments[slot] = constant;
     }
@@ -148,13 +150,13 @@ bool matched_arguments(Graph *graph, const Graph *model, const Match *match, Val
 
 // Whether every axis that the model calls `name` matched one and the same size or named dim.
 static bool named_dim_agrees(const Graph *model, Value *const *arguments, int64_t name) {
-    const int64_t *first = NULL;
+    const Dim *first = NULL;
     for (int i = 0; i < model->parameters.count; i++) {
         const Type *declared = &model->parameters.items[i]->outputs->type;
         for (int axis = 0; axis < declared->rank; axis++) {
-            if (declared->dim[axis] != name) continue;
-            const int64_t *dim = &arguments[i]->type.dim[axis];
-            if (first && (*first != *dim || *dim == JIT_DYNAMIC)) return false;
+            if (size_at(declared, axis) != name) continue;
+            const Dim *dim = &arguments[i]->type.dim[axis];
+            if (first && (!dim_equal(*first, *dim) || dim_equal(*dim, JIT_DYNAMIC))) return false;
             first = dim;
         }
     }

@@ -6,7 +6,8 @@ enum { SHARED_READ_BYTES = 4096 };
 
 static bool is_worth_sharing(const Node *reader, const Value *source) {
     if (reader->op->fuses_as == CONTRACTION) return false; // it has its own access order
-    return !type_is_static(&source->type) || type_bytes(&source->type) >= SHARED_READ_BYTES;
+    return !type_is_static(&source->type) ||
+           type_typical_elements(&source->type) * dtype_size(source->type.dtype) >= SHARED_READ_BYTES;
 }
 
 static bool can_merge(const Grouping *grouping, const Node *earlier, const Node *node) {

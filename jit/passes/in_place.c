@@ -203,7 +203,7 @@ static void add_copies(Arena *scratch, Graph *graph) {
     int position = 0;
     EACH_NODE (node, graph) {
         c.position[node->id] = ++position;
-        c.is_constant[node->id] = node_is(node, OP_CONSTANT) || node_is(node, OP_EXECUTOR) ||
+        c.is_constant[node->id] = node_holds_elements(node) || node_is(node, OP_EXECUTOR) ||
                                   (node_is(node, OP_PARAMETER) && node->is_constant_input);
         for (int i = 0; i < node->input_count; i++)
             c.is_constant[node->id] &= c.is_constant[node_input(node, i)->producer->id];

@@ -43,7 +43,8 @@ static DataLayout layout_of(const Mover *mover, Value *value) {
 
 static Type with_leading_axes(const Type *type, int rank) {
     Type padded = {.rank = rank};
-    for (int i = 0, added = rank - type->rank; i < rank; i++) padded.dim[i] = i < added ? 1 : type->dim[i - added];
+    for (int i = 0, added = rank - type->rank; i < rank; i++)
+        padded.dim[i] = dim_of(i < added ? 1 : size_at(type, i - added));
     return padded;
 }
 
@@ -98,7 +99,7 @@ static DataLayout lay_out_elementwise(const Mover *mover, const Node *node) {
         DataLayout operand = layout_of(mover, node_input(node, i));
         Type padded = with_leading_axes(input_type(node, i), whole->rank), parts = result.shape;
         for (int axis = 0; axis < parts.rank; axis++)
-            if (padded.dim[owners[axis]] == 1) parts.dim[axis] = 1;
+            if (size_at(&padded, owners[axis]) == 1) parts.dim[axis] = dim_of(1);
         if (operand.shape.rank) operand = reshaped_layout(&operand, &parts);
         operands[i] = operand.shape.rank ? in_order(&operand, &result.order) : operand.data;
     }
@@ -113,8 +114,8 @@ static bool keeps_row_bits(const Node *node, const DataLayout *x, uint64_t reduc
     bool rounds = dtype_in(node->outputs->type.dtype, FLOATS) && (node_is(node, OP_SUM) || node_is(node, OP_PROD));
     if (!rounds || last < 0 || !(reduced & bit(last))) return true;
     int innermost = x->order.axis[last];
-    if (reduced & bit(innermost)) return x->shape.dim[innermost] > 1;
-    return reduced_axes(node) != bit(input_type(node, 0)->rank - 1) && x->shape.dim[innermost] > MAX_SHORT_AXIS;
+    if (reduced & bit(innermost)) return size_at(&x->shape, innermost) > 1;
+    return reduced_axes(node) != bit(input_type(node, 0)->rank - 1) && size_at(&x->shape, innermost) > MAX_SHORT_AXIS;
 }
 
 static DataLayout lay_out_reduction(const Mover *mover, const Node *node) {
@@ -130,7 +131,7 @@ static DataLayout lay_out_reduction(const Mover *mover, const Node *node) {
     for (int axis = 0; axis < rank; axis++) {
         if (reduced & bit(axis) && !node_attr(node, "keepdims")->i) continue;
         keys[result.shape.rank] = places.axis[axis];
-        result.shape.dim[result.shape.rank++] = reduced & bit(axis) ? 1 : x.shape.dim[axis];
+        result.shape.dim[result.shape.rank++] = dim_of(reduced & bit(axis) ? 1 : size_at(&x.shape, axis));
     }
     AxisOrder order = sorted_by(places.axis, rank);
     result.order = sorted_by(keys, result.shape.rank);
@@ -206,7 +207,7 @@ static bool works_in_any_order(const Node *node) {
     OpClass kind = node->op->fuses_as;
     if (kind != ELEMENTWISE && kind != VIEW && kind != JOIN && kind != REDUCTION && kind != SCAN && kind != GATHER)
         return false;
-    return is_static(node->outputs) && type_elements(&node->outputs->type) && type_elements(input_type(node, 0));
+    return is_static(node->outputs) && !type_is_empty(&node->outputs->type) && !type_is_empty(input_type(node, 0));
 }
 
 static Content content_of(const Mover *mover, const Node *node) {

@@ -157,7 +157,7 @@ static bool masks_attention(const Leveller *leveller, const Node *from, const No
     return product && flow_of(leveller, product)->opens_attention && flow_of(leveller, from)->product != product &&
            *level_of(leveller, from) < *level_of(leveller, node) && type_is_static(&node->outputs->type) &&
            type_is_static(&from->outputs->type) &&
-           type_elements(&from->outputs->type) < type_elements(&node->outputs->type);
+           type_typical_elements(&from->outputs->type) < type_typical_elements(&node->outputs->type);
 }
 
 static void sink(const Leveller *leveller) {

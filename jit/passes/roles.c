@@ -32,10 +32,11 @@ static bool must_be_stored(const Grouping *grouping, const Value *value) {
     return false;
 }
 
-static bool has_axis_of_stride(const Type *type, int64_t stride) {
-    int64_t inner = 1;
-    for (int axis = type->rank - 1; inner < stride; axis--) inner *= type->dim[axis];
-    return inner == stride;
+static bool has_axis_of_stride(const Type *type, Dim stride) {
+    Dim inner = dim_of(1);
+    for (int axis = type->rank - 1; !dim_surely_equal(inner, stride); inner = dim_mul(inner, type->dim[axis--]))
+        if (axis < 0) return false;
+    return true;
 }
 
 // Whether a reshape merges axes that a transpose has brought together, as when attention's heads are joined.
@@ -44,9 +45,9 @@ static bool has_no_strides(const Node *view) {
     const Type *type = input_type(view, 0);
     int axes[JIT_MAX_RANK];
     permutation(node_input(view, 0)->producer, axes);
-    int64_t stride = 1;
-    for (int axis = type->rank - 1; axis > 0 && type_elements(type); axis--) {
-        stride *= type->dim[axis];
+    Dim stride = dim_of(1);
+    for (int axis = type->rank - 1; axis > 0 && !type_is_empty(type); axis--) {
+        stride = dim_mul(stride, type->dim[axis]);
         if (axes[axis - 1] + 1 != axes[axis] && !has_axis_of_stride(&view->outputs->type, stride)) return true;
     }
     return false;

@@ -41,9 +41,9 @@ static Verdict ask_user(void *state, Arena *scratch, Value *const *arguments, in
     jit_tensor *tensors = NEW(scratch, jit_tensor, count);
     for (int i = 0; i < count; i++) {
         const Type *type = &arguments[i]->type;
-        const Tensor *constant = value_constant(arguments[i]);
-        tensors[i] = (jit_tensor){constant ? aligned_elements(scratch, constant) : NULL, type->dim, NULL, type->rank,
-                                  type->dtype};
+        const Tensor *constant = ask_for_elements(arguments[i]);
+        tensors[i] = (jit_tensor){constant ? aligned_elements(scratch, constant) : NULL, copy_sizes(scratch, type),
+                                  NULL, type->rank, type->dtype};
     }
     return (Verdict){definition->verify(definition->context, tensors, (size_t)count)};
 }

@@ -22,10 +22,10 @@ double uniform_number(const Value *value) {
 }
 
 Value *viewed_as(Graph *graph, OpCode view, Value *x, const Type *shape) {
-    if (!x || type_same_shape(&x->type, shape)) return x;
+    if (!x || type_surely_same_shape(&x->type, shape)) return x;
     if (is_static_view(x, view)) x = node_input(x->producer, 0); // only the last of a kind matters
-    if (type_same_shape(&x->type, shape)) return x;
-    return APPLY_WITH(graph, view, VALUES(x), ATTRS(INTS_ATTR("shape", shape->dim, shape->rank)));
+    if (type_surely_same_shape(&x->type, shape)) return x;
+    return APPLY_WITH(graph, view, VALUES(x), ATTRS(DIMS_ATTR("shape", shape->dim, shape->rank)));
 }
 
 Value *reshaped_like(Graph *graph, Value *x, const Value *like) { return viewed_as(graph, OP_RESHAPE, x, &like->type); }

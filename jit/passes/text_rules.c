@@ -42,7 +42,7 @@ static jit_status try_replacement(Arena *scratch, const Compiled *rule, Value *c
     Graph *trial = graph_create_like(scratch, root->producer->graph);
     Value *stand_ins[MAX_CAPTURES];
     for (int i = 0; i < rule->model->parameters.count; i++) {
-        const Tensor *constant = value_constant(arguments[i]);
+        const Tensor *constant = ask_for_elements(arguments[i]);
         stand_ins[i] = constant ? graph_constant(trial, constant) : graph_parameter(trial, NULL, &arguments[i]->type);
     }
     const Value *result = add_replacement(trial, rule->replacement, stand_ins);

@@ -15,12 +15,14 @@ static Verdict verify_static(const Match *match) {
 }
 
 static bool keeps_count(const Value *value) {
-    return is_static(value) && type_elements(&value->type) == type_elements(input_type(value->producer, 0));
+    const Node *node = value->producer;
+    return is_static(value) &&
+           (node_is(node, OP_RESHAPE) || dim_surely_equal(type_count(&value->type), type_count(input_type(node, 0))));
 }
 
 // ---- No elements. Scatters and slices at offsets stay, to report what is out of range.
 
-static bool is_empty(const Value *value) { return type_is_static(&value->type) && type_elements(&value->type) == 0; }
+static bool is_empty(const Value *value) { return type_is_empty(&value->type); }
 
 static bool computes_nothing(const Value *value) {
     OpClass kind = value->producer->op->fuses_as;
@@ -51,7 +53,8 @@ static bool is_reshape_in_effect(const Value *value) {
     const Node *node = value->producer;
     if (!(node_is(node, OP_RESHAPE) || node_is(node, OP_BROADCAST_TO)) || !keeps_count(value)) return false;
     const Value *x = node_input(node, 0);
-    return !node_is(node, OP_RESHAPE) || type_same_shape(&x->type, &value->type) || is_static_view(x, OP_RESHAPE);
+    return !node_is(node, OP_RESHAPE) || type_surely_same_shape(&x->type, &value->type) ||
+           is_static_view(x, OP_RESHAPE);
 }
 
 static Value *rewrite_to_reshape(Graph *graph, const Match *match) {
@@ -97,7 +100,7 @@ static Value *rewrite_broadcast_last(Graph *graph, const Match *match) {
 static bool keeps_order(const Type *type, const int *axes) {
     int previous = -1;
     for (int i = 0; i < type->rank; i++) {
-        if (type->dim[axes[i]] == 1) continue;
+        if (dim_surely_equal(type->dim[axes[i]], 1)) continue;
         if (axes[i] < previous) return false;
         previous = axes[i];
     }
@@ -125,7 +128,8 @@ static Value *transposed(Graph *graph, Value *x, const int *order) {
     }
     Type before = result, after = result;
     int64_t listed[JIT_MAX_RANK];
-    for (int i = 0, added = rank - x->type.rank; i < rank; i++) before.dim[i] = i < added ? 1 : x->type.dim[i - added];
+    for (int i = 0, added = rank - x->type.rank; i < rank; i++)
+        before.dim[i] = i < added ? dim_of(1) : x->type.dim[i - added];
     for (int i = 0; i < rank; i++) after.dim[i] = before.dim[listed[i] = axes[i]];
     bool moves = !keeps_order(&before, axes);
     x = viewed_as(graph, OP_RESHAPE, x, moves ? &before : &after);
@@ -147,9 +151,9 @@ static Value *rewrite_transpose(Graph *graph, const Match *match) {
 static bool only_merges(const Value *reshape, int *first) {
     const Type *from = input_type(reshape->producer, 0), *to = &reshape->type;
     for (int axis = 0, source = 0; axis < to->rank; axis++) {
-        int64_t size = 1;
-        for (first[axis] = source; size < to->dim[axis];) size *= from->dim[source++];
-        if (size != to->dim[axis]) return false;
+        Dim size = dim_of(1);
+        for (first[axis] = source; !dim_surely_equal(size, to->dim[axis]); size = dim_mul(size, from->dim[source++]))
+            if (source == from->rank) return false;
     }
     first[to->rank] = from->rank;
     return true;
@@ -214,8 +218,14 @@ static Value *rewrite_transpose_last(Graph *graph, const Match *match) {
     return applied_to(graph, transpose, applied_to(graph, match->root->producer, node_input(transpose, 0)));
 }
 
+static bool same_dims(const Dim *a, const Dim *b, int count) {
+    for (int i = 0; i < count; i++)
+        if (!dim_surely_equal(a[i], b[i])) return false;
+    return true;
+}
+
 static bool same_matrices(const Type *a, const Type *b) {
-    return a->rank >= 2 && b->rank >= 2 && !memcmp(a->dim + a->rank - 2, b->dim + b->rank - 2, 2 * sizeof *a->dim);
+    return a->rank >= 2 && b->rank >= 2 && same_dims(a->dim + a->rank - 2, b->dim + b->rank - 2, 2);
 }
 
 // The operands are [batch..., rows, depth, 1] and [batch..., 1, depth, columns], as a matrix product makes them.
@@ -224,12 +234,12 @@ static Verdict verify_repeated_matrices(const Match *match) {
     const Type *left = &match->at[X]->type, *right = &match->at[INNER]->type;
     const Value *broadcast = node_input(match->at[INNER]->producer, 0);
     int batch = right->rank - 3;
-    if (batch < 0 || broadcast->type.rank == JIT_MAX_RANK || right->dim[batch] != 1 ||
+    if (batch < 0 || broadcast->type.rank == JIT_MAX_RANK || !dim_surely_equal(right->dim[batch], 1) ||
         reduced_axes(match->root->producer) != bit(batch + 1))
         return REFUSE("it is not a batch of matrix products");
     if (!same_matrices(right, &broadcast->type) || !same_matrices(right, input_type(broadcast->producer, 0)))
         return REFUSE("it repeats within a matrix");
-    bool same_batch = left->rank == right->rank && !memcmp(left->dim, right->dim, (size_t)batch * sizeof *left->dim);
+    bool same_batch = left->rank == right->rank && same_dims(left->dim, right->dim, batch);
     return ACCEPT_IF(same_batch, "the operands' batches differ");
 }
 
@@ -253,36 +263,38 @@ static Value *rewrite_shared_matrices(Graph *graph, const Match *match) {
 
 // ---- Slices.
 
-static bool takes_all(const Type *from, const Type *to, const int64_t *step) {
-    for (int axis = 0; axis < to->rank; axis++)
-        if (step[axis] != 1) return false;
-    return type_same_shape(from, to);
+static bool takes_all(const Type *from, const SliceRange *ranges) {
+    for (int axis = 0; axis < from->rank; axis++)
+        if (ranges[axis].step != 1 || !dim_surely_equal(ranges[axis].count, from->dim[axis])) return false;
+    return true;
 }
 
 static Verdict verify_takes_all(const Match *match) {
     if (!is_static(match->root)) return verify_static(match);
-    int64_t start[JIT_MAX_RANK], step[JIT_MAX_RANK];
-    slice_ranges(match->root->producer, start, step);
-    return ACCEPT_IF(takes_all(&operand(match)->type, &match->root->type, step), "it drops or reorders elements");
+    SliceRange ranges[JIT_MAX_RANK];
+    slice_ranges_by_axis(match->root->producer, ranges);
+    return ACCEPT_IF(takes_all(&operand(match)->type, ranges), "it drops or reorders elements");
 }
 
 // Element i of the outer slice is at inner_start + (start + i * step) * inner_step.
 static Value *rewrite_slices(Graph *graph, const Match *match) {
-    const Type *to = &match->root->type;
-    int64_t inner_start[JIT_MAX_RANK], inner_step[JIT_MAX_RANK];
-    int64_t start[JIT_MAX_RANK], step[JIT_MAX_RANK], end[JIT_MAX_RANK];
-    slice_ranges(match->at[INNER]->producer, inner_start, inner_step);
-    slice_ranges(match->root->producer, start, step);
-    for (int axis = 0; axis < to->rank; axis++) {
-        start[axis] = inner_start[axis] + start[axis] * inner_step[axis];
-        step[axis] = to->dim[axis] > 1 ? step[axis] * inner_step[axis] : 1;
-        end[axis] = start[axis] + to->dim[axis] * step[axis];
-        if (end[axis] < 0) end[axis] = -MAX_ELEMENTS - 1; // a small negative end would count from the back
+    int rank = match->root->type.rank;
+    SliceRange inner[JIT_MAX_RANK], outer[JIT_MAX_RANK];
+    Dim start[JIT_MAX_RANK], end[JIT_MAX_RANK];
+    int64_t step[JIT_MAX_RANK];
+    slice_ranges_by_axis(match->at[INNER]->producer, inner);
+    slice_ranges_by_axis(match->root->producer, outer);
+    for (int axis = 0; axis < rank; axis++) {
+        SliceRange *range = &outer[axis];
+        start[axis] = dim_combine(inner[axis].start, inner[axis].step, range->start);
+        step[axis] = range->step = dim_surely_equal(range->count, 1) ? 1 : range->step * inner[axis].step;
+        end[axis] = dim_combine(start[axis], step[axis], range->count);
+        if (dim_less(end[axis], 0)) end[axis] = dim_of(-MAX_ELEMENTS - 1); // a small one would count from the back
     }
-    if (takes_all(&match->at[X]->type, to, step)) return match->at[X];
-    return APPLY_WITH(graph, OP_SLICE, VALUES(match->at[X]),
-                      ATTRS(INTS_ATTR("starts", start, to->rank), INTS_ATTR("ends", end, to->rank),
-                            INTS_ATTR("steps", step, to->rank)));
+    if (takes_all(&match->at[X]->type, outer)) return match->at[X];
+    return APPLY_WITH(
+        graph, OP_SLICE, VALUES(match->at[X]),
+        ATTRS(DIMS_ATTR("starts", start, rank), DIMS_ATTR("ends", end, rank), INTS_ATTR("steps", step, rank)));
 }
 
 // ---- Joins, reductions and scans with nothing to combine.
@@ -306,7 +318,7 @@ static Value *rewrite_concat(Graph *graph, const Match *match) {
 
 static bool combines_one_element(const Value *value) {
     const Node *node = value->producer;
-    if (node->op->fuses_as == SCAN) return is_static(value) && value->type.dim[node_axis(node)] == 1;
+    if (node->op->fuses_as == SCAN) return is_static(value) && dim_surely_equal(value->type.dim[node_axis(node)], 1);
     return node->op->fuses_as == REDUCTION && keeps_count(value);
 }
 
@@ -326,7 +338,7 @@ static Verdict verify_one_slice(const Match *match) {
     const Type *indices = input_type(node, 1);
     if (scatter_combiner(node)) return REFUSE("it combines the updates with the old elements");
     if (is_empty(match->root) || is_empty(node_input(node, 1))) return REFUSE("an operand is empty");
-    return ACCEPT_IF(type_elements(indices) == indices->dim[indices->rank - 1], "it writes several slices");
+    return ACCEPT_IF(dim_equal(type_count(indices), indices->dim[indices->rank - 1]), "it writes several slices");
 }
 
 static Value *rewrite_to_update(Graph *graph, const Match *match) {
@@ -335,7 +347,7 @@ static Value *rewrite_to_update(Graph *graph, const Match *match) {
     Type slice = match->root->type;
     Value *operands[2 + JIT_MAX_RANK] = {operand(match)};
     for (int axis = 0; axis < depth; axis++) {
-        slice.dim[axis] = 1;
+        slice.dim[axis] = dim_of(1);
         operands[2 + axis] = sliced(node_input(node, 1), input_type(node, 1)->rank - 1, axis, 1, 1);
     }
     operands[1] = with_shape(node_input(node, 2), &slice);

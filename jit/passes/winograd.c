@@ -41,7 +41,7 @@ typedef struct {
 // Transforms the square that lies along the first two axes of x, which both keep a size of 1 in the results.
 static Square transformed(Transform *transform, Value *x, int results) {
     Square given = {0}, half = {0}, whole = {0};
-    int size = x ? (int)x->type.dim[0] : 0;
+    int size = x ? (int)size_at(&x->type, 0) : 0;
     for (int row = 0; row < size; row++)
         for (int column = 0; column < size; column++)
             given.at[row * POINTS + column] = sliced(sliced(x, 0, row, 1, 1), 1, column, 1, 1);
@@ -69,7 +69,8 @@ static Value *weight_points(Value *weight) {
 // [points, 1, batch, tiles down, tiles across, outputs] to [batch, height, width, outputs].
 static Value *output_tiles(Value *sums, const Sliding *sliding) {
     if (!sums) return NULL;
-    const int64_t *dim = sums->type.dim;
+    const AxisSizes sizes = sizes_of(&sums->type);
+    const int64_t *dim = sizes.at;
     Square tile = transformed(transform_sums,
                               reshaped(sums, (int64_t[]){POINTS, POINTS, dim[2], dim[3], dim[4], dim[5]}, 6), OUTPUTS);
     Value *rows[] = {joined(&tile.at[0], OUTPUTS, 1), NULL};
@@ -81,7 +82,7 @@ static Value *output_tiles(Value *sums, const Sliding *sliding) {
 
 static Sliding sliding_of(const Node *conv) {
     Sliding sliding;
-    slide_over_input(conv, &input_type(conv, 1)->dim[2], false, &sliding);
+    slide_over_input(conv, sizes_of(input_type(conv, 1)).at + 2, false, &sliding);
     return sliding;
 }
 
@@ -102,11 +103,11 @@ static Verdict verify_winograd(const Match *match) {
     if (sliding.rank != 2 || int_attr(conv, "groups") != 1) return REFUSE("it is not a plain convolution of images");
     if (!dtype_in(weight->dtype, FLOATS) || !type_elements(&match->root->type))
         return REFUSE("it has no floats to sum");
-    if (weight->dim[0] * weight->dim[1] < PRODUCTS_PER_TRANSFORM * (weight->dim[0] + weight->dim[1]))
+    if (size_at(weight, 0) * size_at(weight, 1) < PRODUCTS_PER_TRANSFORM * (size_at(weight, 0) + size_at(weight, 1)))
         return REFUSE("with so few channels, the transforms cost more than they save");
     if (pixels <= 2 * tiles) return REFUSE("the image would leave its tiles half empty");
     return ACCEPT_IF(value_constant(node_input(conv, 1)) ||
-                         tiles * input_type(conv, 0)->dim[0] >= LEAST_TILES_TO_TRANSFORM_WEIGHTS,
+                         tiles * size_at(input_type(conv, 0), 0) >= LEAST_TILES_TO_TRANSFORM_WEIGHTS,
                      "too few tiles repay transforming the weights in every run");
 }
 

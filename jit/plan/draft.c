@@ -1,27 +1,35 @@
 #include "jit/plan/draft.h"
 
 #include "jit/passes/in_place.h"
-#include "jit/passes/passes.h"
+
 #include "lib/graph/host_op.h"
 #include "lib/graph/offsets.h"
 
 #include <limits.h>
 
-const char *planner_pipeline(const Planner *planner) {
-    if (planner->settings.passes) return planner->settings.passes;
-    return planner->settings.fuses ? FUSED_PIPELINE : UNFUSED_PIPELINE;
+jit_status draft_fuse(Draft *draft, const Request *request, const char *pipeline, jit_error *error) {
+    return run_passes_for(draft->arena, draft->planner, request, pipeline, &draft->passes, &draft->graph, error);
 }
 
-jit_status draft_fuse(Draft *draft, const Request *request, const char *pipeline, jit_error *error) {
-    TRY(request_specialize(draft->arena, draft->planner, request, &draft->graph, error));
-    for (int i = 0; i < draft->planner->input_count; i++)
-        draft->graph->parameters.items[i]->is_constant_input = draft->planner->constant_inputs[i];
-    draft->passes.user_rules = &draft->planner->settings.rules;
-    draft->passes.cancel = &draft->planner->settings.cancel;
-    draft->passes.user_passes = draft->planner->settings.user_passes;
-    if (!draft->planner->settings.passes)
-        TRY(pass_manager_run(&draft->passes.user_passes, draft->graph, &draft->passes, error));
-    return run_pipeline(pipeline, draft->graph, &draft->passes, error);
+// ---- Numbers
+
+// Returns the notes on each executor, by node id. Twins get one body, so that they can share a schedule.
+static const ExecutorNotes **put_in_numbers(Draft *draft, const Request *request) {
+    const FusedGraph *fused = draft->fused;
+    const int64_t *values = dim_values_for(draft->arena, fused, request);
+    bool is_symbolic = fused->graph->symbols && symbols_value_count(fused->graph->symbols);
+    draft->graph = graph_with_numbers(draft->arena, fused->graph, values);
+    const ExecutorNotes **notes_of = NEW(draft->arena, const ExecutorNotes *, draft->graph->node_ids);
+    const Graph **bodies = NEW(draft->arena, const Graph *, fused->executors.count);
+    const ExecutorNotes *notes = fused->executors.items;
+    EACH_NODE (node, draft->graph) {
+        if (!node_is(node, OP_EXECUTOR)) continue;
+        const Graph **body = &bodies[notes->twin];
+        if (!*body) *body = is_symbolic ? graph_with_numbers(draft->arena, node->body, values) : node->body;
+        node->body = *body;
+        notes_of[node->id] = notes++;
+    }
+    return notes_of;
 }
 
 // ---- Ports
@@ -173,23 +181,53 @@ static void find_in_place_inputs(Draft *draft, const Node *node, const Schedule 
     }
 }
 
-static jit_status add_executor_tasks(Draft *draft, const Node *node, PlanBuffer **operands, jit_error *error) {
+static jit_status schedule_for(Draft *draft, const Node *node, PlanBuffer *const *operands, const Schedule **schedule,
+                               jit_error *error) {
     int count = node->input_count + node->output_count;
     Layout *layouts = NEW(draft->arena, Layout, count);
     for (int i = 0; i < count; i++) {
-        layouts[i] = buffer_operand(draft, operands[i]).layout;
+        Operand operand = buffer_operand(draft, operands[i]);
+        memcpy(layouts[i].stride, operand.layout.stride, (size_t)operand.type.rank * sizeof(int64_t));
         layouts[i].is_constant =
             i < node->input_count && (operands[i]->storage == IN_CONSTANT || operands[i]->storage == PRECOMPUTED);
     }
-    Schedule schedule = {0};
+    Digest key = digest_add((Digest){(uintptr_t)node->body, 0}, layouts, (size_t)count * sizeof *layouts);
+    void **known = map_slot(draft->arena, &draft->schedules, &key, sizeof key);
+    if ((*schedule = *known)) return JIT_OK;
+    *schedule = *known = NEW(draft->arena, Schedule, 1);
     TRY(check_cancel(&draft->planner->settings.cancel, error));
     ScheduleWatch watch = {draft->passes.verifies, draft->nests, draft->nests_step};
-    TRY(schedule_executor(draft->arena, node, layouts, draft->planner->settings.target, &watch, &schedule, error));
-    PlanBuffer **buffers = NEW(draft->arena, PlanBuffer *, count + schedule.temporary_bytes.count);
+    return schedule_executor(draft->arena, node, layouts, draft->planner->settings.target, &watch, *known, error);
+}
+
+static const Origin *own_origin(const Origin *origin, const OriginList *twins, const OriginList *own) {
+    for (int i = 0; i < twins->count; i++)
+        if (twins->items[i] == origin) return own->items[i];
+    return origin;
+}
+
+// A launch that was scheduled from a twin's body names the twin's ops. Errors and profiles need the executor's own.
+static const Launch *with_own_origins(const Draft *draft, const Launch *launch, const ExecutorNotes *notes) {
+    const ExecutorNotes *twin = notes ? &draft->fused->executors.items[notes->twin] : NULL;
+    if (twin == notes) return launch;
+    Launch *own = COPY(draft->arena, Launch, launch, 1);
+    own->origins.items = COPY(draft->arena, const Origin *, (const void *)launch->origins.items, launch->origins.count);
+    own->checks.items = COPY(draft->arena, IndexCheck, launch->checks.items, launch->checks.count);
+    EACH (origin, own->origins) *origin = own_origin(*origin, &twin->origins, &notes->origins);
+    EACH (check, own->checks) check->origin = own_origin(check->origin, &twin->origins, &notes->origins);
+    return own;
+}
+
+static jit_status add_executor_tasks(Draft *draft, const Node *node, const ExecutorNotes *notes, PlanBuffer **operands,
+                                     jit_error *error) {
+    int count = node->input_count + node->output_count;
+    const Schedule *schedule = NULL;
+    TRY(schedule_for(draft, node, operands, &schedule, error));
+    PlanBuffer **buffers = NEW(draft->arena, PlanBuffer *, count + schedule->temporary_bytes.count);
     memcpy((void *)buffers, (void *)operands, (size_t)count * sizeof(PlanBuffer *));
-    EACH (bytes, schedule.temporary_bytes) buffers[count++] = add_buffer(draft, NULL, *bytes);
-    EACH (launch, schedule.launches) add_task(draft, node, launch, buffers);
-    find_in_place_inputs(draft, node, &schedule, buffers);
+    EACH (bytes, schedule->temporary_bytes) buffers[count++] = add_buffer(draft, NULL, *bytes);
+    EACH (launch, schedule->launches) add_task(draft, node, with_own_origins(draft, launch, notes), buffers);
+    find_in_place_inputs(draft, node, schedule, buffers);
     return JIT_OK;
 }
 
@@ -236,7 +274,8 @@ static void add_slice(Draft *draft, PlanBuffer **of_value, const Node *node, con
     find_varying_tasks(draft, draft->tasks.count - 1);
 }
 
-static jit_status add_operator(Draft *draft, PlanBuffer **of_value, const Node *node, int turn, jit_error *error) {
+static jit_status add_operator(Draft *draft, PlanBuffer **of_value, const Node *node, const ExecutorNotes *notes,
+                               int turn, jit_error *error) {
     PlanBuffer **buffers = NEW(draft->arena, PlanBuffer *, node->input_count + node->output_count);
     for (int i = 0; i < node->input_count + node->output_count; i++) {
         bool writes = i >= node->input_count;
@@ -247,45 +286,34 @@ static jit_status add_operator(Draft *draft, PlanBuffer **of_value, const Node *
     if (node_is(node, OP_HOST))
         add_plain_task(draft, node, buffers, node->input_count, node->input_count + node->output_count);
     else
-        TRY(add_executor_tasks(draft, node, buffers, error));
+        TRY(add_executor_tasks(draft, node, notes, buffers, error));
     find_varying_tasks(draft, first);
     return JIT_OK;
 }
 
 static void identify_kernels(Draft *draft) {
     Text room = {.arena = draft->arena};
-    Map by_key = {0};
+    Map by_key = {0}, by_address = {0};
     EACH (task, draft->tasks) {
         const Launch *launch = (*task)->launch;
         if (!launch->kernel) continue;
+        void **same = map_slot(draft->arena, &by_address, (const void *)&launch->kernel, sizeof(const Kernel *));
+        if (((*task)->kernel = *same)) continue;
         WantedKernel wanted = {launch, .key = kernel_digest(draft->planner->settings.target, launch->kernel, &room)};
         void **known = map_slot(draft->arena, &by_key, &wanted.key, sizeof wanted.key);
         if (!*known) PUSH(draft->arena, &draft->kernels, *known = COPY(draft->arena, WantedKernel, &wanted, 1));
-        (*task)->kernel = *known;
+        (*task)->kernel = *same = *known;
     }
-}
-
-static bool has_only_primitives(const Graph *body) {
-    EACH_NODE (node, body)
-        if (node->op->fuses_as == COMPOSITE || node_is(node, OP_EXECUTOR)) return false;
-    return true;
-}
-
-// A user's pipeline may leave composites, or operators outside executors. The scheduler accepts neither.
-static bool is_ready_to_schedule(const Graph *graph, const char *pipeline) {
-    if (!pipeline) return true;
-    EACH_NODE (node, graph)
-        if (node_is(node, OP_EXECUTOR) && !has_only_primitives(node->body)) return false;
-    const char *last = strrchr(pipeline, ',');
-    return last && (!strcmp(last, ",fuse") || !strcmp(last, ",isolate"));
 }
 
 jit_status draft_schedule(Draft *draft, const Request *request, jit_error *error) {
     const Planner *planner = draft->planner;
-    if (!is_ready_to_schedule(draft->graph, planner->settings.passes))
-        TRY(run_pipeline(planner->settings.fuses ? "decompose,dce,fuse" : "decompose,dce,isolate", draft->graph,
-                         &draft->passes, error));
     draft->input_version = request->version;
+    if (!draft->fused) TRY(finish_fusing(planner, draft->graph, &draft->passes, &draft->fused, error));
+    const ExecutorNotes **notes_of = put_in_numbers(draft, request);
+    int noted = draft->graph->node_ids; // the copies for host ops come later, and have no twins
+    for (int i = 0; i < planner->output_count; i++)
+        TRY(request_check_output(planner, request, i, input_type(draft->graph->results.items[i], 0), error));
     describe_ports(draft, request);
     copy_for_host_ops(draft);
     PlanBuffer **of_value = NEW(draft->arena, PlanBuffer *, draft->graph->value_ids);
@@ -306,7 +334,7 @@ jit_status draft_schedule(Draft *draft, const Request *request, jit_error *error
         // The executor before an update_slice writes the update where it belongs.
         if (node->next && node_is(node->next, OP_UPDATE_SLICE))
             add_slice(draft, of_value, node->next, node->outputs, ++turn);
-        TRY(add_operator(draft, of_value, node, ++turn, error));
+        TRY(add_operator(draft, of_value, node, node->id < noted ? notes_of[node->id] : NULL, ++turn, error));
     }
     identify_kernels(draft);
     return place_buffers(draft, error);

@@ -2,7 +2,7 @@
 // Drafting compiles and runs nothing, so dumps can use it for any target. A draft lives in one scratch arena.
 #pragma once
 
-#include "jit/plan/request.h"
+#include "jit/plan/fused.h"
 #include "lib/graph/pass.h"
 
 typedef enum {
@@ -62,10 +62,12 @@ typedef struct {
 typedef struct {
     Arena *arena;
     Planner *planner;
-    Graph *graph;
+    const FusedGraph *fused;
+    Graph *graph; // symbolic after draft_fuse; draft_schedule puts in the numbers
     PassContext passes;
     Text *nests;            // if not NULL, the scheduler prints its loop nests here
     const char *nests_step; // and if this is not NULL, only after that step
+    Map schedules;          // by an executor's body and layouts
     Port *ports;
     LIST(PlanBuffer *) buffers;
     TaskList tasks;
@@ -75,12 +77,10 @@ typedef struct {
     uint64_t input_version;
 } Draft;
 
-// Call these two in order to make a draft. Set `arena`, `planner` and optionally `passes` first.
+// Set `arena`, `planner` and optionally `passes` first. Then either set `fused` or call draft_fuse, which always runs
+// the passes, and last call draft_schedule.
 jit_status draft_fuse(Draft *draft, const Request *request, const char *pipeline, jit_error *error);
 jit_status draft_schedule(Draft *draft, const Request *request, jit_error *error);
-
-// The pipeline that the options ask for.
-const char *planner_pipeline(const Planner *planner);
 
 // Sets the offset of every buffer in the block, and the block's size.
 jit_status place_buffers(Draft *draft, jit_error *error);

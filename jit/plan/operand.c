@@ -17,9 +17,9 @@ jit_status operand_from_tensor(const jit_tensor *tensor, Operand *operand, jit_e
     if (!tensor->strides || !operand->high) return JIT_OK;
     int64_t low = 0, high = 1;
     for (int i = 0; i < type.rank; i++) {
-        if (type.dim[i] == 1) continue;
+        if (size_at(&type, i) == 1) continue;
         int64_t stride = tensor->strides[i], reach = 0;
-        if (__builtin_mul_overflow(stride, type.dim[i] - 1, &reach) || reach > MAX_ELEMENTS - (high - low) ||
+        if (__builtin_mul_overflow(stride, size_at(&type, i) - 1, &reach) || reach > MAX_ELEMENTS - (high - low) ||
             reach < (high - low) - MAX_ELEMENTS)
             return fail(error, JIT_ERR_LIMIT, "its strides overflow the limit of 2^56 elements");
         *(reach < 0 ? &low : &high) += reach;
@@ -33,7 +33,8 @@ jit_status operand_from_tensor(const jit_tensor *tensor, Operand *operand, jit_e
 
 Operand part_of_operand(Operand whole, const Type *part) {
     Operand operand;
-    operand_from_tensor(&(jit_tensor){NULL, part->dim, whole.layout.stride, part->rank, part->dtype}, &operand, NULL);
+    const AxisSizes sizes = sizes_of(part);
+    operand_from_tensor(&(jit_tensor){NULL, sizes.at, whole.layout.stride, part->rank, part->dtype}, &operand, NULL);
     return operand;
 }
 
@@ -47,7 +48,7 @@ bool operands_equal(const Operand *a, const Operand *b) {
 static char *copy_axes(char *to, const char *from, const Operand *operand, int axis, int run_axis, size_t run) {
     if (axis == run_axis) return mempcpy(to, from, run);
     int64_t step = operand->layout.stride[axis] * dtype_size(operand->type.dtype);
-    for (int64_t i = 0; i < operand->type.dim[axis]; i++)
+    for (int64_t i = 0; i < size_at(&operand->type, axis); i++)
         to = copy_axes(to, from + i * step, operand, axis + 1, run_axis, run);
     return to;
 }
@@ -56,6 +57,6 @@ void copy_to_row_major(void *destination, const void *source, const Operand *ope
     if (!operand->high) return;
     int run_axis = operand->type.rank;
     int64_t run = 1;
-    while (run_axis && operand->layout.stride[run_axis - 1] == run) run *= operand->type.dim[--run_axis];
+    while (run_axis && operand->layout.stride[run_axis - 1] == run) run *= size_at(&operand->type, --run_axis);
     copy_axes(destination, source, operand, 0, run_axis, (size_t)(run * dtype_size(operand->type.dtype)));
 }

@@ -24,10 +24,10 @@ static inline bool operand_describes(const Operand *operand, const jit_tensor *t
     const Type *type = &operand->type;
     if (tensor->dtype != type->dtype || tensor->rank != type->rank || (type->rank && !tensor->shape)) return false;
     for (int i = 0; i < type->rank; i++)
-        if (tensor->shape[i] != type->dim[i]) return false;
+        if (tensor->shape[i] != size_at(type, i)) return false;
     if (!tensor->strides || !operand->high) return operand->is_row_major;
     for (int i = 0; i < type->rank; i++)
-        if (tensor->strides[i] != operand->layout.stride[i] && type->dim[i] != 1) return false;
+        if (tensor->strides[i] != operand->layout.stride[i] && size_at(type, i) != 1) return false;
     return true;
 }
 

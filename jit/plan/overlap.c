@@ -54,7 +54,7 @@ static bool reaches(Search *search, int64_t goal) {
 static void add_axes(Search *search, const Operand *operand) {
     int size = dtype_size(operand->type.dtype);
     for (int i = 0; i < operand->type.rank; i++)
-        add_term(search, abs64(operand->layout.stride[i]) * size, operand->type.dim[i] - 1);
+        add_term(search, abs64(operand->layout.stride[i]) * size, size_at(&operand->type, i) - 1);
     search->slack += size - 1;
 }
 
@@ -73,13 +73,13 @@ bool operands_overlap(const Operand *a, const void *a_data, const Operand *b, co
 bool operand_overlaps_itself(const Operand *operand) {
     const Type *type = &operand->type;
     for (int first = 0; first < type->rank && !operand->is_row_major; first++) {
-        if (type->dim[first] == 1) continue;
+        if (size_at(type, first) == 1) continue;
         Search search = {0};
         int64_t goal = -abs64(operand->layout.stride[first]);
-        add_term(&search, -goal, type->dim[first] - 2);
+        add_term(&search, -goal, size_at(type, first) - 2);
         for (int i = first + 1; i < type->rank; i++) {
-            add_term(&search, abs64(operand->layout.stride[i]), 2 * (type->dim[i] - 1));
-            goal += abs64(operand->layout.stride[i]) * (type->dim[i] - 1);
+            add_term(&search, abs64(operand->layout.stride[i]), 2 * (size_at(type, i) - 1));
+            goal += abs64(operand->layout.stride[i]) * (size_at(type, i) - 1);
         }
         if (reaches(&search, goal)) return true;
     }

@@ -10,19 +10,20 @@ typedef struct {
     const Request *request;
 } Drafting;
 
-static jit_status fuse_and_schedule(Arena *scratch, void *argument, jit_error *error) {
+static jit_status schedule_and_report(Arena *scratch, void *argument, jit_error *error) {
     Draft *draft = ((const Drafting *)argument)->draft;
     const Request *request = ((const Drafting *)argument)->request;
     const PlanSettings *settings = &draft->planner->settings;
     draft->passes = settings->watch;
-    TRY(draft_fuse(draft, request, planner_pipeline(draft->planner), error));
+
     TRY(draft_schedule(draft, request, error));
     if (settings->after_draft) settings->after_draft(settings->watch.observer, scratch, request);
     return JIT_OK;
 }
 
 static jit_status make_draft(Draft *draft, const Request *request, jit_error *error) {
-    return on_own_stack(fuse_and_schedule, &(Drafting){draft, request}, error);
+    TRY(fused_graph_for(draft->arena, draft->planner, request, &draft->fused, error));
+    return on_own_stack(schedule_and_report, &(Drafting){draft, request}, error);
 }
 
 // The distinct kernels that a run calls. On request, it includes those that are needed now to precompute constants.

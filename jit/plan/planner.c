@@ -8,6 +8,8 @@
 
 // A program's plan cache is limited by count, and also by the bytes that plans have precomputed for their own shapes.
 enum { MAX_PLAN_BYTES = 256 << 20 };
+// Finding a fused graph tries the guards of each in turn, so few are kept.
+enum { MAX_FUSED_GRAPHS = 32, MAX_FUSED_BYTES = 32 << 20 };
 
 jit_status blame_port(const Planner *planner, int port, jit_status status, jit_error *error) {
     if (status == JIT_OK) return JIT_OK;
@@ -16,7 +18,7 @@ jit_status blame_port(const Planner *planner, int port, jit_status status, jit_e
 
 static jit_port make_port(Arena *arena, const Graph *graph, const char *name, int index, const Type *type) {
     jit_port port = {.name = name ? name : arena_printf(arena, "%d", index), .spec = spec_of(type)};
-    for (int i = 0; i < type->rank; i++) port.dim_names[i] = graph_dim_name(graph, type->dim[i]);
+    for (int i = 0; i < type->rank; i++) port.dim_names[i] = graph_dim_name(graph, size_at(type, i));
     return port;
 }
 
@@ -73,6 +75,7 @@ jit_status planner_create(Arena *owner, const Graph *source, const PlanSettings 
     describe_graph(owner, *planner, graph);
     list_defaults(owner, *planner, source);
     TRY(mark_constant_inputs(owner, *planner, settings->constant_inputs, error));
+    (*planner)->fused_graphs = table_create(owner, MAX_FUSED_GRAPHS, MAX_FUSED_BYTES);
     (*planner)->precomputed = table_create(owner, 0, 0);
     (*planner)->plans = table_create(owner, settings->max_plans, MAX_PLAN_BYTES);
     return JIT_OK;

@@ -1,7 +1,8 @@
 // Planning turns a graph and the shapes of one call into a list of steps that can run with no further decision.
 //
 //     request.c     the types and layouts of the caller's tensors, which are the key of a plan
-//     draft.c       specializes the graph to them, runs the passes, and schedules each executor into launches
+//     fused.c       runs the passes, once for all sizes that pass the same guards
+//     draft.c       puts in the sizes, and schedules each distinct executor into launches
 //     placement.c   gives each intermediate an offset in one block of memory
 //     precompute.c  runs the launches that read only constants, once
 //     step.c        fixes every argument of a launch
@@ -56,8 +57,8 @@ typedef struct {
     _Atomic(uint64_t) planned_version; // of the latest plan
 
     KernelCache *kernels;
-    Table *plans, *precomputed;
-    _Atomic(int64_t) plans_made, last_launches, last_kernels, last_intermediate_bytes;
+    Table *fused_graphs, *plans, *precomputed;
+    _Atomic(int64_t) graphs_fused, plans_made, last_launches, last_kernels, last_intermediate_bytes;
 } Planner;
 
 // Copies `source` and runs the passes that need no shapes. The planner and its plans go when `owner` does.

@@ -1,7 +1,6 @@
 #include "jit/plan/request.h"
 
 #include "lib/base/arguments.h"
-#include "lib/reference/specialize.h"
 
 #include <inttypes.h>
 
@@ -71,7 +70,7 @@ static Digest add_operand(Digest key, int port, const Operand *operand) {
     int64_t words[1 + 2 * JIT_MAX_RANK];
     words[0] = (int64_t)port << 8 | type->dtype;
     for (int i = 0; i < type->rank; i++) {
-        words[1 + 2 * i] = type->dim[i];
+        words[1 + 2 * i] = size_at(type, i);
         words[2 + 2 * i] = operand->layout.stride[i];
     }
     key = digest_add(key, words, (size_t)(1 + 2 * type->rank) * sizeof *words);
@@ -93,9 +92,9 @@ static jit_status compare_types(const Type *given, const Type *type, jit_error *
         return fail(error, given->dtype != type->dtype ? JIT_ERR_DTYPE : JIT_ERR_SHAPE,
                     "it is %s, but the result is %s", show(given).text, show(type).text);
     int axis = 0;
-    while (given->dim[axis] == type->dim[axis]) axis++;
+    while (size_at(given, axis) == size_at(type, axis)) axis++;
     return fail(error, JIT_ERR_SHAPE, "dim %d is %" PRId64 ", but must be %" PRId64 ": the result is %s", axis,
-                given->dim[axis], type->dim[axis], show(type).text);
+                size_at(given, axis), size_at(type, axis), show(type).text);
 }
 
 jit_status request_check_output(const Planner *planner, const Request *request, int output, const Type *type,
@@ -103,15 +102,4 @@ jit_status request_check_output(const Planner *planner, const Request *request, 
     if (!request->outputs) return JIT_OK;
     return blame_port(planner, planner->input_count + output,
                       compare_types(&request->outputs[output].type, type, error), error);
-}
-
-jit_status request_specialize(Arena *arena, const Planner *planner, const Request *request, Graph **graph,
-                              jit_error *error) {
-    Tensor *inputs = NEW(arena, Tensor, planner->input_count);
-    for (int i = 0; i < planner->input_count; i++)
-        inputs[i] = (Tensor){.type = request->inputs[i].type, .data = request->inputs[i].elements};
-    TRY(graph_specialize(arena, planner->graph, inputs, graph, error));
-    for (int i = 0; i < planner->output_count; i++)
-        TRY(request_check_output(planner, request, i, input_type((*graph)->results.items[i], 0), error));
-    return JIT_OK;
 }

@@ -26,6 +26,3 @@ Digest request_key(const Planner *planner, const Request *request);
 // Whether the request's output, if it has outputs, is of the type that the graph gives.
 jit_status request_check_output(const Planner *planner, const Request *request, int output, const Type *type,
                                 jit_error *error);
-
-jit_status request_specialize(Arena *arena, const Planner *planner, const Request *request, Graph **graph,
-                              jit_error *error);

@@ -31,9 +31,14 @@ static const Origin *keep_origin(Arena *arena, const Origin *origin) {
 
 static const HostStep *make_host_step(Arena *arena, const Draft *draft, const Task *task) {
     int count = task->launch->bindings.count;
-    Operand *operands = NEW(arena, Operand, count);
-    for (int i = 0; i < count; i++) operands[i] = buffer_operand(draft, task->buffers[i]);
-    HostStep host = {task->node->op->host, keep_origin(arena, task->node->origin), operands, task->node->input_count,
+    jit_tensor *tensors = NEW(arena, jit_tensor, count);
+    for (int i = 0; i < count; i++) {
+        Operand operand = buffer_operand(draft, task->buffers[i]);
+        const int64_t *strides = COPY(arena, int64_t, operand.layout.stride, JIT_MAX_RANK);
+        tensors[i] =
+            (jit_tensor){NULL, copy_sizes(arena, &operand.type), strides, operand.type.rank, operand.type.dtype};
+    }
+    HostStep host = {task->node->op->host, keep_origin(arena, task->node->origin), tensors, task->node->input_count,
                      count};
     return COPY(arena, HostStep, &host, 1);
 }
@@ -95,10 +100,10 @@ static bool copies_onto_itself(const Step *step, const KernelFrame *frame) {
 static jit_status run_host_op(const Step *step, const Workspace *workspace, jit_error *error) {
     const HostStep *host = step->host;
     for (int i = 0; i < host->count; i++) {
-        const Operand *operand = &host->operands[i];
+
         void *data = (void *)address_of(workspace->frame, &step->arguments[2 * i]); // NOLINT(performance-no-int-to-ptr)
-        workspace->host_tensors[i] =
-            (jit_tensor){data, operand->type.dim, operand->layout.stride, operand->type.rank, operand->type.dtype};
+        workspace->host_tensors[i] = host->tensors[i];
+        workspace->host_tensors[i].data = data;
     }
     return host_op_run(host->op, host->origin, workspace->host_tensors, host->input_count, error);
 }

@@ -11,7 +11,8 @@ enum { SLOT_OF_NULL, SLOT_OF_BLOCK, FIRST_PORT_SLOT };
 typedef struct {
     const struct HostOp *op;
     const Origin *origin;
-    const Operand *operands; // the inputs, then the outputs; `arguments` has a slot and an offset for each
+    const jit_tensor
+        *tensors; // without data: the inputs, then the outputs; `arguments` has a slot and an offset for each
     int input_count, count;
 } HostStep;
 

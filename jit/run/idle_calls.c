@@ -96,9 +96,14 @@ static jit_status infer_specs(Arena *scratch, Planner *planner, const jit_tensor
         read_specs(planner, plan, outputs);
         return JIT_OK;
     }
-    Graph *graph = NULL;
-    TRY(request_specialize(scratch, planner, &request, &graph, error));
-    for (int i = 0; i < planner->output_count; i++) outputs[i] = spec_of(input_type(graph->results.items[i], 0));
+    const FusedGraph *fused = NULL;
+    TRY(fused_graph_for(scratch, planner, &request, &fused, error));
+    const int64_t *values = dim_values_for(scratch, fused, &request);
+    for (int i = 0; i < planner->output_count; i++) {
+        const Type *type = input_type(fused->graph->results.items[i], 0);
+        outputs[i] = (jit_spec){.dtype = type->dtype, .rank = type->rank};
+        for (int axis = 0; axis < type->rank; axis++) outputs[i].shape[axis] = dim_evaluate(type->dim[axis], values);
+    }
     return JIT_OK;
 }
 

@@ -68,7 +68,7 @@ static AddressRange add_external_buffer(Scheduler *s, const Value *value, const 
     buffer_at(s, place->buffer)->is_constant = layout->is_constant;
     for (int axis = 0; axis < value->type.rank; axis++) {
         place->stride[axis] = layout->stride[axis];
-        int64_t reach = type_elements(&value->type) ? layout->stride[axis] * (value->type.dim[axis] - 1) : 0;
+        int64_t reach = type_elements(&value->type) ? layout->stride[axis] * (size_at(&value->type, axis) - 1) : 0;
         *(reach < 0 ? &range.low : &range.high) += reach;
     }
     if (is_input(s, place->buffer))

@@ -49,7 +49,7 @@ static jit_status read_shape(const char *at, Type *type, jit_error *error) {
         if (type->rank == JIT_MAX_RANK)
             return fail(error, JIT_ERR_LIMIT, "the rank is past the limit of %d", JIT_MAX_RANK);
         char *end;
-        type->dim[type->rank++] = strtoll(at, &end, 10);
+        type->dim[type->rank++] = dim_of(strtoll(at, &end, 10));
         at = end;
     }
     if (type_is_too_large(type)) return fail(error, JIT_ERR_LIMIT, "the size overflows the limit of 2^56 elements");
@@ -69,8 +69,8 @@ static jit_status read_header(const char *dict, Header *header, jit_error *error
 static int64_t column_major_index(const Type *type, int64_t index) {
     int64_t position = 0;
     for (int axis = type->rank - 1; axis >= 0; axis--) {
-        position = position * type->dim[axis] + index % type->dim[axis];
-        index /= type->dim[axis];
+        position = position * size_at(type, axis) + index % size_at(type, axis);
+        index /= size_at(type, axis);
     }
     return position;
 }
@@ -131,7 +131,8 @@ FileToWrite npy_file(Arena *arena, const char *path, const Tensor *tensor) {
     size_t dict_at = header.size;
     text_printf(&header, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
                 dtype_size(type->dtype) > 1 ? '<' : '|', descriptions[type->dtype]);
-    for (int axis = 0; axis < type->rank; axis++) text_printf(&header, "%s%" PRId64, axis ? ", " : "", type->dim[axis]);
+    for (int axis = 0; axis < type->rank; axis++)
+        text_printf(&header, "%s%" PRId64, axis ? ", " : "", size_at(type, axis));
     text_put(&header, type->rank == 1 ? ",), }" : "), }");
     while ((header.size + 1) % DATA_ALIGNMENT) text_put(&header, " ");
     text_put(&header, "\n");

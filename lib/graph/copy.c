@@ -6,7 +6,9 @@
 static bool fits_placeholders(const Graph *body, Value *const *inputs) {
     for (int i = 0; i < body->parameters.count; i++) {
         const Type *placeholder = &body->parameters.items[i]->outputs->type;
-        if (!type_is_static(placeholder) || !type_equal(placeholder, &inputs[i]->type)) return false;
+        if (!type_is_static(placeholder) || placeholder->dtype != inputs[i]->type.dtype ||
+            !type_surely_same_shape(placeholder, &inputs[i]->type))
+            return false;
     }
     return true;
 }
@@ -51,10 +53,11 @@ static const Attr *attrs_for(Graph *graph, const Node *node, Value *const *input
 
 static Node *add_like(Graph *graph, const Node *node, Value *const *inputs) {
     if (node_is(node, OP_EXECUTOR)) return graph_add_executor(graph, node->body, inputs, node->input_count);
-    if (!node_is(node, OP_CONSTANT))
+    if (!node_holds_elements(node))
         return graph_add(graph, node->op, inputs, node->operand_count, attrs_for(graph, node, inputs),
                          node->op->attr_count);
-    Value *constant = graph_constant(graph, node->constant);
+    Value *constant = node_is(node, OP_SIZES) ? graph_sizes(graph, &node->outputs->type, node->attrs->dims)
+                                              : graph_constant(graph, node->constant);
     return constant ? constant->producer : NULL;
 }
 
@@ -87,6 +90,7 @@ void graph_inline(Graph *graph, const Graph *source, Value *const *arguments, Va
 Graph *graph_create_like(Arena *arena, const Graph *source) {
     Graph *graph = graph_create(arena, source->name);
     graph->registry = source->registry;
+    graph->symbols = source->symbols;
     // With no spare capacity, adding a name moves the list rather than writing to the source's.
     graph->dim_names_are_labels = source->dim_names_are_labels;
     graph->dim_names.items = source->dim_names.items;

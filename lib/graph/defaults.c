@@ -20,7 +20,7 @@ Type default_input_type(const Node *node) {
     const Attr *shape = node_attr(node, "shape");
     if (!shape->kind) return node->outputs->type;
     Type type = {.dtype = node->outputs->type.dtype, .rank = shape->count};
-    for (int axis = 0; axis < type.rank; axis++) type.dim[axis] = shape->ints[axis];
+    for (int axis = 0; axis < type.rank; axis++) type.dim[axis] = dim_of(shape->ints[axis]);
     return type;
 }
 

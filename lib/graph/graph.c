@@ -110,6 +110,12 @@ Node *node_finish(Node *node) {
             fail_at(node, JIT_ERR_LIMIT, "the size of %s overflows the limit of 2^56 elements",
                     show(&node->outputs[i].type).text);
     if (graph->error.status) return NULL;
+    node_link(node);
+    return node;
+}
+
+void node_link(Node *node) {
+    Graph *graph = node->graph;
     for (int i = 0; i < node->input_count; i++) {
         assert(node_input(node, i)->producer->graph == graph);
         node->inputs[i].user = node;
@@ -118,7 +124,6 @@ Node *node_finish(Node *node) {
     node->id = graph->node_ids++;
     graph->node_count++;
     link_node(node, graph->cursor);
-    return node;
 }
 
 Value *graph_parameter(Graph *graph, const char *name, const Type *type) {
@@ -149,6 +154,38 @@ Value *graph_scalar(Graph *graph, jit_dtype dtype, Scalar value) {
 
 Value *graph_number(Graph *graph, jit_dtype dtype, double value) {
     return graph_scalar(graph, dtype, scalar_convert((Scalar){.f = value}, JIT_F64, dtype));
+}
+
+Tensor tensor_of_dims(Arena *arena, const Type *type, const Dim *elements, const int64_t *values) {
+    Tensor tensor = tensor_create(arena, type);
+    for (int64_t i = 0, count = type_elements(type); i < count; i++) {
+        Scalar size = {.i = values ? dim_evaluate(elements[i], values) : elements[i].hint};
+        tensor_set(&tensor, i, scalar_convert(size, JIT_I64, type->dtype));
+    }
+    return tensor;
+}
+
+Value *graph_sizes(Graph *graph, const Type *type, const Dim *elements) {
+    int count = (int)type_elements(type);
+    bool is_symbolic = false;
+    Dim *kept = COPY(graph->arena, Dim, elements, count);
+    for (Dim *dim = kept; dim < kept + count; dim++) {
+        bool wraps = type->dtype == JIT_I32 && (dim_less(*dim, INT32_MIN) || dim_less(INT32_MAX, *dim));
+        if (wraps) *dim = dim_of((int32_t)dim_size(*dim));
+        is_symbolic |= !dim_is_number(*dim);
+    }
+    Tensor hints = tensor_of_dims(graph->arena, type, kept, NULL);
+    Value *value = graph_constant(graph, &hints);
+    if (!value || !is_symbolic) return value;
+    value->producer->op = &ops[OP_SIZES];
+    value->producer->attrs = COPY(graph->arena, Attr, &DIMS_ATTR(ops[OP_SIZES].attrs->name, kept, count), 1);
+    return value;
+}
+
+const Tensor *ask_for_elements(const Value *value) {
+    const Node *node = value->producer;
+    for (int i = 0; node_is(node, OP_SIZES) && i < node->attrs->count; i++) dim_size(node->attrs->dims[i]);
+    return node_holds_elements(node) ? node->constant : NULL;
 }
 
 Node *graph_result(Graph *graph, const char *label, Value *value) {

@@ -45,7 +45,7 @@ struct Node {
     int id;            // below graph->node_ids and never reused
     const Attr *attrs; // one for each of op->attrs, in that order
     union {
-        const Tensor *constant; // of OP_CONSTANT
+        const Tensor *constant; // of OP_CONSTANT; and of OP_SIZES, with the hints of its dims
         const Graph *body;      // of OP_EXECUTOR
         const char *label;      // of OP_RESULT: the name of the graph's output
         bool is_constant_input; // of OP_PARAMETER: the planner sets it, for an input that seldom changes
@@ -63,6 +63,7 @@ struct Graph {
     Node *first, *last;
     NodeList parameters, results; // in an executor's body, the parameters are its placeholders
     LIST(const char *) dim_names;
+    Symbols *symbols;                // behind the dims of a specialized graph; NULL if they are all numbers
     Map dim_indices;                 // by name
     bool dim_names_are_labels;       // so that dims of one name need not be equal
     LIST(const char *) weight_files; // that were read beside the model's own file; copies do not list them
@@ -84,6 +85,18 @@ static inline const Tensor *value_constant(const Value *value) {
     return node_is(value->producer, OP_CONSTANT) ? value->producer->constant : NULL;
 }
 
+// OP_SIZES is a small constant whose elements are symbolic dims, converted to its dtype. Shapes are computed in these.
+static inline const Dim *value_sizes(const Value *value) {
+    return node_is(value->producer, OP_SIZES) ? value->producer->attrs->dims : NULL;
+}
+static inline bool node_holds_elements(const Node *node) {
+    return node_is(node, OP_CONSTANT) || node_is(node, OP_SIZES);
+}
+// Whether sizes of this dtype are their dims exactly.
+static inline bool holds_dims_exactly(jit_dtype dtype) { return dtype == JIT_I64 || dtype == JIT_I32; }
+// The elements of a constant or of sizes, which asks for their numbers. NULL for any other value.
+const Tensor *ask_for_elements(const Value *value);
+
 // ---- Building. Strings and attributes are copied.
 
 const char *copy_name(Arena *arena, const char *name); // NULL stays NULL
@@ -98,7 +111,8 @@ const char *graph_dim_name(const Graph *graph, int64_t dim); // NULL for a size 
 Value *graph_parameter(Graph *graph, const char *name, const Type *type);
 Value *graph_constant(Graph *graph, const Tensor *tensor); // holds the blob
 Value *graph_scalar(Graph *graph, jit_dtype dtype, Scalar value);
-Value *graph_number(Graph *graph, jit_dtype dtype, double value); // converted as by astype
+Value *graph_number(Graph *graph, jit_dtype dtype, double value);        // converted as by astype
+Value *graph_sizes(Graph *graph, const Type *type, const Dim *elements); // a constant if they are all numbers
 Node *graph_result(Graph *graph, const char *label, Value *value);
 // Adds an operator and infers its outputs. A late attribute whose tensor is a constant is read at once.
 Node *graph_add(Graph *graph, const Op *op, Value *const *operands, int operand_count, const Attr *attrs,
@@ -127,6 +141,7 @@ __attribute__((format(printf, 3, 4))) jit_status fail_at(const Node *node, jit_s
 jit_status fail_at_origin(jit_error *error, const Origin *origin, jit_status status, const char *cause);
 
 const Attr *node_attr(const Node *node, const char *name); // the op must declare it
+Attr ask_for_attr(const Node *node, int index);            // with numbers in place of any dims
 static inline bool has_late_attr(const Node *node) { return node->input_count > node->operand_count; }
 
 // ---- Editing. Each keeps both directions of every edge true.
@@ -146,5 +161,8 @@ void graph_inline(Graph *graph, const Graph *source, Value *const *arguments, Va
 // An empty graph with the name, registry and named dims of `source`.
 Graph *graph_create_like(Arena *arena, const Graph *source);
 Graph *graph_copy(Arena *arena, const Graph *source);
+// A copy in which every dim is a number, from the `values` that symbols_evaluate gave. Nothing is inferred again. The
+// nodes keep their order, and executors keep their bodies. It borrows the constants, so `source` must outlive it.
+Graph *graph_with_numbers(Arena *arena, const Graph *source, const int64_t *values);
 // Replaces every executor, nested ones too, by the nodes of its body.
 void graph_inline_executors(Graph *graph);

@@ -46,7 +46,7 @@ static void declare_outputs(const Node *node, jit_spec *outputs) {
     EACH (source, host->dim_sources)
         outputs[source->output].shape[source->axis] =
             source->parameter < parameters->count
-                ? parameters->items[source->parameter]->outputs->type.dim[source->parameter_axis]
+                ? size_at(&parameters->items[source->parameter]->outputs->type, source->parameter_axis)
                 : JIT_DYNAMIC;
 }
 
@@ -94,7 +94,7 @@ static bool find_dim(const Graph *graph, int64_t dim, DimSource *source) {
         for (int axis = 0; axis < type->rank; axis++) {
             source->parameter = i;
             source->parameter_axis = axis;
-            if (type->dim[axis] == dim) return true;
+            if (size_at(type, axis) == dim) return true;
         }
     }
     return false;

@@ -17,7 +17,7 @@ const Type *slice_type(const Node *node) {
 OffsetRange offset_range(const Node *node, int index) {
     int axis = offset_axis(node, index);
     return (OffsetRange){input_type(node, first_offset(node) + index)->dtype, node_attr(node, "from_end")->i, axis,
-                         slice_type(node)->dim[axis], input_type(node, 0)->dim[axis]};
+                         size_at(slice_type(node), axis), size_at(input_type(node, 0), axis)};
 }
 
 jit_status read_offset(const OffsetRange *range, const void *data, const Origin *origin, int64_t *position,

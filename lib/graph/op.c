@@ -18,8 +18,13 @@
 #define INTEGER(key, value) {.name = #key, .kind = ATTR_INT, .fallback = {.kind = ATTR_INT, .i = (value)}}
 #define REAL(key, value) {.name = #key, .kind = ATTR_FLOAT, .fallback = {.kind = ATTR_FLOAT, .f = (value)}}
 #define NUMBER(key, value) \
-    {.name = #key, .kind = ATTR_FLOAT, .keeps_integers = true, .fallback = {.kind = ATTR_INT, .i = (value)}}
-#define NEEDS_NUMBER(key) {.name = #key, .kind = ATTR_FLOAT, .keeps_integers = true, .required = true}
+    {.name = #key, .kind = ATTR_FLOAT, .keeps_integers = true, .takes_dims = true, \
+     .fallback = {.kind = ATTR_INT, .i = (value)}}
+#define NEEDS_NUMBER(key) {.name = #key, .kind = ATTR_FLOAT, .keeps_integers = true, .takes_dims = true, .required = true}
+#define NEEDS_DIMS(key) {.name = #key, .kind = ATTR_INTS, .takes_dims = true, .required = true}
+#define MAYBE_DIMS(key) {.name = #key, .kind = ATTR_INTS, .takes_dims = true}
+#define A_DIM(key, value) \
+    {.name = #key, .kind = ATTR_INT, .takes_dims = true, .fallback = {.kind = ATTR_INT, .i = (value)}}
 #define A_DTYPE(key, value) {.name = #key, .kind = ATTR_DTYPE, .fallback = {.kind = ATTR_DTYPE, .i = (value)}}
 #define CHOICE(key, value, all) \
     {.name = #key, .kind = ATTR_STRING, .fallback = {.kind = ATTR_STRING, .string = (value)}, .choices = (all)}

@@ -25,29 +25,42 @@ void permutation(const Node *node, int *axes) {
     for (int i = 0; i < rank; i++) axes[i] = given->kind ? wrap_axis(given->ints[i], rank) : rank - 1 - i;
 }
 
+// Counts a negative bound from the end, and clamps it to [first, first + size].
+static Dim clamped_bound(Dim bound, Dim size, int64_t first) {
+    if (!dim_less(bound, 0)) return dim_min(bound, dim_add(size, first));
+    return dim_less(bound, dim_sub(first, size)) ? dim_of(first) : dim_add(bound, size);
+}
+
 SliceRange slice_range(const Node *node, int index) {
     const Type *x = input_type(node, 0);
     const Attr *axes = node_attr(node, "axes"), *steps = node_attr(node, "steps");
     int axis = axes->kind ? wrap_axis(axes->ints[index], x->rank) : index;
-    int64_t size = x->dim[axis], step = clamp64(steps->kind ? steps->ints[index] : 1, -MAX_ELEMENTS, MAX_ELEMENTS);
-    if (size < 0) return (SliceRange){axis, 0, step, JIT_DYNAMIC};
-    int64_t start = node_attr(node, "starts")->ints[index], end = node_attr(node, "ends")->ints[index];
+    int64_t step = clamp64(steps->kind ? steps->ints[index] : 1, -MAX_ELEMENTS, MAX_ELEMENTS);
+    if (!dim_is_known(x->dim[axis])) return (SliceRange){axis, dim_of(0), dim_of(JIT_DYNAMIC), step};
     int64_t first = step < 0 ? -1 : 0; // walking backwards, the bounds are the gaps before elements
-    start = clamp64(start < 0 ? start + size : start, first, first + size);
-    end = clamp64(end < 0 ? end + size : end, first, first + size);
-    int64_t count = max64(0, ceil_div(step < 0 ? start - end : end - start, abs64(step)));
-    return (SliceRange){axis, count ? start : 0, count > 1 ? step : 1, count};
+    Dim start = clamped_bound(attr_dim(node_attr(node, "starts"), index), x->dim[axis], first);
+    Dim end = clamped_bound(attr_dim(node_attr(node, "ends"), index), x->dim[axis], first);
+    Dim distance = step < 0 ? dim_sub(start, end) : dim_sub(end, start);
+    if (!dim_less(0, distance)) return (SliceRange){axis, dim_of(0), dim_of(0), 1};
+    if (step != 1 && !dim_less(abs64(step), distance)) return (SliceRange){axis, start, dim_of(1), 1};
+    return (SliceRange){axis, start, dim_ceil_div(distance, abs64(step)), step};
+}
+
+void slice_ranges_by_axis(const Node *node, SliceRange *ranges) {
+    const Type *x = input_type(node, 0);
+    for (int axis = 0; axis < x->rank; axis++) ranges[axis] = (SliceRange){axis, dim_of(0), x->dim[axis], 1};
+    for (int i = 0; i < node_attr(node, "starts")->count; i++) {
+        SliceRange range = slice_range(node, i);
+        ranges[range.axis] = range;
+    }
 }
 
 void slice_ranges(const Node *node, int64_t *start, int64_t *step) {
+    SliceRange ranges[JIT_MAX_RANK];
+    slice_ranges_by_axis(node, ranges);
     for (int axis = 0; axis < input_type(node, 0)->rank; axis++) {
-        start[axis] = 0;
-        step[axis] = 1;
-    }
-    for (int i = 0; i < node_attr(node, "starts")->count; i++) {
-        SliceRange range = slice_range(node, i);
-        start[range.axis] = range.start;
-        step[range.axis] = range.step;
+        start[axis] = dim_size(ranges[axis].start);
+        step[axis] = ranges[axis].step;
     }
 }
 
@@ -72,7 +85,7 @@ void window_walks(const Node *node, int *axes, int64_t *steps) {
         WindowAxis window = window_axis(node, axis - rank);
         axes[axis] = window.axis;
         steps[axis] = window.size > 1 ? window.dilation : 1;
-        steps[window.axis] = output->dim[window.axis] > 1 ? window.stride : 1;
+        steps[window.axis] = dim_less(1, output->dim[window.axis]) ? window.stride : 1;
     }
 }
 

@@ -13,6 +13,7 @@ int node_axis(const Node *node);
 // Axis i of the output is axes[i] of the operand.
 void permutation(const Node *node, int *axes);
 // For every axis of a static slice, output index i reads start + i * step. The step is 1 where at most one is read.
+// It asks for the numbers.
 void slice_ranges(const Node *node, int64_t *start, int64_t *step);
 // Entry `index` of a window's attributes. Element k of the window at position p is at p * stride + k * dilation.
 typedef struct {
@@ -30,9 +31,12 @@ void gathered_axes(const Node *node, int *axes);
 // Entry `index` of a slice's attributes, clamped to its axis. The count is JIT_DYNAMIC if the axis's size is unknown.
 typedef struct {
     int axis;
-    int64_t start, step, count;
+    Dim start, count;
+    int64_t step;
 } SliceRange;
 SliceRange slice_range(const Node *node, int index);
+// One range for each axis of a static slice.
+void slice_ranges_by_axis(const Node *node, SliceRange *ranges);
 
 // What a reduction gives for no elements.
 Scalar reduction_identity(OpCode reduction, jit_dtype dtype);

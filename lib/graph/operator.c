@@ -53,7 +53,7 @@ static bool is_choice(const char *choices, const char *word) {
 static bool can_give(const Type *type, AttrKind kind) {
     if (kind == ATTR_INTS) return dtype_in(type->dtype, INTEGERS) && type->rank <= 1;
     if (kind == ATTR_FLOATS) return type->rank <= 1;
-    if (type_is_static(type) && type_elements(type) != 1) return false;
+    if (type_is_static(type) && !dim_equal(type_count(type), 1)) return false;
     return kind == ATTR_FLOAT || ((kind == ATTR_INT || kind == ATTR_BOOL) && dtype_in(type->dtype, INTEGERS_AND_BOOLS));
 }
 
@@ -99,23 +99,53 @@ static bool convert(Arena *arena, Attr *attr, AttrKind wanted) {
     return attr->kind == wanted && (wanted != ATTR_DTYPE || (attr->i >= FIRST_DTYPE && attr->i <= LAST_DTYPE));
 }
 
+static const int64_t *ask_for_dims(Arena *arena, const Attr *attr) {
+    int64_t *sizes = NEW(arena, int64_t, attr->count);
+    for (int i = 0; i < attr->count; i++) sizes[i] = dim_size(attr->dims[i]);
+    return sizes;
+}
+
+Attr attr_of_integers(const AttrSpec *spec, const int64_t *integers, int count) {
+    return spec->kind == ATTR_INTS ? INTS_ATTR(spec->name, integers, count) : INT_ATTR(spec->name, *integers);
+}
+
+Attr ask_for_attr(const Node *node, int index) {
+    const Attr *attr = &node->attrs[index];
+    if (attr->kind != ATTR_DIMS) return *attr;
+    return attr_of_integers(&node->op->attrs[index], ask_for_dims(node->graph->arena, attr), attr->count);
+}
+
+static bool keeps_dims(const AttrSpec *spec, const Attr *attr) {
+    if (!spec->takes_dims || (spec->kind != ATTR_INTS && attr->count != 1)) return false;
+    for (int i = 0; i < attr->count; i++)
+        if (!dim_is_number(attr->dims[i])) return true;
+    return false;
+}
+
 static jit_status set_attr(Node *node, const AttrSpec *spec, Attr given, Attr *attr) {
     Arena *arena = node->graph->arena;
-    bool is_integer =
-        given.kind == ATTR_INT || (given.kind == ATTR_LATE && dtype_in(given.tensor->type.dtype, SIGNED_INTEGERS));
+    bool is_integer = given.kind == ATTR_INT || given.kind == ATTR_DIMS ||
+                      (given.kind == ATTR_LATE && dtype_in(given.tensor->type.dtype, SIGNED_INTEGERS));
     AttrKind kind = spec->keeps_integers && is_integer ? ATTR_INT : spec->kind;
     if (given.kind == ATTR_LATE) {
         const Type *type = &given.tensor->type;
-        if (!can_give(type, spec->kind) || (type->rank == 1 && type->dim[0] > MAX_OPERATORS))
+        if (!can_give(type, spec->kind) || (type->rank == 1 && dim_less(MAX_OPERATORS, type->dim[0])))
             return fail_at(node, JIT_ERR_ARGUMENT, "%s must be %s, which a tensor of %s is not", spec->name,
                            kind_names[spec->kind], show(type).text);
-        if (!value_constant(given.tensor)) {
+        if (!node_holds_elements(given.tensor->producer)) {
             node->inputs[node->input_count].value = given.tensor;
             *attr = (Attr){.name = spec->name, .kind = ATTR_LATE, .i = node->input_count++};
             return JIT_OK;
         }
-        given = read_tensor(arena, value_constant(given.tensor), kind);
+        given = value_sizes(given.tensor) && holds_dims_exactly(type->dtype)
+                    ? *given.tensor->producer->attrs
+                    : read_tensor(arena, ask_for_elements(given.tensor), kind);
     }
+    if (given.kind == ATTR_DIMS && keeps_dims(spec, &given)) {
+        *attr = DIMS_ATTR(spec->name, COPY(arena, Dim, given.dims, given.count), given.count);
+        return JIT_OK;
+    }
+    if (given.kind == ATTR_DIMS) given = INTS_ATTR(NULL, ask_for_dims(arena, &given), given.count);
     if (!convert(arena, &given, kind))
         return fail_at(node, JIT_ERR_ARGUMENT, "%s must be %s", spec->name, kind_names[spec->kind]);
     if (spec->choices && !is_choice(spec->choices, given.string))

@@ -15,7 +15,7 @@ jit_status make_type(jit_dtype dtype, int32_t rank, const int64_t *shape, int64_
     type->rank = rank;
     for (int i = 0; i < rank; i++) {
         if (shape[i] < lowest_dim) return fail(error, JIT_ERR_SHAPE, "dim %d is %" PRId64, i, shape[i]);
-        type->dim[i] = shape[i];
+        type->dim[i] = dim_of(shape[i]);
     }
     if (type_is_too_large(type))
         return fail(error, JIT_ERR_LIMIT, "the size of %s overflows the limit of 2^56 elements", show(type).text);
@@ -24,6 +24,6 @@ jit_status make_type(jit_dtype dtype, int32_t rank, const int64_t *shape, int64_
 
 jit_spec spec_of(const Type *type) {
     jit_spec spec = {.dtype = type->dtype, .rank = type->rank};
-    for (int i = 0; i < type->rank; i++) spec.shape[i] = max64(type->dim[i], JIT_DYNAMIC);
+    for (int i = 0; i < type->rank; i++) spec.shape[i] = max64(size_at(type, i), JIT_DYNAMIC);
     return spec;
 }

@@ -47,9 +47,9 @@ static void enter_body(GraphWalk *walk, const Graph *body) {
 static void call_back(GraphWalk *walk, Node *node) {
     const Visitor *visitor = walk->visitor;
     if (visitor->enters_executors && node_is(node, OP_EXECUTOR)) enter_body(walk, node->body);
-    void (*callback)(void *, Node *) = node_is(node, OP_PARAMETER)  ? visitor->parameter
-                                       : node_is(node, OP_CONSTANT) ? visitor->constant
-                                                                    : visitor->operation;
+    void (*callback)(void *, Node *) = node_is(node, OP_PARAMETER) ? visitor->parameter
+                                       : node_holds_elements(node) ? visitor->constant
+                                                                   : visitor->operation;
     if (callback) callback(visitor->state, node);
 }
 

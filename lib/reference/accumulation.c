@@ -32,8 +32,8 @@ jit_status evaluate_scan(const Evaluation *e) {
     const Type *x = &e->inputs->type;
     int axis = node_axis(e->node);
     Cursor kept = cursor_over(x, ~bit(axis), x), along = cursor_over(x, bit(axis), x);
-    for (int64_t done = 0, count = type_elements(x); done < count; done += x->dim[axis])
-        fold(e, cursor_next(&kept), &along, x->dim[axis], e->output);
+    for (int64_t done = 0, count = type_elements(x); done < count; done += size_at(x, axis))
+        fold(e, cursor_next(&kept), &along, size_at(x, axis), e->output);
     return JIT_OK;
 }
 

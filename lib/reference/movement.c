@@ -11,8 +11,8 @@ Cursor cursor_over(const Type *shape, uint64_t axes, const Type *operand) {
     Cursor cursor = {0};
     EACH_BIT (axis, axes & axes_between(0, shape->rank)) {
         int own = axis - (shape->rank - operand->rank);
-        cursor.axes[cursor.rank].size = shape->dim[axis];
-        cursor.axes[cursor.rank++].stride = own < 0 || operand->dim[own] == 1 ? 0 : strides[own];
+        cursor.axes[cursor.rank].size = size_at(shape, axis);
+        cursor.axes[cursor.rank++].stride = own < 0 || size_at(operand, own) == 1 ? 0 : strides[own];
     }
     return cursor;
 }
@@ -82,7 +82,7 @@ static jit_status follow_index(const Evaluation *e, const Tensor *indices, int64
     const Type *x = &e->inputs->type;
     Scalar index = tensor_get(indices, at);
     bool negative = dtype_in(indices->type.dtype, SIGNED_INTEGERS) && index.i < 0;
-    uint64_t size = (uint64_t)x->dim[axis], position = negative ? index.u + size : index.u;
+    uint64_t size = (uint64_t)size_at(x, axis), position = negative ? index.u + size : index.u;
     if (position >= size)
         return fail_at_origin(e->error, e->node->origin, JIT_ERR_INDEX,
                               arena_printf(e->scratch,
@@ -112,7 +112,7 @@ jit_status evaluate_scatter(const Evaluation *e) {
     const Type *type = &e->output->type;
     const Tensor *indices = &e->inputs[1], *updates = &e->inputs[2];
     const Op *combiner = scatter_combiner(e->node);
-    int depth = (int)indices->type.dim[indices->type.rank - 1];
+    int depth = (int)size_at(&indices->type, indices->type.rank - 1);
     int64_t length = count_over(type, axes_between(depth, type->rank));
     copy_elements(e->output, 0, e->inputs, 0, type_elements(type));
     for (int64_t row = 0, count = type_elements(&updates->type); row * length < count; row++) {

@@ -1,7 +1,10 @@
-// Specializing is copying: inference does the rest, once each value that decides a shape has become a constant.
+// Specializing is copying: inference does the rest, once each value that decides a shape has become a constant, or
+// sizes if it depends on symbols.
 #include "lib/reference/specialize.h"
 
+#include "lib/graph/rewrite.h"
 #include "lib/reference/interpreter.h"
+#include "lib/reference/sizes.h"
 
 #include <inttypes.h>
 
@@ -21,7 +24,7 @@ static jit_status check_input(const Graph *graph, const Value *parameter, const 
         return fail(error, given->dtype != declared->dtype ? JIT_ERR_DTYPE : JIT_ERR_SHAPE,
                     "input '%s' must be %s, not %s", name, show(declared).text, show(given).text);
     for (int axis = 0; axis < declared->rank; axis++) {
-        int64_t dim = declared->dim[axis], size = given->dim[axis];
+        int64_t dim = size_at(declared, axis), size = size_at(given, axis);
         if (dim >= 0 && size != dim)
             return fail(error, JIT_ERR_SHAPE, "input '%s': dim %d must be %" PRId64 ", not %" PRId64, name, axis, dim,
                         size);
@@ -76,6 +79,42 @@ bool *graph_deciding_parameters(Arena *arena, const Graph *graph) {
     return parameters;
 }
 
+// ---- Evaluating what decides shapes
+
+static bool reads_sizes(const Node *node) {
+    for (int i = 0; i < node->input_count; i++)
+        if (value_sizes(node_input(node, i))) return true;
+    return false;
+}
+
+static void interpret(const Node *node, Value **results) {
+    Graph *graph = node->graph;
+    Tensor *tensors = NEW(graph->arena, Tensor, node->input_count + node->output_count);
+    Tensor *outputs = tensors + node->input_count;
+    for (int i = 0; i < node->input_count; i++) tensors[i] = *ask_for_elements(node_input(node, i));
+    if (reference_evaluate(graph->arena, node, tensors, outputs, &graph->error)) return;
+    for (int i = 0; i < node->output_count; i++) results[i] = graph_constant(graph, &outputs[i]);
+}
+
+// Replaces each operator by its elements. Only `shape` and `size` read parameters.
+static void evaluate_operators(Graph *graph) {
+    for (Node *node = graph->first; node && !graph->error.status;) {
+        if (node->op->fuses_as == STRUCTURAL) {
+            node = node->next;
+            continue;
+        }
+        const Node *previous = node->previous;
+        Value **results = NEW(graph->arena, Value *, node->output_count);
+        begin_replacing(node);
+        if (node->op->expand && (reads_only_shape(node) || reads_sizes(node)))
+            node->op->expand(graph, node, results);
+        else if (!(*results = fold_sizes(node)))
+            interpret(node, results);
+        finish_replacing(node, results);
+        node = previous ? previous->next : graph->first; // a composite leaves operators
+    }
+}
+
 // ---- Copying
 
 typedef struct {
@@ -83,31 +122,59 @@ typedef struct {
     Arena *scratch;
     const bool *decides;
     Value **copy_of; // by the source's value ids
+    Dim *named;      // by the index of a dim's name: the first dim that had it, if that is symbolic
+    int sizes_seen;
 } Specializer;
 
+// Many rules apply only to sizes of 0 and 1, so those become numbers. Dims of one name have been checked to be equal,
+// unless names are only labels.
+static Dim open_dim(Specializer *s, const Value *parameter, int axis, int64_t size) {
+    int64_t declared = parameter->type.rank < 0 ? JIT_DYNAMIC : size_at(&parameter->type, axis);
+    if (declared >= 0) return dim_of(size);
+    const char *name = graph_dim_name(s->graph, declared);
+    Dim *namesake = name ? &s->named[JIT_DYNAMIC - 1 - declared] : &(Dim){0};
+    if (namesake->expr && !s->graph->dim_names_are_labels) return *namesake;
+    if (!name || namesake->expr)
+        name = arena_printf(s->scratch, "%s.shape[%d]", parameter->name ? parameter->name : "input", axis);
+    Dim dim = symbols_add(s->graph->symbols, name, s->sizes_seen + axis, size);
+    if (namesake->expr && dim_equal(*namesake, dim)) return *namesake;
+    if (!namesake->expr) *namesake = dim;
+    return dim_less(dim, 2) ? dim_of(dim_size(dim)) : dim;
+}
+
 static void copy_parameter(Specializer *s, const Value *parameter, const Tensor *input) {
-    s->copy_of[parameter->id] = graph_parameter(s->graph, parameter->name, &input->type);
-    if (!s->decides[parameter->producer->id] || s->graph->error.status) return;
+    Type type = input->type;
+    bool decides = s->decides[parameter->producer->id];
+    for (int axis = 0; s->graph->symbols && axis < type.rank; axis++) {
+        type.dim[axis] = open_dim(s, parameter, axis, size_at(&input->type, axis));
+        if (decides) dim_size(type.dim[axis]);
+    }
+    s->sizes_seen += type.rank;
+    s->copy_of[parameter->id] = graph_parameter(s->graph, parameter->name, &type);
+    if (!decides || s->graph->error.status) return;
     Tensor kept = tensor_create(s->scratch, &input->type);
     if (kept.blob->size) memcpy(kept.data, input->data, kept.blob->size);
     s->copy_of[parameter->id] = graph_constant(s->graph, &kept);
 }
 
-static void fold(Specializer *s, const Node *node, Value *const *inputs) {
-    Tensor *tensors = NEW(s->scratch, Tensor, node->input_count + node->output_count);
-    Tensor *outputs = tensors + node->input_count;
-    for (int i = 0; i < node->input_count; i++) {
-        const Tensor *constant = value_constant(inputs[i]);
-        tensors[i] = constant ? *constant : (Tensor){.type = inputs[i]->type};
-    }
-    if (reference_evaluate(s->scratch, node, tensors, outputs, &s->graph->error)) return;
-    s->graph->origin = node->origin;
+// The node is evaluated in a graph of its own, so that only its results reach the copy.
+static void fold(Specializer *s, const Node *node, Value **inputs) {
+    Graph *side = graph_create_like(arena_create(s->scratch), s->graph);
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] = node_holds_elements(inputs[i]->producer)
+                        ? first_output(graph_add_copy(side, inputs[i]->producer, NULL))
+                        : graph_parameter(side, NULL, &inputs[i]->type);
+    Node *copy = graph_add_copy(side, node, inputs);
+    for (int i = 0; copy && i < node->output_count; i++) graph_result(side, NULL, &copy->outputs[i]);
+    evaluate_operators(side);
+    if (graph_status(side, &s->graph->error)) return;
     for (int i = 0; i < node->output_count; i++) {
-        Value *constant = graph_constant(s->graph, &outputs[i]);
-        if (constant) constant->name = node->outputs[i].name;
-        s->copy_of[node->outputs[i].id] = constant;
+        Node *known = node_input(side->results.items[i], 0)->producer;
+        known->origin = node->origin;
+        known->outputs->name = node->outputs[i].name;
+        s->copy_of[node->outputs[i].id] = first_output(graph_add_copy(s->graph, known, NULL));
     }
-    s->graph->origin = NULL;
+    arena_release(side->arena);
 }
 
 static void copy_nodes(Specializer *s, const Graph *source) {
@@ -125,14 +192,19 @@ static void copy_nodes(Specializer *s, const Graph *source) {
     }
 }
 
-jit_status graph_specialize(Arena *arena, const Graph *graph, const Tensor *inputs, Graph **specialized,
-                            jit_error *error) {
+jit_status graph_specialize(Arena *arena, const Graph *graph, const Tensor *inputs, Symbols *symbols,
+                            Graph **specialized, jit_error *error) {
     TRY(graph_check_inputs(arena, graph, inputs, error));
     const Graph *source = without_executors(arena, graph);
     TRY(graph_status(source, error));
     Arena *scratch = arena_create(arena);
-    Specializer s = {graph_create_like(arena, source), scratch, deciding_nodes(scratch, source),
-                     NEW(scratch, Value *, source->value_ids)};
+    Specializer s = {graph_create_like(arena, source),
+                     scratch,
+                     deciding_nodes(scratch, source),
+                     NEW(scratch, Value *, source->value_ids),
+                     NEW(scratch, Dim, source->dim_names.count),
+                     0};
+    s.graph->symbols = symbols;
     for (int i = 0; i < source->parameters.count; i++)
         copy_parameter(&s, source->parameters.items[i]->outputs, &inputs[i]);
     copy_nodes(&s, source);

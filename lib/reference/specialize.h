@@ -1,4 +1,4 @@
-// From a graph with unknown dims to a static one, for the inputs of one call.
+// From a graph with unknown dims to a static one, for the inputs of one call and all others that pass the same guards.
 #pragma once
 
 #include "lib/graph/graph.h"
@@ -11,8 +11,11 @@ jit_status graph_check_inputs(Arena *scratch, const Graph *graph, const Tensor *
 bool *graph_deciding_parameters(Arena *arena, const Graph *graph);
 
 // Checks the inputs, then copies `graph` with their types. In the copy every type is static, no attribute is late,
-// executors are inlined, and `shape`, `size` and all that fed a late attribute are constants, some of them unused.
-// The parameters and results stay as they are, in order. `data` is read, row-major, only of deciding inputs, and is
-// not kept; `blob` is never read.
-jit_status graph_specialize(Arena *arena, const Graph *graph, const Tensor *inputs, Graph **specialized,
-                            jit_error *error);
+// executors are inlined, and `shape`, `size` and all that fed a late attribute are constants or sizes, some of them
+// unused. The parameters and results stay as they are, in order. `data` is read, row-major, only of deciding inputs,
+// and is not kept; `blob` is never read.
+//
+// If `symbols` is not NULL, each dim that the graph leaves open becomes one of them. They are evaluated on the sizes of
+// all the inputs, one after another.
+jit_status graph_specialize(Arena *arena, const Graph *graph, const Tensor *inputs, Symbols *symbols,
+                            Graph **specialized, jit_error *error);

@@ -28,7 +28,7 @@ jit_status refusal(jit_status status, const jit_error *error) {
 
 static bool is_large(const Type *type) {
     double elements = 1;
-    for (int axis = 0; axis < type->rank; axis++) elements *= type->dim[axis] > 0 ? (double)type->dim[axis] : 1;
+    for (int axis = 0; axis < type->rank; axis++) elements *= size_at(type, axis) > 0 ? (double)size_at(type, axis) : 1;
     return elements > MOST_ELEMENTS;
 }
 
@@ -77,9 +77,9 @@ static Tensor *make_inputs(Arena *arena, const Graph *graph) {
     Tensor *inputs = NEW(arena, Tensor, graph->parameters.count), *input = inputs;
     EACH (parameter, graph->parameters) {
         Type type = (*parameter)->outputs->type;
-        if (type.rank < 0) type = (Type){type.dtype, 2, {JIT_DYNAMIC, JIT_DYNAMIC}};
+        if (type.rank < 0) type = FIXED_TYPE(type.dtype, JIT_DYNAMIC, JIT_DYNAMIC);
         for (int axis = 0; axis < type.rank; axis++)
-            if (type.dim[axis] < 0) type.dim[axis] = UNKNOWN_SIZE;
+            if (size_at(&type, axis) < 0) type.dim[axis] = dim_of(UNKNOWN_SIZE);
         *input = is_large(&type) ? (Tensor){.type = type} : tensor_create(arena, &type);
         for (int64_t i = 0; input->data && i < type_elements(&type); i++)
             tensor_set(input, i, scalar_convert((Scalar){.i = (i + 1) % UNKNOWN_SIZE}, JIT_I64, type.dtype));
@@ -118,7 +118,7 @@ jit_status exercise_graph(Arena *arena, jit_graph *handle) {
     for (int i = 0; i < graph->parameters.count; i++)
         if (type_is_too_large(&inputs[i].type) || (decides[i] && !inputs[i].data)) return JIT_ERR_LIMIT;
     jit_error error;
-    TRY(refusal(graph_specialize(arena, graph, inputs, &graph, &error), &error));
+    TRY(refusal(graph_specialize(arena, graph, inputs, NULL, &graph, &error), &error));
     if (has_large_value(arena, graph, true)) return JIT_ERR_LIMIT;
 
     jit_program *program;

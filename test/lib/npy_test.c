@@ -50,7 +50,7 @@ static const struct {
 START_TEST(any_layout_and_version_reads_the_same) {
     Tensor tensor = read_ok(data_file(counting[_i].name));
     jit_dtype dtype = counting[_i].dtype;
-    ck_assert(type_equal(&tensor.type, &(Type){dtype, 3, {2, 3, 4}}));
+    ck_assert(type_equal(&tensor.type, &FIXED_TYPE(dtype, 2, 3, 4)));
     for (int i = 0; i < 24; i++)
         ck_assert_int_eq(scalar_convert(tensor_get(&tensor, i), dtype, JIT_I64).i, dtype == JIT_BOOL ? i > 0 : i);
 }
@@ -84,7 +84,7 @@ static const char *const other_writers[] = {
 
 START_TEST(headers_of_other_writers_are_read) {
     Tensor tensor = read_ok(file_with_header(other_writers[_i]));
-    ck_assert(type_equal(&tensor.type, &(Type){JIT_I16, 1, {2}}));
+    ck_assert(type_equal(&tensor.type, &FIXED_TYPE(JIT_I16, 2)));
     ck_assert_uint_eq((uintptr_t)tensor.data % sizeof(int16_t), 0);
     ck_assert_int_eq(tensor_get(&tensor, 1).i, 2);
 }

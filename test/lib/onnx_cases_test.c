@@ -26,7 +26,7 @@ static jit_status run_case(Arena *arena, const char *folder, jit_error *error) {
     Tensor *outputs = NEW(arena, Tensor, test.graph->results.count);
     EACH (set, test.data_sets) {
         Graph *graphs[] = {test.graph, NULL};
-        TRY(graph_specialize(arena, test.graph, set->inputs, &graphs[1], error));
+        TRY(graph_specialize(arena, test.graph, set->inputs, NULL, &graphs[1], error));
         for (int form = 0; form < COUNT_OF(graphs); form++) {
             TRY(reference_run(arena, graphs[form], set->inputs, outputs, NULL, error));
             for (int i = 0; i < test.graph->results.count; i++)

@@ -17,13 +17,13 @@ static Graph *graph;
 static void new_graph(void) { graph = graph_create(test_arena, "test"); }
 
 static Value *vector(jit_dtype dtype, const double *numbers, int count) {
-    Tensor tensor = tensor_create(test_arena, &(Type){dtype, 1, {count}});
+    Tensor tensor = tensor_create(test_arena, &FIXED_TYPE(dtype, count));
     for (int i = 0; i < count; i++) tensor_set(&tensor, i, scalar_convert((Scalar){.f = numbers[i]}, JIT_F64, dtype));
     return graph_constant(graph, &tensor);
 }
 
 static Value *matrix(const char *name, int64_t rows, int64_t columns) {
-    return graph_parameter(graph, name, &(Type){JIT_F32, 2, {rows, columns}});
+    return graph_parameter(graph, name, &FIXED_TYPE(JIT_F32, rows, columns));
 }
 
 static void gives(Value *value, const double *expected, int count) {
@@ -59,26 +59,26 @@ START_TEST(named_dims_may_be_one_but_must_agree) {
     int64_t n = graph_named_dim(graph, "N");
     Value *a = matrix("a", n, n);
     Value *sum = plus(a, matrix("b", n, graph_named_dim(graph, "M")));
-    ck_assert(type_equal(&sum->type, &(Type){JIT_F32, 2, {n, JIT_DYNAMIC}}));
+    ck_assert(type_equal(&sum->type, &FIXED_TYPE(JIT_F32, n, JIT_DYNAMIC)));
     jit_error error;
-    Tensor inputs[] = {{.type = {JIT_F32, 2, {3, 3}}}, {.type = {JIT_F32, 2, {4, 1}}}};
+    Tensor inputs[] = {{.type = FIXED_TYPE(JIT_F32, 3, 3)}, {.type = FIXED_TYPE(JIT_F32, 4, 1)}};
     ck_assert_int_eq(graph_check_inputs(test_arena, graph, inputs, &error), JIT_ERR_SHAPE);
     ASSERT_CONTAINS(error.message, "input 'b': dim 0 (N) is 4, but 3 in input 'a'");
 }
 
 START_TEST(layers_keep_what_is_known_of_an_image) {
     int64_t n = graph_named_dim(graph, "N"), height = graph_named_dim(graph, "H");
-    Value *x = graph_parameter(graph, "x", &(Type){JIT_F32, 4, {n, 3, height, 9}});
-    Value *weight = graph_parameter(graph, "w", &(Type){JIT_F32, 4, {8, 3, 3, 3}});
+    Value *x = graph_parameter(graph, "x", &FIXED_TYPE(JIT_F32, n, 3, height, 9));
+    Value *weight = graph_parameter(graph, "w", &FIXED_TYPE(JIT_F32, 8, 3, 3, 3));
     x = formula_apply(OP_CONV, VALUES(x, weight), ATTRS(INT_ATTR("strides", 2)));
-    ck_assert(type_equal(&x->type, &(Type){JIT_F32, 4, {n, 8, JIT_DYNAMIC, 4}}));
+    ck_assert(type_equal(&x->type, &FIXED_TYPE(JIT_F32, n, 8, JIT_DYNAMIC, 4)));
     x = DO_WITH(MAX_POOL, x, INT_ATTR("kernel_shape", 2));
     x = DO_WITH(RESIZE, x, FLOATS_ATTR("scales", ((double[]){1, 1, 2, 2.5}), 4));
-    ck_assert(type_equal(&x->type, &(Type){JIT_F32, 4, {n, 8, JIT_DYNAMIC, 7}}));
+    ck_assert(type_equal(&x->type, &FIXED_TYPE(JIT_F32, n, 8, JIT_DYNAMIC, 7)));
     Value *size = graph_parameter(graph, "size", &(Type){.dtype = JIT_I64});
     x = DO_WITH(RESIZE, x, LATE_ATTR("sizes", size), INT_ATTR("axes", 2));
     x = DO_WITH(EINSUM, x, STRING_ATTR("equation", "...hw->w..."));
-    ck_assert(type_equal(&x->type, &(Type){JIT_F32, 3, {7, n, 8}}));
+    ck_assert(type_equal(&x->type, &FIXED_TYPE(JIT_F32, 7, n, 8)));
 }
 
 START_TEST(only_values_that_reach_an_attribute_decide_shapes) {

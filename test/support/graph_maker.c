@@ -32,20 +32,20 @@ Type random_type(Maker *maker) {
     Random *random = maker->random;
     Type type = {.dtype = one_in(random, 2) ? JIT_F32 : random_dtype(random, ALL_DTYPES), .rank = 1};
     if (maker->kind == ELEMENTWISE_GRAPH) {
-        type.dim[0] = random_below(random, 201);
+        type.dim[0] = dim_of(random_below(random, 201));
         return type;
     }
     if (maker->kind == NARROW_GRAPH) {
         int narrow = !one_in(random, 4);
         type.rank = 2;
-        type.dim[narrow] = 5 + random_below(random, 12);
-        type.dim[!narrow] = 8192 + random_below(random, 32);
+        type.dim[narrow] = dim_of(5 + random_below(random, 12));
+        type.dim[!narrow] = dim_of(8192 + random_below(random, 32));
         return type;
     }
     int64_t fewest = maker->kind == LARGE_GRAPH ? maker->most_elements / 8 : 0;
     do {
         type.rank = one_in(random, 30) ? 0 : 1 + random_below(random, 4);
-        for (int axis = 0; axis < type.rank; axis++) type.dim[axis] = random_extent(maker);
+        for (int axis = 0; axis < type.rank; axis++) type.dim[axis] = dim_of(random_extent(maker));
     } while (type_is_too_large(&type) || type_elements(&type) > maker->most_elements || type_elements(&type) < fewest);
     return type;
 }
@@ -54,7 +54,8 @@ static void repeat_along(const Tensor *tensor, int axis) {
     int64_t strides[JIT_MAX_RANK];
     type_row_major_strides(&tensor->type, strides);
     for (int64_t i = 0, count = type_elements(&tensor->type); i < count; i++)
-        if (i / strides[axis] % tensor->type.dim[axis]) tensor_set(tensor, i, tensor_get(tensor, i - strides[axis]));
+        if (i / strides[axis] % size_at(&tensor->type, axis))
+            tensor_set(tensor, i, tensor_get(tensor, i - strides[axis]));
 }
 
 static Value *leaf_of(Maker *maker, Tensor tensor) {
@@ -122,9 +123,9 @@ static Type broadcast_variant(Maker *maker, const Type *type) {
     int dropped = random_below(random, type->rank + 1);
     Type variant = {.rank = type->rank - dropped};
     for (int axis = 0; axis < variant.rank; axis++) {
-        int64_t dim = type->dim[axis + dropped];
+        int64_t dim = size_at(type, axis + dropped);
         bool widens = dim == 1 && maker->kind == STRUCTURED_GRAPH && one_in(random, 3);
-        variant.dim[axis] = widens ? 2 + random_below(random, 8) : one_in(random, 4) ? 1 : dim;
+        variant.dim[axis] = dim_of(widens ? 2 + random_below(random, 8) : one_in(random, 4) ? 1 : dim);
     }
     return variant;
 }

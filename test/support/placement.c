@@ -34,13 +34,14 @@ static void random_strides(Random *random, const Type *type, int64_t *strides) {
         int64_t axis = is_transposed ? order[i] : i;
         if (one_in(random, 6)) span *= 2 + random_below(random, 2);
         strides[axis] = one_in(random, 5) ? -span : span;
-        span *= max64(type->dim[axis], 1) + one_in(random, 4);
+        span *= max64(size_at(type, axis), 1) + one_in(random, 4);
     }
 }
 
 Placement *place(Arena *arena, Random *random, const Type *type, bool is_dense, uint64_t repeated_axes) {
     Placement *placement = NEW(arena, Placement, 1);
     placement->type = *type;
+    placement->sizes = sizes_of(type);
     if (is_dense)
         type_row_major_strides(type, placement->strides);
     else
@@ -48,7 +49,7 @@ Placement *place(Arena *arena, Random *random, const Type *type, bool is_dense, 
     EACH_BIT (axis, is_dense ? 0 : repeated_axes) placement->strides[axis] = 0;
     int64_t lowest = 0, end = type_elements(type) > 0;
     for (int axis = 0; axis < type->rank && end; axis++) {
-        int64_t reach = (type->dim[axis] - 1) * placement->strides[axis];
+        int64_t reach = (size_at(type, axis) - 1) * placement->strides[axis];
         *(reach < 0 ? &lowest : &end) += reach;
     }
     placement->size = (size_t)((end - lowest) * dtype_size(type->dtype));
@@ -59,14 +60,14 @@ Placement *place(Arena *arena, Random *random, const Type *type, bool is_dense, 
 
 jit_tensor placed_tensor(const Placement *placement) {
     const Type *type = &placement->type;
-    return (jit_tensor){placement->data, type->dim, placement->strides, type->rank, type->dtype};
+    return (jit_tensor){placement->data, placement->sizes.at, placement->strides, type->rank, type->dtype};
 }
 
 static char *element_at(const Placement *placement, int64_t index) {
     int64_t offset = 0;
     for (int axis = placement->type.rank - 1; axis >= 0; axis--) {
-        offset += index % placement->type.dim[axis] * placement->strides[axis];
-        index /= placement->type.dim[axis];
+        offset += index % size_at(&placement->type, axis) * placement->strides[axis];
+        index /= size_at(&placement->type, axis);
     }
     return placement->data + offset * dtype_size(placement->type.dtype);
 }

@@ -5,6 +5,7 @@
 
 typedef struct {
     Type type;
+    AxisSizes sizes;
     int64_t strides[JIT_MAX_RANK];
     char *data;   // of element 0
     char *memory; // from the lowest element to the end of the highest

@@ -63,16 +63,19 @@ static Value *reshaped(Maker *maker, Value *x) {
     Type to = {0};
     int64_t open = 1;
     for (int axis = 0; axis < x->type.rank; axis++) {
-        open *= x->type.dim[axis];
+        open *= size_at(&x->type, axis);
         if (axis + 1 < x->type.rank && (to.rank >= 3 || one_in(maker->random, 3))) continue;
         int64_t factor = 1 + random_below(maker->random, 8);
         while (open % factor) factor--;
         if (one_in(maker->random, 2)) factor = open / factor;
-        if (factor && to.rank < 4 && one_in(maker->random, 2)) open /= to.dim[to.rank++] = factor;
-        to.dim[to.rank++] = open;
+        if (factor && to.rank < 4 && one_in(maker->random, 2)) {
+            to.dim[to.rank++] = dim_of(factor);
+            open /= factor;
+        }
+        to.dim[to.rank++] = dim_of(open);
         open = 1;
     }
-    return APPLY_WITH(maker->graph, OP_RESHAPE, VALUES(x), ATTRS(INTS_ATTR("shape", to.dim, to.rank)));
+    return APPLY_WITH(maker->graph, OP_RESHAPE, VALUES(x), ATTRS(DIMS_ATTR("shape", to.dim, to.rank)));
 }
 
 static Value *sliced(Maker *maker, Value *x) {
@@ -80,7 +83,7 @@ static Value *sliced(Maker *maker, Value *x) {
     int64_t starts[JIT_MAX_RANK], ends[JIT_MAX_RANK], steps[JIT_MAX_RANK];
     int rank = x->type.rank;
     for (int axis = 0; axis < rank; axis++) {
-        int64_t size = x->type.dim[axis], low = 0, high = size;
+        int64_t size = size_at(&x->type, axis), low = 0, high = size;
         bool is_cut = size && one_in(maker->random, 2);
         if (is_cut) low = random_below(maker->random, size / 2 + 1);
         if (is_cut) high = size - random_below(maker->random, size - low);
@@ -96,11 +99,11 @@ static Value *sliced(Maker *maker, Value *x) {
 static Value *broadcast(Maker *maker, Value *x) {
     Type to = {.rank = x->type.rank + (x->type.rank < 4 && one_in(maker->random, 2))};
     for (int axis = 0; axis < to.rank; axis++) {
-        int64_t dim = axis < to.rank - x->type.rank ? 1 : x->type.dim[axis - to.rank + x->type.rank];
-        to.dim[axis] = dim == 1 ? 1 + random_below(maker->random, 9) : dim;
+        int64_t dim = axis < to.rank - x->type.rank ? 1 : size_at(&x->type, axis - to.rank + x->type.rank);
+        to.dim[axis] = dim_of(dim == 1 ? 1 + random_below(maker->random, 9) : dim);
     }
     if (type_elements(&to) > maker->most_elements) return NULL;
-    return APPLY_WITH(maker->graph, OP_BROADCAST_TO, VALUES(x), ATTRS(INTS_ATTR("shape", to.dim, to.rank)));
+    return APPLY_WITH(maker->graph, OP_BROADCAST_TO, VALUES(x), ATTRS(DIMS_ATTR("shape", to.dim, to.rank)));
 }
 
 static Value *random_view(Maker *maker, Value *x) {
@@ -120,7 +123,7 @@ static Value *iota(Maker *maker) {
     if (!x->type.rank) return NULL;
     Node *positions =
         graph_add(maker->graph, &ops[OP_IOTA], NULL, 0,
-                  ATTRS(INTS_ATTR("shape", x->type.dim, x->type.rank), INT_ATTR("axis", random_axis(maker, x))));
+                  ATTRS(DIMS_ATTR("shape", x->type.dim, x->type.rank), INT_ATTR("axis", random_axis(maker, x))));
     return APPLY(maker->graph, OP_ADD, x, cast_to(maker, first_output(positions), x->type.dtype));
 }
 
@@ -130,7 +133,7 @@ static Value *concat(Maker *maker) {
     int axis = random_below(maker->random, x->type.rank), count = 1 + random_below(maker->random, COUNT_OF(parts));
     for (int i = 0; i < count; i++) {
         Type type = x->type;
-        if (one_in(maker->random, 2)) type.dim[axis] = random_below(maker->random, type.dim[axis] + 2);
+        if (one_in(maker->random, 2)) type.dim[axis] = dim_of(random_below(maker->random, size_at(&type, axis) + 2));
         parts[i] = i == count / 2 ? x : value_of_type(maker, &type);
     }
     return first_output(graph_add(maker->graph, &ops[OP_CONCAT], parts, count, ATTRS(INT_ATTR("axis", axis))));
@@ -143,7 +146,7 @@ static Value *pad(Maker *maker) {
     if (!rank || !type_elements(&x->type) || type_elements(&x->type) > maker->most_elements / 2) return NULL;
     int64_t pads[2 * JIT_MAX_RANK];
     for (int i = 0; i < 2 * rank; i++)
-        pads[i] = one_in(maker->random, 2) ? random_below(maker->random, min64(x->type.dim[i % rank], 4)) : 0;
+        pads[i] = one_in(maker->random, 2) ? random_below(maker->random, min64(size_at(&x->type, i % rank), 4)) : 0;
     return rearranged(
         maker, x,
         apply_named(maker, "pad", VALUES(x),
@@ -195,13 +198,13 @@ static Value *multiplied(Maker *maker, Value *x, ValueKind kind) {
     if (!x->type.rank) return NULL;
     int rank = x->type.rank;
     bool x_is_left = !one_in(random, 4), is_transposed = one_in(random, 3);
-    int64_t inner = x->type.dim[x_is_left || rank == 1 ? rank - 1 : rank - 2], outer = random_extent(maker);
+    int64_t inner = size_at(&x->type, x_is_left || rank == 1 ? rank - 1 : rank - 2), outer = random_extent(maker);
     Type y =
         rank > 2 && one_in(random, 2) ? x->type : (Type){.dtype = x->type.dtype, .rank = one_in(random, 6) ? 1 : 2};
-    y.dim[y.rank - 1] = inner;
+    y.dim[y.rank - 1] = dim_of(inner);
     if (y.rank > 1) {
-        y.dim[y.rank - 2] = inner;
-        y.dim[y.rank - 1 - (x_is_left == is_transposed)] = outer;
+        y.dim[y.rank - 2] = dim_of(inner);
+        y.dim[y.rank - 1 - (x_is_left == is_transposed)] = dim_of(outer);
     }
     int64_t work = max64(type_elements(&x->type), 1) * outer;
     if (work > MOST_MULTIPLY_ADDS || max64(work / max64(inner, 1), type_elements(&y)) > maker->most_elements)
@@ -234,11 +237,11 @@ static Chain with_shared_operand(Maker *maker, Chain chain, Value *product) {
 static Chain next_link(Maker *maker, Chain chain) {
     Value *x = chain.value;
     const Type *type = &x->type;
-    int64_t depth = type->dim[type->rank - 1], rows = type->rank > 1 ? type->dim[type->rank - 2] : 1;
+    int64_t depth = size_at(type, type->rank - 1), rows = type->rank > 1 ? size_at(type, type->rank - 2) : 1;
     if (one_in(maker->random, 3)) {
         int axis = random_below(maker->random, type->rank);
         return (Chain){apply_named(maker, "sum", VALUES(x), ATTRS(INT_ATTR("axis", axis))),
-                       chain.bound * (double)type->dim[axis]};
+                       chain.bound * (double)size_at(type, axis)};
     }
     if (type->rank > 1 && one_in(maker->random, 4) && rows <= 100 && depth &&
         type_elements(type) / depth * rows <= maker->most_elements)
@@ -247,7 +250,7 @@ static Chain next_link(Maker *maker, Chain chain) {
     Value *product = multiplied(maker, x, WHOLE_VALUES);
     if (!product) return (Chain){0};
     const Type *left = input_type(product->producer, 0);
-    chain = (Chain){product, chain.bound * SMALL_MAGNITUDE * (double)left->dim[left->rank - 1]};
+    chain = (Chain){product, chain.bound * SMALL_MAGNITUDE * (double)size_at(left, left->rank - 1)};
     return one_in(maker->random, 3) ? with_shared_operand(maker, chain, product) : chain;
 }
 
@@ -275,10 +278,10 @@ static Value *layer(Maker *maker) {
     x = restricted(maker, x, WHOLE_VALUES);
     x = APPLY_WITH(maker->graph, OP_PERMUTE_DIMS, VALUES(x), ATTRS(INTS_ATTR("axes", order, rank)));
     int axis = random_below(maker->random, rank);
-    int64_t taps = 1 + random_below(maker->random, min64(x->type.dim[axis], 3));
+    int64_t taps = 1 + random_below(maker->random, min64(size_at(&x->type, axis), 3));
     x = APPLY_WITH(maker->graph, OP_WINDOW, VALUES(x), ATTRS(INT_ATTR("sizes", taps), INT_ATTR("axes", axis)));
     if (one_in(maker->random, 2)) {
-        Value *weight = new_leaf(maker, &(Type){.dtype = x->type.dtype, .rank = 1, .dim = {taps}}, WHOLE_VALUES);
+        Value *weight = new_leaf(maker, &FIXED_TYPE(x->type.dtype, taps), WHOLE_VALUES);
         x = APPLY_WITH(maker->graph, OP_CONTRACT, VALUES(x, weight), ATTRS(INT_ATTR("axis", -1)));
     } else {
         x = APPLY_WITH(maker->graph, OP_MAX, VALUES(x), ATTRS(INT_ATTR("axis", -1)));
@@ -290,7 +293,7 @@ static Value *windows(Maker *maker) {
     Value *x = pick_value(maker, ALL_DTYPES);
     if (!x->type.rank || x->type.rank > 4 || !type_elements(&x->type)) return NULL;
     int axis = random_below(maker->random, x->type.rank);
-    int64_t taps = 1 + random_below(maker->random, min64(x->type.dim[axis], 3));
+    int64_t taps = 1 + random_below(maker->random, min64(size_at(&x->type, axis), 3));
     Attr stride = INT_ATTR("strides", 1 + random_below(maker->random, 2));
     return rearranged(
         maker, x,
@@ -306,13 +309,13 @@ static Value *gather(Maker *maker) {
     random_permutation(maker->random, x->type.rank, axes);
     int count = x->type.rank > 1 && one_in(maker->random, 4) ? 2 : 1;
     Type result = x->type;
-    for (int i = 0; i < count; i++) result.dim[axes[i]] = random_extent(maker);
+    for (int i = 0; i < count; i++) result.dim[axes[i]] = dim_of(random_extent(maker));
     if (type_is_too_large(&result) || type_elements(&result) > maker->most_elements) return NULL;
     for (int i = 0; i < count; i++) {
         Type type = result;
         for (int axis = 0; axis < type.rank; axis++)
-            if (axis != axes[i] && one_in(maker->random, 2)) type.dim[axis] = 1;
-        operands[1 + i] = new_indices(maker, type, x->type.dim[axes[i]]);
+            if (axis != axes[i] && one_in(maker->random, 2)) type.dim[axis] = dim_of(1);
+        operands[1 + i] = new_indices(maker, type, size_at(&x->type, axes[i]));
     }
     Node *node = graph_add(maker->graph, &ops[OP_GATHER], operands, 1 + count, ATTRS(INTS_ATTR("axes", axes, count)));
     return rearranged(maker, x, first_output(node));
@@ -323,14 +326,14 @@ static Value *scatter(Maker *maker) {
     Value *x = pick_value(maker, NUMBERS);
     if (!x->type.rank || !type_elements(&x->type)) return NULL;
     int depth = 1 + random_below(maker->random, x->type.rank);
-    Type updates = {.dtype = x->type.dtype, .rank = 1, .dim = {random_below(maker->random, 7)}};
+    Type updates = {x->type.dtype, 1, {dim_of(random_below(maker->random, 7))}};
     int64_t extent = INT64_MAX;
     for (int axis = 0; axis < x->type.rank; axis++)
         if (axis < depth)
-            extent = min64(extent, x->type.dim[axis]);
+            extent = min64(extent, size_at(&x->type, axis));
         else
             updates.dim[updates.rank++] = x->type.dim[axis];
-    Value *indices = new_indices(maker, (Type){.rank = 2, .dim = {updates.dim[0], depth}}, extent);
+    Value *indices = new_indices(maker, FIXED_TYPE(0, size_at(&updates, 0), depth), extent);
     Attr reduction = STRING_ATTR("reduction", PICK(maker->random, reductions));
     Value *values = value_of_type(maker, &updates);
     return APPLY_WITH(maker->graph, OP_SCATTER_ND, VALUES(x, indices, values), ATTRS(reduction));
@@ -346,8 +349,8 @@ static Part random_part(Maker *maker, const Value *x) {
     Part part = {1 + random_below(maker->random, x->type.rank), .type = x->type};
     random_permutation(maker->random, x->type.rank, part.axes);
     for (int i = 0; i < part.count; i++) {
-        int64_t size = x->type.dim[part.axes[i]];
-        part.type.dim[part.axes[i]] = part.sizes[i] = size - random_below(maker->random, max64(size, 1));
+        int64_t size = size_at(&x->type, part.axes[i]);
+        part.type.dim[part.axes[i]] = dim_of(part.sizes[i] = size - random_below(maker->random, max64(size, 1)));
     }
     return part;
 }
@@ -357,7 +360,7 @@ static Value *at_offsets(Maker *maker, Value *x, const Part *part, Value *update
     Value *operands[2 + JIT_MAX_RANK] = {x, update};
     int count = update ? 2 : 1;
     for (int i = 0; i < part->count; i++) {
-        Value *offset = new_indices(maker, (Type){0}, x->type.dim[part->axes[i]] - part->sizes[i] + 1);
+        Value *offset = new_indices(maker, (Type){0}, size_at(&x->type, part->axes[i]) - part->sizes[i] + 1);
         operands[count++] = APPLY(maker->graph, OP_MAXIMUM, offset, graph_number(maker->graph, offset->type.dtype, 0));
     }
     Attr attrs[] = {INTS_ATTR("axes", part->axes, part->count), INTS_ATTR("sizes", part->sizes, part->count)};

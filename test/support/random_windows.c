@@ -26,12 +26,13 @@ Value *random_window(Maker *maker) {
     random_permutation(maker->random, rank, axes);
     Type result = x->type;
     for (int i = 0; i < count; i++) {
-        int64_t *dim = &result.dim[axes[i]];
-        if (!*dim) return NULL;
+        int64_t size = size_at(&result, (int)axes[i]);
+        if (!size) return NULL;
         strides[i] = mostly_one(maker);
         dilations[i] = mostly_one(maker);
-        sizes[i] = result.dim[result.rank++] = random_taps(maker, *dim, dilations[i]);
-        *dim = (*dim - (sizes[i] - 1) * dilations[i] - 1) / strides[i] + 1;
+        sizes[i] = random_taps(maker, size, dilations[i]);
+        result.dim[result.rank++] = dim_of(sizes[i]);
+        result.dim[axes[i]] = dim_of((size - (sizes[i] - 1) * dilations[i] - 1) / strides[i] + 1);
     }
     if (!fits(maker, &result)) return NULL;
     return rearranged(maker, x,
@@ -48,14 +49,14 @@ Value *random_contraction(Maker *maker) {
     Type y = x->type, products = y, result = y;
     int64_t axes[JIT_MAX_RANK];
     for (int axis = 0; axis < y.rank; axis++) {
-        if (y.dim[axis] == 1)
-            y.dim[axis] = products.dim[axis] = result.dim[axis] = random_extent(maker);
+        if (size_at(&y, axis) == 1)
+            y.dim[axis] = products.dim[axis] = result.dim[axis] = dim_of(random_extent(maker));
         else if (one_in(random, 3))
-            y.dim[axis] = 1;
+            y.dim[axis] = dim_of(1);
     }
     random_permutation(random, y.rank, axes);
     int count = (int)from_one_to(maker, min64(y.rank, 3));
-    for (int i = 0; i < count; i++) result.dim[axes[i]] = 1;
+    for (int i = 0; i < count; i++) result.dim[axes[i]] = dim_of(1);
     if (type_is_too_large(&products) || type_elements(&products) > MOST_MULTIPLY_ADDS / SMALL_MAGNITUDE / 2 ||
         !fits(maker, &y) || !fits(maker, &result))
         return NULL;
@@ -90,15 +91,15 @@ static Geometry random_geometry(Maker *maker, const Value *x, bool is_transposed
     Geometry g = {.rank = x->type.rank - 2, .largest = x->type};
     bool is_plain = one_in(maker->random, 3);
     for (int i = 0; i < g.rank; i++) {
-        int64_t size = x->type.dim[2 + i], most_pad = is_transposed ? min64((size - 1) / 2, 2) : 2;
+        int64_t size = size_at(&x->type, 2 + i), most_pad = is_transposed ? min64((size - 1) / 2, 2) : 2;
         g.strides[i] = is_plain ? 1 : mostly_one(maker);
         g.dilations[i] = is_plain ? 1 : mostly_one(maker);
         g.pads[i] = random_below(maker->random, most_pad + 1);
         g.pads[g.rank + i] = one_in(maker->random, 3) ? random_below(maker->random, most_pad + 1) : g.pads[i];
         int64_t padded = size + g.pads[i] + g.pads[g.rank + i];
         g.taps[i] = random_taps(maker, padded, g.dilations[i]);
-        g.largest.dim[2 + i] =
-            is_transposed ? size * g.strides[i] + (g.taps[i] - 1) * g.dilations[i] : ceil_div(padded, g.strides[i]) + 1;
+        g.largest.dim[2 + i] = dim_of(is_transposed ? size * g.strides[i] + (g.taps[i] - 1) * g.dilations[i]
+                                                    : ceil_div(padded, g.strides[i]) + 1);
     }
     return g;
 }
@@ -116,12 +117,12 @@ Value *random_convolution(Maker *maker) {
     if (!x) return NULL;
     bool is_transposed = one_in(maker->random, 5);
     Geometry g = random_geometry(maker, x, is_transposed);
-    int64_t channels = x->type.dim[1], groups = random_groups(maker, channels);
-    g.largest.dim[1] = groups * (groups > 1 ? mostly_one(maker) : random_extent(maker));
+    int64_t channels = size_at(&x->type, 1), groups = random_groups(maker, channels);
+    g.largest.dim[1] = dim_of(groups * (groups > 1 ? mostly_one(maker) : random_extent(maker)));
     Type weight = x->type, bias = {x->type.dtype, 1, {g.largest.dim[1]}};
-    weight.dim[0] = is_transposed ? channels : bias.dim[0];
-    weight.dim[1] = (is_transposed ? bias.dim[0] : channels) / groups;
-    memcpy(&weight.dim[2], g.taps, (size_t)g.rank * sizeof *g.taps);
+    weight.dim[0] = dim_of(is_transposed ? channels : size_at(&bias, 0));
+    weight.dim[1] = dim_of((is_transposed ? size_at(&bias, 0) : channels) / groups);
+    for (int i = 0; i < g.rank; i++) weight.dim[2 + i] = dim_of(g.taps[i]);
     int64_t depth = count_over(&weight, axes_between(2, weight.rank)) * channels / groups;
     if (!fits(maker, &g.largest) || !fits(maker, &weight) || type_elements(&g.largest) * depth > MOST_MULTIPLY_ADDS)
         return NULL;

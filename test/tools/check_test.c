@@ -30,7 +30,7 @@ START_TEST(a_wrong_element_is_named_with_both_values) {
     const char *model = arena_printf(test_arena, "%s/f.jit", folder), *x = arena_printf(test_arena, "%s/x.npy", folder);
     jit_error error;
     ASSERT_OK(file_write(test_arena, model, &(Bytes){text, strlen(text)}, 1, &error), error);
-    Tensor input = {{JIT_F32, 2, {2, 2}}, (float[]){1, 2, 3, 4}, NULL};
+    Tensor input = {FIXED_TYPE(JIT_F32, 2, 2), (float[]){1, 2, 3, 4}, NULL};
     FileToWrite file = tensor_file(test_arena, x, "x", &input);
     ASSERT_OK(file_write(test_arena, x, file.parts, file.part_count, &error), error);
     ASSERT_OK(jit_engine_add_scalar_op(NULL, "flaky", (void (*)(void))flaky, JIT_F32, &input.type.dtype, 1, &error),

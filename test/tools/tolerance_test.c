@@ -43,7 +43,7 @@ static Tensor reference_result(const Graph *graph, const Tensor *x) {
 
 START_TEST(an_op_may_be_off_by_its_bound_and_no_more) {
     const Graph *graph = graph_returning(cases[_i].result);
-    const Tensor x = {{JIT_F32, 1, {COUNT}}, (void *)cases[_i].x, NULL}, inputs[] = {x, x};
+    const Tensor x = {FIXED_TYPE(JIT_F32, COUNT), (void *)cases[_i].x, NULL}, inputs[] = {x, x};
     const Node *node = node_input(graph->results.items[0], 0)->producer;
     Tensor expected = reference_result(graph, &x);
     Tensor near = stepped(&expected, cases[_i].allowed_steps), far = stepped(&expected, cases[_i].refused_steps);
@@ -54,7 +54,7 @@ START_TEST(an_op_may_be_off_by_its_bound_and_no_more) {
 // The sum is 10. Its last bit decides the first element of the floor, and none of the others.
 START_TEST(only_the_elements_that_a_rounding_decides_may_differ_once_fused) {
     const Graph *graph = graph_returning("floor(sum(x) + f32([0.0, 0.5, 0.5, 0.5]))");
-    const Tensor x = {{JIT_F32, 1, {COUNT}}, FLOATS_OF(1, 2, 3, 4), NULL};
+    const Tensor x = {FIXED_TYPE(JIT_F32, COUNT), FLOATS_OF(1, 2, 3, 4), NULL};
     Tensor unfused = reference_result(graph, &x), fused = unfused;
     fused.data = FLOATS_OF(9, 10, 10, 10);
     ck_assert_pstr_eq(fusion_difference(test_arena, graph, &x, 0, &fused, &unfused), NULL);
@@ -64,7 +64,7 @@ START_TEST(only_the_elements_that_a_rounding_decides_may_differ_once_fused) {
 
 START_TEST(without_a_sum_fusion_changes_no_bit) {
     const Graph *graph = graph_returning("clip(exp(x), 0.0, 9.0)");
-    const Tensor x = {{JIT_F32, 1, {COUNT}}, FLOATS_OF(1, 2, 3, 4), NULL};
+    const Tensor x = {FIXED_TYPE(JIT_F32, COUNT), FLOATS_OF(1, 2, 3, 4), NULL};
     Tensor unfused = reference_result(graph, &x), fused = stepped(&unfused, 1);
     ck_assert_ptr_nonnull(fusion_difference(test_arena, graph, &x, 0, &fused, &unfused));
 }

@@ -50,8 +50,8 @@ static Nest *nest_of_products(Scheduler *s, const Node *node, const Place *const
     Index *index = index_create(s->arena, domain.rank);
     for (int is_reduced = 0; is_reduced <= 1; is_reduced++)
         for (int axis = 0; axis < domain.rank; axis++)
-            if (domain.dim[axis] > 1 && (summed >> axis & 1) == (uint64_t)is_reduced)
-                index->axis[axis].stride[nest_add_loop(nest, domain.dim[axis], is_reduced)] = 1;
+            if (size_at(&domain, axis) > 1 && (summed >> axis & 1) == (uint64_t)is_reduced)
+                index->axis[axis].stride[nest_add_loop(nest, size_at(&domain, axis), is_reduced)] = 1;
     for (int i = 0; i < 2; i++) {
         const Place *place = operands[i];
         PUSH(s->arena, &nest->accesses,

@@ -16,7 +16,7 @@ Index *index_create(Arena *arena, int rank) {
 
 const Affine *coordinate(const Index *index, const Type *type, int axis) {
     static const Affine zero;
-    return type->dim[axis] == 1 ? &zero : &index->axis[index->rank - type->rank + axis];
+    return size_at(type, axis) == 1 ? &zero : &index->axis[index->rank - type->rank + axis];
 }
 
 static void add_scaled(const Nest *nest, Affine *sum, const Affine *term, int64_t factor) {
@@ -71,7 +71,7 @@ static int lower_reshape(Lowering *l, const Node *node, const Index *index) {
     Affine position = address_in(l->nest, &flat, &node->outputs->type, index);
     Index *inner = index_create(l->nest->arena, source->type.rank);
     for (int axis = source->type.rank - 1; axis >= 0; axis--) {
-        int64_t size = source->type.dim[axis];
+        int64_t size = size_at(&source->type, axis);
         if (!divide(l->nest, &position, size, &inner->axis[axis]))
             return give_up(l, source, regrouping_obstacle(l->nest, &inner->axis[axis], size, source));
     }
@@ -129,8 +129,8 @@ static int lower_concat(Lowering *l, const Node *node, const Index *index) {
     const Affine *position = coordinate(index, type, axis);
     int64_t low = 0, high = 0, start = 0;
     affine_range(l->nest, position, &low, &high);
-    while (low >= start + input_type(node, operand)->dim[axis]) start += input_type(node, operand++)->dim[axis];
-    int64_t seam = start + input_type(node, operand)->dim[axis];
+    while (low >= start + size_at(input_type(node, operand), axis)) start += size_at(input_type(node, operand++), axis);
+    int64_t seam = start + size_at(input_type(node, operand), axis);
     if (high >= seam) return give_up(l, node->outputs, seam_obstacle(l->nest, position, high, seam, node->outputs));
     Index *inner = index_create(l->nest->arena, type->rank);
     for (int i = 0; i < type->rank; i++) inner->axis[i] = *coordinate(index, type, i);
@@ -188,7 +188,7 @@ static int lower_gather(Lowering *l, const Node *node, const Index *index) {
     for (int i = 1; i < node->operand_count; i++) {
         int axis = axes[i - 1], position = lower_value(l, node_input(node, i), index);
         inner->axis[axis] = (Affine){0};
-        picked[axis] = checked_position(l->nest, node, position, type->dim[axis]);
+        picked[axis] = checked_position(l->nest, node, position, size_at(type, axis));
     }
     inner->picked = picked;
     int element = lower_value(l, source, inner);
@@ -233,7 +233,7 @@ static int lower_load(Lowering *l, const Value *value, const Place *place, const
     int offset = NONE;
     for (int axis = 0; index->picked && axis < type->rank; axis++) {
         int position = index->picked[index->rank - type->rank + axis];
-        if (position != NONE && type->dim[axis] > 1)
+        if (position != NONE && size_at(type, axis) > 1)
             offset = add_to_offset(l->nest, offset, position, place->stride[axis]);
     }
     Access access = {place->buffer, .is_indexed = offset != NONE, .at = address_in(l->nest, place, type, index)};

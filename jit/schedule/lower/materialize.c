@@ -7,7 +7,7 @@
 static Root root_over(const Type *type, const Value *value, const Place *place,
                       void (*build)(Lowering *, const Root *, const Index *)) {
     Root root = {type->rank, .build = build, .value = value, .place = place, .writer = value->producer};
-    memcpy(root.shape, type->dim, sizeof type->dim);
+    memcpy(root.shape, sizes_of(type).at, sizeof(AxisSizes));
     return root;
 }
 
@@ -50,7 +50,7 @@ static void write_part(Scheduler *s, const Value *value, const Place *place, con
     Place part = *place;
     for (int i = 0, axis = node_axis(node); i < node->operand_count; i++) {
         write_part(s, node_input(node, i), &part, writer);
-        part.offset += input_type(node, i)->dim[axis] * part.stride[axis];
+        part.offset += size_at(input_type(node, i), axis) * part.stride[axis];
     }
 }
 
@@ -134,13 +134,14 @@ static void build_scatter_base(Lowering *l, const Root *root, const Index *index
 static void build_scatter(Lowering *l, const Root *root, const Index *index) {
     const Node *node = root->value->producer;
     const Type *target = &root->value->type, *indices = input_type(node, 1), *updates = input_type(node, 2);
-    int listing_axes = indices->rank - 1, indexed_axes = (int)indices->dim[listing_axes];
+    int listing_axes = indices->rank - 1, indexed_axes = (int)size_at(indices, listing_axes);
     int offset = nest_constant(l->nest, JIT_I64, (Scalar){0});
     for (int axis = 0; axis < indexed_axes; axis++) {
         Index *entry = index_create(l->nest->arena, indices->rank);
         memcpy(entry->axis, index->axis, (size_t)listing_axes * sizeof(Affine));
         entry->axis[listing_axes].offset = axis;
-        int position = checked_position(l->nest, node, lower_value(l, node_input(node, 1), entry), target->dim[axis]);
+        int position =
+            checked_position(l->nest, node, lower_value(l, node_input(node, 1), entry), size_at(target, axis));
         offset = add_to_offset(l->nest, axis ? offset : NONE, position, root->place->stride[axis]);
     }
     Place slice = {root->place->buffer, .offset = root->place->offset};

@@ -18,7 +18,7 @@ typedef struct {
     double batch, rows, columns, depth;
 } Sizes;
 
-static Sizes sizes_of(const Nest *nest, const Method *method) {
+static Sizes product_sizes(const Nest *nest, const Method *method) {
     Sizes sizes = {1, 1, (double)nest->loops[method->columns].extent, 1};
     for (int loop = 0; loop < nest->loop_count; loop++) {
         if (loop == method->columns) continue;
@@ -113,7 +113,7 @@ static Method estimate(const Target *target, const Nest *nest, int element_size,
     const Access *accesses = nest->accesses.items;
     int64_t left_stride = accesses[!method.right].at.stride[method.columns];
     int lanes = target->vector_bytes / element_size;
-    Sizes sizes = sizes_of(nest, &method);
+    Sizes sizes = product_sizes(nest, &method);
     method.cycles = INFINITY;
     if (!accesses[method.right].at.stride[method.columns] || (left_stride && (left_stride != 1 || sizes.rows == 1)))
         return method;

@@ -8,12 +8,12 @@ static bool reshape_place(const Type *from_type, const Place *from, const Type *
     int64_t stride = 0, left_in_run = 1;
     int source = from_type->rank;
     for (int axis = to_type->rank - 1; axis >= 0; axis--) {
-        int64_t size = to_type->dim[axis];
+        int64_t size = size_at(to_type, axis);
         while (left_in_run % size) {
-            if (from_type->dim[--source] == 1) continue;
+            if (size_at(from_type, --source) == 1) continue;
             if (left_in_run == 1) stride = from->stride[source];
             if (from->stride[source] != stride * left_in_run) return false;
-            left_in_run *= from_type->dim[source];
+            left_in_run *= size_at(from_type, source);
         }
         to->stride[axis] = stride;
         stride *= size;
@@ -53,7 +53,7 @@ static bool view_place(const Node *view, const Place *from, Place *to) {
         return true;
     default:
         for (int axis = 0; axis < source->rank; axis++)
-            if (source->dim[axis] != 1) to->stride[axis + result->rank - source->rank] = from->stride[axis];
+            if (size_at(source, axis) != 1) to->stride[axis + result->rank - source->rank] = from->stride[axis];
         return true;
     }
 }

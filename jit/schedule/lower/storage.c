@@ -85,7 +85,7 @@ static bool sweeps_memory(const Scheduler *s) {
         if (node->op->fuses_as != REDUCTION) continue;
         const Type *type = input_type(node, 0);
         int64_t span = 1;
-        for (int axis = next_bit(reduced_axes(node), 0); axis < type->rank; axis++) span *= type->dim[axis];
+        for (int axis = next_bit(reduced_axes(node), 0); axis < type->rank; axis++) span *= size_at(type, axis);
         if (span > cached_elements(s->target)) return true;
     }
     return false;

@@ -35,7 +35,7 @@ const char *describe_item(const Item *item) {
 }
 
 Item dim_item(Value *value, int axis, Position at) {
-    if (value->type.rank >= 0 && value->type.dim[axis] >= 0) return integer_item(value->type.dim[axis], at);
+    if (value->type.rank >= 0 && size_at(&value->type, axis) >= 0) return integer_item(size_at(&value->type, axis), at);
     return (Item){ITEM_DIM, at, .value = value, .axis = axis};
 }
 

@@ -90,7 +90,7 @@ Type lower_type(Frame *frame, const Syntax *expr) {
     const Syntax *dim = dtype->next;
     if (!dim->next && dim->kind == SYNTAX_ELLIPSIS) return (Type){.dtype = type.dtype, .rank = JIT_DYNAMIC};
     if (!dim->next && dim->kind == SYNTAX_LIST) dim = dim->first;
-    for (; dim && type.rank < JIT_MAX_RANK; dim = dim->next) type.dim[type.rank++] = lower_dim(frame, dim);
+    for (; dim && type.rank < JIT_MAX_RANK; dim = dim->next) type.dim[type.rank++] = dim_of(lower_dim(frame, dim));
     if (dim) refuse(frame, JIT_ERR_LIMIT, dim->at, "the rank is past the limit of %d", JIT_MAX_RANK);
     if (type_is_too_large(&type))
         refuse(frame, JIT_ERR_LIMIT, dtype->at, "the size overflows the limit of 2^56 elements");
@@ -115,9 +115,9 @@ static void match_type(Frame *frame, const char *what, const Syntax *annotation,
     const Syntax *dim =
         annotation->first->next->kind == SYNTAX_LIST ? annotation->first->next->first : annotation->first->next;
     for (int axis = 0; fits && axis < declared.rank; axis++, dim = dim->next) {
-        if (dim->kind == SYNTAX_NAME) declared.dim[axis] = bind_dim(frame, dim, value, axis);
-        fits = actual->rank < 0 || actual->dim[axis] < 0 || declared.dim[axis] < 0 ||
-               declared.dim[axis] == actual->dim[axis];
+        if (dim->kind == SYNTAX_NAME) declared.dim[axis] = dim_of(bind_dim(frame, dim, value, axis));
+        fits = actual->rank < 0 || size_at(actual, axis) < 0 || size_at(&declared, axis) < 0 ||
+               size_at(&declared, axis) == size_at(actual, axis);
     }
     if (!fits)
         refuse(frame, declared.dtype == actual->dtype ? JIT_ERR_SHAPE : JIT_ERR_DTYPE, at,

@@ -73,7 +73,7 @@ static Value *slice_ranges_of(Frame *frame, Value *x, const Subscript *subscript
 
 static Value *pick_one(Frame *frame, Value *x, const Item *index, int axis) {
     int rank = x->type.rank;
-    int64_t size = rank < 0 ? JIT_DYNAMIC : x->type.dim[axis < 0 ? axis + rank : axis];
+    int64_t size = rank < 0 ? JIT_DYNAMIC : size_at(&x->type, axis < 0 ? axis + rank : axis);
     int64_t limit = size < 0 ? MAX_ELEMENTS : size;
     if (index->integer < -limit || index->integer >= limit) {
         refuse(frame, JIT_ERR_INDEX, index->at, "the index is out of range for axis %d of %s", axis,

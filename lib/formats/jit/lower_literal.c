@@ -104,7 +104,7 @@ static bool measure(const Item *item, Type *type) {
     for (int64_t elements = 1; item->kind == ITEM_LIST; item = item->items) {
         elements *= item->count;
         if (type->rank == JIT_MAX_RANK || elements > MAX_TEXT_SIZE) return false;
-        type->dim[type->rank++] = item->count;
+        type->dim[type->rank++] = dim_of(item->count);
         if (!item->count) break;
     }
     return true;
@@ -115,7 +115,7 @@ static jit_dtype widest_within(const Item *item, const Type *shape, int axis) {
     if (item->kind != ITEM_LIST)
         return item->kind == ITEM_BOOL ? JIT_BOOL : item->kind == ITEM_FLOAT ? JIT_F64 : JIT_I64;
     jit_dtype widest = item->count ? JIT_BOOL : JIT_I64;
-    for (int i = 0; axis < shape->rank && i < item->count && i < shape->dim[axis]; i++) {
+    for (int i = 0; axis < shape->rank && i < item->count && i < size_at(shape, axis); i++) {
         jit_dtype dtype = widest_within(&item->items[i], shape, axis + 1);
         if (dtype > widest) widest = dtype;
     }
@@ -152,7 +152,7 @@ static void refuse_literal(Frame *frame, const Item *item, jit_dtype dtype) {
 static void fill(Frame *frame, const Item *item, const Tensor *tensor, int axis, int64_t *index) {
     Scalar scalar;
     bool is_innermost = axis == tensor->type.rank;
-    if (is_innermost == (item->kind == ITEM_LIST) || (!is_innermost && item->count != tensor->type.dim[axis]))
+    if (is_innermost == (item->kind == ITEM_LIST) || (!is_innermost && item->count != size_at(&tensor->type, axis)))
         refuse(frame, JIT_ERR_SHAPE, item->at, "the rows of this list differ in length");
     else if (!is_innermost)
         for (int i = 0; i < item->count && !has_failed(frame); i++)

@@ -1,4 +1,5 @@
 // Prints a graph as .jit text: a function for each executor's body, then the graph's own, with one operator a line.
+// Symbolic dims are printed as the sizes of the request, so that the text opens, with their expressions in comments.
 #include "lib/base/file.h"
 #include "lib/formats/jit.h"
 #include "lib/formats/jit/spelling.h"
@@ -73,7 +74,7 @@ static const char *dim_text(Listing *l, int64_t dim) {
 static void print_type(Listing *l, const Type *type) {
     text_printf(&l->text, "%s[%s", dtype_name(type->dtype), type->rank < 0 ? "..." : type->rank ? "" : "()");
     for (int axis = 0; axis < type->rank; axis++)
-        text_printf(&l->text, "%s%s", axis ? ", " : "", dim_text(l, type->dim[axis]));
+        text_printf(&l->text, "%s%s", axis ? ", " : "", dim_text(l, type->dim[axis].hint));
     text_put(&l->text, "]");
 }
 
@@ -146,10 +147,38 @@ static void print_call(Listing *l, const Node *node) {
         comma = ", ";
         if (attr->kind == ATTR_LATE)
             text_put(text, name_of(l, node_input(node, (int)attr->i)));
+        else if (attr->kind == ATTR_DIMS && node->op->attrs[i].kind != ATTR_INTS)
+            text_printf(text, "%" PRId64, attr->dims->hint);
         else
             spell_attr(text, attr);
     }
     text_put(text, ")");
+}
+
+// Adds "label[S + 1, 64]" to the comment that ends a line, if any of the dims is symbolic.
+static void comment_on_dims(Text *comment, const char *label, const Dim *dims, int count) {
+    bool is_symbolic = false;
+    for (int i = 0; i < count; i++) is_symbolic |= dim_prints_symbols(dims[i]);
+    if (!is_symbolic) return;
+    text_printf(comment, "%s%s[", comment->size ? ", " : "  # ", label);
+    for (int i = 0; i < count; i++) {
+        if (i) text_put(comment, ", ");
+        dim_print(comment, dims[i]);
+    }
+    text_put(comment, "]");
+}
+
+static void comment_on_value(Listing *l, Text *comment, const Value *value) {
+    if (l->graph->symbols) comment_on_dims(comment, name_of(l, value), value->type.dim, value->type.rank);
+}
+
+static void end_statement(Listing *l, const Node *node) {
+    Text comment = {.arena = l->arena};
+    for (int i = 0; i < node->output_count; i++) comment_on_value(l, &comment, &node->outputs[i]);
+    for (const Attr *attr = node->attrs; attr && attr < node->attrs + node->op->attr_count; attr++)
+        if (attr->kind == ATTR_DIMS && strcmp(attr->name, "shape") != 0)
+            comment_on_dims(&comment, arena_printf(l->arena, "%s=", attr->name), attr->dims, attr->count);
+    text_printf(&l->text, "%s\n", comment.size ? comment.data : "");
 }
 
 static void print_statement(Listing *l, const Node *node) {
@@ -157,22 +186,24 @@ static void print_statement(Listing *l, const Node *node) {
     for (int i = 0; i < node->output_count; i++)
         text_printf(&l->text, "%s%s", i ? ", " : "", name_of(l, &node->outputs[i]));
     text_put(&l->text, " = ");
-    if (node_is(node, OP_CONSTANT))
+    if (node_holds_elements(node))
         print_constant(l, node->constant);
     else
         print_call(l, node);
-    text_put(&l->text, "\n");
+    end_statement(l, node);
 }
 
 static void print_definition(Listing *l, const char *name) {
     const Graph *graph = l->graph;
+    Text comment = {.arena = l->arena};
     text_printf(&l->text, "def %s(", name);
     for (int i = 0; i < graph->parameters.count; i++) {
         const Value *parameter = graph->parameters.items[i]->outputs;
         text_printf(&l->text, "%s%s: ", i ? ", " : "", name_of(l, parameter));
         print_type(l, &parameter->type);
+        comment_on_value(l, &comment, parameter);
     }
-    text_put(&l->text, "):\n");
+    text_printf(&l->text, "):%s\n", comment.size ? comment.data : "");
     EACH_NODE (node, graph)
         if (!node_is(node, OP_PARAMETER) && !node_is(node, OP_RESULT) &&
             !(node_is(node, OP_CONSTANT) && is_inlined(node->outputs)))
@@ -224,6 +255,7 @@ static void print_function(Printer *printer, const Graph *graph, bool is_body) {
 
 void print_jit(Text *text, const Graph *graph) {
     Printer printer = {.arena = arena_create(text->arena), .out = text};
+    if (graph->symbols) symbols_print(text, graph->symbols);
     print_function(&printer, graph, false);
     arena_release(printer.arena);
 }

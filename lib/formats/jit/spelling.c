@@ -90,7 +90,7 @@ static void spell_axis(Text *text, const Tensor *tensor, int axis, int64_t *inde
         return;
     }
     text_put(text, "[");
-    for (int64_t i = 0; i < tensor->type.dim[axis]; i++) {
+    for (int64_t i = 0; i < size_at(&tensor->type, axis); i++) {
         if (i) text_put(text, ", ");
         spell_axis(text, tensor, axis + 1, index);
     }
@@ -111,9 +111,15 @@ void spell_attr(Text *text, const Attr *attr) {
     case ATTR_INT: spell_scalar(text, JIT_I64, (Scalar){.i = attr->i}); break;
     case ATTR_BOOL: spell_scalar(text, JIT_BOOL, (Scalar){.i = attr->i}); break;
     case ATTR_FLOAT: spell_float(text, JIT_F64, attr->f); break;
-    case ATTR_FLOATS: spell_literal(text, &(Tensor){{JIT_F64, 1, {attr->count}}, (void *)attr->floats, NULL}); break;
+    case ATTR_FLOATS:
+        spell_literal(text, &(Tensor){{JIT_F64, 1, {dim_of(attr->count)}}, (void *)attr->floats, NULL});
+        break;
+    case ATTR_DIMS:
+        for (int i = 0; i < attr->count; i++) text_printf(text, "%s%" PRId64, i ? ", " : "[", attr->dims[i].hint);
+        text_put(text, "]");
+        break;
     case ATTR_DTYPE: text_put(text, dtype_name((jit_dtype)attr->i)); break;
     case ATTR_STRING: spell_string(text, attr->string); break;
-    default: spell_literal(text, &(Tensor){{JIT_I64, 1, {attr->count}}, (void *)attr->ints, NULL});
+    default: spell_literal(text, &(Tensor){{JIT_I64, 1, {dim_of(attr->count)}}, (void *)attr->ints, NULL});
     }
 }

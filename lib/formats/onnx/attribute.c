@@ -36,7 +36,7 @@ static Attr read_value(Importer *im, Field message) {
         return INTS_ATTR(NULL, ints, (int)read_numbers(r, message, MANY_INTS, 0, ints, sizeof *ints));
     }
     case KIND_FLOATS:
-        tensor = tensor_create(r->arena, &(Type){JIT_F32, 1, {read_numbers(r, message, MANY_FLOATS, 4, NULL, 0)}});
+        tensor = tensor_create(r->arena, &FIXED_TYPE(JIT_F32, read_numbers(r, message, MANY_FLOATS, 4, NULL, 0)));
         read_numbers(r, message, MANY_FLOATS, 4, tensor.data, sizeof(float));
         break;
     case KIND_TENSOR: read_tensor_proto(r, field_of(r, message, ONE_TENSOR), &tensor); break;

@@ -150,7 +150,7 @@ Value *convert_constant(const Conversion *c) {
     if (value.kind == ATTR_FLOAT) return graph_number(c->graph, JIT_F32, value.f);
     if (value.kind == ATTR_INT) return graph_scalar(c->graph, JIT_I64, (Scalar){.i = value.i});
     if (value.kind != ATTR_INTS) return refuse_node(c, JIT_ERR_FORMAT, "needs a value");
-    Tensor list = tensor_create(c->graph->arena, &(Type){JIT_I64, 1, {value.count}});
+    Tensor list = tensor_create(c->graph->arena, &FIXED_TYPE(JIT_I64, value.count));
     for (int i = 0; i < value.count; i++) tensor_set(&list, i, (Scalar){.i = value.ints[i]});
     return graph_constant(c->graph, &list);
 }

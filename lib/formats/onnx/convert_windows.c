@@ -29,7 +29,7 @@ static void check_kernel_shape(const Conversion *c) {
     if (!taps.kind || weight->rank < 0) return;
     bool agrees = taps.kind == ATTR_INTS && taps.count == weight->rank - 2;
     for (int i = 0; agrees && i < taps.count; i++)
-        agrees = weight->dim[2 + i] < 0 || weight->dim[2 + i] == taps.ints[i];
+        agrees = size_at(weight, 2 + i) < 0 || size_at(weight, 2 + i) == taps.ints[i];
     if (!agrees)
         refuse_node(c, JIT_ERR_SHAPE, "attribute 'kernel_shape' does not fit the weight %s", show(weight).text);
 }

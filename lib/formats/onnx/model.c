@@ -33,7 +33,7 @@ static Type read_type(Reader *r, Field info, Graph *graph) {
     Type type = {.dtype = read_dtype(r, field_of(r, tensor, ELEMENT_TYPE).number, name)};
     EACH_FIELD (dim, r, shape, SHAPE_DIM) {
         if (type.rank < JIT_MAX_RANK)
-            type.dim[type.rank++] = read_dim(r, dim, graph);
+            type.dim[type.rank++] = dim_of(read_dim(r, dim, graph));
         else
             refuse_file(r, JIT_ERR_LIMIT, "'%s' is past the limit of rank %d", name, JIT_MAX_RANK);
     }

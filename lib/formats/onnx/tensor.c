@@ -123,8 +123,9 @@ jit_status read_shape(Reader *reader, Field message, uint32_t tag, const char *n
     int64_t rank = read_numbers(reader, message, tag, 0, NULL, 0);
     if (rank > JIT_MAX_RANK)
         return refuse_file(reader, JIT_ERR_LIMIT, "tensor '%s' is past the limit of rank %d", name, JIT_MAX_RANK);
-    type->rank = (int)rank;
-    read_numbers(reader, message, tag, 0, type->dim, sizeof *type->dim);
+    int64_t sizes[JIT_MAX_RANK] = {0};
+    read_numbers(reader, message, tag, 0, sizes, sizeof *sizes);
+    *type = fixed_type(type->dtype, (int)rank, sizes);
     if (!type_is_static(type) || type_is_too_large(type))
         refuse_file(reader, JIT_ERR_LIMIT, "tensor '%s' has a size that is negative or overflows", name);
     return reader->error->status;
@@ -176,7 +177,7 @@ Blob *onnx_tensor_header(Arena *owner, const Type *type, const char *name) {
     size_t length = name ? strlen(name) : 0;
     Blob *header = blob_create(owner, length + (size_t)LONGEST_FIELD * (JIT_MAX_RANK + 3));
     pb_ostream_t stream = pb_ostream_from_buffer(header->data, header->size);
-    for (int axis = 0; axis < type->rank; axis++) write_field(&stream, PB_WT_VARINT, DIMS, type->dim[axis]);
+    for (int axis = 0; axis < type->rank; axis++) write_field(&stream, PB_WT_VARINT, DIMS, size_at(type, axis));
     write_field(&stream, PB_WT_VARINT, TENSOR_DATA_TYPE, encodings[type->dtype].data_type);
     write_field(&stream, PB_WT_STRING, TENSOR_NAME, (int64_t)length);
     pb_write(&stream, (const pb_byte_t *)name, length);

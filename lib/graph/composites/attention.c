@@ -15,10 +15,14 @@ static jit_status unpacked_type(const Node *node, Type *type) {
     const Type *x = input_type(node, 0);
     *type = *x;
     if (!is_packed(node)) return JIT_OK;
-    int64_t heads = int_attr(node, "num_heads"), width = x->dim[2];
-    if (heads < 1 || heads > MAX_ELEMENTS || max64(width, 0) % heads)
+    int64_t heads = int_attr(node, "num_heads");
+    Dim width = x->dim[2];
+    if (heads < 1 || heads > MAX_ELEMENTS || !may_divide(width, heads))
         return fail_at(node, JIT_ERR_SHAPE, "%s does not split into %" PRId64 " heads", show(x).text, heads);
-    *type = (Type){x->dtype, 4, {x->dim[0], heads, x->dim[1], width < 0 ? JIT_DYNAMIC : width / heads}};
+    *type = (Type){
+        x->dtype,
+        4,
+        {x->dim[0], dim_of(heads), x->dim[1], dim_is_known(width) ? dim_div(width, heads) : dim_of(JIT_DYNAMIC)}};
     return JIT_OK;
 }
 
@@ -29,8 +33,7 @@ static Value *heads_swapped(Value *x) {
 static Value *unpacked(const Node *node) {
     Value *x = node_input(node, 0);
     if (!is_packed(node)) return x;
-    int64_t heads = int_attr(node, "num_heads");
-    return heads_swapped(reshaped(x, (int64_t[]){x->type.dim[0], x->type.dim[1], heads, x->type.dim[2] / heads}, 4));
+    return heads_swapped(with_axis_split(x, 2, int_attr(node, "num_heads")));
 }
 
 static Value *repacked(const Node *node, Value *x) {
@@ -50,9 +53,10 @@ DEFINITION(split_heads) { return unpacked(node); }
 // Keys or values serve the queries if each batch axis broadcasts to theirs, and their heads divide theirs.
 static bool serves(const Type *memory, const Type *q) {
     for (int axis = 0; axis < q->rank - 2 && memory->rank == q->rank; axis++) {
-        int64_t own = memory->dim[axis], wanted = q->dim[axis];
-        bool divides = own > 0 && axis == q->rank - 3 && wanted % own == 0;
-        if (own != 1 && !divides && !unify_dim(&own, wanted)) return false;
+        Dim own = memory->dim[axis], wanted = q->dim[axis];
+        if (dim_surely_equal(own, wanted) || dim_equal(own, 1)) continue;
+        bool divides = axis == q->rank - 3 && dim_less(0, own) && may_divide(wanted, dim_size(own));
+        if (!divides && !may_be_equal(own, wanted)) return false;
     }
     return memory->rank == q->rank;
 }
@@ -64,7 +68,7 @@ static jit_status infer_attention_shapes(Node *node, Type *output, Type *scores)
     int last = q.rank - 1;
     if (!serves(k, &q) || !unify_dim(&q.dim[last], k->dim[last]))
         return fail_on_shapes(node, "q and k do not fit", &q, k);
-    if (!serves(v, &q) || !unify_dim(&(int64_t){k->dim[last - 1]}, v->dim[last - 1]))
+    if (!serves(v, &q) || !may_be_equal(k->dim[last - 1], v->dim[last - 1]))
         return fail_on_shapes(node, "k and v do not fit", k, v);
     *output = *scores = q;
     output->dim[last] = v->dim[last];
@@ -92,10 +96,10 @@ jit_status infer_attention(Node *node) {
 // Keys or values in the dtype of q, with each head repeated for the group of queries that shares it.
 static Value *memory_for(Value *memory, const Type *q) {
     int axis = q->rank - 3;
-    int64_t heads = axis < 0 ? 1 : memory->type.dim[axis];
+    Dim heads = axis < 0 ? dim_of(1) : memory->type.dim[axis];
     memory = as_dtype(memory, q->dtype);
-    if (heads == 1 || heads == q->dim[axis]) return memory;
-    return DO_WITH(REPEAT, memory, INT_ATTR("repeats", q->dim[axis] / heads), INT_ATTR("axis", axis));
+    if (dim_equal(heads, 1) || dim_equal(heads, q->dim[axis])) return memory;
+    return DO_WITH(REPEAT, memory, INT_ATTR("repeats", size_at(q, axis) / dim_size(heads)), INT_ATTR("axis", axis));
 }
 
 static bool has_mask(const Node *node, DtypeSet dtypes) {
@@ -111,7 +115,8 @@ static Value *masked(const Node *node, Value *scores) {
     }
     if (has_mask(node, BOOLS)) scores = DO(WHERE, node_input(node, MASK), scores, number_like(scores, -INFINITY));
     if (!scores || !int_attr(node, "is_causal")) return scores;
-    Value *past = against_diagonal(node->graph, &scores->type, OP_LESS_EQUAL, int_attr(node, "causal_offset"));
+    Value *past =
+        against_diagonal(node->graph, &scores->type, OP_LESS_EQUAL, attr_dim(node_attr(node, "causal_offset"), 0));
     return DO(WHERE, past, scores, number_like(scores, -INFINITY));
 }
 
@@ -130,9 +135,9 @@ void expand_attention(__attribute__((unused)) Graph *graph, const Node *node, Va
     Value *q = widened(unpacked(node));
     if (!q) return;
     const Attr *scale = node_attr(node, "scale");
-    double cap = real_attr(node, "softcap"), size = (double)q->type.dim[q->type.rank - 1];
+    double cap = real_attr(node, "softcap");
     Value *product = DO(MATMUL, q, DO(MATRIX_TRANSPOSE, memory_for(node_input(node, KEY), &q->type)));
-    product = scaled(product, scale->kind ? scale->f : 1 / sqrt(size));
+    product = scaled(product, scale->kind ? scale->f : 1 / sqrt((double)size_at(&q->type, q->type.rank - 1)));
     Value *capped = cap > 0 ? scaled(DO(TANH, scaled(product, 1 / cap)), cap) : product;
     Value *scores = masked(node, capped), *weights = weights_of(scores);
     results[0] = repacked(node, DO(MATMUL, weights, memory_for(node_input(node, VALUE), &q->type)));
@@ -156,10 +161,11 @@ jit_status infer_rotary_embedding(Node *node) {
     if (!type_same_shape(&angles, input_type(node, 2)))
         return fail_on_shapes(node, "cos and sin differ", &angles, input_type(node, 2));
     TRY(unpacked_type(node, &x));
-    if (lacks_heads(&angles, &x)) angles = (Type){angles.dtype, 4, {angles.dim[0], 1, angles.dim[1], angles.dim[2]}};
+    if (lacks_heads(&angles, &x))
+        angles = (Type){angles.dtype, 4, {angles.dim[0], dim_of(1), angles.dim[1], angles.dim[2]}};
     if (x.rank && angles.rank) {
-        int64_t size = x.dim[--x.rank], pairs = angles.dim[--angles.rank];
-        if ((size < 0 || 2 * pairs <= size) && may_broadcast_to(&angles, &x)) return JIT_OK;
+        Dim size = x.dim[--x.rank], pairs = angles.dim[--angles.rank];
+        if ((!dim_is_known(size) || !dim_less(size, dim_mul(2, pairs))) && may_broadcast_to(&angles, &x)) return JIT_OK;
     }
     return fail_on_shapes(node, "the angles do not fit x", input_type(node, 1), input_type(node, 0));
 }
@@ -175,8 +181,9 @@ DEFINITION(rotary_embedding) {
     Type rotated = x->type;
     int last = rotated.rank - 1;
     bool interleaved = int_attr(node, "interleaved");
-    int64_t pairs = input_type(node, 1)->dim[input_type(node, 1)->rank - 1], rest = rotated.dim[last] - 2 * pairs;
-    rotated.dim[last] = 2 * pairs;
+    int64_t pairs = size_at(input_type(node, 1), input_type(node, 1)->rank - 1),
+            rest = size_at(&rotated, last) - 2 * pairs;
+    rotated.dim[last] = dim_of(2 * pairs);
     Value *cosine = angles_for(node_input(node, 1), &rotated), *sine = angles_for(node_input(node, 2), &rotated);
     Value *a = sliced(x, last, 0, pairs, 1 + interleaved),
           *b = sliced(x, last, interleaved ? 1 : pairs, pairs, 1 + interleaved);

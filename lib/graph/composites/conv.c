@@ -14,14 +14,14 @@ jit_status begin_convolution(Node *node) {
         return fail_on_shapes(node, "x and the weight differ in rank", x, weight);
     if (groups->kind == ATTR_INT && groups->i < 1)
         return fail_at(node, JIT_ERR_ARGUMENT, "groups must be at least 1, not %" PRId64, groups->i);
-    if (groups->kind == ATTR_INT && x->rank >= 0 && x->dim[1] > 0 && x->dim[1] % groups->i)
+    if (groups->kind == ATTR_INT && x->rank >= 0 && size_at(x, 1) > 0 && size_at(x, 1) % groups->i)
         return fail_at(node, JIT_ERR_SHAPE, "the %" PRId64 " channels of %s do not divide into %" PRId64 " groups",
-                       x->dim[1], show(x).text, groups->i);
+                       size_at(x, 1), show(x).text, groups->i);
     make_unknown_output(node, x->dtype, x->rank >= 0 ? x->rank : weight->rank);
     return JIT_OK;
 }
 
-jit_status check_bias(const Node *node, int64_t *channels) {
+jit_status check_bias(const Node *node, Dim *channels) {
     if (!has_bias(node)) return JIT_OK;
     const Type *bias = input_type(node, 2);
     if (bias->rank == 1 && unify_dim(channels, bias->dim[0])) return JIT_OK;
@@ -34,8 +34,9 @@ jit_status infer_conv(Node *node) {
     TRY(begin_convolution(node));
     if (shape_must_wait(node)) return JIT_OK;
     const Type *x = input_type(node, 0), *weight = input_type(node, 1);
-    int64_t groups = int_attr(node, "groups"), outputs = weight->dim[0], channels = dim_times(weight->dim[1], groups);
-    if (!unify_dim(&channels, x->dim[1]))
+    int64_t groups = int_attr(node, "groups"), outputs = size_at(weight, 0),
+            channels = size_times(size_at(weight, 1), groups);
+    if (!may_be_equal(dim_of(channels), x->dim[1]))
         return fail_at(node, JIT_ERR_SHAPE,
                        "x is %s, but the weight %s takes %" PRId64 " channels with groups=%" PRId64, show(x).text,
                        show(weight).text, channels, groups);
@@ -43,10 +44,11 @@ jit_status infer_conv(Node *node) {
         return fail_at(node, JIT_ERR_SHAPE,
                        "the %" PRId64 " output channels of the weight %s do not divide into %" PRId64 " groups",
                        outputs, show(weight).text, groups);
-    TRY(check_bias(node, &outputs));
+    Dim biased = dim_of(outputs);
+    TRY(check_bias(node, &biased));
     Sliding sliding;
-    TRY(slide_over_input(node, &weight->dim[2], false, &sliding));
-    set_slid_shape(node, &sliding, outputs, &node->outputs->type);
+    TRY(slide_over_input(node, sizes_of(weight).at + 2, false, &sliding));
+    set_slid_shape(node, &sliding, biased, &node->outputs->type);
     return JIT_OK;
 }
 
@@ -60,9 +62,9 @@ Value *convolved(Value *x, Value *weight, const Sliding *sliding, const char *mo
     grouped.rank = group_axis + 3;
     grouped.dim[group_axis] = weight->type.dim[rank];
     grouped.dim[group_axis + 1] = weight->type.dim[rank + 1];
-    grouped.dim[group_axis + 2] = 1;
+    grouped.dim[group_axis + 2] = dim_of(1);
     result.rank = rank + 2;
-    result.dim[rank + 1] = weight->type.dim[rank] * weight->type.dim[rank + 2];
+    result.dim[rank + 1] = dim_of(size_at(&weight->type, rank) * size_at(&weight->type, rank + 2));
     return with_shape(contracted(with_shape(x, &grouped), weight, tap_axes(sliding) | bit(group_axis + 1)), &result);
 }
 
@@ -94,7 +96,7 @@ static Value *taps_first(Value *weight, int64_t groups) {
 DEFINITION(conv) {
     if (!type_elements(&node->outputs->type)) return zeros_for(node);
     Sliding sliding;
-    slide_over_input(node, &input_type(node, 1)->dim[2], false, &sliding);
+    slide_over_input(node, sizes_of(input_type(node, 1)).at + 2, false, &sliding);
     Value *x = channels_last(convolution_operand(node, 0));
     Value *weight = taps_first(convolution_operand(node, 1), int_attr(node, "groups"));
     return finish_convolution(node, convolved(x, weight, &sliding, padding_mode_of(node)));

@@ -10,14 +10,14 @@ enum { MAX_STRIDE = 1 << 16 }; // each phase is an operand of a concat
 
 // The padding crops the full result. An output that is asked to be larger than that grows at its end.
 static jit_status size_axis(const Node *node, int index, SlidingAxis *axis) {
-    int64_t size = input_type(node, 0)->dim[2 + index];
+    int64_t size = size_at(input_type(node, 0), 2 + index);
     axis->count =
-        per_axis(node, "output_shape", index, pads_to_same(node) ? dim_times(size, axis->stride) : JIT_DYNAMIC);
+        per_axis(node, "output_shape", index, pads_to_same(node) ? size_times(size, axis->stride) : JIT_DYNAMIC);
     if (axis->stride > MAX_STRIDE)
         return fail_at(node, JIT_ERR_LIMIT, "a stride of %" PRId64 " is past the limit of %d", axis->stride,
                        MAX_STRIDE);
     if (size < 0 || axis->taps < 0) return JIT_OK;
-    if (dim_times(size, axis->stride) > MAX_ELEMENTS)
+    if (size_times(size, axis->stride) > MAX_ELEMENTS)
         return fail_at(node, JIT_ERR_LIMIT, "the result overflows the limit of 2^56 elements");
     int64_t full = (size - 1) * axis->stride + span_of(axis) + per_axis(node, "output_padding", index, 0);
     if (axis->count >= 0) {
@@ -31,7 +31,7 @@ static jit_status size_axis(const Node *node, int index, SlidingAxis *axis) {
 }
 
 static jit_status spread_over_output(const Node *node, Sliding *sliding) {
-    TRY(read_sliding(node, &input_type(node, 1)->dim[2], sliding));
+    TRY(read_sliding(node, sizes_of(input_type(node, 1)).at + 2, sliding));
     TRY(check_per_axis(node, "output_padding", 0));
     TRY(check_per_axis(node, "output_shape", 1));
     for (int i = 0; i < sliding->rank; i++) TRY(size_axis(node, i, &sliding->axis[i]));
@@ -43,8 +43,8 @@ jit_status infer_conv_transpose(Node *node) {
     TRY(begin_convolution(node));
     if (shape_must_wait(node)) return JIT_OK;
     const Type *x = input_type(node, 0), *weight = input_type(node, 1);
-    int64_t channels = x->dim[1], outputs = dim_times(weight->dim[1], int_attr(node, "groups"));
-    if (!unify_dim(&channels, weight->dim[0]))
+    Dim outputs = dim_times(weight->dim[1], dim_of(int_attr(node, "groups")));
+    if (!may_be_equal(x->dim[1], weight->dim[0]))
         return fail_on_shapes(node, "the channels of x differ from the first axis of the weight", x, weight);
     TRY(check_bias(node, &outputs));
     Sliding sliding;
@@ -90,8 +90,8 @@ typedef struct {
 static Type shape_at(const Spreading *s, int index) {
     Type shape = s->x->type;
     for (int i = 0; i < s->whole.rank; i++)
-        shape.dim[1 + i] = ceil_div(s->whole.axis[i].count, i < index ? s->whole.axis[i].stride : 1);
-    shape.dim[shape.rank - 1] = s->outputs;
+        shape.dim[1 + i] = dim_of(ceil_div(s->whole.axis[i].count, i < index ? s->whole.axis[i].stride : 1));
+    shape.dim[shape.rank - 1] = dim_of(s->outputs);
     return shape;
 }
 
@@ -104,7 +104,7 @@ static Value *interleaved(Spreading *s, Value *weight, int index) {
     Value *zeros = with_new_axes(broadcast(number_like(s->x, 0), &part), 2 + index, 1);
     ValueList phases = {0};
     while (phases.count < min64(axis->stride, axis->count) && !graph->error.status) {
-        Phase phase = phase_of(axis, s->x->type.dim[1 + index], phases.count);
+        Phase phase = phase_of(axis, size_at(&s->x->type, 1 + index), phases.count);
         s->chosen.axis[index] = phase.sliding;
         Value *sums = zeros;
         if (phase.sliding.taps) {
@@ -114,13 +114,13 @@ static Value *interleaved(Spreading *s, Value *weight, int index) {
         PUSH(graph->arena, &phases, sums);
     }
     if (graph->error.status) return NULL;
-    merged.dim[1 + index] *= phases.count;
+    merged.dim[1 + index] = dim_mul(merged.dim[1 + index], phases.count);
     return sliced(with_shape(joined(phases.items, phases.count, 2 + index), &merged), 1 + index, 0, axis->count, 1);
 }
 
 DEFINITION(conv_transpose) {
     if (!type_elements(&node->outputs->type)) return zeros_for(node);
-    Spreading s = {.x = channels_last(convolution_operand(node, 0)), .outputs = node->outputs->type.dim[1]};
+    Spreading s = {.x = channels_last(convolution_operand(node, 0)), .outputs = size_at(&node->outputs->type, 1)};
     spread_over_output(node, &s.whole);
     s.chosen.rank = s.whole.rank;
     Value *weight = with_axis_split(convolution_operand(node, 1), 0, int_attr(node, "groups"));

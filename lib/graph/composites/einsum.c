@@ -44,13 +44,14 @@ static uint64_t keep_only(Subscripts *subscripts, uint64_t labels) {
 // With its axes in this order, and an axis of size 1 for each label that it lacks.
 static Value *aligned(const Labelled *x, const Subscripts *order) {
     if (!x->value) return NULL;
-    int64_t axes[JIT_MAX_RANK] = {0}, shape[JIT_MAX_RANK];
+    int64_t axes[JIT_MAX_RANK] = {0};
+    Type shape = {.rank = order->rank};
     for (int i = 0, found = 0; i < order->rank; i++) {
         int axis = axis_of(&x->subscripts, order->label[i]);
-        shape[i] = axis < 0 ? 1 : x->value->type.dim[axis];
+        shape.dim[i] = axis < 0 ? dim_of(1) : x->value->type.dim[axis];
         if (axis >= 0) axes[found++] = axis;
     }
-    return reshaped(permuted(x->value, axes), shape, order->rank);
+    return with_shape(permuted(x->value, axes), &shape);
 }
 
 // ---- Operands
@@ -59,7 +60,7 @@ static Value *aligned(const Labelled *x, const Subscripts *order) {
 static Value *diagonal(Value *x, int first, int second) {
     x = with_axis_moved(x, second, first + 1);
     if (!x) return NULL;
-    int64_t size = x->type.dim[first];
+    int64_t size = size_at(&x->type, first);
     x = DO_WITH(FLATTEN, x, INT_ATTR("start_dim", first), INT_ATTR("end_dim", first + 1));
     return sliced(x, first, 0, size, size + 1);
 }
@@ -68,7 +69,7 @@ static Labelled labelled(Value *x, const Subscripts *written) {
     Subscripts kept = {0};
     for (int i = 0; x && i < written->rank; i++) {
         int earlier = axis_of(&kept, written->label[i]);
-        if (x->type.dim[kept.rank] == 1)
+        if (dim_equal(x->type.dim[kept.rank], 1))
             x = DO_WITH(SQUEEZE, x, INT_ATTR("axis", kept.rank));
         else if (earlier >= 0)
             x = diagonal(x, earlier, kept.rank);
@@ -117,7 +118,7 @@ static Labelled product_of(const Einsum *e, const Labelled *x, const Labelled *y
 
 static double multiplications(const Einsum *e, uint64_t labels) {
     double count = 1;
-    EACH_BIT (label, labels) count *= (double)e->equation.size[label];
+    EACH_BIT (label, labels) count *= (double)dim_size(e->equation.size[label]);
     return count;
 }
 
@@ -163,7 +164,7 @@ static Labelled bracketed(const Einsum *e, const Bracketing *best, uint64_t set)
 
 DEFINITION(einsum) {
     for (int i = 0; i < node->operand_count; i++)
-        if (!type_elements(input_type(node, i))) return zeros_for(node);
+        if (type_is_empty(input_type(node, i))) return zeros_for(node);
     Einsum e = {.node = node, .count = node->operand_count};
     read_equation(node, &e.equation);
     for (int i = 0; i < e.count; i++) e.factors[i] = labelled(node_input(node, i), &e.equation.operands[i]);

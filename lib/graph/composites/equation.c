@@ -55,15 +55,15 @@ static jit_status read_label_sizes(const Node *node, int operand, Equation *equa
     const Type *type = input_type(node, operand);
     for (int axis = 0; axis < type->rank; axis++) {
         int label = subscripts->label[axis];
-        int64_t size = type->dim[axis];
+        Dim size = type->dim[axis];
         for (int other = 0; other < axis; other++)
             if (subscripts->label[other] == label && !unify_dim(&size, type->dim[other]))
                 return REFUSE_EQUATION(node, JIT_ERR_SHAPE, "the axes '%s' of %s differ in size",
                                        label_name(node, label), show(type).text);
         if (!broadcast_dim(&equation->size[label], size))
-            return REFUSE_EQUATION(node, JIT_ERR_SHAPE,
-                                   "'%s' is %" PRId64 " in operand %d, %s, but %" PRId64 " before it",
-                                   label_name(node, label), size, operand + 1, show(type).text, equation->size[label]);
+            return REFUSE_EQUATION(
+                node, JIT_ERR_SHAPE, "'%s' is %" PRId64 " in operand %d, %s, but %" PRId64 " before it",
+                label_name(node, label), size.hint, operand + 1, show(type).text, equation->size[label].hint);
     }
     return JIT_OK;
 }
@@ -124,7 +124,7 @@ jit_status read_equation(const Node *node, Equation *equation) {
     if (terms > MAX_TERMS)
         return fail_at(node, JIT_ERR_LIMIT, "%d operands are past the limit of %d", terms, MAX_TERMS);
     equation->output.rank = 0;
-    for (int label = 0; label < LABEL_COUNT; label++) equation->size[label] = 1;
+    for (int label = 0; label < LABEL_COUNT; label++) equation->size[label] = dim_of(1);
     for (int i = 0; i < terms; i++) {
         TRY(read_operand(node, &cursor, i, equation));
         cursor += *cursor == ',';

@@ -12,7 +12,7 @@ typedef struct {
 
 typedef struct {
     Subscripts operands[MAX_TERMS], output;
-    int64_t size[LABEL_COUNT];
+    Dim size[LABEL_COUNT];
 } Equation;
 
 // Every operand's rank is known.

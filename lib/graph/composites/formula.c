@@ -8,6 +8,9 @@ Value *formula_apply(OpCode code, Value *const *operands, int operand_count, con
 Value *number_like(Value *x, double number) {
     return x ? graph_number(x->producer->graph, x->type.dtype, number) : NULL;
 }
+Value *size_like(Value *x, Dim size) {
+    return x ? graph_sizes(x->producer->graph, &(Type){.dtype = x->type.dtype}, &size) : NULL;
+}
 Value *scaled(Value *x, double factor) { return factor == 1 ? x : times(x, number_like(x, factor)); }
 Value *shifted(Value *x, double term) { return term == 0 ? x : plus(x, number_like(x, term)); }
 
@@ -22,33 +25,37 @@ Value *zeros_for(const Node *node) {
     return broadcast(graph_number(node->graph, node->outputs->type.dtype, 0), &node->outputs->type);
 }
 
-Value *reshaped(Value *x, const int64_t *shape, int rank) {
-    if (x && x->type.rank == rank && !memcmp(x->type.dim, shape, (size_t)rank * sizeof *shape)) return x;
-    return DO_WITH(RESHAPE, x, INTS_ATTR("shape", shape, rank));
+Value *with_shape(Value *x, const Type *type) {
+    if (x && type_surely_same_shape(&x->type, type)) return x;
+    return DO_WITH(RESHAPE, x, DIMS_ATTR("shape", type->dim, type->rank));
 }
 
-Value *with_shape(Value *x, const Type *type) { return reshaped(x, type->dim, type->rank); }
+Value *reshaped(Value *x, const int64_t *shape, int rank) {
+    if (rank > JIT_MAX_RANK) return DO_WITH(RESHAPE, x, INTS_ATTR("shape", shape, rank)); // which refuses it
+    Type type = fixed_type(0, rank, shape);
+    return with_shape(x, &type);
+}
 
 Value *broadcast(Value *x, const Type *type) {
-    if (x && type_same_shape(&x->type, type)) return x;
-    return DO_WITH(BROADCAST_TO, x, INTS_ATTR("shape", type->dim, type->rank));
+    if (x && type_surely_same_shape(&x->type, type)) return x;
+    return DO_WITH(BROADCAST_TO, x, DIMS_ATTR("shape", type->dim, type->rank));
 }
 
 Value *with_new_axes(Value *x, int before, int count) {
-    if (!x) return NULL;
-    int64_t shape[2 * JIT_MAX_RANK];
+    if (!x || !count) return x;
+    Dim shape[2 * JIT_MAX_RANK];
     for (int axis = 0; axis < x->type.rank + count; axis++)
-        shape[axis] = axis < before ? x->type.dim[axis] : axis < before + count ? 1 : x->type.dim[axis - count];
-    return reshaped(x, shape, x->type.rank + count);
+        shape[axis] = axis < before ? x->type.dim[axis] : axis < before + count ? dim_of(1) : x->type.dim[axis - count];
+    return DO_WITH(RESHAPE, x, DIMS_ATTR("shape", shape, x->type.rank + count));
 }
 
 Value *with_axis_split(Value *x, int axis, int64_t parts) {
     if (!x) return NULL;
-    int64_t shape[JIT_MAX_RANK + 1];
+    Dim shape[JIT_MAX_RANK + 1];
     for (int i = 0; i <= x->type.rank; i++) shape[i] = x->type.dim[i - (i > axis)];
-    shape[axis] = parts;
-    shape[axis + 1] /= parts;
-    return reshaped(x, shape, x->type.rank + 1);
+    shape[axis] = dim_of(parts);
+    shape[axis + 1] = dim_div(shape[axis + 1], parts);
+    return DO_WITH(RESHAPE, x, DIMS_ATTR("shape", shape, x->type.rank + 1));
 }
 
 Value *permuted(Value *x, const int64_t *axes) {
@@ -63,27 +70,30 @@ Value *with_axis_moved(Value *x, int from, int to) {
     return permuted(x, axes);
 }
 
-Value *sliced(Value *x, int axis, int64_t start, int64_t count, int64_t step) {
-    if (x && count == x->type.dim[axis] && step == 1) return x;
-    int64_t end = count ? start + count * step : start;
-    return DO_WITH(SLICE, x, INT_ATTR("starts", start), INT_ATTR("ends", count && end < 0 ? INT64_MIN : end),
-                   INT_ATTR("axes", axis), INT_ATTR("steps", step));
+Value *sliced_by_dims(Value *x, int axis, Dim start, Dim count, int64_t step) {
+    if (x && dim_surely_equal(count, x->type.dim[axis]) && step == 1) return x;
+    Dim end = dim_combine(start, step, count);
+    if (dim_less(end, 0) && dim_less(0, count)) end = dim_of(INT64_MIN); // a small one would count from the back
+    return DO_WITH(SLICE, x, DIM_ATTR("starts", start), DIM_ATTR("ends", end), INT_ATTR("axes", axis),
+                   INT_ATTR("steps", step));
 }
 
 Value *joined(Value *const *parts, int count, int axis) {
     return count == 1 ? *parts : formula_apply(OP_CONCAT, parts, count, ATTRS(INT_ATTR("axis", axis)));
 }
 
-Value *positions(Graph *graph, int rank, int axis, int64_t size) {
-    int64_t shape[JIT_MAX_RANK];
-    for (int i = 0; i < rank; i++) shape[i] = i == axis ? size : 1;
-    return APPLY_WITH(graph, OP_IOTA, NULL, 0, ATTRS(INTS_ATTR("shape", shape, rank), INT_ATTR("axis", axis)));
+Value *positions_below(Graph *graph, int rank, int axis, Dim size) {
+    Dim shape[JIT_MAX_RANK];
+    for (int i = 0; i < rank; i++) shape[i] = i == axis ? size : dim_of(1);
+    return APPLY_WITH(graph, OP_IOTA, NULL, 0, ATTRS(DIMS_ATTR("shape", shape, rank), INT_ATTR("axis", axis)));
 }
 
-Value *against_diagonal(Graph *graph, const Type *matrices, OpCode comparison, int64_t k) {
-    int64_t rows = matrices->dim[matrices->rank - 2], columns = matrices->dim[matrices->rank - 1];
-    jit_dtype narrowest = rows + columns <= INT32_MAX ? JIT_I32 : JIT_I64;
-    Value *diagonal = shifted(as_dtype(positions(graph, 2, 0, rows), narrowest), (double)clamp64(k, -rows, columns));
+Value *against_diagonal(Graph *graph, const Type *matrices, OpCode comparison, Dim k) {
+    Dim rows = matrices->dim[matrices->rank - 2], columns = matrices->dim[matrices->rank - 1];
+    jit_dtype narrowest = dim_less(INT32_MAX, dim_add(rows, columns)) ? JIT_I64 : JIT_I32;
+    Value *diagonal = as_dtype(positions(graph, 2, 0, rows), narrowest);
+    k = dim_max(dim_min(k, columns), dim_sub(0, rows));
+    if (!dim_surely_equal(k, 0)) diagonal = plus(diagonal, size_like(diagonal, k));
     return APPLY(graph, comparison, as_dtype(positions(graph, 2, 1, columns), narrowest), diagonal);
 }
 
@@ -105,5 +115,5 @@ Value *contracted(Value *x, Value *y, uint64_t axes) {
 
 Value *averaged(Value *x, uint64_t axes, bool keepdims) {
     Value *sum = reduced(OP_SUM, x, axes, keepdims);
-    return sum ? over(sum, number_like(x, (double)count_over(&x->type, axes))) : NULL;
+    return sum ? over(sum, size_like(x, dim_over(&x->type, axes))) : NULL;
 }

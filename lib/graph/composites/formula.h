@@ -14,6 +14,7 @@ static inline Value *times(Value *x, Value *y) { return DO(MULTIPLY, x, y); }
 static inline Value *over(Value *x, Value *y) { return DO(DIVIDE, x, y); }
 
 Value *number_like(Value *x, double number); // a constant of rank 0 in the dtype of x
+Value *size_like(Value *x, Dim size);        // the same for a dim
 Value *scaled(Value *x, double factor);
 Value *shifted(Value *x, double term);
 Value *as_dtype(Value *x, jit_dtype dtype);
@@ -30,21 +31,24 @@ static inline bool attr_is(const Node *node, const char *name, const char *word)
     return !strcmp(node_attr(node, name)->string, word);
 }
 
-// ---- For static shapes only. Axes are not negative, and what would change nothing adds no node.
+// ---- For static shapes only. Axes are not negative, and what would change nothing adds no node. They keep
+// symbolic dims, and the macros take a dim or a plain integer.
 
+Value *with_shape(Value *x, const Type *type); // as in with_shape(x, &SHAPE(rows, dim_of(1)))
 Value *reshaped(Value *x, const int64_t *shape, int rank);
-Value *with_shape(Value *x, const Type *type);
 Value *broadcast(Value *x, const Type *type);
 Value *with_new_axes(Value *x, int before, int count);     // of size 1
 Value *with_axis_split(Value *x, int axis, int64_t parts); // into [parts, size / parts]
 Value *permuted(Value *x, const int64_t *axes);
 Value *with_axis_moved(Value *x, int from, int to);
-Value *sliced(Value *x, int axis, int64_t start, int64_t count, int64_t step);
+Value *sliced_by_dims(Value *x, int axis, Dim start, Dim count, int64_t step);
+#define sliced(x, axis, start, count, step) sliced_by_dims(x, axis, DIM(start), DIM(count), step)
 Value *joined(Value *const *parts, int count, int axis);
 // 0 to size - 1 along one axis of a tensor whose other sizes are 1.
-Value *positions(Graph *graph, int rank, int axis, int64_t size);
+Value *positions_below(Graph *graph, int rank, int axis, Dim size);
+#define positions(graph, rank, axis, size) positions_below(graph, rank, axis, DIM(size))
 // Compares each element's column with its row + k, for matrices of this shape.
-Value *against_diagonal(Graph *graph, const Type *matrices, OpCode comparison, int64_t k);
+Value *against_diagonal(Graph *graph, const Type *matrices, OpCode comparison, Dim k);
 Value *reduced(OpCode code, Value *x, uint64_t axes, bool keepdims);
 Value *contracted(Value *x, Value *y, uint64_t axes);
 Value *averaged(Value *x, uint64_t axes, bool keepdims);

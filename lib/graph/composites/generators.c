@@ -4,15 +4,11 @@
 #include <math.h>
 
 jit_status infer_shape(Node *node) {
-    make_unknown_output(node, JIT_I64, 1)->dim[0] = input_type(node, 0)->rank;
+    make_unknown_output(node, JIT_I64, 1)->dim[0] = dim_of(input_type(node, 0)->rank);
     return JIT_OK;
 }
 
-DEFINITION(shape) {
-    Tensor sizes = tensor_create(node->graph->arena, &node->outputs->type);
-    memcpy(sizes.data, input_type(node, 0)->dim, sizes.blob->size);
-    return graph_constant(node->graph, &sizes);
-}
+DEFINITION(shape) { return graph_sizes(node->graph, &node->outputs->type, input_type(node, 0)->dim); }
 
 jit_status infer_size(Node *node) {
     make_unknown_output(node, JIT_I64, 0);
@@ -20,19 +16,22 @@ jit_status infer_size(Node *node) {
 }
 
 DEFINITION(size) {
-    return graph_scalar(node->graph, JIT_I64, (Scalar){.i = count_over(input_type(node, 0), reduced_axes(node))});
+    Dim size = dim_over(input_type(node, 0), reduced_axes(node));
+    return graph_sizes(node->graph, &node->outputs->type, &size);
 }
+
+static bool is_integer(const Attr *number) { return number->kind != ATTR_FLOAT; }
 
 static double as_real(const Node *node, const char *name) {
     const Attr *number = node_attr(node, name);
-    return number->kind == ATTR_INT ? (double)number->i : number->f;
+    return is_integer(number) ? (double)dim_size(attr_dim(number, 0)) : number->f;
 }
 
 // False if the attribute is a float that may not be the integer that was meant.
-static bool read_whole(const Node *node, const char *name, int64_t *whole) {
+static bool read_whole(const Node *node, const char *name, Dim *whole) {
     const Attr *number = node_attr(node, name);
     if (number->kind == ATTR_FLOAT && (number->f != trunc(number->f) || fabs(number->f) > 0x1p53)) return false;
-    *whole = number->kind == ATTR_INT ? number->i : (int64_t)number->f;
+    *whole = is_integer(number) ? attr_dim(number, 0) : dim_of((int64_t)number->f);
     return true;
 }
 
@@ -44,20 +43,30 @@ static int64_t count_steps(int64_t start, int64_t stop, int64_t step) {
     return count > MAX_ELEMENTS ? 2 * MAX_ELEMENTS : (int64_t)count;
 }
 
+static Dim count_dim_steps(Dim start, Dim stop, int64_t step) {
+    if ((dim_is_number(start) && dim_is_number(stop)) || step < -MAX_ELEMENTS || step > MAX_ELEMENTS)
+        return dim_of(count_steps(dim_size(start), dim_size(stop), step));
+    if (!(step > 0 ? dim_less(start, stop) : dim_less(stop, start))) return dim_of(0);
+    Dim distance = step > 0 ? dim_sub(stop, start) : dim_sub(start, stop);
+    if (dim_less(MAX_ELEMENTS, distance)) return dim_of(count_steps(dim_size(start), dim_size(stop), step));
+    return dim_ceil_div(distance, abs64(step));
+}
+
 jit_status infer_arange(Node *node) {
     Type *output = make_unknown_output(node, (jit_dtype)int_attr(node, "dtype"), 1);
     if (output->dtype == JIT_BOOL) return fail_at(node, JIT_ERR_DTYPE, "cannot count in bool");
     if (has_late_attr(node)) return JIT_OK;
-    double count = ceil((as_real(node, "stop") - as_real(node, "start")) / as_real(node, "step"));
+    Dim start, stop, step;
+    bool is_whole = read_whole(node, "start", &start) && read_whole(node, "step", &step);
+    bool is_exact = is_whole && read_whole(node, "stop", &stop);
+    double count = is_exact ? 0 : ceil((as_real(node, "stop") - as_real(node, "start")) / as_real(node, "step"));
     if (as_real(node, "step") == 0 || isnan(count))
         return fail_at(node, JIT_ERR_ARGUMENT, "a step cannot be 0, nor a bound NaN");
-    int64_t start, stop, step;
-    bool is_whole = read_whole(node, "start", &start) && read_whole(node, "step", &step);
     if (dtype_in(output->dtype, INTEGERS) && !is_whole)
         return fail_at(node, JIT_ERR_DTYPE, "for %s, start and step must be whole; give a float dtype",
                        dtype_name(output->dtype));
-    output->dim[0] = is_whole && read_whole(node, "stop", &stop) ? count_steps(start, stop, step)
-                                                                 : (int64_t)fmin(fmax(count, 0), 2.0 * MAX_ELEMENTS);
+    output->dim[0] = is_exact ? count_dim_steps(start, stop, dim_size(step))
+                              : dim_of((int64_t)fmin(fmax(count, 0), 2.0 * MAX_ELEMENTS));
     return JIT_OK;
 }
 
@@ -65,10 +74,10 @@ jit_status infer_arange(Node *node) {
 DEFINITION(arange) {
     const Type *output = &node->outputs->type;
     Value *index = positions(node->graph, 1, 0, output->dim[0]);
-    int64_t start, step;
+    Dim start, step;
     if (dtype_in(output->dtype, INTEGERS) && read_whole(node, "start", &start) && read_whole(node, "step", &step)) {
-        if (step != 1) index = times(index, graph_scalar(node->graph, JIT_I64, (Scalar){.i = step}));
-        return start ? plus(index, graph_scalar(node->graph, JIT_I64, (Scalar){.i = start})) : index;
+        if (!dim_surely_equal(step, 1)) index = times(index, size_like(index, step));
+        return dim_surely_equal(start, 0) ? index : plus(index, size_like(index, start));
     }
     index = as_dtype(index, output->dtype == JIT_F64 ? JIT_F64 : JIT_F32);
     return shifted(scaled(index, as_real(node, "step")), as_real(node, "start"));

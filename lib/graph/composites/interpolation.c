@@ -117,7 +117,7 @@ static Value *along(Value *table, const Value *x, int axis) {
 }
 
 static Value *column(Value *table, int64_t index) {
-    return table ? reshaped(sliced(table, 1, index, 1, 1), table->type.dim, 1) : NULL;
+    return table ? with_shape(sliced(table, 1, index, 1, 1), &SHAPE(table->type.dim[0])) : NULL;
 }
 
 // Adds one tap's elements, times its column of the weights, to `sum`, which starts as NULL.
@@ -176,7 +176,7 @@ static Value *run_of_phases(const Resampling *r, Value *x, Factor factor, int64_
     }
     if (!sum) return NULL;
     Type shape = sum->type;
-    shape.dim[r->axis + 1] = count;
+    shape.dim[r->axis + 1] = dim_of(count);
     return broadcast(sum, &shape);
 }
 
@@ -190,7 +190,7 @@ static Value *by_slices(const Resampling *r, Value *x, Factor factor) {
     int64_t start = base + first_tap(r), bounds[] = {0, step_at, up};
     int64_t pads[] = {max64(-start, 0), max64(start + r->taps + run_count - 1 - factor.down, 0)};
     Type shape = x->type;
-    shape.dim[r->axis] = r->size.to;
+    shape.dim[r->axis] = dim_of(r->size.to);
     x = DO_WITH(PAD, x, INTS_ATTR("pads", pads, 2), INT_ATTR("axes", r->axis), STRING_ATTR("mode", "edge"));
     Value *weights = is_nearest(r->node) ? NULL : taps_of(r, up).weights, *runs[2];
     for (int i = 0; i < run_count; i++) {

@@ -19,7 +19,7 @@ jit_status infer_stack(Node *node) {
     output->rank = part.rank + 1;
     int added = wrap_axis(int_attr(node, "axis"), output->rank);
     for (int axis = 0; axis < output->rank; axis++)
-        output->dim[axis] = axis == added ? node->operand_count : part.dim[axis - (axis > added)];
+        output->dim[axis] = axis == added ? dim_of(node->operand_count) : part.dim[axis - (axis > added)];
     return JIT_OK;
 }
 
@@ -48,24 +48,25 @@ DEFINITION(roll) {
     const Type *type = input_type(node, 0);
     const Attr *shift = node_attr(node, "shift"), *axes = node_attr(node, "axis");
     Value *x = node_input(node, 0);
-    int64_t count = type_elements(type);
-    if (!axes->kind) return with_shape(rolled(reshaped(x, &count, 1), 0, count, shift->ints[0]), type);
+    if (!axes->kind)
+        return with_shape(rolled(with_shape(x, &SHAPE(type_count(type))), 0, type_elements(type), shift->ints[0]),
+                          type);
     for (int i = 0; i < axes->count; i++) {
         int axis = wrap_axis(axes->ints[i], type->rank);
-        x = rolled(x, axis, type->dim[axis], shift->ints[shift->count > 1 ? i : 0]);
+        x = rolled(x, axis, size_at(type, axis), shift->ints[shift->count > 1 ? i : 0]);
     }
     return x;
 }
 
-static jit_status multiply_axis(const Node *node, int axis, int64_t copies) {
-    if (copies < 0) return fail_at(node, JIT_ERR_ARGUMENT, "cannot repeat %" PRId64 " times", copies);
+static jit_status multiply_axis(const Node *node, int axis, Dim copies) {
+    if (dim_less(copies, 0)) return fail_at(node, JIT_ERR_ARGUMENT, "cannot repeat %" PRId64 " times", copies.hint);
     node->outputs->type.dim[axis] = dim_times(node->outputs->type.dim[axis], copies);
     return JIT_OK;
 }
 
 // Broadcasts along a new axis, just before or after `axis`, and merges the two.
-static Value *replicated(Value *x, int axis, int64_t copies, int new_axis) {
-    if (copies == 1) return x;
+static Value *replicated(Value *x, int axis, Dim copies, int new_axis) {
+    if (dim_surely_equal(copies, 1)) return x;
     Value *spread = with_new_axes(x, new_axis, 1);
     if (!spread) return NULL;
     Type apart = spread->type, merged = x->type;
@@ -86,9 +87,10 @@ jit_status infer_tile(Node *node) {
     if (shape_must_wait(node)) return JIT_OK;
     TRY(check_rank_limit(node, copies->count));
     output->rank = copies->count;
-    for (int axis = 0; axis < output->rank; axis++) output->dim[axis] = 1;
+    for (int axis = 0; axis < output->rank; axis++) output->dim[axis] = dim_of(1);
     broadcast_shape(output, x);
-    for (int i = 0; i < copies->count; i++) TRY(multiply_axis(node, output->rank - copies->count + i, copies->ints[i]));
+    for (int i = 0; i < copies->count; i++)
+        TRY(multiply_axis(node, output->rank - copies->count + i, attr_dim(copies, i)));
     return JIT_OK;
 }
 
@@ -97,7 +99,7 @@ DEFINITION(tile) {
     int rank = node->outputs->type.rank;
     Value *x = with_new_axes(node_input(node, 0), 0, rank - input_type(node, 0)->rank);
     for (int i = 0, axis = rank - copies->count; axis < rank; i++, axis++)
-        x = replicated(x, axis, copies->ints[i], axis);
+        x = replicated(x, axis, attr_dim(copies, i), axis);
     return x;
 }
 
@@ -107,11 +109,11 @@ jit_status infer_repeat(Node *node) {
     Type *output = make_unknown_output(node, x->dtype, x->rank);
     if (shape_must_wait(node)) return JIT_OK;
     *output = *x;
-    return multiply_axis(node, node_axis(node), int_attr(node, "repeats"));
+    return multiply_axis(node, node_axis(node), dim_of(int_attr(node, "repeats")));
 }
 
 DEFINITION(repeat) {
-    return replicated(node_input(node, 0), node_axis(node), int_attr(node, "repeats"), node_axis(node) + 1);
+    return replicated(node_input(node, 0), node_axis(node), dim_of(int_attr(node, "repeats")), node_axis(node) + 1);
 }
 
 // ---- Padding
@@ -121,7 +123,9 @@ typedef enum { BEFORE, AFTER } Side;
 // Entry `index` of the attributes: x is cropped to `kept` elements from `start`, and then grows by `added`.
 typedef struct {
     int axis;
-    int64_t start, kept, added[2];
+    int64_t start;
+    Dim kept;
+    int64_t added[2];
 } Padding;
 
 static bool pads_by(const Node *node, const char *mode) { return attr_is(node, "mode", mode); }
@@ -134,12 +138,13 @@ static Padding padding(const Node *node, int index) {
     int64_t after = clamp64(pads->ints[pads->count / 2 + index], -2 * MAX_ELEMENTS, 2 * MAX_ELEMENTS);
     Padding p = {axis,
                  max64(-before, 0),
-                 x->dim[axis] + min64(before, 0) + min64(after, 0),
+                 dim_add(x->dim[axis], min64(before, 0) + min64(after, 0)),
                  {max64(before, 0), max64(after, 0)}};
     int64_t *far = &p.added[before < 0 ? AFTER : BEFORE];
-    if (p.kept >= 0 || *far < -p.kept || !pads_by(node, "constant")) return p;
-    *far += p.kept; // a crop past the data goes on into the other end's padding
-    p.start = p.kept = 0;
+    if (!dim_less(p.kept, 0) || dim_less(p.kept, -*far) || !pads_by(node, "constant")) return p;
+    *far += dim_size(p.kept); // a crop past the data goes on into the other end's padding
+    p.start = 0;
+    p.kept = dim_of(0);
     return p;
 }
 
@@ -159,10 +164,10 @@ jit_status infer_pad(Node *node) {
     for (int i = 0; i < count; i++) {
         Padding p = padding(node, i);
         int64_t added = p.added[BEFORE] + p.added[AFTER];
-        bool known = x->dim[p.axis] >= 0;
-        if (known && p.kept < (added && !pads_by(node, "constant")))
+        bool known = dim_is_known(x->dim[p.axis]);
+        if (known && dim_less(p.kept, added && !pads_by(node, "constant")))
             return fail_at(node, JIT_ERR_SHAPE, "axis %d of %s is too short for these pads", p.axis, show(x).text);
-        output->dim[p.axis] = known ? p.kept + added : JIT_DYNAMIC;
+        output->dim[p.axis] = known ? dim_add(p.kept, added) : dim_of(JIT_DYNAMIC);
     }
     return JIT_OK;
 }
@@ -171,25 +176,25 @@ jit_status infer_pad(Node *node) {
 static Value *continuation(const Node *node, Value *x, int axis, Side side, int64_t width) {
     int64_t skipped = pads_by(node, "reflect"); // the edge itself
     // x may be too short to give that many. Continuing it on the other side makes it longer, with the same period.
-    while (x && x->type.dim[axis] - skipped < width) {
-        Value *more = continuation(node, x, axis, side == BEFORE ? AFTER : BEFORE, x->type.dim[axis] - skipped);
+    while (x && dim_less(x->type.dim[axis], width + skipped)) {
+        Value *more = continuation(node, x, axis, side == BEFORE ? AFTER : BEFORE, size_at(&x->type, axis) - skipped);
         x = side == BEFORE ? joined(VALUES(x, more), axis) : joined(VALUES(more, x), axis);
     }
     if (!x) return NULL;
-    int64_t size = x->type.dim[axis];
-    if (pads_by(node, "wrap")) return sliced(x, axis, side == BEFORE ? size - width : 0, width, 1);
-    return sliced(x, axis, side == BEFORE ? width - 1 + skipped : size - 1 - skipped, width, -1);
+    Dim size = x->type.dim[axis];
+    if (pads_by(node, "wrap")) return sliced(x, axis, side == BEFORE ? dim_sub(size, width) : dim_of(0), width, 1);
+    return sliced(x, axis, side == BEFORE ? dim_of(width - 1 + skipped) : dim_sub(size, 1 + skipped), width, -1);
 }
 
 static Value *margin(const Node *node, Value *x, int axis, Side side, int64_t width) {
     Type type = x->type;
-    int64_t size = type.dim[axis];
-    type.dim[axis] = width;
+    Dim size = type.dim[axis];
+    type.dim[axis] = dim_of(width);
     if (pads_by(node, "constant"))
         return broadcast(node->operand_count > 1 ? with_shape(node_input(node, 1), &(Type){0}) : number_like(x, 0),
                          &type);
-    if (pads_by(node, "edge") || size == 1)
-        return broadcast(sliced(x, axis, side == BEFORE ? 0 : size - 1, 1, 1), &type);
+    if (pads_by(node, "edge") || dim_equal(size, 1))
+        return broadcast(sliced(x, axis, side == BEFORE ? dim_of(0) : dim_sub(size, 1), 1, 1), &type);
     return continuation(node, x, axis, side, width);
 }
 

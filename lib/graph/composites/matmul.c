@@ -15,8 +15,7 @@ jit_status infer_matmul(Node *node) {
     if (shape_must_wait(node)) return JIT_OK;
     Type batch = batch_of(b);
     *output = batch_of(a);
-    int64_t inner = a->dim[a->rank - 1];
-    if (!unify_dim(&inner, b->dim[batch.rank])) return fail_on_shapes(node, "inner sizes differ", a, b);
+    if (!may_be_equal(a->dim[a->rank - 1], b->dim[batch.rank])) return fail_on_shapes(node, "inner sizes differ", a, b);
     if (!broadcast_shape(output, &batch)) return fail_on_shapes(node, "batch sizes do not broadcast", a, b);
     if (a->rank > 1) output->dim[output->rank++] = a->dim[a->rank - 2];
     if (b->rank > 1) output->dim[output->rank++] = b->dim[b->rank - 1];
@@ -27,9 +26,8 @@ jit_status infer_matmul(Node *node) {
 static Value *with_flat_batch(Value *x, const Type *result) {
     Type whole = *result;
     memcpy(whole.dim + whole.rank - 2, x->type.dim + x->type.rank - 2, 2 * sizeof *whole.dim);
-    int64_t shape[] = {count_over(&whole, axes_between(0, whole.rank - 2)), whole.dim[whole.rank - 2],
-                       whole.dim[whole.rank - 1]};
-    return reshaped(broadcast(x, &whole), shape, 3);
+    Dim batch = dim_over(&whole, axes_between(0, whole.rank - 2));
+    return with_shape(broadcast(x, &whole), &SHAPE(batch, whole.dim[whole.rank - 2], whole.dim[whole.rank - 1]));
 }
 
 DEFINITION(matmul) {

@@ -20,8 +20,8 @@ jit_status infer_layer_norm(Node *node) {
     return infer_norm(node);
 }
 
-static bool may_be_vector(const Type *type, int64_t size) {
-    return type->rank < 0 || (type->rank == 1 && unify_dim(&size, type->dim[0]));
+static bool may_be_vector(const Type *type, Dim size) {
+    return type->rank < 0 || (type->rank == 1 && may_be_equal(size, type->dim[0]));
 }
 
 // `other` is a second length that the per-channel operands may have, or 0.
@@ -31,7 +31,7 @@ static jit_status check_channels(const Node *node, int64_t other) {
     if (x->rank <= CHANNELS) return fail_at(node, JIT_ERR_SHAPE, "%s has no axis of channels", show(x).text);
     for (int i = 1; i < node->operand_count; i++)
         if (!may_be_vector(input_type(node, i), x->dim[CHANNELS]) &&
-            !(other && may_be_vector(input_type(node, i), other)))
+            !(other && may_be_vector(input_type(node, i), dim_of(other))))
             return fail_on_shapes(node, "an operand is not one number per channel of x", input_type(node, i), x);
     return JIT_OK;
 }
@@ -47,7 +47,7 @@ jit_status infer_group_norm(Node *node) {
     const Type *x = input_type(node, 0);
     int64_t groups = int_attr(node, "num_groups");
     TRY(check_channels(node, groups));
-    if (groups > 0 && max64(x->dim[CHANNELS], 0) % groups == 0) return JIT_OK;
+    if (groups > 0 && may_divide(x->dim[CHANNELS], groups)) return JIT_OK;
     return fail_at(node, JIT_ERR_SHAPE, "the channels of %s do not form %" PRId64 " groups", show(x).text, groups);
 }
 
@@ -89,11 +89,12 @@ DEFINITION(instance_norm) {
 // Works on [batch, group, channel, position].
 DEFINITION(group_norm) {
     const Type *type = input_type(node, 0);
-    int64_t groups = int_attr(node, "num_groups"), area = count_over(type, axes_between(CHANNELS + 1, type->rank));
-    Value *x = reshaped(wide_operand(node), (int64_t[]){type->dim[0], groups, type->dim[CHANNELS] / groups, area}, 4);
+    Dim groups = dim_of(int_attr(node, "num_groups")), area = dim_over(type, axes_between(CHANNELS + 1, type->rank));
+    Value *x = with_shape(wide_operand(node), &SHAPE(type->dim[0], groups, dim_div(type->dim[CHANNELS], groups), area));
     x = standardized(node, x, axes_between(2, 4));
     for (int i = 1; i < node->operand_count; i++) {
-        Value *grouped = reshaped(weight(node, i, 0), (int64_t[]){groups, input_type(node, i)->dim[0] / groups, 1}, 3);
+        Value *grouped =
+            with_shape(weight(node, i, 0), &SHAPE(groups, dim_div(input_type(node, i)->dim[0], groups), dim_of(1)));
         x = i == 1 ? times(x, grouped) : plus(x, grouped);
     }
     return with_shape(x, type);

@@ -44,7 +44,7 @@ static Value *in_column_major(const Node *node, Value *offset) {
     const Type *x = input_type(node, 0);
     Value *result = integer(node, 0);
     for (int axis = x->rank - 1; axis >= 2; axis--) {
-        Value *size = integer(node, x->dim[axis]);
+        Value *size = integer(node, size_at(x, axis));
         Value *index = DO(REMAINDER, offset, size);
         result = plus(times(result, size), index);
         offset = DO(FLOOR_DIVIDE, offset, size);
@@ -57,13 +57,14 @@ static Value *maximum_indices(const Node *node, const Sliding *sliding, Value *w
     const Type *x = input_type(node, 0);
     int rank = sliding->rank;
     int64_t area = count_over(x, axes_between(2, x->rank));
-    Value *none = integer(node, area), *offsets = reshaped(positions(node->graph, 1, 0, area), &x->dim[2], rank);
+    Value *none = integer(node, area),
+          *offsets = reshaped(positions(node->graph, 1, 0, area), sizes_of(x).at + 2, rank);
     offsets = patches(with_new_axes(with_new_axes(offsets, rank, 1), 0, 1), sliding, "constant", none);
     Value *found = DO(EQUAL, windows, with_new_axes(maxima, 1 + rank, rank));
     if (dtype_in(x->dtype, FLOATS)) found = DO(LOGICAL_OR, found, DO(ISNAN, windows));
     Value *first = reduced(OP_MIN, DO(WHERE, found, offsets, none), tap_axes(sliding), false);
     Value *offset = attr_is(node, "indices", "column_major") ? in_column_major(node, first) : first;
-    Value *images = reshaped(positions(node->graph, 1, 0, x->dim[0] * x->dim[1]), x->dim, 2);
+    Value *images = reshaped(positions(node->graph, 1, 0, size_at(x, 0) * size_at(x, 1)), sizes_of(x).at, 2);
     Value *index = plus(times(with_new_axes(images, 1, rank), none), offset);
     Value *is_padding = DO(EQUAL, first, none);
     return DO(WHERE, is_padding, integer(node, -1), index);
@@ -89,7 +90,7 @@ void expand_max_pool(Graph *graph, const Node *node, Value **results) {
 
 // How many taps count at each position along one axis, as [positions, 1...]. The overhang never does.
 static Value *counted_taps(const Node *node, Value *like, int index, SlidingAxis axis) {
-    int64_t size = input_type(node, 0)->dim[2 + index];
+    int64_t size = size_at(input_type(node, 0), 2 + index);
     if (int_attr(node, "count_include_pad")) {
         size += axis.before + axis.after;
         axis.before = axis.after = 0;
@@ -97,7 +98,7 @@ static Value *counted_taps(const Node *node, Value *like, int index, SlidingAxis
     if (!axis.before && (axis.count - 1) * axis.stride + span_of(&axis) <= size)
         return number_like(like, (double)axis.taps);
     Sliding line = {1, {axis}};
-    Value *ones = broadcast(number_like(like, 1), &(Type){.rank = 3, .dim = {1, size, 1}});
+    Value *ones = broadcast(number_like(like, 1), &FIXED_TYPE(0, 1, size, 1));
     Value *counts = reduced(OP_SUM, patches(ones, &line, "constant", NULL), tap_axes(&line), false);
     return with_new_axes(reshaped(counts, &axis.count, 1), 1, spatial_rank(node) - index);
 }
@@ -141,7 +142,7 @@ jit_status infer_local_response_norm(Node *node) {
 
 DEFINITION(local_response_norm) {
     if (!type_elements(&node->outputs->type)) return zeros_for(node);
-    int64_t size = int_attr(node, "size"), others = input_type(node, 0)->dim[1] - 1;
+    int64_t size = int_attr(node, "size"), others = size_at(input_type(node, 0), 1) - 1;
     int64_t pads[] = {min64((size - 1) / 2, others), min64(size / 2, others)};
     Value *x = channels_last(wide_operand(node));
     Value *squares = DO_WITH(PAD, times(x, x), INTS_ATTR("pads", pads, 2), INT_ATTR("axes", -1));

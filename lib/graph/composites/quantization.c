@@ -2,7 +2,7 @@
 // x but for one element per block along the axis.
 #include "lib/graph/composites/formula.h"
 
-static bool is_one_number(const Type *type) { return type->rank <= 1 && type_elements(type) == 1; }
+static bool is_one_number(const Type *type) { return type->rank <= 1 && dim_equal(type_count(type), 1); }
 
 static jit_status check_parameter(const Node *node, const Type *parameter) {
     const Type *x = input_type(node, 0);
@@ -11,10 +11,10 @@ static jit_status check_parameter(const Node *node, const Type *parameter) {
     TRY(check_axes(node, "axis", x->rank));
     int axis = node_axis(node);
     int64_t block_size = int_attr(node, "block_size");
-    Type wanted = {.rank = 1, .dim = {x->dim[axis]}};
+    Type wanted = SHAPE(x->dim[axis]);
     if (block_size > 0) {
         wanted = *x;
-        wanted.dim[axis] = ceil_div(x->dim[axis], block_size);
+        wanted.dim[axis] = dim_of(ceil_div(size_at(x, axis), block_size));
     }
     if (type_same_shape(parameter, &wanted)) return JIT_OK;
     return fail_on_shapes(node, "a scale or zero point does not fit x", parameter, x);
@@ -43,10 +43,10 @@ static Value *parameter(const Node *node, int operand, jit_dtype dtype) {
     Value *value = as_dtype(node_input(node, operand), dtype);
     if (is_one_number(input_type(node, operand))) return with_shape(value, &(Type){0});
     int axis = node_axis(node);
-    int64_t block_size = min64(int_attr(node, "block_size"), x->dim[axis]);
+    int64_t block_size = min64(int_attr(node, "block_size"), size_at(x, axis));
     if (int_attr(node, "block_size") <= 0) return with_new_axes(value, 1, x->rank - 1 - axis);
     return sliced(DO_WITH(REPEAT, value, INT_ATTR("repeats", block_size), INT_ATTR("axis", axis)), axis, 0,
-                  x->dim[axis], 1);
+                  size_at(x, axis), 1);
 }
 
 // A float in which a sum with this quantized dtype is exact.

@@ -86,7 +86,7 @@ static jit_status read_region(const Node *node, const Attr *roi, ResizedAxis *ax
 jit_status read_resized_axes(const Node *node, ResizedAxis *axes) {
     const Type *x = input_type(node, 0);
     const Attr *sizes = node_attr(node, "sizes"), *scales = node_attr(node, "scales");
-    for (int i = 0; i < x->rank; i++) axes[i] = (ResizedAxis){x->dim[i], x->dim[i], .scale = 1, .end = 1};
+    for (int i = 0; i < x->rank; i++) axes[i] = (ResizedAxis){size_at(x, i), size_at(x, i), .scale = 1, .end = 1};
     if (!sizes->count == !scales->count) return fail_at(node, JIT_ERR_ARGUMENT, "needs either sizes or scales");
     TRY(read_region(node, node_attr(node, "roi"), axes));
     return sizes->count ? read_sizes(node, sizes, axes) : read_scales(node, scales, axes);
@@ -99,10 +99,10 @@ jit_status infer_resize(Node *node) {
     Type *output = make_unknown_output(node, x->dtype, x->rank);
     if (x->rank < 0 || node_attr(node, "axes")->kind == ATTR_LATE) return JIT_OK;
     *output = *x;
-    for (int i = 0; i < listed_count(node); i++) output->dim[listed_axis(node, i)] = JIT_DYNAMIC;
+    for (int i = 0; i < listed_count(node); i++) output->dim[listed_axis(node, i)] = dim_of(JIT_DYNAMIC);
     if (has_late_attr(node)) return JIT_OK;
     ResizedAxis axes[JIT_MAX_RANK] = {0};
     TRY(read_resized_axes(node, axes));
-    for (int i = 0; i < x->rank; i++) output->dim[i] = axes[i].to;
+    for (int i = 0; i < x->rank; i++) output->dim[i] = dim_of(axes[i].to);
     return JIT_OK;
 }

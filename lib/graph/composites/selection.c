@@ -8,7 +8,7 @@ jit_status infer_triangle(Node *node) {
 
 static Value *triangle(const Node *node, OpCode kept) {
     Value *x = node_input(node, 0);
-    Value *inside = against_diagonal(node->graph, &x->type, kept, int_attr(node, "k"));
+    Value *inside = against_diagonal(node->graph, &x->type, kept, attr_dim(node_attr(node, "k"), 0));
     return DO(WHERE, inside, x, number_like(x, 0));
 }
 
@@ -56,7 +56,7 @@ jit_status infer_take_along_axis(Node *node) {
     if (shape_must_wait(node)) return JIT_OK;
     Type *output = &node->outputs->type;
     *output = *x;
-    output->dim[node_axis(node)] = 1;
+    output->dim[node_axis(node)] = dim_of(1);
     if (indices->rank == x->rank && broadcast_shape(output, indices)) return JIT_OK;
     return fail_on_shapes(node, "x and indices must have one rank, and broadcast off the axis", x, indices);
 }
@@ -69,7 +69,7 @@ jit_status infer_gather_elements(Node *node) {
     if (shape_must_wait(node)) return JIT_OK;
     bool fits = indices->rank == x->rank;
     for (int axis = 0; fits && axis < x->rank; axis++)
-        fits = axis == node_axis(node) || x->dim[axis] < 0 || indices->dim[axis] <= x->dim[axis];
+        fits = axis == node_axis(node) || !dim_is_known(x->dim[axis]) || !dim_less(x->dim[axis], indices->dim[axis]);
     if (!fits)
         return fail_on_shapes(node, "indices must have the rank of x, and be no larger off the axis", x, indices);
     return append_dims(node, indices, 0, indices->rank);
@@ -89,11 +89,11 @@ jit_status infer_gather_nd(Node *node) {
     const Type *x = input_type(node, 0), *indices = input_type(node, 1);
     TRY(check_dtype(node, 1, INTEGERS));
     make_unknown_output(node, x->dtype, JIT_DYNAMIC);
-    if (shape_must_wait(node) || (indices->rank && indices->dim[indices->rank - 1] < 0)) return JIT_OK;
-    int64_t batch = int_attr(node, "batch_dims"), depth = indices->rank ? indices->dim[indices->rank - 1] : 0;
+    if (shape_must_wait(node) || (indices->rank && size_at(indices, indices->rank - 1) < 0)) return JIT_OK;
+    int64_t batch = int_attr(node, "batch_dims"), depth = indices->rank ? size_at(indices, indices->rank - 1) : 0;
     bool fits = batch >= 0 && batch < indices->rank && depth >= 1 && batch + depth <= x->rank;
     for (int axis = 0; fits && axis < batch; axis++)
-        fits = x->dim[axis] == 1 || unify_dim(&(int64_t){x->dim[axis]}, indices->dim[axis]);
+        fits = dim_equal(x->dim[axis], 1) || may_be_equal(x->dim[axis], indices->dim[axis]);
     if (!fits) return fail_on_shapes(node, "the indices do not fit x", x, indices);
     TRY(append_dims(node, indices, 0, indices->rank - 1));
     return append_dims(node, x, (int)(batch + depth), x->rank);
@@ -102,7 +102,7 @@ jit_status infer_gather_nd(Node *node) {
 // Gathers into [batch..., list..., 1 for each indexed axis, rest...].
 DEFINITION(gather_nd) {
     const Type *type = input_type(node, 1);
-    int last = type->rank - 1, batch = (int)int_attr(node, "batch_dims"), depth = (int)type->dim[last];
+    int last = type->rank - 1, batch = (int)int_attr(node, "batch_dims"), depth = (int)size_at(type, last);
     Value *operands[1 + JIT_MAX_RANK] = {with_new_axes(node_input(node, 0), batch, last - batch)};
     int64_t axes[JIT_MAX_RANK];
     for (int j = 0; j < depth; j++) {

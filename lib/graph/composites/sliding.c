@@ -53,7 +53,7 @@ jit_status read_sliding(const Node *node, const int64_t *taps, Sliding *sliding)
                                          .count = JIT_DYNAMIC};
     for (int i = 0; i < sliding->rank; i++) {
         if (!taps[i]) return fail_at(node, JIT_ERR_SHAPE, "the kernel is empty along axis %d", 2 + i);
-        if (taps[i] > 0 && dim_times(taps[i] - 1, sliding->axis[i].dilation) > MAX_ELEMENTS)
+        if (taps[i] > 0 && size_times(taps[i] - 1, sliding->axis[i].dilation) > MAX_ELEMENTS)
             return fail_at(node, JIT_ERR_LIMIT, "the dilated kernel overflows the limit of 2^56 elements");
     }
     return JIT_OK;
@@ -70,7 +70,7 @@ void split_padding(const Node *node, SlidingAxis *axis, int64_t total) {
 
 static jit_status count_positions(const Node *node, int index, bool ceil_mode, SlidingAxis *axis) {
     const Type *x = input_type(node, 0);
-    int64_t size = x->dim[2 + index], span = span_of(axis);
+    int64_t size = size_at(x, 2 + index), span = span_of(axis);
     if (pads_to_same(node)) {
         axis->count = ceil_div(size, axis->stride);
         split_padding(node, axis, max64((axis->count - 1) * axis->stride + span - size, 0));
@@ -90,15 +90,15 @@ static jit_status count_positions(const Node *node, int index, bool ceil_mode, S
 jit_status slide_over_input(const Node *node, const int64_t *taps, bool ceil_mode, Sliding *sliding) {
     TRY(read_sliding(node, taps, sliding));
     for (int i = 0; i < sliding->rank; i++)
-        if (taps[i] > 0 && input_type(node, 0)->dim[2 + i] >= 0)
+        if (taps[i] > 0 && size_at(input_type(node, 0), 2 + i) >= 0)
             TRY(count_positions(node, i, ceil_mode, &sliding->axis[i]));
     return JIT_OK;
 }
 
-void set_slid_shape(const Node *node, const Sliding *sliding, int64_t channels, Type *shape) {
+void set_slid_shape(const Node *node, const Sliding *sliding, Dim channels, Type *shape) {
     shape->dim[0] = input_type(node, 0)->dim[0];
     shape->dim[1] = channels;
-    for (int i = 0; i < sliding->rank; i++) shape->dim[2 + i] = sliding->axis[i].count;
+    for (int i = 0; i < sliding->rank; i++) shape->dim[2 + i] = dim_of(sliding->axis[i].count);
 }
 
 // ---- Formulas

@@ -39,7 +39,7 @@ void split_padding(const Node *node, SlidingAxis *axis, int64_t total);
 // The same as read_sliding, and then settles the padding and the counts for the node's first operand.
 jit_status slide_over_input(const Node *node, const int64_t *taps, bool ceil_mode, Sliding *sliding);
 // Gives a shape the batch of the node's first operand, these channels and the counts.
-void set_slid_shape(const Node *node, const Sliding *sliding, int64_t channels, Type *shape);
+void set_slid_shape(const Node *node, const Sliding *sliding, Dim channels, Type *shape);
 
 // ---- Formulas
 
@@ -56,7 +56,7 @@ static inline uint64_t tap_axes(const Sliding *sliding) {
 
 // Checks the dtypes and ranks of (x, weight, bias), and makes an output of unknown sizes.
 jit_status begin_convolution(Node *node);
-jit_status check_bias(const Node *node, int64_t *channels);
+jit_status check_bias(const Node *node, Dim *channels);
 // x is channels-last, as is the result. The weight is [taps..., groups, channels in a group, outputs in a group].
 Value *convolved(Value *x, Value *weight, const Sliding *sliding, const char *mode);
 const char *padding_mode_of(const Node *conv); // as `pad` names it

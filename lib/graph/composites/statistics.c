@@ -16,8 +16,11 @@ static Value *variance(const Node *node) {
     uint64_t axes = reduced_axes(node);
     Value *deviation = minus(x, averaged(x, axes, true));
     Value *sum = reduced_as(node, OP_SUM, times(deviation, deviation));
-    double freedom = (double)count_over(input_type(node, 0), axes) - real_attr(node, "correction");
-    return over(sum, number_like(x, fmax(freedom, 0)));
+    Dim count = dim_over(input_type(node, 0), axes);
+    double correction = real_attr(node, "correction");
+    if (correction == 0 || correction == 1) // the usual ones, which need not ask for the count
+        return over(sum, size_like(x, dim_max(dim_sub(count, (int64_t)correction), dim_of(0))));
+    return over(sum, number_like(x, fmax((double)dim_size(count) - correction, 0)));
 }
 
 DEFINITION(var) { return variance(node); }
@@ -82,7 +85,7 @@ jit_status infer_search(Node *node) {
     TRY(infer_reduction(node));
     node->outputs->type.dtype = JIT_I64;
     const Type *x = input_type(node, 0);
-    if (shape_must_wait(node) || count_over(x, reduced_axes(node))) return JIT_OK;
+    if (shape_must_wait(node) || !dim_equal(dim_over(x, reduced_axes(node)), 0)) return JIT_OK;
     return fail_at(node, JIT_ERR_SHAPE, "there is nothing to choose from in %s", show(x).text);
 }
 
@@ -90,14 +93,14 @@ jit_status infer_search(Node *node) {
 static Value *search(const Node *node, OpCode extreme) {
     const Type *type = input_type(node, 0);
     bool flat = !node_attr(node, "axis")->kind, last = int_attr(node, "last");
-    int64_t size = count_over(type, reduced_axes(node));
+    Dim size = dim_over(type, reduced_axes(node));
     int axis = flat ? 0 : node_axis(node);
-    Value *x = flat ? reshaped(node_input(node, 0), &size, 1) : node_input(node, 0);
+    Value *x = flat ? with_shape(node_input(node, 0), &SHAPE(size)) : node_input(node, 0);
     Value *found = DO(EQUAL, x, reduced(extreme, x, bit(axis), true));
     if (dtype_in(type->dtype, FLOATS)) found = DO(LOGICAL_OR, found, DO(ISNAN, x));
-    jit_dtype narrowest = size <= INT32_MAX ? JIT_I32 : JIT_I64;
+    jit_dtype narrowest = dim_less(INT32_MAX, size) ? JIT_I64 : JIT_I32;
     Value *index = as_dtype(positions(node->graph, flat ? 1 : type->rank, axis, size), narrowest);
-    Value *candidate = DO(WHERE, found, index, number_like(index, last ? 0 : (double)size));
+    Value *candidate = DO(WHERE, found, index, size_like(index, last ? dim_of(0) : size));
     return with_shape(reduced(last ? OP_MAX : OP_MIN, candidate, bit(axis), keeps(node)), &node->outputs->type);
 }
 

@@ -14,10 +14,10 @@ jit_status infer_squeeze(Node *node) {
     output->rank = 0;
     uint64_t axes = reduced_axes(node);
     for (int axis = 0; axis < x->rank; axis++) {
-        bool dropped = chosen ? axes & bit(axis) : x->dim[axis] == 1;
+        bool dropped = chosen ? axes & bit(axis) : dim_equal(x->dim[axis], 1);
         if (!dropped)
             output->dim[output->rank++] = x->dim[axis];
-        else if (!unify_dim(&(int64_t){1}, x->dim[axis]))
+        else if (!may_be_equal(x->dim[axis], dim_of(1)))
             return fail_at(node, JIT_ERR_SHAPE, "axis %d of %s is not of size 1", axis, show(x).text);
     }
     return JIT_OK;
@@ -33,20 +33,21 @@ jit_status infer_expand_dims(Node *node) {
     TRY(check_axes(node, "axis", output->rank));
     uint64_t added = 0;
     for (int i = 0; i < given->count; i++) added |= bit(wrap_axis(given->ints[i], output->rank));
-    for (int axis = 0, old = 0; axis < output->rank; axis++) output->dim[axis] = added & bit(axis) ? 1 : x->dim[old++];
+    for (int axis = 0, old = 0; axis < output->rank; axis++)
+        output->dim[axis] = added & bit(axis) ? dim_of(1) : x->dim[old++];
     return JIT_OK;
 }
 
 jit_status infer_flatten(Node *node) {
     Type x = *input_type(node, 0), *output = make_unknown_output(node, x.dtype, JIT_DYNAMIC);
     if (shape_must_wait(node)) return JIT_OK;
-    if (!x.rank) x.dim[x.rank++] = 1;
+    if (!x.rank) x.dim[x.rank++] = dim_of(1);
     TRY(check_axes(node, "start_dim", x.rank));
     TRY(check_axes(node, "end_dim", x.rank));
     int first = wrap_axis(int_attr(node, "start_dim"), x.rank), last = wrap_axis(int_attr(node, "end_dim"), x.rank);
     if (first > last) return fail_at(node, JIT_ERR_ARGUMENT, "start_dim comes after end_dim");
     *output = x;
-    if (first < last) output->dim[first] = count_over(&x, axes_between(first, last + 1));
+    if (first < last) output->dim[first] = dim_over(&x, axes_between(first, last + 1));
     output->rank = first + 1;
     for (int axis = last + 1; axis < x.rank; axis++) output->dim[output->rank++] = x.dim[axis];
     return JIT_OK;
@@ -57,7 +58,7 @@ jit_status infer_expand(Node *node) {
     TRY(make_output_of_shape(node, x->dtype, -1));
     Type *output = &node->outputs->type, asked = *output;
     for (int axis = 0; axis < output->rank && !has_late_attr(node); axis++)
-        output->dim[axis] = abs64(output->dim[axis]);
+        if (dim_less(output->dim[axis], 0)) output->dim[axis] = dim_of(1);
     return broadcast_shape(output, x) ? JIT_OK : fail_on_shapes(node, "shapes do not broadcast", x, &asked);
 }
 
@@ -79,9 +80,9 @@ DEFINITION(matrix_transpose) {
 }
 
 DEFINITION(flip) {
-    const int64_t *dim = input_type(node, 0)->dim;
+    const Dim *dim = input_type(node, 0)->dim;
     Value *x = node_input(node, 0);
-    EACH_BIT (axis, reduced_axes(node)) x = sliced(x, axis, dim[axis] - 1, dim[axis], -1);
+    EACH_BIT (axis, reduced_axes(node)) x = sliced(x, axis, dim_sub(dim[axis], 1), dim[axis], -1);
     return x;
 }
 
@@ -95,30 +96,30 @@ jit_status infer_blocks(Node *node) {
     for (int axis = 1; fits && axis < 4; axis++) {
         int64_t factor = axis == 1 ? block * block : block;
         bool shrinks = (axis == 1) == node_is(node, OP_DEPTH_TO_SPACE);
-        fits = !shrinks || max64(x->dim[axis], 0) % factor == 0;
-        if (x->dim[axis] >= 0) output->dim[axis] = shrinks ? x->dim[axis] / factor : dim_times(x->dim[axis], factor);
+        fits = !shrinks || may_divide(x->dim[axis], factor);
+        if (dim_is_known(x->dim[axis]))
+            output->dim[axis] = shrinks ? dim_div(x->dim[axis], factor) : dim_mul(x->dim[axis], factor);
     }
     return fits ? JIT_OK
                 : fail_at(node, JIT_ERR_SHAPE, "%s is not [N, C, H, W] in blocks of %" PRId64, show(x).text, block);
 }
 
-static Value *shuffled(const Node *node, const int64_t *shape, const int64_t *axes) {
-    Value *blocks = reshaped(node_input(node, 0), shape, 6);
+static Value *shuffled(const Node *node, const Type *shape, const int64_t *axes) {
+    Value *blocks = with_shape(node_input(node, 0), shape);
     return with_shape(DO_WITH(PERMUTE_DIMS, blocks, INTS_ATTR("axes", axes, 6)), &node->outputs->type);
 }
 
 static bool is_depth_first(const Node *node) { return !strcmp(node_attr(node, "mode")->string, "DCR"); }
 
 DEFINITION(depth_to_space) {
-    const int64_t *x = input_type(node, 0)->dim, b = int_attr(node, "block_size"), c = node->outputs->type.dim[1];
-    if (is_depth_first(node))
-        return shuffled(node, (int64_t[]){x[0], b, b, c, x[2], x[3]}, (int64_t[]){0, 3, 4, 1, 5, 2});
-    return shuffled(node, (int64_t[]){x[0], c, b, b, x[2], x[3]}, (int64_t[]){0, 1, 4, 2, 5, 3});
+    const Dim *x = input_type(node, 0)->dim, b = dim_of(int_attr(node, "block_size")), c = node->outputs->type.dim[1];
+    if (is_depth_first(node)) return shuffled(node, &SHAPE(x[0], b, b, c, x[2], x[3]), (int64_t[]){0, 3, 4, 1, 5, 2});
+    return shuffled(node, &SHAPE(x[0], c, b, b, x[2], x[3]), (int64_t[]){0, 1, 4, 2, 5, 3});
 }
 
 DEFINITION(space_to_depth) {
-    const int64_t *x = input_type(node, 0)->dim, b = int_attr(node, "block_size");
-    return shuffled(node, (int64_t[]){x[0], x[1], x[2] / b, b, x[3] / b, b},
+    const Dim *x = input_type(node, 0)->dim, b = dim_of(int_attr(node, "block_size"));
+    return shuffled(node, &SHAPE(x[0], x[1], dim_div(x[2], b), b, dim_div(x[3], b), b),
                     is_depth_first(node) ? (int64_t[]){0, 3, 5, 1, 2, 4} : (int64_t[]){0, 1, 3, 5, 2, 4});
 }
 
@@ -137,16 +138,18 @@ static jit_status size_parts(Node *node) {
     int axis = node_axis(node), count = node->output_count;
     if (sizes->kind && sizes->count != count)
         return fail_at(node, JIT_ERR_ARGUMENT, "there are %d sizes for %d sections", sizes->count, count);
-    int64_t left = x->dim[axis];
-    bool known = left >= 0, fits = true;
+    Dim left = x->dim[axis];
+    bool known = dim_is_known(left), fits = true;
     for (int i = 0; fits && i < count; i++) {
-        int64_t size = sizes->kind ? sizes->ints[i] : known ? min64(left, ceil_div(x->dim[axis], count)) : JIT_DYNAMIC;
-        fits = !sizes->kind || (size >= 0 && (!known || size <= left));
-        if (known && fits) left -= size;
+        Dim size = sizes->kind ? attr_dim(sizes, i)
+                   : known     ? dim_min(left, dim_ceil_div(x->dim[axis], count))
+                               : dim_of(JIT_DYNAMIC);
+        fits = !sizes->kind || (!dim_less(size, 0) && (!known || !dim_less(left, size)));
+        if (known && fits) left = dim_sub(left, size);
         node->outputs[i].type = *x;
         node->outputs[i].type.dim[axis] = size;
     }
-    if (fits && !(known && left)) return JIT_OK;
+    if (fits && (!known || dim_equal(left, 0))) return JIT_OK;
     return fail_at(node, JIT_ERR_SHAPE, "the sizes do not add up to axis %d of %s", axis, show(x).text);
 }
 
@@ -164,9 +167,9 @@ jit_status infer_split(Node *node) {
 
 void expand_split(__attribute__((unused)) Graph *graph, const Node *node, Value **results) {
     int axis = node_axis(node);
-    int64_t start = 0;
+    Dim start = dim_of(0);
     for (int i = 0; i < node->output_count; i++) {
         results[i] = sliced(node_input(node, 0), axis, start, node->outputs[i].type.dim[axis], 1);
-        start += node->outputs[i].type.dim[axis];
+        start = dim_add(start, node->outputs[i].type.dim[axis]);
     }
 }

@@ -55,7 +55,8 @@ static jit_status make_reduced_output(Node *node, const Type *x) {
     Type *output = make_unknown_output(node, x->dtype, 0);
     uint64_t reduced = reduced_axes(node);
     for (int axis = 0; axis < x->rank; axis++)
-        if (keeps || !(reduced & bit(axis))) output->dim[output->rank++] = reduced & bit(axis) ? 1 : x->dim[axis];
+        if (keeps || !(reduced & bit(axis)))
+            output->dim[output->rank++] = reduced & bit(axis) ? dim_of(1) : x->dim[axis];
     return JIT_OK;
 }
 

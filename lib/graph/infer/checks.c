@@ -72,30 +72,34 @@ jit_status fail_on_shapes(const Node *node, const char *problem, const Type *a, 
 
 Type unknown_type(jit_dtype dtype, int rank) {
     Type type = {.dtype = dtype, .rank = rank};
-    for (int axis = 0; axis < rank; axis++) type.dim[axis] = JIT_DYNAMIC;
+    for (int axis = 0; axis < rank; axis++) type.dim[axis] = dim_of(JIT_DYNAMIC);
     return type;
 }
 
-int64_t dim_times(int64_t dim, int64_t count) {
-    if (dim < 0) return count == 1 ? dim : JIT_DYNAMIC;
-    return __builtin_mul_overflow(dim, count, &dim) ? INT64_MAX : dim;
+Dim dim_times(Dim dim, Dim count) {
+    if (dim_surely_equal(count, 1)) return dim;
+    return dim_is_known(dim) && dim_is_known(count) ? dim_mul(dim, count) : dim_of(JIT_DYNAMIC);
 }
 
-bool unify_dim(int64_t *dim, int64_t other) {
-    if (*dim >= 0) return other < 0 || other == *dim;
-    if (other >= 0 || *dim == JIT_DYNAMIC) *dim = other;
+int64_t size_times(int64_t size, int64_t count) { return dim_size(dim_times(dim_of(size), dim_of(count))); }
+
+bool unify_dim(Dim *dim, Dim other) {
+    if (dim_is_known(*dim)) return !dim_is_known(other) || dim_equal(*dim, other);
+    if (dim_is_known(other) || dim_equal(*dim, JIT_DYNAMIC)) *dim = other;
     return true;
 }
 
 // Either of two different unknown dims may turn out to be 1, so their result has neither's name.
-bool broadcast_dim(int64_t *dim, int64_t other) {
-    if (other == 1 || other == *dim) return true;
-    if (*dim == 1)
+bool broadcast_dim(Dim *dim, Dim other) {
+    if (dim_surely_equal(other, *dim) || dim_surely_equal(other, 1)) return true;
+    if (dim_equal(*dim, 1))
         *dim = other;
-    else if (*dim < 0)
-        *dim = other < 0 ? JIT_DYNAMIC : other;
-    return other < 0 || other == *dim;
+    else if (!dim_is_known(*dim))
+        *dim = dim_is_known(other) ? other : dim_of(JIT_DYNAMIC);
+    return dim_surely_equal(other, *dim) || dim_equal(other, 1) || may_be_equal(*dim, other);
 }
+
+bool may_divide(Dim dim, int64_t divisor) { return !dim_is_known(dim) || dim_equal(dim_mod(dim, divisor), 0); }
 
 bool broadcast_shape(Type *shape, const Type *other) {
     if (shape->rank < 0 || other->rank < 0) {
@@ -103,7 +107,7 @@ bool broadcast_shape(Type *shape, const Type *other) {
         return true;
     }
     for (int missing = other->rank - shape->rank, axis = other->rank - 1; missing > 0 && axis >= 0; axis--)
-        shape->dim[axis] = axis < missing ? 1 : shape->dim[axis - missing];
+        shape->dim[axis] = axis < missing ? dim_of(1) : shape->dim[axis - missing];
     shape->rank = (int)max64(shape->rank, other->rank);
     for (int back = 1; back <= other->rank; back++)
         if (!broadcast_dim(&shape->dim[shape->rank - back], other->dim[other->rank - back])) return false;
@@ -113,17 +117,17 @@ bool broadcast_shape(Type *shape, const Type *other) {
 bool may_broadcast_to(const Type *from, const Type *to) {
     if (from->rank < 0 || to->rank < 0) return true;
     for (int back = 1; back <= from->rank && from->rank <= to->rank; back++) {
-        int64_t dim = from->dim[from->rank - back];
-        if (dim != 1 && !unify_dim(&dim, to->dim[to->rank - back])) return false;
+        Dim dim = from->dim[from->rank - back], wanted = to->dim[to->rank - back];
+        if (!dim_surely_equal(dim, wanted) && !dim_equal(dim, 1) && !may_be_equal(dim, wanted)) return false;
     }
     return from->rank <= to->rank;
 }
 
-int64_t count_over(const Type *type, uint64_t axes) {
-    int64_t count = 1;
+Dim dim_over(const Type *type, uint64_t axes) {
+    Dim count = dim_of(1);
     EACH_BIT (axis, axes) {
-        if (type->dim[axis] < 0) return JIT_DYNAMIC;
-        count *= type->dim[axis];
+        if (!dim_is_known(type->dim[axis])) return dim_of(JIT_DYNAMIC);
+        count = dim_mul(count, type->dim[axis]);
     }
     return count;
 }
@@ -138,9 +142,9 @@ jit_status make_output_of_shape(Node *node, jit_dtype dtype, int64_t lowest) {
     TRY(check_rank_limit(node, rank));
     Type *output = make_unknown_output(node, dtype, (int)rank);
     for (int axis = 0; axis < shape->count; axis++) {
-        if (shape->ints[axis] < lowest)
-            return fail_at(node, JIT_ERR_SHAPE, "a size cannot be %" PRId64, shape->ints[axis]);
-        output->dim[axis] = shape->ints[axis];
+        output->dim[axis] = attr_dim(shape, axis);
+        if (dim_less(output->dim[axis], lowest))
+            return fail_at(node, JIT_ERR_SHAPE, "a size cannot be %" PRId64, output->dim[axis].hint);
     }
     return JIT_OK;
 }

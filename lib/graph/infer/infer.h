@@ -40,16 +40,21 @@ jit_status fail_on_shapes(const Node *node, const char *problem, const Type *a, 
 // ---- Shapes
 
 Type unknown_type(jit_dtype dtype, int rank);
-// A dim times a count. An overflow gives a size past the limit, which the node is then refused for.
-int64_t dim_times(int64_t dim, int64_t count);
+// Products of what may be unknown. An overflow gives a size past the limit, which the node is then refused for.
+Dim dim_times(Dim dim, Dim count);
+int64_t size_times(int64_t size, int64_t count);
 // Makes `*dim` what is known of two dims that must be equal, or that must broadcast. False if they cannot.
-bool unify_dim(int64_t *dim, int64_t other);
-bool broadcast_dim(int64_t *dim, int64_t other);
+bool unify_dim(Dim *dim, Dim other);
+bool broadcast_dim(Dim *dim, Dim other);
+static inline bool may_be_equal(Dim a, Dim b) { return unify_dim(&a, b); }
+// Whether a dim is a multiple of a positive number, as far as is known.
+bool may_divide(Dim dim, int64_t divisor);
 bool broadcast_shape(Type *shape, const Type *other);
 // Whether `from` may broadcast to `to` and leave it as it is.
 bool may_broadcast_to(const Type *from, const Type *to);
 // The product of the dims of `axes`, or JIT_DYNAMIC.
-int64_t count_over(const Type *type, uint64_t axes);
+Dim dim_over(const Type *type, uint64_t axes);
+static inline int64_t count_over(const Type *type, uint64_t axes) { return dim_size(dim_over(type, axes)); }
 // Makes the output from the attribute "shape", whose sizes must be at least `lowest`.
 jit_status make_output_of_shape(Node *node, jit_dtype dtype, int64_t lowest);
 

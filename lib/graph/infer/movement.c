@@ -6,12 +6,12 @@
 // Gives the -1 among the output's dims the size that is left.
 static jit_status fit_elements(Node *node, const Type *x, Type *output, int open_axis) {
     if (!type_is_static(x) || type_is_too_large(output)) return JIT_OK; // node_finish refuses the latter
-    int64_t have = type_elements(x);
-    int64_t given = count_over(output, axes_between(0, output->rank) & ~(open_axis < 0 ? 0 : bit(open_axis)));
-    if (open_axis < 0 ? have != given : !given || have % given)
-        return fail_at(node, JIT_ERR_SHAPE, "the %" PRId64 " elements of %s do not fit %s", have, show(x).text,
+    Dim have = type_count(x);
+    Dim given = dim_over(output, axes_between(0, output->rank) & ~(open_axis < 0 ? 0 : bit(open_axis)));
+    if (open_axis < 0 ? !dim_equal(have, given) : dim_equal(given, 0) || !dim_equal(dim_mod(have, given), 0))
+        return fail_at(node, JIT_ERR_SHAPE, "the %" PRId64 " elements of %s do not fit %s", have.hint, show(x).text,
                        show(output).text);
-    if (open_axis >= 0) output->dim[open_axis] = have / given;
+    if (open_axis >= 0) output->dim[open_axis] = dim_div(have, given);
     return JIT_OK;
 }
 
@@ -19,19 +19,17 @@ jit_status infer_reshape(Node *node) {
     const Type *x = input_type(node, 0);
     TRY(make_output_of_shape(node, x->dtype, -1));
     Type *output = &node->outputs->type;
-    if (has_late_attr(node)) {
-        for (int axis = 0; axis < output->rank; axis++) output->dim[axis] = JIT_DYNAMIC;
-        return JIT_OK;
-    }
+    if (has_late_attr(node)) return JIT_OK;
     int open_axis = -1;
     for (int axis = 0; axis < output->rank; axis++) {
-        if (output->dim[axis] == -1) {
+        if (dim_less(output->dim[axis], 0)) {
             if (open_axis >= 0) return fail_at(node, JIT_ERR_SHAPE, "only one size may be -1");
             open_axis = axis;
-        } else if (output->dim[axis] == 0 && node_attr(node, "copy_zeros")->i) {
+            output->dim[axis] = dim_of(JIT_DYNAMIC);
+        } else if (node_attr(node, "copy_zeros")->i && dim_equal(output->dim[axis], 0)) {
             if (x->rank >= 0 && axis >= x->rank)
                 return fail_at(node, JIT_ERR_SHAPE, "%s has no axis %d to copy", show(x).text, axis);
-            output->dim[axis] = x->rank < 0 ? JIT_DYNAMIC : x->dim[axis];
+            output->dim[axis] = x->rank < 0 ? dim_of(JIT_DYNAMIC) : x->dim[axis];
         }
     }
     return fit_elements(node, x, output, open_axis);
@@ -80,15 +78,15 @@ jit_status infer_broadcast_to(Node *node) {
     return fail_on_shapes(node, "the first shape does not broadcast to the second", x, &node->outputs->type);
 }
 
-static jit_status count_positions(const Node *node, WindowAxis window, int64_t *dim) {
+static jit_status count_positions(const Node *node, WindowAxis window, Dim *dim) {
     if (window.size < 1 || window.stride < 1 || window.dilation < 1)
         return fail_at(node, JIT_ERR_ARGUMENT, "sizes, strides and dilations must be at least 1");
-    int64_t reach = dim_times(window.size - 1, window.dilation);
-    if (*dim >= 0 && reach >= *dim)
+    int64_t reach = size_times(window.size - 1, window.dilation);
+    if (dim_is_known(*dim) && !dim_less(reach, *dim))
         return fail_at(node, JIT_ERR_SHAPE,
                        "a window of %" PRId64 " with a dilation of %" PRId64 " is larger than axis %d of %s",
                        window.size, window.dilation, window.axis, show(input_type(node, 0)).text);
-    *dim = *dim < 0 ? JIT_DYNAMIC : (*dim - reach - 1) / window.stride + 1;
+    *dim = dim_is_known(*dim) ? dim_add(dim_div(dim_sub(*dim, reach + 1), window.stride), 1) : dim_of(JIT_DYNAMIC);
     return JIT_OK;
 }
 
@@ -107,7 +105,7 @@ jit_status infer_window(Node *node) {
     for (int i = 0; i < count; i++) {
         WindowAxis window = window_axis(node, i);
         TRY(count_positions(node, window, &output->dim[window.axis]));
-        output->dim[output->rank++] = window.size;
+        output->dim[output->rank++] = dim_of(window.size);
     }
     return JIT_OK;
 }
@@ -125,14 +123,14 @@ jit_status infer_concat(Node *node) {
     if (shape_must_wait(node)) return JIT_OK;
     *output = *first;
     int joined = node_axis(node);
-    for (int i = 1; i < node->operand_count && output->dim[joined] <= MAX_ELEMENTS; i++) {
+    for (int i = 1; i < node->operand_count && !dim_less(MAX_ELEMENTS, output->dim[joined]); i++) {
         const Type *next = input_type(node, i);
         if (next->rank != first->rank) return fail_on_shapes(node, "ranks differ", first, next);
         for (int axis = 0; axis < first->rank; axis++)
             if (axis != joined && !unify_dim(&output->dim[axis], next->dim[axis]))
                 return fail_on_shapes(node, "sizes differ off the joined axis", first, next);
-        bool known = output->dim[joined] >= 0 && next->dim[joined] >= 0;
-        output->dim[joined] = known ? output->dim[joined] + next->dim[joined] : JIT_DYNAMIC;
+        bool known = dim_is_known(output->dim[joined]) && dim_is_known(next->dim[joined]);
+        output->dim[joined] = known ? dim_add(output->dim[joined], next->dim[joined]) : dim_of(JIT_DYNAMIC);
     }
     return JIT_OK;
 }
@@ -148,7 +146,7 @@ jit_status infer_gather(Node *node) {
         return fail_at(node, JIT_ERR_ARGUMENT, "needs one or more axes, and one index operand for each");
     *output = *x;
     gathered_axes(node, axes);
-    for (int i = 0; i < index_count; i++) output->dim[axes[i]] = 1;
+    for (int i = 0; i < index_count; i++) output->dim[axes[i]] = dim_of(1);
     for (int i = 1; i <= index_count; i++) {
         const Type *index = input_type(node, i);
         if (index->rank != x->rank) return fail_on_shapes(node, "ranks differ", x, index);
@@ -167,14 +165,13 @@ jit_status infer_scatter_nd(Node *node) {
     make_output(node, x);
     if (shape_must_wait(node)) return JIT_OK;
     int outer = indices->rank - 1;
-    if (outer < 0 || indices->dim[outer] > x->rank)
+    if (outer < 0 || size_at(indices, outer) > x->rank)
         return fail_on_shapes(node, "the indices' last axis must be at most the rank", x, indices);
-    if (indices->dim[outer] < 0) return JIT_OK;
-    int depth = (int)indices->dim[outer];
+    if (size_at(indices, outer) < 0) return JIT_OK;
+    int depth = (int)size_at(indices, outer);
     bool fits = updates->rank == outer + x->rank - depth;
     for (int axis = 0; fits && axis < updates->rank; axis++)
-        fits =
-            unify_dim(&(int64_t){updates->dim[axis]}, axis < outer ? indices->dim[axis] : x->dim[axis - outer + depth]);
+        fits = may_be_equal(updates->dim[axis], axis < outer ? indices->dim[axis] : x->dim[axis - outer + depth]);
     if (fits) return JIT_OK;
     return fail_at(node, JIT_ERR_SHAPE, "updates of %s do not fit indices of %s into %s", show(updates).text,
                    show(indices).text, show(x).text);

@@ -6,9 +6,9 @@ jit_status check_fits_within(const Node *node, const Type *part, uint64_t axes) 
     const Type *x = input_type(node, 0);
     if (part->rank != x->rank) return fail_on_shapes(node, "ranks differ", x, part);
     for (int axis = 0; axis < x->rank; axis++) {
-        if (!(axes & bit(axis)) && !unify_dim(&(int64_t){x->dim[axis]}, part->dim[axis]))
+        if (!(axes & bit(axis)) && !may_be_equal(x->dim[axis], part->dim[axis]))
             return fail_on_shapes(node, "sizes differ on an axis that has no offset", x, part);
-        if (x->dim[axis] >= 0 && part->dim[axis] > x->dim[axis])
+        if (dim_is_known(x->dim[axis]) && dim_less(x->dim[axis], part->dim[axis]))
             return fail_on_shapes(node, "the slice is larger than the tensor", x, part);
     }
     return JIT_OK;
@@ -47,7 +47,7 @@ jit_status infer_dynamic_slice(Node *node) {
     for (int i = 0; i < offset_count(node); i++) {
         int64_t size = node_attr(node, "sizes")->ints[i];
         if (size < 0) return fail_at(node, JIT_ERR_ARGUMENT, "a size cannot be negative");
-        output->dim[offset_axis(node, i)] = size;
+        output->dim[offset_axis(node, i)] = dim_of(size);
     }
     return check_slice(node);
 }

@@ -8,7 +8,7 @@ START_TEST(a_copy_of_an_executor_onto_other_inputs_compiles_nothing) {
     const Node *executor = node_input(fused->graph->results.items[0], 0)->producer;
     ck_assert(node_is(executor, OP_EXECUTOR));
     Value *inputs[2];
-    for (int i = 0; i < 2; i++) inputs[i] = graph_parameter(graph->graph, i ? "b" : "a", &(Type){JIT_F32, 1, {70}});
+    for (int i = 0; i < 2; i++) inputs[i] = graph_parameter(graph->graph, i ? "b" : "a", &FIXED_TYPE(JIT_F32, 70));
     Node *copy = graph_add_copy(graph->graph, executor, inputs);
     ck_assert_ptr_eq(copy->body, executor->body);
     graph_result(graph->graph, "c", copy->outputs);

@@ -123,7 +123,7 @@ START_TEST(a_fused_graph_prints_parses_and_fuses_again) {
 
 // ---- Large graphs. Each builder adds about `size` operators and returns the result.
 
-static Value *new_input(Graph *graph) { return graph_parameter(graph, "x", &(Type){JIT_F32, 2, {4, 6}}); }
+static Value *new_input(Graph *graph) { return graph_parameter(graph, "x", &FIXED_TYPE(JIT_F32, 4, 6)); }
 
 static Value *chain(Graph *graph, int size) {
     static const OpCode period[] = {OP_EXP, OP_SIN, OP_SIN, OP_ABS, OP_SQRT, OP_COS, OP_TANH};
@@ -157,7 +157,7 @@ static Value *views(Graph *graph, int size) {
     Value *x = new_input(graph);
     for (int i = 0; i < size / 2; i++)
         x = APPLY_WITH(graph, OP_RESHAPE, VALUES(APPLY(graph, OP_PERMUTE_DIMS, x)),
-                       ATTRS(INTS_ATTR("shape", x->type.dim, 2)));
+                       ATTRS(DIMS_ATTR("shape", x->type.dim, 2)));
     return x;
 }
 

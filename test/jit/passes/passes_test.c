@@ -35,7 +35,7 @@ static void assert_same_results(const Graph *graph, const Graph *original, Toler
     for (int round = 0; round < 50; round++) {
         for (int i = 0; i < graph->parameters.count; i++) {
             Type type = graph->parameters.items[i]->outputs->type;
-            if (!type_is_static(&type)) type.dim[0] = 4;
+            if (!type_is_static(&type)) type.dim[0] = dim_of(4);
             inputs[i] = random_tensor(test_arena, &random, &type, ANY_VALUES);
         }
         ASSERT_OK(reference_run(test_arena, graph, inputs, &actual, NULL, &error), error);
@@ -168,7 +168,7 @@ START_TEST(expands_small_powers) { check("decompose,dce", powers[_i], (Tolerance
 START_TEST(powers_keep_zeros_and_infinities_exactly) {
     static const double special[] = {0, -0.0, INFINITY, -INFINITY, NAN, 1, -1};
     static const double exponents[] = {0, 1, 2, 3, 4, -1, -2, 0.5, -0.5};
-    Tensor x = tensor_create(test_arena, &(Type){JIT_F64, 1, {COUNT_OF(special)}}), actual;
+    Tensor x = tensor_create(test_arena, &FIXED_TYPE(JIT_F64, COUNT_OF(special))), actual;
     Tensor expected = tensor_create(test_arena, &x.type);
     for (int i = 0; i < COUNT_OF(exponents); i++) {
         for (int j = 0; j < COUNT_OF(special); j++) {
@@ -226,7 +226,7 @@ START_TEST(folds_merges_and_removes) { check(SHAPE_FREE_PIPELINE, cleaned[_i], B
 
 START_TEST(large_constants_are_not_folded_or_compared) {
     Graph *graph = graph_create(test_arena, "f");
-    Tensor weights = tensor_create(test_arena, &(Type){JIT_F32, 1, {2000}}),
+    Tensor weights = tensor_create(test_arena, &FIXED_TYPE(JIT_F32, 2000)),
            twin = tensor_create(test_arena, &weights.type);
     memset(weights.data, 0, weights.blob->size);
     memset(twin.data, 0, twin.blob->size);

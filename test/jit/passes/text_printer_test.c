@@ -23,9 +23,9 @@ static bool same_attr(const Attr *a, const Attr *b) {
 static bool same_type(const Value *a, const Value *b) {
     if (a->type.dtype != b->type.dtype || a->type.rank != b->type.rank) return false;
     for (int axis = 0; axis < a->type.rank; axis++) {
-        const char *name = graph_dim_name(a->producer->graph, a->type.dim[axis]);
-        const char *other = graph_dim_name(b->producer->graph, b->type.dim[axis]);
-        if (name && other ? strcmp(name, other) != 0 : a->type.dim[axis] != b->type.dim[axis]) return false;
+        const char *name = graph_dim_name(a->producer->graph, size_at(&a->type, axis));
+        const char *other = graph_dim_name(b->producer->graph, size_at(&b->type, axis));
+        if (name && other ? strcmp(name, other) != 0 : size_at(&a->type, axis) != size_at(&b->type, axis)) return false;
     }
     return true;
 }
@@ -77,8 +77,8 @@ START_TEST(a_random_graph_comes_back) {
     RandomGraph random = random_graph(test_arena, _i % 4 ? STRUCTURED_GRAPH : ELEMENTWISE_GRAPH, _i);
     Graph *graph;
     jit_error error;
-    ASSERT_OK(graph_specialize(test_arena, round_trip(random.graph), random_graph_inputs(test_arena, &random), &graph,
-                               &error),
+    ASSERT_OK(graph_specialize(test_arena, round_trip(random.graph), random_graph_inputs(test_arena, &random), NULL,
+                               &graph, &error),
               error);
     for (int fusions = 0; fusions < 2; fusions++) {
         ASSERT_OK(run_pipeline(FUSED_PIPELINE, graph, NULL, &error), error);

@@ -132,8 +132,7 @@ static bool raises_invalid(const char *text, const jit_allocator *allocator) {
     for (size_t i = 0; i < count; i++) {
         const jit_spec *spec =
             &(i < inputs ? jit_program_input(program, i) : jit_program_output(program, i - inputs))->spec;
-        Type type = {spec->dtype, spec->rank, {0}};
-        memcpy(type.dim, spec->shape, sizeof type.dim);
+        Type type = fixed_type(spec->dtype, spec->rank, spec->shape);
         tensors[i] = (jit_tensor){random_tensor(test_arena, &random, &type, SMALL_VALUES).data, spec->shape, NULL,
                                   spec->rank, spec->dtype};
     }
