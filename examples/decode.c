@@ -1,7 +1,7 @@
 // A small runtime that decodes token by token through one attention layer.
 //
 // It owns the threads, the weights, the f16 cache and the matrix product. jitfuse supplies what lies between the
-// products: RMS norm, RoPE, the write into the cache, and attention with its softmax, for a length that grows each
+// products: RMS norm, RoPE, the write into the cache, and attention with grouped heads, for a length that grows each
 // token.
 #include <jitfuse/jitfuse.h>
 #include <math.h>
@@ -10,23 +10,23 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { THREADS = 2, TOKENS = 4096, HEADS = 2, HEAD = 32, WIDTH = HEADS * HEAD };
+enum { THREADS = 2, TOKENS = 2048, KEY_HEADS = 2, HEAD = 16, WIDTH = 64, PROJECTED = WIDTH + 2 * KEY_HEADS * HEAD };
+enum { INPUTS = 7, OUTPUTS = 3 };
 
-static const char project_text[] =
-    "def project(x: f32[64], w: f32[192, 64], cos: f32[16], sin: f32[16]):\n"
-    "    q, k, v = split(reshape(matvec(w, rms_norm(x)), [6, 32]), 3)\n"
-    "    return rotary_embedding(q, cos, sin), astype(rotary_embedding(k, cos, sin), f16), astype(v, f16)\n";
+static const char layer_text[] =
+    "def layer(x: f32[64], w_in: f32[128, 64], w_out: f32[64, 64], cos: f32[8], sin: f32[8],\n"
+    "          past_keys: f16[2, P, 16], past_values: f16[2, P, 16]):\n"
+    "    q, k, v = split(reshape(matvec(w_in, rms_norm(x)), [8, 1, 16]), sizes=[4, 2, 2])\n"
+    "    keys = concat(past_keys, f16(rotary_embedding(k, cos, sin)), axis=1)\n"
+    "    values = concat(past_values, f16(v), axis=1)\n"
+    "    heads = attention(rotary_embedding(q, cos, sin), f32(keys), f32(values))\n"
+    "    return x + matvec(w_out, flatten(heads)), keys, values\n";
 
-static const char attend_text[] =
-    "def attend(x: f32[64], w: f32[64, 64], q: f32[2, 32], keys: f16[L, 2, 32], values: f16[L, 2, 32]):\n"
-    "    weights = softmax(sum(astype(keys, f32) * q, axis=-1, keepdims=True) / sqrt(f32(32.0)), axis=0)\n"
-    "    return x + matvec(w, flatten(sum(weights * astype(values, f32), axis=0)))\n";
+static float in_weights[PROJECTED * WIDTH], out_weights[WIDTH * WIDTH];
+static float x[WIDTH], cosines[HEAD / 2], sines[HEAD / 2];
+static uint16_t keys[KEY_HEADS][TOKENS][HEAD], values[KEY_HEADS][TOKENS][HEAD];
 
-static float qkv_weights[3 * WIDTH * WIDTH], out_weights[WIDTH * WIDTH];
-static float x[WIDTH], q[WIDTH], cosines[HEAD / 2], sines[HEAD / 2];
-static uint16_t keys[TOKENS][WIDTH], values[TOKENS][WIDTH];
-
-static jit_call *project, *attend;
+static jit_call *layer;
 static pthread_barrier_t barrier;
 static _Thread_local jit_error error;
 
@@ -35,9 +35,6 @@ static void check(jit_status status) {
     fprintf(stderr, "decode: %s\n", error.message);
     exit(1);
 }
-
-#define TENSOR(dtype, data, ...)                                                                                       \
-    (jit_tensor) { data, (int64_t[]){__VA_ARGS__}, NULL, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), dtype }
 
 // ---- The runtime's own matrix product, which graphs call as matvec(w, x).
 
@@ -78,31 +75,42 @@ static void add_matvec(void) {
     check(jit_engine_add_host_op(NULL, &op, &error));
 }
 
+// ---- The layer's tensors. Each cache is there twice: its past rows are an input, and those and one more an output.
+// The two start at one address and have the same strides, so only the new row is written. The result replaces x.
+
+static const int64_t cache_strides[] = {(int64_t)TOKENS * HEAD, HEAD, 1};
+static int64_t past_shape[] = {KEY_HEADS, 0, HEAD}, present_shape[] = {KEY_HEADS, 1, HEAD};
+
+static const jit_tensor inputs[INPUTS] = {
+    {x, (const int64_t[]){WIDTH}, NULL, 1, JIT_F32},
+    {in_weights, (const int64_t[]){PROJECTED, WIDTH}, NULL, 2, JIT_F32},
+    {out_weights, (const int64_t[]){WIDTH, WIDTH}, NULL, 2, JIT_F32},
+    {cosines, (const int64_t[]){HEAD / 2}, NULL, 1, JIT_F32},
+    {sines, (const int64_t[]){HEAD / 2}, NULL, 1, JIT_F32},
+    {keys, past_shape, cache_strides, 3, JIT_F16},
+    {values, past_shape, cache_strides, 3, JIT_F16},
+};
+static const jit_tensor outputs[OUTPUTS] = {
+    {x, (const int64_t[]){WIDTH}, NULL, 1, JIT_F32},
+    {keys, present_shape, cache_strides, 3, JIT_F16},
+    {values, present_shape, cache_strides, 3, JIT_F16},
+};
+
 // ---- Before the first token
 
-static jit_call *compile(const char *text, const jit_dim_range *lengths) {
+static void compile_layer(void) {
     jit_graph *graph = NULL;
     jit_program *program = NULL;
-    jit_call *call = NULL;
     jit_options *options = jit_options_create();
     check(jit_options_set_threads(options, &(jit_threads){.size = sizeof(jit_threads), .count = THREADS}, &error));
-    check(jit_graph_parse(NULL, "layer.jit", text, strlen(text), &graph, &error));
+    check(jit_graph_parse(NULL, "layer.jit", layer_text, strlen(layer_text), &graph, &error));
     check(jit_compile_graph(graph, options, &program, &error));
-    if (lengths) check(jit_program_prepare(program, lengths, 1, &error));
-    check(jit_call_create(program, &call, &error));
+    jit_dim_range lengths = {"P", 0, TOKENS - 1};
+    check(jit_program_prepare_like(program, &lengths, 1, inputs, INPUTS, outputs, OUTPUTS, &error));
+    check(jit_call_create(program, &layer, &error));
     jit_program_destroy(program); // the call keeps it alive
     jit_graph_destroy(graph);
     jit_options_destroy(options);
-    return call;
-}
-
-// Its shapes never change, so it is bound once, and each token gives only pointers.
-static void bind_project(void) {
-    jit_tensor inputs[] = {TENSOR(JIT_F32, x, WIDTH), TENSOR(JIT_F32, qkv_weights, 3 * WIDTH, WIDTH),
-                           TENSOR(JIT_F32, cosines, HEAD / 2), TENSOR(JIT_F32, sines, HEAD / 2)};
-    jit_tensor outputs[] = {TENSOR(JIT_F32, q, HEADS, HEAD), TENSOR(JIT_F16, NULL, HEADS, HEAD),
-                            TENSOR(JIT_F16, NULL, HEADS, HEAD)};
-    check(jit_call_bind(project, inputs, 4, outputs, 3, &error));
 }
 
 // ---- Each token
@@ -116,18 +124,16 @@ static void embed(int position) {
     }
 }
 
-// The result replaces x, in place.
-static void bind_attend(int length) {
-    jit_tensor inputs[] = {TENSOR(JIT_F32, x, WIDTH), TENSOR(JIT_F32, out_weights, WIDTH, WIDTH),
-                           TENSOR(JIT_F32, q, HEADS, HEAD), TENSOR(JIT_F16, keys, length, HEADS, HEAD),
-                           TENSOR(JIT_F16, values, length, HEADS, HEAD)};
-    check(jit_call_bind(attend, inputs, 5, inputs, 1, &error));
+static void bind_layer(int position) {
+    past_shape[1] = position;
+    present_shape[1] = position + 1;
+    check(jit_call_bind(layer, inputs, INPUTS, outputs, OUTPUTS, &error));
 }
 
 // Every thread calls this, and runs its own part of each step.
-static void run_together(jit_call *call, void *const *outputs, size_t thread) {
+static void run_together(jit_call *call, size_t thread) {
     static size_t step_count;
-    if (thread == 0) check(jit_call_begin(call, NULL, outputs, &step_count, &error));
+    if (thread == 0) check(jit_call_begin(call, NULL, NULL, &step_count, &error));
     pthread_barrier_wait(&barrier);
     for (size_t step = 0, count = step_count; step < count; step++) {
         check(jit_call_run_part(call, step, thread, THREADS, &error));
@@ -140,21 +146,18 @@ static void *decode(void *number) {
     for (int position = 0; position < TOKENS; position++) {
         if (thread == 0) {
             embed(position);
-            bind_attend(position + 1);
+            bind_layer(position);
         }
-        run_together(project, (void *[]){q, keys[position], values[position]}, thread);
-        run_together(attend, NULL, thread);
+        run_together(layer, thread);
     }
     return NULL;
 }
 
 int main(void) {
-    for (int i = 0; i < 3 * WIDTH * WIDTH; i++) qkv_weights[i] = (float)(i * i % 31 - 15) / 32;
+    for (int i = 0; i < PROJECTED * WIDTH; i++) in_weights[i] = (float)(i * i % 31 - 15) / 32;
     for (int i = 0; i < WIDTH * WIDTH; i++) out_weights[i] = (float)(i * i % 29 - 14) / 32;
     add_matvec();
-    project = compile(project_text, NULL);
-    attend = compile(attend_text, &(jit_dim_range){"L", 1, TOKENS});
-    bind_project();
+    compile_layer();
     long prepared = jit_engine_counter(NULL, "kernels_compiled");
 
     pthread_t threads[THREADS];
@@ -169,7 +172,6 @@ int main(void) {
     printf("token %d gives %.2f %.2f %.2f ...\n", TOKENS, x[0], x[1], x[2]);
     printf("%ld kernels compiled while preparing, %ld while decoding\n", prepared,
            jit_engine_counter(NULL, "kernels_compiled") - prepared);
-    jit_call_destroy(project);
-    jit_call_destroy(attend);
+    jit_call_destroy(layer);
     return 0;
 }

@@ -44,7 +44,7 @@ add_test(NAME quickstart COMMAND quickstart)
 add_test(NAME decode COMMAND decode)
 add_test(NAME executors COMMAND executors)
 set_tests_properties(quickstart PROPERTIES PASS_REGULAR_EXPRESSION "^${quickstart_output}\n$")
-set_tests_properties(decode PROPERTIES PASS_REGULAR_EXPRESSION "gives 7.89 -6.6[34] -7.11 .*, 0 while decoding\n$")
+set_tests_properties(decode PROPERTIES PASS_REGULAR_EXPRESSION "gives -2.49 2.77 1.31 .*, 0 while decoding\n$")
 set_tests_properties(executors PROPERTIES PASS_REGULAR_EXPRESSION
                      "reads x bias\n  writes hidden\n  computes add gelu_tanh\n  calls add_gelu_for_hidden_.*writes scores.*LLVM IR\n$")
 if(NOT JITFUSE_SANITIZE AND NOT CMAKE_CROSSCOMPILING)

@@ -49,9 +49,15 @@ typedef struct jit_dim_range {
 } jit_dim_range;
 
 // Compiles ahead for row-major tensors, for every combination of sizes of the named dims (at most 2^20), so that no
-// such run compiles anything. For other layouts, bind a jit_call to each size.
+// such run compiles anything.
 JIT_API jit_status jit_program_prepare(jit_program *program, const jit_dim_range *ranges, size_t range_count,
                                        jit_error *error);
+// The same for tensors like these, such as the first rows of a larger cache. Each keeps its strides, or stays row-major
+// if it has none. An input keeps its size in any dim that no range names, and the outputs' sizes are not read. `data`
+// may be NULL, as in dumps.
+JIT_API jit_status jit_program_prepare_like(jit_program *program, const jit_dim_range *ranges, size_t range_count,
+                                            const jit_tensor *inputs, size_t input_count, const jit_tensor *outputs,
+                                            size_t output_count, jit_error *error);
 
 // Describes the program for these inputs and row-major outputs, or with no inputs for the shapes that it declares.
 //

@@ -121,13 +121,49 @@ static bool is_static(const Planner *planner) {
     return true;
 }
 
-static jit_status plan_ahead(Arena *parent, jit_program *program, const jit_dim_range *sizes, size_t count,
-                             jit_error *error) {
+// The caller's tensors, as models for other sizes.
+typedef struct {
+    const jit_tensor *inputs, *outputs;
+} Examples;
+
+static jit_status request_like(Arena *arena, jit_program *program, const Examples *like, const jit_dim_range *sizes,
+                               size_t count, Request *request, jit_error *error) {
+    const Planner *planner = program->planner;
+    size_t input_count = (size_t)planner->input_count, output_count = (size_t)planner->output_count;
+    TRY(request_from_inputs(arena, planner, like->inputs, input_count, request, error));
+    jit_tensor *inputs = COPY(arena, jit_tensor, like->inputs, input_count);
+    for (size_t i = 0; i < input_count; i++) {
+        int64_t *shape = COPY(arena, int64_t, inputs[i].shape, inputs[i].rank);
+        for (int axis = 0; axis < inputs[i].rank; axis++)
+            for (size_t j = 0; planner->ports[i].dim_names[axis] && j < count; j++)
+                if (!strcmp(planner->ports[i].dim_names[axis], sizes[j].name)) shape[axis] = sizes[j].low;
+        bool is_resized = inputs[i].rank && memcmp(shape, inputs[i].shape, (size_t)inputs[i].rank * sizeof *shape) != 0;
+        if (is_resized) inputs[i].data = NULL; // it may hold fewer elements
+        inputs[i].shape = shape;
+    }
+    jit_spec *specs = NEW(arena, jit_spec, output_count);
+    TRY(runner_output_specs(program->runner, inputs, input_count, specs, error));
+    jit_tensor *outputs = COPY(arena, jit_tensor, like->outputs, output_count);
+    for (size_t i = 0; i < output_count; i++) {
+        if (outputs[i].rank != specs[i].rank)
+            return blame_port(
+                planner, (int)(input_count + i),
+                fail(error, JIT_ERR_SHAPE, "its rank is %d, but must be %d", outputs[i].rank, specs[i].rank), error);
+        outputs[i].shape = specs[i].shape;
+    }
+    TRY(request_from_inputs(arena, planner, inputs, input_count, request, error));
+    return request_add_outputs(planner, outputs, output_count, request, error);
+}
+
+// `like` is NULL for row-major tensors as the graph declares them.
+static jit_status plan_ahead(Arena *parent, jit_program *program, const Examples *like, const jit_dim_range *sizes,
+                             size_t count, jit_error *error) {
     Arena *scratch = arena_create(parent);
     Planner *planner = program->planner;
     Request request;
     TRY(check_cancel(&planner->settings.cancel, error));
-    TRY(request_from_declarations(scratch, planner, sizes, count, &request, error));
+    TRY(like ? request_like(scratch, program, like, sizes, count, &request, error)
+             : request_from_declarations(scratch, planner, sizes, count, &request, error));
     TRY(plan_without_data(scratch, planner, &request, &program->runner->team, error));
     arena_release(scratch);
     return JIT_OK;
@@ -141,7 +177,7 @@ static jit_status compile(Arena *scratch, const jit_graph *graph, const jit_opti
     jit_options options = options_resolve(arena, given);
     if (!options.target) TRY(target_named("host", &options.target, error));
     TRY(assemble(scratch, program, graph, &options, error));
-    if (is_static(program->planner)) TRY(plan_ahead(arena, program, NULL, 0, error));
+    if (is_static(program->planner)) TRY(plan_ahead(arena, program, NULL, NULL, 0, error));
     arena_defer(arena, debug_dump_profile, &program->debugger);
     arena_detach(arena);
     *compiled = program;
@@ -174,8 +210,8 @@ static jit_status check_range(const jit_program *program, const jit_dim_range *r
 }
 
 // Only the scheduler knows where a size changes a kernel, so every size is planned; an odometer turns through them.
-static jit_status prepare(Arena *scratch, jit_program *program, const jit_dim_range *ranges, size_t count,
-                          jit_error *error) {
+static jit_status prepare(Arena *scratch, jit_program *program, const Examples *like, const jit_dim_range *ranges,
+                          size_t count, jit_error *error) {
     double combinations = 1;
     for (size_t i = 0; i < count; i++) {
         TRY(check_range(program, &ranges[i], error));
@@ -185,7 +221,7 @@ static jit_status prepare(Arena *scratch, jit_program *program, const jit_dim_ra
         return fail(error, JIT_ERR_LIMIT, "ranges is past the limit of %d combinations of sizes", MAX_PREPARED_SIZES);
     jit_dim_range *sizes = COPY(scratch, jit_dim_range, ranges, count);
     for (;;) {
-        TRY(plan_ahead(scratch, program, sizes, count, error));
+        TRY(plan_ahead(scratch, program, like, sizes, count, error));
         size_t wheel = 0;
         for (; wheel < count && sizes[wheel].low == sizes[wheel].high; wheel++) sizes[wheel] = ranges[wheel];
         if (wheel == count) return JIT_OK;
@@ -200,7 +236,20 @@ jit_status jit_program_prepare(jit_program *program, const jit_dim_range *ranges
     Guard guard;
     if (setjmp(guard.out_of_memory)) return guard_fail(&guard, error);
     Arena *scratch = guard_enter(&guard);
-    return guard_leave(&guard, prepare(scratch, program, ranges, range_count, error));
+    return guard_leave(&guard, prepare(scratch, program, NULL, ranges, range_count, error));
+}
+
+jit_status jit_program_prepare_like(jit_program *program, const jit_dim_range *ranges, size_t range_count,
+                                    const jit_tensor *inputs, size_t input_count, const jit_tensor *outputs,
+                                    size_t output_count, jit_error *error) {
+    REQUIRE(program, error);
+    if (range_count) REQUIRE(ranges, error);
+    TRY(check_count("input", inputs, input_count, program->planner->input_count, error));
+    TRY(check_count("output", outputs, output_count, program->planner->output_count, error));
+    Guard guard;
+    if (setjmp(guard.out_of_memory)) return guard_fail(&guard, error);
+    Arena *scratch = guard_enter(&guard);
+    return guard_leave(&guard, prepare(scratch, program, &(Examples){inputs, outputs}, ranges, range_count, error));
 }
 
 // ---- Asking

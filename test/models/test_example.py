@@ -1,4 +1,4 @@
-"""examples/sentence_embeddings.py, with a tiny BERT and a token for each letter in place of the downloads."""
+"""The Python examples, with tiny models and tokenizers in place of the downloads."""
 
 import runpy
 import sys
@@ -34,3 +34,20 @@ def test_the_example_ranks_by_similarity_and_ignores_padding(tmp_path, monkeypat
     first, second = ranking("xyzzy", "the query")
     assert first == " 1.000  the query"
     assert second in ranking("xyzzy", "a much longer sentence, to which the others are padded")
+
+
+def test_generating_in_one_cache_gives_the_tokens_of_a_growing_one(tmp_path, monkeypatch, capsys):
+    """The next token is the sum of all before it, modulo 11, which the model can learn only from its cache."""
+    path = tmp_path / "model.jit"
+    path.write_text(
+        "def f(ids: i64[1, S], past: i64[1, 2, P, 1]):\n"
+        "    present = concat(past, tile(reshape(ids, [1, 1, -1, 1]), [1, 2, 1, 1]), axis=2)\n"
+        "    return f32(iota([1, 11], axis=1) == sum(present[:, 1]) % 11), present\n"
+    )
+    tokenizer = Mock(encode=lambda _text: SimpleNamespace(ids=[1, 2]), token_to_id=lambda _name: 5)
+    tokenizer.decode = lambda ids: "".join(f"<{token}>" for token in ids)
+    monkeypatch.setitem(sys.modules, "huggingface_hub", Mock())
+    monkeypatch.setitem(sys.modules, "tokenizers", Mock(Tokenizer=Mock(from_file=lambda _path: tokenizer)))
+    monkeypatch.setattr(sys, "argv", ["generate.py", str(path)])
+    runpy.run_path(str(EXAMPLE.with_name("generate.py")), run_name="__main__")
+    assert capsys.readouterr().out.startswith("<3><6><1><2><4><8>\n[6 tokens, ")

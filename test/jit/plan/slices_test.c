@@ -176,7 +176,34 @@ START_TEST(a_concat_onto_a_cache_writes_only_the_new_rows) {
     munmap(cache, row_bytes * HEADS * ROOM);
 }
 
+START_TEST(no_length_of_a_prepared_cache_compiles) {
+    enum { ROOM = 40 };
+    jit_program *program = program_of("def f(past: f32[2, P, 3], new: f32[2, 1, 3]):\n"
+                                      "  present = concat(past, new, axis=1)\n"
+                                      "  return present, sum(present, axis=1)",
+                                      "");
+    float cache[2 * ROOM * 3], sums[6];
+    int64_t past[] = {2, 0, 3}, present[] = {2, 0, 3}, strides[] = {ROOM * 3L, 3, 1};
+    jit_tensor tensors[] = {{cache, past, strides, 3, JIT_F32},
+                            F32(ramp(6), 2, 1, 3),
+                            {cache, present, strides, 3, JIT_F32},
+                            F32(sums, 2, 3)};
+    MUST(jit_program_prepare_like, program, &(jit_dim_range){"P", 0, ROOM - 1}, 1, tensors, 2, tensors + 2, 2);
+    int64_t plans = jit_program_counter(program, "plans_made");
+    for (; past[1] < ROOM; past[1]++) {
+        present[1]++;
+        MUST(run_on, program, tensors);
+    }
+    ASSERT_EACH(i, 6, sums[i] == (float)(i * ROOM));
+    ck_assert_int_eq(jit_program_counter(program, "plans_made"), plans);
+    REFUSED(JIT_ERR_ARGUMENT, "overlap itself", jit_program_prepare_like, program, &(jit_dim_range){"P", ROOM, ROOM}, 1,
+            tensors, 2, tensors + 2, 2);
+    REFUSED(JIT_ERR_SHAPE, "its rank is 3, but must be 2", jit_program_prepare_like, program, NULL, 0, tensors, 2,
+            TENSORS(tensors[0], tensors[0]), 2);
+}
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, no_length_of_a_prepared_cache_compiles);
     tcase_add_test(tests, new_offsets_make_no_new_plan);
     tcase_add_test(tests, an_input_is_left_alone_unless_it_is_the_output);
     tcase_add_loop_test(tests, state_is_not_copied, 0, COUNT_OF(rewrites));

@@ -1,0 +1,128 @@
+"""Decodes with a language model on jitfuse and ONNX Runtime. docs/performance.md describes the method."""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jitfuse
+import numpy as np
+import onnxruntime
+
+from bench.models.store import FOLDER
+from bench.peers.adapters.floor import Stream, library
+from bench.peers.case import CACHE_LINE
+from bench.peers.race import ROOT
+from examples.generate import generate
+
+SETTLING_SECONDS = 0.3  # for the other runtime's threads to stop spinning
+
+
+class Text(NamedTuple):
+    tokens: list[int]
+    prompt_seconds: float
+    token_seconds: float
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./dev bench --decode", description=__doc__)
+    parser.add_argument("--model", type=Path, help="a file from examples/export_decoder.py; by default SmolLM2")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--prompt", type=int, default=100, help="its length in tokens")
+    parser.add_argument("--tokens", type=int, default=48, help="how many steps to time after the prompt")
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    if min(*arguments.threads, arguments.prompt, arguments.tokens, arguments.rounds) < 1:
+        parser.error("each number must be positive")
+    return arguments
+
+
+def smollm2() -> Path:
+    path = FOLDER / "smollm2.onnx"
+    if not path.exists():
+        FOLDER.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=FOLDER) as draft:  # the weights move before the model that names them
+            subprocess.run([sys.executable, ROOT / "examples/export_decoder.py", Path(draft, path.name)], check=True)
+            for file in sorted(Path(draft).iterdir(), reverse=True):
+                file.replace(FOLDER / file.name)
+    return path
+
+
+def generate_with_session(session: Any, prompt: Sequence[int], count: int) -> Iterator[int]:
+    ports = session.get_inputs()
+    caches = [np.empty((1, port.shape[1], 0, port.shape[3]), np.float32) for port in ports[1:]]
+    tokens = list(prompt)
+    for _ in range(count):
+        inputs = {port.name: array for port, array in zip(ports, [np.array([tokens]), *caches], strict=True)}
+        logits, *caches = session.run(None, inputs)
+        tokens = [int(logits.argmax())]
+        yield tokens[0]
+
+
+def timed(tokens: Iterator[int]) -> Text:
+    time.sleep(SETTLING_SECONDS)
+    start = time.perf_counter()
+    first = next(tokens)
+    middle = time.perf_counter()
+    rest = list(tokens)
+    return Text([first, *rest], middle - start, (time.perf_counter() - middle) / len(rest))
+
+
+def seconds_to_read(size: int, threads: int) -> float:
+    """The best of several numbers of streams, since one alone does not keep memory busy."""
+    memory = np.ones(size + CACHE_LINE, np.uint8)
+    start = memory.ctypes.data + -memory.ctypes.data % CACHE_LINE
+
+    def seconds(count: int) -> float:
+        lines = size // CACHE_LINE // count
+        streams = (Stream * count)(*(Stream(start + i * lines * CACHE_LINE, lines, 8) for i in range(count)))
+        read = partial(library().move_bytes, streams, count, 0, threads, -(-lines // 8), False)
+        return min(timeit.repeat(read, number=1, repeat=5))
+
+    return min(seconds(count) for count in (1, 2, 4, 8))
+
+
+def race(path: Path, threads: int, arguments: argparse.Namespace) -> bool:
+    """Prints a row of the table, and returns whether the two gave the same tokens."""
+    program = jitfuse.load(path, threads=threads, max_plans=1)  # so that each round meets every length anew
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    prompt = np.random.default_rng(0).integers(0, session.get_outputs()[0].shape[-1], arguments.prompt).tolist()
+    count = arguments.tokens + 1
+    rounds = [
+        (timed(generate(program, prompt, count)), timed(generate_with_session(session, prompt, count)))
+        for _ in range(arguments.rounds + 1)
+    ]
+    ours, theirs = zip(*rounds[1:], strict=True)
+    token = [1e3 * statistics.median(text.token_seconds for text in texts) for texts in (ours, theirs)]
+    first = [1e3 * statistics.median(text.prompt_seconds for text in texts) for texts in (ours, theirs)]
+    floor = 1e3 * seconds_to_read(sum(file.stat().st_size for file in path.parent.glob(f"{path.name}*")), threads)
+    agree = all(a.tokens == b.tokens for a, b in rounds)
+    print(
+        f"| {threads} | {token[0]:.1f} | {token[1]:.1f} | {token[1] / token[0]:.2f}x | {floor:.1f} "
+        f"| {first[0]:.0f} | {first[1]:.0f} | {'same' if agree else 'DIFFERENT'} |",
+        flush=True,
+    )
+    return agree
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    path = arguments.model or smollm2()
+    print(f"{path.name}: {arguments.tokens} tokens after a prompt of {arguments.prompt}, in milliseconds\n")
+    print("| Threads | A token | ONNX Runtime | Speedup | Reading the weights | The prompt | ONNX Runtime | Tokens |")
+    print("|--:|--:|--:|--:|--:|--:|--:|---|")
+    agreements = [race(path, threads, arguments) for threads in arguments.threads]
+    sys.exit(not all(agreements))
+
+
+if __name__ == "__main__":
+    main()
