@@ -2,8 +2,9 @@
 // runs outside the group, the group waits for itself. Levels prevent that without any search.
 //
 // Each node gets a role (roles.c), and each operator a level (levels.c), such that no edge leads to a lower level. Only
-// operators of one level merge (grouping.c), so no merge can form a cycle. Sequences that are too large are then cut
-// (split.c), and each sequence can be copied out as a graph of its own (outline.c).
+// operators of one level merge (grouping.c), so no merge can form a cycle. Sequences over too many independent
+// sizes are then cut (ragged.c), as are those that are too large (split.c). Each sequence can be copied out as a graph
+// of its own (outline.c).
 #pragma once
 
 #include "jit/passes/sequences.h"
@@ -26,7 +27,8 @@ typedef enum {
 typedef struct {
     Role role;
     bool is_constant;    // depends on no parameter and no barrier
-    bool is_mask;        // is broadcast over attention's scores
+    bool is_ragged; // is in a part that split_ragged cut off
+ bool is_mask;        // is broadcast over attention's scores
     bool is_stencil;     // maps the elements of windows
     int clone_size;      // of a cloned node: how many nodes its clone takes
     Value *source;       // of a cloned node: the one stored value behind it, if there is any
@@ -65,4 +67,5 @@ static inline Value *input_source(const Grouping *grouping, const Node *node, in
 void assign_roles(Grouping *grouping);
 // Also sorts the operators by level. Work on constants takes the first levels.
 void assign_levels(Grouping *grouping);
+void split_ragged(Grouping *grouping);
 void split_oversized(Grouping *grouping);
