@@ -88,8 +88,8 @@ Grouping group_operators(Arena *arena, const Graph *graph, GroupingGoal goal) {
         merge_within_levels(&grouping);
     }
     if (goal == GROUP_FOR_KERNELS) split_ragged(&grouping);
- find_escapes(&grouping);
- int unsplit = grouping.sequences.ids;
+    find_escapes(&grouping);
+    int unsplit = grouping.sequences.ids;
     if (goal != GROUP_FOR_HOST) split_oversized(&grouping);
     if (grouping.sequences.ids != unsplit) find_escapes(&grouping);
     return grouping;
@@ -102,7 +102,7 @@ static const char *why_apart(const Grouping *grouping, const Node *producer, con
     if (from->role == ROLE_BARRIER || to->role == ROLE_BARRIER) return "the host runs one of them";
     if (grouping->goal == GROUP_BY_ORIGIN && producer->origin != consumer->origin) return "fusion is off";
     if (from->level == to->level && from->is_ragged) return "too many sizes change independently for one kernel";
- if (from->level == to->level) return "together they are too large for one kernel";
+    if (from->level == to->level) return "together they are too large for one kernel";
     if (from->is_constant && !to->is_constant) return "it depends only on constants, and is computed once";
     if (consumer->op->fuses_as == CONTRACTION) return "a matrix product reads each operand many times";
     if (to->is_stencil) return "windows read each element several times";

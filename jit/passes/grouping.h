@@ -27,8 +27,8 @@ typedef enum {
 typedef struct {
     Role role;
     bool is_constant;    // depends on no parameter and no barrier
-    bool is_ragged; // is in a part that split_ragged cut off
- bool is_mask;        // is broadcast over attention's scores
+    bool is_ragged;      // is in a part that split_ragged cut off
+    bool is_mask;        // is broadcast over attention's scores
     bool is_stencil;     // maps the elements of windows
     int clone_size;      // of a cloned node: how many nodes its clone takes
     Value *source;       // of a cloned node: the one stored value behind it, if there is any

@@ -32,14 +32,14 @@ static int count_parts(const Sequence *sequence) {
 
 // Peels parts off the front, and leaves the last in the sequence.
 static void split_parts(Grouping *grouping, Sequence *sequence) {
- Sequences *all = &grouping->sequences;
+    Sequences *all = &grouping->sequences;
     uint64_t part = 0;
     for (const Member *member = sequence->first; member; member = member->next) {
         if (!starts_part(member->node, &part)) continue;
         for (Sequence *run = NULL; sequence->first != member;) {
             Node *node = sequence->first->node;
             notes_of(grouping, node)->is_ragged = true;
- sequence_remove(all, node);
+            sequence_remove(all, node);
             if (run)
                 sequence_append(all, run, node);
             else

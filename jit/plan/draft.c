@@ -126,6 +126,15 @@ Operand buffer_operand(const Draft *draft, const PlanBuffer *buffer) {
     return buffer->port >= 0 ? draft->ports[buffer->port].operand : row_major_operand(&buffer->value->type);
 }
 
+// The same as the operand's, but far cheaper for the many buffers that are row-major.
+static void find_strides(const Draft *draft, const PlanBuffer *buffer, int64_t *strides) {
+    if (buffer->storage == IN_SLICE || buffer->port >= 0)
+        memcpy(strides, buffer_operand(draft, buffer).layout.stride,
+               (size_t)buffer->value->type.rank * sizeof *strides);
+    else
+        type_row_major_strides(&buffer->value->type, strides);
+}
+
 static void note_turn(Draft *draft, PlanBuffer *buffer, bool writes, int turn) {
     buffer = whole_buffer(buffer);
     if (buffer->storage != IN_PORT) return;
@@ -186,8 +195,7 @@ static jit_status schedule_for(Draft *draft, const Node *node, PlanBuffer *const
     int count = node->input_count + node->output_count;
     Layout *layouts = NEW(draft->arena, Layout, count);
     for (int i = 0; i < count; i++) {
-        Operand operand = buffer_operand(draft, operands[i]);
-        memcpy(layouts[i].stride, operand.layout.stride, (size_t)operand.type.rank * sizeof(int64_t));
+        find_strides(draft, operands[i], layouts[i].stride);
         layouts[i].is_constant =
             i < node->input_count && (operands[i]->storage == IN_CONSTANT || operands[i]->storage == PRECOMPUTED);
     }

@@ -23,17 +23,17 @@ static void evict(const PlanBuffer *buffer) {
 
 static Digest digest_of_constant(const Draft *draft, const PlanBuffer *buffer) {
     const Planner *planner = draft->planner;
-    Operand operand = buffer_operand(draft, buffer);
     bool is_input = buffer->port >= 0;
-    KnownContent now = {
-        buffer->address + operand.low, operand.high - operand.low, is_input ? draft->input_version : 0, {0}};
+    const Operand *input = is_input ? &draft->ports[buffer->port].operand : NULL;
+    int64_t low = input ? input->low : 0, high = input ? input->high : buffer->bytes;
+    KnownContent now = {buffer->address + low, high - low, is_input ? draft->input_version : 0, {0}};
     KnownContent *kept = is_input ? planner->constant_inputs[buffer->port]
                                   : map_get(&planner->weights, (const void *)&buffer->address, sizeof buffer->address);
     lock(TABLE_LOCK);
     KnownContent before = kept ? *kept : (KnownContent){0};
     unlock(TABLE_LOCK);
     if (before.start == now.start && before.bytes == now.bytes && before.version == now.version) return before.digest;
-    now.digest = digest_add((Digest){(uint64_t)operand.low, 0}, now.start, (size_t)now.bytes);
+    now.digest = digest_add((Digest){(uint64_t)low, 0}, now.start, (size_t)now.bytes);
     evict(buffer);
     lock(TABLE_LOCK);
     if (kept) *kept = now;

@@ -88,6 +88,16 @@ static int loops_in_common(AccessPair pair) {
                       __builtin_popcountll(affine_loops(pair.later_nest, &pair.later->at)));
 }
 
+// Stores to separate ranges, as of a concat's parts, share no cache line to speak of. Fusing those that happen to be of
+// one size would only give a new kernel for each such coincidence.
+static bool store_apart(AccessPair pair) {
+    if (!pair.earlier->writes) return false;
+    int64_t low[2], high[2];
+    affine_range(pair.earlier_nest, &pair.earlier->at, &low[0], &high[0]);
+    affine_range(pair.later_nest, &pair.later->at, &low[1], &high[1]);
+    return high[0] < low[1] || high[1] < low[0];
+}
+
 static void collect_pairs(Arena *arena, const Nest *earlier, const Nest *later, AccessPairs *dependences,
                           AccessPair *best) {
     EACH (a, earlier->accesses)
@@ -96,7 +106,7 @@ static void collect_pairs(Arena *arena, const Nest *earlier, const Nest *later, 
             AccessPair pair = {earlier, later, a, b};
             if (is_dependence(pair))
                 PUSH(arena, dependences, pair);
-            else if (!best->earlier || loops_in_common(pair) > loops_in_common(*best))
+            else if ((!best->earlier || loops_in_common(pair) > loops_in_common(*best)) && !store_apart(pair))
                 *best = pair;
         }
 }

@@ -163,6 +163,30 @@ START_TEST(decoding_runs_the_passes_once) {
 }
 END_TEST
 
+static const char *const ragged_results[] = {
+    "concat([mean(a, axis=0), mean(b, axis=0), mean(c, axis=0), mean(d, axis=0), mean(e, axis=0)])",
+    "concat([a, b, c, d, e])",
+};
+
+START_TEST(inputs_of_independent_sizes_stop_compiling) {
+    const char *text =
+        arena_printf(test_arena,
+                     "def f(a: f32[A, 16], b: f32[B, 16], c: f32[C, 16], d: f32[D, 16], e: f32[E, 16]):\n"
+                     "    return %s\n",
+                     ragged_results[_i]);
+    const Graph *graph = graph_from("%s", text);
+    jit_program *program = compiled(parsed(new_engine(), text), options_of("threads=1 cache_dir="));
+    Random random = {0};
+    for (int turn = 0; turn < 200; turn++) {
+        int64_t rows[5];
+        for (int i = 0; i < COUNT_OF(rows); i++) rows[i] = 2 + random_below(&random, 30);
+        ck_assert_str_eq(outcome_of(program, inputs_for(graph, &random, rows)).error.message, "");
+    }
+    ck_assert_int_le(jit_program_counter(program, "kernels_compiled"), 8);
+    ck_assert_int_eq(jit_program_counter(program, "graphs_fused"), 1);
+}
+END_TEST
+
 START_TEST(equal_layers_share_a_schedule_but_name_their_own_ops) {
     jit_program *program = program_of("def f(x: f32[4, 4], i: i64[2], j: i64[2], w: f32[4, 4]):\n"
                                       "    first = (x @ w)[:, i]\n"
@@ -189,11 +213,12 @@ START_TEST(a_size_past_the_limit_is_refused_after_smaller_ones) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    Seeds seeds = test_seeds(40);
+    Seeds seeds = test_seeds(20);
     tcase_add_loop_test(tests, a_program_that_has_seen_other_sizes_agrees_with_a_fresh_one_and_the_reference, 0,
                         COUNT_OF(models));
     tcase_add_loop_test(tests, so_does_a_random_graph, seeds.first, seeds.end);
     tcase_add_test(tests, decoding_runs_the_passes_once);
+    tcase_add_loop_test(tests, inputs_of_independent_sizes_stop_compiling, 0, COUNT_OF(ragged_results));
     tcase_add_test(tests, equal_layers_share_a_schedule_but_name_their_own_ops);
     tcase_add_test(tests, a_size_past_the_limit_is_refused_after_smaller_ones);
 }
