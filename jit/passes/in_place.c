@@ -156,7 +156,8 @@ static void save_slices(const Copier *c, Value *x, Node *update) {
             next = use->next;
             Node *user = use->user;
             if (position_of(c, user) > position_of(c, update)) {
-                if (!copy && !(copy = add_copy(value, update, value->producer->origin))) return;
+                if (!copy) copy = add_copy(value, update, value->producer->origin);
+                if (!copy) return;
                 node_replace_input(user, (int)(use - user->inputs), copy);
             } else if (node_is(user, OP_DYNAMIC_SLICE) && use == user->inputs) {
                 PUSH(c->arena, &pending, user->outputs);

@@ -103,8 +103,35 @@ START_TEST(a_chain_of_updates_has_one_buffer) {
     float *y = ramp(ROWS * 8L);
     for (int run = 0; run < 2; run++) {
         MUST(run_on, program, TENSORS(F32(ramp(8), 1, 8), F32(y, ROWS, 8)));
-        ASSERT_EACH(at, ROWS * 8L, y[at] == (at / 8 % 2 ? 1 : (float)((at / 8 + at % 8) * (at / 8 + at % 8))));
+        for (int i = 0; i < ROWS; i++) ASSERT_EACH(j, 8, y[i * 8L + j] == (i % 2 ? 1 : (float)((i + j) * (i + j))));
     }
+}
+
+static void add_up(const float *x, float *sum, int count) {
+    for (*sum = 0; count--;) *sum += x[count];
+}
+
+// The op reads its input as row-major, whereas the slice has the strides of the table, and the table those of the
+// output.
+START_TEST(a_host_op_gets_slices_and_state_row_major) {
+    const jit_native_argument arguments[] = {
+        {JIT_NATIVE_DATA, .tensor = 0}, {JIT_NATIVE_DATA, .tensor = 1}, {JIT_NATIVE_NUMBER, JIT_I32, .number = 2}};
+    jit_host_op op = {.size = sizeof op,
+                      .name = "user_first_two",
+                      .output_count = 1,
+                      .outputs = &(jit_spec){JIT_F32, 1, {1}},
+                      .native = (void (*)(void))add_up,
+                      .arguments = arguments,
+                      .argument_count = 3};
+    MUST(jit_engine_add_host_op, NULL, &op);
+    jit_program *program = program_of("def f(x: f32[2, 3], i: i64[()]):\n"
+                                      "  table = x + 1\n"
+                                      "  column = user_first_two(dynamic_slice(table, i, sizes=1, axes=1))\n"
+                                      "  return update_slice(table, stack(column, user_first_two(table)), i, axes=1)",
+                                      "");
+    float y[6];
+    MUST(run_on, program, TENSORS(F32(ramp(6), 2, 3), I64(1), STRIDED(F32(y, 2, 3), 1, 2)));
+    ASSERT_FLOATS(y, 1, 4, 7, 3, 3, 6);
 }
 
 START_TEST(an_offset_out_of_range_writes_nothing) {
@@ -203,6 +230,7 @@ START_TEST(no_length_of_a_prepared_cache_compiles) {
 }
 
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, a_host_op_gets_slices_and_state_row_major);
     tcase_add_test(tests, no_length_of_a_prepared_cache_compiles);
     tcase_add_test(tests, new_offsets_make_no_new_plan);
     tcase_add_test(tests, an_input_is_left_alone_unless_it_is_the_output);
