@@ -10,7 +10,14 @@
 #include "codegen/codegen.h"
 #include "lib/graph/graph.h"
 
-enum { MAX_LOOPS = 32, MAX_EXPR_OPERANDS = MAX_C_ARGUMENTS, MAX_SMALL_STRIDE = 4, QUAD = 4, NONE = -1 };
+enum {
+    MAX_LOOPS = 32,
+    MAX_EXPR_OPERANDS = MAX_C_ARGUMENTS,
+    MAX_SMALL_STRIDE = 4,
+    QUAD = 4,
+    MAX_STAGE_PARTS = 4,
+    NONE = -1
+};
 
 // A small constant, or the index of an argument.
 typedef struct {
@@ -96,7 +103,8 @@ typedef enum {
     STAGE_TRANSPOSE,
     // Access 2 is the sum of the products of accesses 0 and 1. The last loops are VECTOR (the columns), any number of
     // ACROSS (the rows, which access 1 ignores), reduced ones (the slabs) and DEPTH. Along the columns, access 0 has a
-    // stride of 0 or 1, and access 2 a stride of 1. Access 1 may be a half. It is contiguous within each panel of lanes
+    // stride of 0 or 1, and access 2 a stride of 1. The last loop steps over whole groups of the multiplier. Access 1
+    // is contiguous within each panel of lanes
     // * parts columns,
     // and its address holds at each panel's start.
     STAGE_CONTRACT,
@@ -115,6 +123,7 @@ typedef struct {
     StageKind kind;
     int32_t lanes, parts; // the main loop takes lanes * parts elements a step; with 0 parts there is only the tail loop
     int32_t rows;         // of a contraction's block
+    int32_t multiplier;   // a contraction's row of `multipliers`
     int32_t is_short;     // the main loop and the tail loop each take exactly one step
     int32_t loop_count, access_count, expr_count;
     KernelLoop *loops; // the shared loops first, unless this is a finishing stage

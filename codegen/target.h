@@ -13,6 +13,7 @@ typedef struct {
     int vector_bytes, vector_registers;
     int narrowest_masked_bytes; // the smallest element with native masked loads and stores; 0 if there is none
     bool has_fma;
+    bool has_dot_product; // of bytes: VNNI, or Arm's sdot and udot
     bool runs_here;
     int64_t l2_bytes, l3_bytes; // the host's data caches
 } Target;

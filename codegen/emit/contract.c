@@ -12,7 +12,7 @@
 // Every result is summed in order within a slab, and then from slab to slab. That keeps the error of a long sum down,
 // and its bits do not depend on the block that it falls in.
 #include "codegen/elementwise.h"
-#include "codegen/emit/memory.h"
+#include "codegen/emit/multiply.h"
 #include "lib/base/arithmetic.h"
 
 enum { LEFT, RIGHT, RESULT };
@@ -21,7 +21,8 @@ enum { BYTES_PER_PREFETCH = 128, PANELS_AHEAD = 4 };
 typedef struct {
     Emitter *e;
     const Stage *stage;
-    jit_dtype dtype, right_dtype; // the right operand may be a half, which is widened in registers
+    const Multiplier *multiplier;
+    jit_dtype dtype, right_dtype;                       // of the sums, and of the right operand in memory
     int column_loop, first_slab_loop, first_depth_loop; // the row loops lie between the first two
     int width;                                          // of a panel
     bool is_packed;
@@ -84,7 +85,8 @@ static void list_rows(Contraction *c) {
 }
 
 static LLVMValueRef row_address(const Contraction *c, Addresses addresses, int access, LLVMValueRef first, int row) {
-    return element_at(c->e, c->dtype, addresses[access], load_from(c->e, c->e->i64, row_entry(c, first, row, access)));
+    return element_at(c->e, c->stage->accesses[access].dtype, addresses[access],
+                      load_from(c->e, c->e->i64, row_entry(c, first, row, access)));
 }
 
 // ---- One block
@@ -97,15 +99,14 @@ static Vec row_of(const Contraction *c, const Sums *sums, int row) {
     return x;
 }
 
-static Vec multiply_add(Vec x, Vec y, Vec sum) {
-    if (x.module->target->has_fma) return vec_intrinsic("llvm.fma", (Vec[]){x, y, sum}, 3);
-    return vec_binary(LLVMFAdd, sum, vec_binary(LLVMFMul, x, y));
+static int64_t panel_row_bytes(const Contraction *c) {
+    return (int64_t)c->width * c->multiplier->group * dtype_size(c->right_dtype);
 }
 
 // The right operand of a depthwise convolution is too small to need it.
 static int prefetches_per_step(const Contraction *c) {
     if (!quantity_is(c->stage->accesses[LEFT].stride[c->column_loop], 0)) return 0;
-    return (int)ceil_div((int64_t)c->width * dtype_size(c->right_dtype), BYTES_PER_PREFETCH);
+    return (int)ceil_div(panel_row_bytes(c), BYTES_PER_PREFETCH);
 }
 
 static void emit_step(const Contraction *c, Sums *sums, LLVMValueRef left_offset, LLVMValueRef panel_row) {
@@ -114,24 +115,24 @@ static void emit_step(const Contraction *c, Sums *sums, LLVMValueRef left_offset
     LLVMValueRef *ahead = &sums->carried[sums->rows * parts];
     for (int i = 0; !sums->step.live && i < prefetches_per_step(c); i++) {
         if (!c->is_packed) {
-            int64_t bytes = PANELS_AHEAD * c->width * dtype_size(c->right_dtype) + i * BYTES_PER_PREFETCH;
+            int64_t bytes = PANELS_AHEAD * panel_row_bytes(c) + i * BYTES_PER_PREFETCH;
             prefetch(e, element_at(e, JIT_U8, panel_row, integer(e, bytes)), 1, INTO_FIRST_LEVEL);
             continue;
         }
         prefetch(e, *ahead, 1, INTO_SECOND_LEVEL);
         *ahead = moved_on(e, JIT_U8, *ahead, c->ahead_step);
     }
-    Vec stored = emit_load(e, (Run){c->right_dtype, panel_row, .stride = {1}}, sums->step);
-    Vec right = emit_elementwise(OP_ASTYPE, c->dtype, &stored);
+    Vec right = load_right_factors(e, c->multiplier, c->right_dtype, panel_row, sums->step);
     for (int row = 0; row < sums->rows; row++) {
-        Run run = {c->dtype, element_at(e, c->dtype, sums->left_rows[row], left_offset),
-                   .stride = c->stage->accesses[LEFT].stride[c->column_loop]};
-        Vec sum = multiply_add(emit_load(e, run, sums->step), right, row_of(c, sums, row));
+        Vec left =
+            load_left_factors(e, c->multiplier, element_at(e, c->multiplier->left, sums->left_rows[row], left_offset),
+                              c->stage->accesses[LEFT].stride[c->column_loop], sums->step);
+        Vec sum = add_products(c->multiplier, left, right, row_of(c, sums, row));
         for (int part = 0; part < parts; part++) sums->carried[row * parts + part] = sum.part[part];
     }
 }
 
-// The rows' pointers stay fixed, and one offset moves them all. Where it moves by 1, it is the loop's index too.
+// The rows' pointers stay fixed, and one offset moves them all. Where they are contiguous, it is the loop's index too.
 static void emit_depth(const Contraction *c, Sums *sums, int loop, LLVMValueRef left_offset, LLVMValueRef right) {
     Emitter *e = c->e;
     int count = sums->rows * sums->step.parts + 1;
@@ -145,8 +146,12 @@ static void emit_depth(const Contraction *c, Sums *sums, int loop, LLVMValueRef 
         loop_end(e, &down);
         return;
     }
-    bool is_dense = quantity_is(c->stage->accesses[LEFT].stride[loop], 1);
-    if (is_dense) down.limit = index_add(e, down.limit, down.first = left_offset);
+    bool is_dense = quantity_is(c->stage->accesses[LEFT].stride[loop], c->multiplier->group);
+    if (is_dense) {
+        down.first = left_offset;
+        down.step = c->multiplier->group;
+        down.limit = index_add(e, index_mul(e, down.limit, integer(e, down.step)), left_offset);
+    }
     LLVMValueRef *panel_row = &sums->carried[down.carried_count++];
     LLVMValueRef left_stride = stride_of(c, LEFT, loop), right_stride = stride_of(c, RIGHT, loop);
     *panel_row = right;
@@ -186,7 +191,9 @@ static void store_sums(const Contraction *c, const Sums *sums, Addresses address
     for (int row = 0; row < sums->rows; row++) {
         places[row] = side_by_side(c, row_address(c, addresses, RESULT, first, row));
         totals[row] = row_of(c, sums, row);
-        if (adds) totals[row] = vec_binary(LLVMFAdd, totals[row], emit_load(c->e, places[row], sums->step));
+        if (adds)
+            totals[row] =
+                emit_elementwise(OP_ADD, c->dtype, (Vec[]){totals[row], emit_load(c->e, places[row], sums->step)});
     }
     if (sums->step.live && c->e->module->target->isa != ISA_AVX512)
         store_in_pieces(c, places, totals, sums->rows, sums->step.live);
@@ -248,8 +255,9 @@ static void emit_last_columns(Contraction *c, Addresses addresses, LLVMValueRef 
     CountedLoop along = {"tail", .limit = columns, .step = lanes, .may_be_empty = true};
     LLVMValueRef column = loop_begin(e, &along);
     LLVMValueRef inside[] = {
-        element_at(e, c->dtype, addresses[LEFT], index_mul(e, column, stride_of(c, LEFT, c->column_loop))),
-        element_at(e, c->right_dtype, addresses[RIGHT], column), element_at(e, c->dtype, addresses[RESULT], column)};
+        element_at(e, c->multiplier->left, addresses[LEFT], index_mul(e, column, stride_of(c, LEFT, c->column_loop))),
+        element_at(e, c->right_dtype, addresses[RIGHT], index_mul(e, column, integer(e, c->multiplier->group))),
+        element_at(e, c->dtype, addresses[RESULT], column)};
     c->ahead = inside[RIGHT];
     VectorStep step = {lanes, 1, lesser(e, index_sub(e, columns, column), integer(e, lanes))};
     emit_blocks(c, inside, step, integer(e, 0));
@@ -266,10 +274,10 @@ static void emit_panels(Contraction *c, Addresses addresses) {
         steps = index_mul(e, steps, trips_of(c, loop));
     LLVMValueRef blocks =
         LLVMBuildUDiv(e->builder, index_add(e, c->row_count, integer(e, height - 1)), integer(e, height), "");
-    LLVMValueRef bytes = integer(e, (int64_t)c->width * dtype_size(c->right_dtype) / prefetches - 1);
+    LLVMValueRef bytes = integer(e, panel_row_bytes(c) / prefetches - 1);
     c->ahead_step = LLVMBuildUDiv(e->builder, index_add(e, blocks, bytes), blocks, "");
     LLVMValueRef share = index_mul(e, c->ahead_step, index_mul(e, steps, integer(e, prefetches)));
-    LLVMValueRef piece = index_mul(e, steps, integer(e, c->width));
+    LLVMValueRef piece = index_mul(e, steps, integer(e, (int64_t)c->width * c->multiplier->group));
     LLVMValueRef panel_stride = index_mul(e, stride_of(c, RIGHT, c->column_loop), integer(e, c->width));
 
     CountedLoop panels = {"panel", .limit = index_sub(e, columns, integer(e, c->width - 1)), .step = c->width,
@@ -310,6 +318,7 @@ static void emit_tile(Emitter *e, const Stage *stage, Addresses addresses) {
     int loop = column_loop_of(stage);
     Contraction c = {e,
                      stage,
+                     &multipliers[stage->multiplier],
                      stage->accesses[RESULT].dtype,
                      stage->accesses[RIGHT].dtype,
                      .column_loop = loop,

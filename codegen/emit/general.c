@@ -216,7 +216,7 @@ static LLVMValueRef emit_counted(StageEmitter *s, int depth, CountedLoop loop, b
         loop.carried = s->totals;
         loop.carried_count = s->total_count * s->total_parts;
     }
-    loop.runs_once = depth == s->vector_loop && s->stage->is_short;
+    loop.runs_once |= depth == s->vector_loop && s->stage->is_short;
     s->e->index[depth] = loop_begin(s->e, &loop);
     if (is_tail) s->step.live = index_sub(s->e, loop.limit, loop.index);
     if (is_tail && !loop.runs_once) s->step.live = lesser(s->e, s->step.live, integer(s->e, loop.step));
@@ -233,6 +233,12 @@ static void emit_loop(StageEmitter *s, int depth, Addresses addresses) {
         return;
     }
     int lanes = s->stage->lanes, parts = s->stage->parts, width = lanes * parts;
+    if (quantity_is(s->stage->loops[depth].extent, width)) {
+        s->step = (VectorStep){lanes, parts, NULL};
+        emit_counted(s, depth, (CountedLoop){"main", .step = width, .runs_once = true}, false, addresses);
+        s->step = uniform_step(s);
+        return;
+    }
     if (parts) {
         s->step = (VectorStep){lanes, parts, NULL};
         LLVMValueRef limit = index_sub(s->e, trips, integer(s->e, width - 1));

@@ -2,6 +2,7 @@
 // arguments of the launch, so the description holds no sizes and its machine code can be reused for other shapes.
 #include "jit/schedule/describe.h"
 #include "codegen/abi.h"
+#include "codegen/multipliers.h"
 #include "jit/schedule/transform/neighbours.h"
 #include "jit/schedule/transform/vectorize.h"
 
@@ -32,7 +33,8 @@ static bool is_fixed_stride(const Nest *nest, const Access *access, int loop) {
     if (nest->kind == STAGE_CONTRACT && role == LOOP_VECTOR) return stride == 0 || stride == 1;
     if (nest->kind == STAGE_CONTRACT) // a step along a row of the left operand, or down a packed panel
         return loop == nest->loop_count - 1 &&
-               stride == (access == nest->accesses.items ? 1 : nest->lanes * nest->parts);
+               stride == (int64_t)multipliers[nest->multiplier].group *
+                             (access == nest->accesses.items ? 1 : nest->lanes * nest->parts);
     if (nest->kind == STAGE_TRANSPOSE) return stride == 1 && role != LOOP_PLAIN;
     if (role != LOOP_VECTOR) return stride == 0;
     return (stride >= -1 && stride <= MAX_SMALL_STRIDE) ||
@@ -148,18 +150,26 @@ static bool has_many_short_rows(const Nest *nest, int vector) {
            nest_work(nest) / row->extent >= MANY_ROWS;
 }
 
+// The elements of one block of a weight format, say. Its size never varies, and a loop around one step would take as
+// long as the step.
+static bool is_one_step_of_a_sum(const Nest *nest, int vector) {
+    return nest->kind == STAGE_GENERAL && vector > nest_first_reduced(nest) && nest->loops[vector].tiled_by == NONE &&
+           nest->loops[vector].extent == (int64_t)nest->lanes * nest->parts;
+}
+
 static Stage describe_stage(Describer *d, Nest *nest, const KernelLoop *shared_loops, int shared) {
     Arena *arena = d->scheduler->arena;
     int vector = nest_loop_with_role(nest, LOOP_VECTOR);
     if (vector != NONE) join_neighbours(nest, vector);
-    Stage stage = {nest->kind,       nest->lanes,          nest->parts,       nest->block_rows,          false,
-                   nest->loop_count, nest->accesses.count, nest->exprs.count, .exprs = nest->exprs.items};
+    Stage stage = {nest->kind, nest->lanes,      nest->parts,          nest->block_rows,  nest->multiplier,
+                   false,      nest->loop_count, nest->accesses.count, nest->exprs.count, .exprs = nest->exprs.items};
     stage.is_short = has_many_short_rows(nest, vector);
     if (stage.is_short) stage.parts = (int32_t)((nest->loops[vector].extent - 1) / nest->lanes);
     stage.loops = NEW(arena, KernelLoop, stage.loop_count);
     stage.accesses = NEW(arena, KernelAccess, stage.access_count);
     for (int loop = 0; loop < stage.loop_count; loop++)
         stage.loops[loop] = loop < shared ? shared_loops[loop] : describe_loop(d, &nest->loops[loop]);
+    if (is_one_step_of_a_sum(nest, vector)) stage.loops[vector].extent = (Quantity){nest->lanes * nest->parts, false};
     for (int i = 0; i < stage.access_count; i++)
         stage.accesses[i] = describe_access(d, nest, &nest->accesses.items[i], shared);
     describe_exprs(d, &stage);

@@ -5,42 +5,8 @@
 // whatever is left is a batch.
 #include "jit/schedule/lower/materialize.h"
 #include "jit/schedule/lower/method.h"
+#include "jit/schedule/lower/operand_place.h"
 #include "lib/graph/operands.h"
-
-// A copy in f32 of a half. It is made beneath windows and broadcasts, which would multiply its size. The f32 totals of
-// a sum of halves will not do as such a copy, since they have not been rounded yet.
-static const Place *widened_place(Scheduler *s, const Value *value) {
-    ValueNotes *notes = notes_of(s, value);
-    const Node *node = value->producer;
-    if (notes->widened) return notes->widened;
-    if (node->op->fuses_as == VIEW && type_elements(&value->type) >= type_elements(input_type(node, 0)))
-        notes->widened = place_through_view(s, node, widened_place(s, node_input(node, 0)));
-    if (!notes->widened) notes->widened = copy_to_temporary(s, value, JIT_F32);
-    return notes->widened;
-}
-
-// The right operand is widened in registers, so it stays in its own dtype.
-static const Place *operand_place(Scheduler *s, const Value *value, bool is_right) {
-    if (dtype_in(value->type.dtype, HALVES) && !is_right) return widened_place(s, value);
-    const Place *place = find_place(s, value);
-    if (!place) return store_in_temporary(s, value);
-    return buffer_at(s, place->buffer)->dtype == value->type.dtype ? place
-                                                                   : copy_to_temporary(s, value, value->type.dtype);
-}
-
-// Where the value is, or else the strides that it would be stored with.
-static const Place *likely_place(Scheduler *s, const Value *value) {
-    const Place *place = find_place(s, value);
-    if (place) return place;
-    Place *row_major = NEW(s->arena, Place, 1);
-    type_row_major_strides(&value->type, row_major->stride);
-    return row_major;
-}
-
-static bool is_constant(const Scheduler *s, const Value *value) {
-    while (value->producer->op->fuses_as == VIEW) value = node_input(value->producer, 0);
-    return node_is(value->producer, OP_PARAMETER) && buffer_at(s, notes_of(s, value)->place->buffer)->is_constant;
-}
 
 // A loop for each axis of the products, and the accesses that choose_method expects.
 static Nest *nest_of_products(Scheduler *s, const Node *node, const Place *const *operands, const Place *result) {
@@ -81,16 +47,17 @@ static void read_rows_in_bands(Nest *copy) {
     nest_move_loop(copy, last, copy->loops[nest_loop_with_role(copy, LOOP_VECTOR)].tiled_by);
 }
 
-// Copies the right operand into panels, [batch][panel][depth][width], and returns the access that reads them. Its
-// address is right at the start of each panel.
+// Copies the right operand into panels, [batch][panel][depth][width][group], and returns the access that reads them.
+// Its address is right at the start of each panel.
 static Access pack(Scheduler *s, const Node *node, const Nest *products, const Method *method, int lanes) {
     const Access *source = &products->accesses.items[method->right];
     jit_dtype dtype = buffer_at(s, source->buffer)->dtype;
     uint64_t loops = affine_loops(products, &source->at);
-    int first_reduced = nest_first_reduced(products);
-    int64_t width = (int64_t)lanes * method->parts, elements = width;
+    int first_reduced = nest_first_reduced(products), group = method->multiplier->group;
+    int64_t width = (int64_t)lanes * method->parts, elements = width * group;
     Affine at = {0};
-    for (int loop = products->loop_count - 1; loop >= 0; loop--) {
+    if (group > 1) at.stride[products->loop_count - 1] = 1;
+    for (int loop = products->loop_count - 1 - (group > 1); loop >= 0; loop--) {
         if (loop == first_reduced - 1) {
             at.stride[method->columns] = elements / width;
             elements *= ceil_div(products->loops[method->columns].extent, width);
@@ -106,16 +73,16 @@ static Access pack(Scheduler *s, const Node *node, const Nest *products, const M
     copy->exprs.items[store].origin = node->origin;
     copy->stands_alone = true;
     copy->lanes = lanes;
-    copy->parts = source->at.stride[method->columns] == 1 ? method->parts : 0;
+    copy->parts = source->at.stride[method->columns] == 1 && group == 1 ? method->parts : 0;
     copy->loops[method->columns].role = LOOP_VECTOR;
     nest_move_loop(copy, method->columns, first_reduced - 1);
     for (int loop = 0; loop < copy->loop_count; loop++) copy->loops[loop].is_reduced = false;
     nest_keep_loops(copy, affine_loops(copy, &copy->accesses.items->at));
     int columns = nest_loop_with_role(copy, LOOP_VECTOR);
     nest_tile_loop(copy, columns, width);
-    copy->accesses.items[1].at.stride[columns + 1] = 1;
+    copy->accesses.items[1].at.stride[columns + 1] = group;
     coalesce_loops(&copy, 1, 0, copy->loop_count);
-    int across = copy->parts ? NONE : transposable_loop(copy);
+    int across = copy->parts || group > 1 ? NONE : transposable_loop(copy);
     if (across != NONE) make_transposing(s->target, copy, across);
     if (copy->parts && across == NONE) read_rows_in_bands(copy);
     nest_sort_loops(copy, 0);
@@ -150,25 +117,42 @@ static Nest *stage_result(Scheduler *s, const Node *node, Nest *products, jit_dt
     return copy;
 }
 
-bool add_contraction(Scheduler *s, const Node *node, const Place *place) {
+static ContractionOperand describe_operand(Scheduler *s, const Value *value) {
+    const Place *stored = storage_of(s, value);
+    return (ContractionOperand){stored ? buffer_at(s, stored->buffer)->dtype : value->type.dtype,
+                                is_constant_operand(s, value), !stored};
+}
+
+// Returns the nest of the products, with the operands where the method wants them, or NULL if there is no method.
+static Nest *place_operands(Scheduler *s, const Node *node, const Place *result, Method *method) {
     jit_dtype dtype = accumulating_dtype(node->outputs->type.dtype);
-    const bool constants[] = {is_constant(s, node_input(node, 0)), is_constant(s, node_input(node, 1))};
-    if (!dtype_in(dtype, FLOATS)) return false;
-    const Place *places[] = {likely_place(s, node_input(node, 0)), likely_place(s, node_input(node, 1))};
-    Method method = choose_method(s->target, nest_of_products(s, node, places, place), dtype, constants, NONE);
-    if (method.right == NONE) return false;
-    for (int i = 0; i < 2; i++) places[i] = operand_place(s, node_input(node, i), i == method.right);
-    Nest *products = nest_of_products(s, node, places, place);
-    method = choose_method(s->target, products, dtype, constants, method.right); // the strides may be others now
-    if (method.right == NONE) return false;
-    int lanes = s->target->vector_bytes / dtype_size(dtype);
+    const Value *values[] = {node_input(node, 0), node_input(node, 1)};
+    const ContractionOperand operands[] = {describe_operand(s, values[0]), describe_operand(s, values[1])};
+    const Place *places[] = {likely_place(s, values[0]), likely_place(s, values[1])};
+    *method = choose_method(s->target, nest_of_products(s, node, places, result), dtype, operands, NULL);
+    if (method->right == NONE) return NULL;
+    for (int i = 0; i < 2; i++)
+        places[i] = converted_place(s, values[i], i == method->right ? operands[i].dtype : method->multiplier->left);
+    Nest *products = nest_of_products(s, node, places, result);
+    *method = choose_method(s->target, products, dtype, operands, method); // the strides may be others now
+    return method->right == NONE ? NULL : products;
+}
+
+bool add_contraction(Scheduler *s, const Node *node, const Place *place) {
+    Method method;
+    Nest *products = place_operands(s, node, place, &method);
+    if (!products) return false;
+    jit_dtype dtype = method.multiplier->sum;
+    int lanes = s->target->vector_bytes / dtype_size(dtype), group = method.multiplier->group;
+    if (group > 1) nest_split_loop(products, products->loop_count - 1, group);
     const Access *accesses = products->accesses.items, *left = &accesses[!method.right];
     Access right = method.is_packed ? pack(s, node, products, &method, lanes) : accesses[method.right];
     products->loops[method.columns].role = LOOP_VECTOR;
     Nest *copy = stage_result(s, node, products, dtype), *nest = nest_with_loops_of(products);
 
-    int factor = nest_load(nest, left->buffer, dtype, &left->at);
+    int loaded = nest_load(nest, left->buffer, method.multiplier->left, &left->at);
     int stored = nest_load(nest, right.buffer, buffer_at(s, right.buffer)->dtype, &right.at);
+    int factor = nest_cast(nest, loaded, dtype);
     int product = nest_apply(nest, OP_MULTIPLY, factor, nest_cast(nest, stored, dtype));
     const Access *result = &accesses[CONTRACTION_RESULT];
     nest_store_total(nest, result->buffer, &result->at, accumulate_as(nest, OP_SUM, node, product));
@@ -176,7 +160,9 @@ bool add_contraction(Scheduler *s, const Node *node, const Place *place) {
     nest->lanes = lanes;
     nest->parts = method.parts;
     nest->block_rows = method.block_rows;
-    nest->has_weights = constants[method.right];
+    nest->multiplier = (int)(method.multiplier - multipliers);
+    nest->has_weights = is_constant_operand(s, node_input(node, method.right));
+    if (group > 1) nest_keep_loops(nest, ~bit(nest->loop_count - 1)); // the multiplier takes a group at once
     for (int loop = 0; loop < nest_first_reduced(nest); loop++)
         if (!right.at.stride[loop]) nest->loops[loop].role = LOOP_ACROSS;
     coalesce_loops(&nest, 1, nest_first_reduced(nest), nest->loop_count);

@@ -117,7 +117,6 @@ static Obstacle seam_obstacle(const Nest *nest, const Affine *position, int64_t 
     int widest = 0;
     for (int loop = 1; loop < nest->loop_count; loop++)
         if (abs64(position->stride[loop]) > abs64(position->stride[widest])) widest = loop;
-    if (nest->loops[widest].is_reduced) return (Obstacle){MUST_STORE, .value = concat};
     int64_t stride = abs64(position->stride[widest]), extent = nest->loops[widest].extent;
     int64_t below = max64(1, extent - ceil_div(high - seam + 1, stride));
     return (Obstacle){MUST_CUT, concat, widest, position->stride[widest] > 0 ? below : extent - below};

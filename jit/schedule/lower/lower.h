@@ -37,6 +37,7 @@ typedef struct {
     Scheduler *scheduler;
     Nest *nest;
     int attempt;
+    int unrolled;      // how many indices the root is given, one after the other; more than 1 only if it may unroll
     Obstacle obstacle; // the first one met; once it is set, the nest will be discarded
 } Lowering;
 

@@ -87,13 +87,9 @@ static void build_identity(Lowering *l, const Root *root, const Index *index) {
     store_at(l, root, index, nest_constant(l->nest, dtype, reduction_identity(reduction_of(node), dtype)));
 }
 
-// The operand of a reduction or a scan, or the product of a contraction's two.
 static int lower_term(Lowering *l, const Node *node, const Index *index) {
-    jit_dtype dtype = accumulating_dtype(node->outputs->type.dtype);
-    int term = nest_cast(l->nest, lower_value(l, node_input(node, 0), index), dtype);
-    if (!node_is(node, OP_CONTRACT)) return term;
-    int factor = nest_cast(l->nest, lower_value(l, node_input(node, 1), index), dtype);
-    return nest_apply(l->nest, OP_MULTIPLY, term, factor);
+    return nest_cast(l->nest, lower_value(l, node_input(node, 0), index),
+                     accumulating_dtype(node->outputs->type.dtype));
 }
 
 Affine total_address(const Nest *nest, const Node *node, const Place *place, const Index *index) {
@@ -111,11 +107,10 @@ Affine total_address(const Nest *nest, const Node *node, const Place *place, con
 static void build_reduction(Lowering *l, const Root *root, const Index *index) {
     const Node *node = root->value->producer;
     Affine address = total_address(l->nest, node, root->place, index);
-    int total = accumulate_as(l->nest, reduction_of(node), node, lower_term(l, node, index));
+    int total = accumulate_as(l->nest, node->op->code, node, lower_term(l, node, index));
     nest_store_total(l->nest, root->place->buffer, &address, total);
     int last = root->rank - 1;
-    l->nest->reduces_rows =
-        node->op->fuses_as == REDUCTION && root->rank && root->reduced_axes & bit(last) && root->shape[last] > 1;
+    l->nest->reduces_rows = root->rank && root->reduced_axes & bit(last) && root->shape[last] > 1;
 }
 
 static void build_scan(Lowering *l, const Root *root, const Index *index) {
@@ -173,7 +168,8 @@ static void add_accumulation(Scheduler *s, const Node *node, const Place *place)
     Root root = root_over(&domain, node->outputs, place, is_scan ? build_scan : build_reduction);
     if (!type_elements(&domain)) {
         root = root_over(&node->outputs->type, node->outputs, place, build_identity);
-    } else if (node_is(node, OP_CONTRACT) && add_contraction(s, node, place)) {
+    } else if (node_is(node, OP_CONTRACT)) {
+        if (!add_contraction(s, node, place)) add_dot(s, node, place);
         return;
     } else {
         root.reduced_axes = is_scan ? bit(node_axis(node)) : reduced_axes(node);

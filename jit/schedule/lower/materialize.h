@@ -9,6 +9,8 @@ typedef struct Root {
     int64_t shape[JIT_MAX_RANK + 1];
     uint64_t reduced_axes;
     void (*build)(Lowering *l, const struct Root *root, const Index *index);
+    void (*finish)(const Target *target, Nest *nest); // may be NULL
+    bool may_unroll; // `build` adds up the terms of several indices, so a concat may cut a reduced loop
     const Value *value;
     const Place *place;
     const Node *writer; // the op that its stores are attributed to
@@ -31,3 +33,4 @@ Affine total_address(const Nest *nest, const Node *node, const Place *place, con
 
 // Returns false, and adds no nest for it, if the contraction is better off as an ordinary reduction of products.
 bool add_contraction(Scheduler *s, const Node *node, const Place *place); // contract.c
+void add_dot(Scheduler *s, const Node *node, const Place *place);         // dot.c

@@ -14,6 +14,8 @@ enum { STREAMED_SLAB_STEPS = 8 };
 // Below this many products, a block shape other than the usual one would not repay its compile.
 enum { LEAST_TUNED_WORK = 1 << 20 };
 
+#define DECODING_CYCLES 0.2 // for each element of an operand that is computed
+
 typedef struct {
     double batch, rows, columns, depth;
 } Sizes;
@@ -48,8 +50,9 @@ static double sweep_cycles(Sizes sizes, int lanes, const Method *method, bool le
 }
 
 // Besides its sums, a block needs a register for each vector of the panel's row and one for the left factor.
-static int tallest_block(const Target *target, int parts) {
-    return (int)min64((target->vector_registers - parts - (target->has_fma ? 1 : 2)) / parts, MAX_BLOCK_ROWS);
+static int tallest_block(const Target *target, const Multiplier *multiplier, int parts) {
+    bool is_fused = dtype_in(multiplier->sum, FLOATS) ? target->has_fma : multiplier->needs_dot_product;
+    return (int)min64((target->vector_registers - parts - (is_fused ? 1 : 2)) / parts, MAX_BLOCK_ROWS);
 }
 
 // Another shape than the usual one must gain a little, since the usual panel is whole cache lines. Constant weights are
@@ -60,11 +63,11 @@ static void choose_block(const Target *target, Sizes sizes, int lanes, bool has_
     if (has_weights) sizes.rows = 24;
     Method best = *method;
     best.parts = target->vector_registers / 8;
-    best.block_rows = tallest_block(target, best.parts);
+    best.block_rows = tallest_block(target, method->multiplier, best.parts);
     double least = 0.96 * sweep_cycles(sizes, lanes, &best, left_has_columns);
     for (int parts = 3; is_tuned && parts; parts--) {
         method->parts = parts;
-        method->block_rows = tallest_block(target, parts);
+        method->block_rows = tallest_block(target, method->multiplier, parts);
         double cycles = sweep_cycles(sizes, lanes, method, left_has_columns) * (parts == 1 ? 1.15 : 1);
         if (cycles < least) best = *method;
         least = fmin(least, cycles);
@@ -87,7 +90,7 @@ static double choose_packing(const Target *target, const Nest *nest, Sizes sizes
     method->is_packed = true;
     method->slab = SLAB_STEPS;
     if (has_weights) return 0;
-    if (stride[method->columns] != 1) return 200 + 0.8 * elements;
+    if (stride[method->columns] != 1 || method->multiplier->group > 1) return 200 + 0.8 * elements;
     int64_t pitch = max64(abs64(stride[nest->loop_count - 1]) * element_size, 1), resident = resident_steps(pitch);
     int64_t slab = clamp64(min64(resident, target->l2_bytes / 8 / pitch), STREAMED_SLAB_STEPS, SLAB_STEPS);
     double loss = ((double)slab < sizes.depth ? 5.0 / (double)slab : 0) +
@@ -120,7 +123,8 @@ static Method estimate(const Target *target, const Nest *nest, int element_size,
     choose_block(target, sizes, lanes, has_weights, left_stride, &method);
     double results = sizes.batch * sizes.rows * sizes.columns;
     method.cycles =
-        sizes.batch * (30 + 2 * sizes.rows + (sizes.depth + 3) * sweep_cycles(sizes, lanes, &method, left_stride));
+        sizes.batch * (30 + 2 * sizes.rows +
+                       (sizes.depth / method.multiplier->group + 3) * sweep_cycles(sizes, lanes, &method, left_stride));
     double packing = choose_packing(target, nest, sizes, element_size, has_weights, &method);
     method.cycles += packing;
     method.cycles += left_operand_cycles(target, nest, sizes, element_size, &method);
@@ -146,21 +150,50 @@ static double reduction_cycles(const Nest *nest, int lanes) {
     return least;
 }
 
+static double elements_of(const Nest *nest, int operand) {
+    return (double)nest_work(nest) / (double)nest_reuse(nest, affine_loops(nest, &nest->accesses.items[operand].at));
+}
+
+// A multiplier that takes several steps at once needs them side by side in the left operand, and the same in every
+// lane.
+static const Multiplier *multiplier_for(const Target *target, const Nest *nest, jit_dtype dtype,
+                                        const ContractionOperand *operands, const Method *method) {
+    const int64_t *left = nest->accesses.items[!method->right].at.stride;
+    int last = nest->loop_count - 1;
+    bool may_group = left[last] == 1 && !left[method->columns] && nest->accesses.items[method->right].at.stride[last];
+    return find_multiplier(target, dtype, operands[!method->right].dtype, operands[method->right].dtype,
+                           may_group ? nest->loops[last].extent : 1);
+}
+
+// A computed left operand is made a tile at a time, but a right one would have to be stored whole. That rules it out
+// for decoded weights, unless they are the smaller operand.
+static Method try_method(const Target *target, const Nest *nest, jit_dtype dtype, const ContractionOperand *operands,
+                         Method method) {
+    const ContractionOperand *right = &operands[method.right];
+    method.multiplier = multiplier_for(target, nest, dtype, operands, &method);
+    method.cycles = INFINITY;
+    if (!method.multiplier ||
+        (right->is_computed && elements_of(nest, method.right) > elements_of(nest, !method.right)))
+        return method;
+    method = estimate(target, nest, dtype_size(dtype), right->is_constant, method);
+    for (int i = 0; i < 2; i++) method.cycles += operands[i].is_computed ? DECODING_CYCLES * elements_of(nest, i) : 0;
+    return method;
+}
+
 // Weights with enough columns are always the packed operand, so that a row's sum does not depend on the other rows.
-Method choose_method(const Target *target, const Nest *nest, jit_dtype dtype, const bool is_constant[2],
-                     int only_right) {
-    int element_size = dtype_size(dtype);
-    Method best = {NONE, .cycles = only_right == NONE ? reduction_cycles(nest, target->vector_bytes / element_size)
-                                                      : INFINITY};
+Method choose_method(const Target *target, const Nest *nest, jit_dtype dtype, const ContractionOperand operands[2],
+                     const Method *kept) {
+    Method best = {NONE, .cycles = kept ? INFINITY : reduction_cycles(nest, target->vector_bytes / dtype_size(dtype))};
+    if (operands[0].is_computed || operands[1].is_computed) best.cycles += DECODING_CYCLES * (double)nest_work(nest);
     bool is_settled = false;
     for (int right = 1; right >= 0 && nest_first_reduced(nest) < nest->loop_count; right--)
         for (int loop = nest->loop_count - 1; loop >= 0; loop--) {
-            if (nest->loops[loop].is_reduced || only_right == !right) continue;
-            Method method = estimate(target, nest, element_size, is_constant[right], (Method){right, .columns = loop});
-            bool settles =
-                is_constant[right] && !is_constant[!right] && nest->loops[loop].extent >= LEAST_WEIGHT_COLUMNS;
-            if (isinf(method.cycles) || settles < is_settled || (settles == is_settled && method.cycles >= best.cycles))
-                continue;
+            if (nest->loops[loop].is_reduced || (kept && kept->right != right)) continue;
+            Method method = try_method(target, nest, dtype, operands, (Method){right, .columns = loop});
+            if (isinf(method.cycles) || (kept && kept->multiplier->left != method.multiplier->left)) continue;
+            bool settles = operands[right].is_constant && !operands[!right].is_constant &&
+                           nest->loops[loop].extent >= LEAST_WEIGHT_COLUMNS;
+            if (settles < is_settled || (settles == is_settled && method.cycles >= best.cycles)) continue;
             best = method;
             is_settled = settles;
         }

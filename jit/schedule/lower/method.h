@@ -2,6 +2,7 @@
 // and the shape of the block of sums that stays in registers.
 #pragma once
 
+#include "codegen/multipliers.h"
 #include "jit/schedule/nest/scheduler.h"
 
 // The nest has a loop for each axis of the products, and its accesses are the two operands and then the result.
@@ -10,12 +11,18 @@ enum { CONTRACTION_RESULT = 2 };
 typedef struct {
     int right;   // the operand that supplies the vectors, 0 or 1; NONE to run as an ordinary reduction of products
     int columns; // the loop along the lanes
+    const Multiplier *multiplier;
     bool is_packed;
     int block_rows, parts;
     int64_t slab; // the most steps of the depth that are summed in registers
     double cycles;
 } Method;
 
-// `only_right` is NONE, or the operand that must supply the vectors.
-Method choose_method(const Target *target, const Nest *nest, jit_dtype dtype, const bool is_constant[2],
-                     int only_right);
+typedef struct {
+    jit_dtype dtype; // as it is stored, or would be
+    bool is_constant, is_computed;
+} ContractionOperand;
+
+// `kept` is NULL, or an earlier answer whose right operand and multiplier must be kept.
+Method choose_method(const Target *target, const Nest *nest, jit_dtype dtype, const ContractionOperand operands[2],
+                     const Method *kept);

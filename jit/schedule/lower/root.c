@@ -3,10 +3,10 @@
 #include "jit/schedule/lower/materialize.h"
 
 // Each piece duplicates the code that follows the concat. Beyond this many, it is better to store the concat.
-enum { MAX_PIECES = 16 };
+enum { MAX_PIECES = 16, MAX_UNROLLED_TERMS = 8 };
 
 // An iteration domain is represented as a nest with no expressions. Its access i gives the position on the root's axis
-// i.
+// i. Once a reduced loop is unrolled, each of its steps has such a set of accesses.
 typedef LIST(Nest *) NestList;
 
 void add_nest(Scheduler *s, Nest *nest) {
@@ -34,11 +34,32 @@ static Nest *part_of_domain(const Nest *domain, int loop, int64_t first, int64_t
     return part;
 }
 
+// A reduced loop cannot be cut into two nests. If the seam divides it evenly, each iteration takes a term of every
+// piece.
+static bool unroll_pieces(const Root *root, Nest *domain, int loop, int64_t length) {
+    int64_t extent = domain->loops[loop].extent, pieces = extent / length;
+    int count = domain->accesses.count;
+    if (!root->may_unroll || extent % length || pieces * count > (int64_t)MAX_UNROLLED_TERMS * root->rank) return false;
+    for (int i = count; i < pieces * count; i++) {
+        Access step = domain->accesses.items[i % count];
+        step.at.offset += i / count * length * step.at.stride[loop];
+        PUSH(domain->arena, &domain->accesses, step);
+    }
+    domain->loops[loop].extent = length;
+    if (length == 1) nest_keep_loops(domain, ~bit(loop));
+    return true;
+}
+
 static Lowering lower_domain(Scheduler *s, const Root *root, const Nest *domain) {
-    Index *index = index_create(s->arena, root->rank);
-    for (int axis = 0; axis < root->rank; axis++) index->axis[axis] = domain->accesses.items[axis].at;
-    Lowering l = {s, nest_with_loops_of(domain), .attempt = ++s->attempts};
-    root->build(&l, root, index);
+    Lowering l = {s, nest_with_loops_of(domain), .attempt = ++s->attempts,
+                  .unrolled = root->rank ? domain->accesses.count / root->rank : 1};
+    Index *indices = NEW(s->arena, Index, l.unrolled);
+    for (int i = 0; i < l.unrolled; i++) {
+        indices[i] = *index_create(s->arena, root->rank);
+        for (int axis = 0; axis < root->rank; axis++)
+            indices[i].axis[axis] = domain->accesses.items[i * root->rank + axis].at;
+    }
+    root->build(&l, root, indices);
     return l;
 }
 
@@ -58,6 +79,11 @@ static const Value *lower_pieces(Scheduler *s, const Root *root, NestList *piece
             PUSH(s->arena, &waiting, domain);
             break;
         case MUST_CUT:
+            if (domain->loops[obstacle.loop].is_reduced) {
+                if (!unroll_pieces(root, domain, obstacle.loop, obstacle.at)) return obstacle.value;
+                PUSH(s->arena, &waiting, domain);
+                break;
+            }
             if (pieces->count + waiting.count + 2 > MAX_PIECES) return obstacle.value;
             PUSH(s->arena, &waiting,
                  part_of_domain(domain, obstacle.loop, obstacle.at, domain->loops[obstacle.loop].extent));
@@ -74,5 +100,6 @@ void add_root(Scheduler *s, const Root *root) {
     EACH (piece, pieces) {
         nest_prune(*piece);
         add_nest(s, *piece);
+        if (root->finish) root->finish(s->target, *piece);
     }
 }

@@ -49,13 +49,13 @@ typedef struct {
     Loop loops[MAX_LOOPS];
     LIST(Access) accesses;
     LIST(Expr) exprs;
-    int lanes, parts;   // 0 lanes until the nest is vectorized
-    int block_rows;     // of a contraction
-    bool is_sequential; // the reduced loops must run one step at a time, in order
-    bool reduces_rows;  // it reduces the last axis; the summation order must not depend on other axes
-    bool moves_quads;   // a narrow loop was unrolled into quad accesses, which require parts == 1
-    bool stands_alone;  // it shares a kernel with no other nest
-    bool has_weights;   // a contraction whose right operand is constant
+    int lanes, parts;           // 0 lanes until the nest is vectorized
+    int block_rows, multiplier; // of a contraction
+    bool is_sequential;         // the reduced loops must run one step at a time, in order
+    bool reduces_rows;          // it reduces the last axis; the summation order must not depend on other axes
+    bool moves_quads;           // a narrow loop was unrolled into quad accesses, which require parts == 1
+    bool stands_alone;          // it shares a kernel with no other nest
+    bool has_weights;           // a contraction whose right operand is constant
 } Nest;
 
 Nest *nest_create(Arena *arena);

@@ -24,7 +24,7 @@ typedef struct {
     bool is_needed, is_stored;
     const Place *destination; // where it must be stored, if it or a view of it is an output
     const Place *place;       // where it can be loaded from, once it is stored
-    const Place *widened;     // an f32 copy of an f16 or bf16 value, for matrix products
+    const Place *converted;   // a copy for contractions, in the dtype that they multiply in
     struct Lowered *lowered;
 } ValueNotes;
 

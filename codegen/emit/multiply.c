@@ -1,0 +1,58 @@
+#include "codegen/emit/multiply.h"
+
+#include "codegen/elementwise.h"
+
+static jit_dtype group_dtype(const Multiplier *multiplier, jit_dtype element) {
+    if (multiplier->group == 1) return element;
+    return multiplier->group * dtype_size(element) == 2 ? JIT_I16 : JIT_I32;
+}
+
+// The same bits, as lanes of another size.
+static Vec regrouped(Vec x, jit_dtype dtype) {
+    x.lanes = x.lanes * dtype_size(x.dtype) / dtype_size(dtype);
+    return vec_cast(LLVMBitCast, x, dtype);
+}
+
+Vec load_left_factors(const Emitter *e, const Multiplier *multiplier, LLVMValueRef first, Quantity stride,
+                      VectorStep step) {
+    return emit_load(e, (Run){group_dtype(multiplier, multiplier->left), first, .stride = stride}, step);
+}
+
+Vec load_right_factors(const Emitter *e, const Multiplier *multiplier, jit_dtype stored, LLVMValueRef first,
+                       VectorStep step) {
+    Vec elements = regrouped(emit_load(e, (Run){group_dtype(multiplier, stored), first, .stride = {1}}, step), stored);
+    return regrouped(emit_elementwise(OP_ASTYPE, multiplier->right, &elements), multiplier->sum);
+}
+
+// LLVM's versions disagree on whether the factors are vectors of bytes or of groups, so the declaration decides.
+static LLVMValueRef call_on_groups(Module *module, const char *name, LLVMValueRef *arguments, int count) {
+    LLVMTypeRef sum = LLVMTypeOf(arguments[0]), parameters[3];
+    LLVMTypeRef overloads[] = {sum,
+                               LLVMVectorType(element_type(module, JIT_I8), (unsigned)module->target->vector_bytes)};
+    unsigned id = LLVMLookupIntrinsicID(name, strlen(name));
+    LLVMValueRef function =
+        LLVMGetIntrinsicDeclaration(module->module, id, overloads, LLVMIntrinsicIsOverloaded(id) ? 2 : 0);
+    LLVMGetParamTypes(LLVMGlobalGetValueType(function), parameters);
+    for (int i = 0; i < count; i++) arguments[i] = LLVMBuildBitCast(module->builder, arguments[i], parameters[i], "");
+    return call_function(module, function, arguments, count);
+}
+
+Vec add_products(const Multiplier *multiplier, Vec left, Vec right, Vec sum) {
+    Module *module = sum.module;
+    const char *intrinsic = multiplier->intrinsic[module->target->isa];
+    if (!intrinsic && dtype_in(sum.dtype, FLOATS) && module->target->has_fma)
+        return vec_intrinsic("llvm.fma", (Vec[]){left, right, sum}, 3);
+    if (!intrinsic)
+        return emit_elementwise(OP_ADD, sum.dtype,
+                                (Vec[]){sum, emit_elementwise(OP_MULTIPLY, sum.dtype, (Vec[]){left, right})});
+    for (int part = 0; part < sum.parts; part++) {
+        bool swaps = multiplier->form == TAKES_RIGHT_FIRST;
+        LLVMValueRef arguments[] = {sum.part[part], (swaps ? right : left).part[part],
+                                    (swaps ? left : right).part[part]};
+        sum.part[part] =
+            multiplier->form == GIVES_PRODUCTS
+                ? LLVMBuildAdd(module->builder, sum.part[part], call_on_groups(module, intrinsic, arguments + 1, 2), "")
+                : call_on_groups(module, intrinsic, arguments, 3);
+    }
+    return sum;
+}

@@ -1,0 +1,12 @@
+// The code of a multiplier (see multipliers.h). In a Vec of its factors, each lane is an integer that holds one group.
+#pragma once
+
+#include "codegen/emit/memory.h"
+#include "codegen/multipliers.h"
+
+// `stride` is 0 for the same group in every lane, or 1.
+Vec load_left_factors(const Emitter *e, const Multiplier *multiplier, LLVMValueRef first, Quantity stride,
+                      VectorStep step);
+Vec load_right_factors(const Emitter *e, const Multiplier *multiplier, jit_dtype stored, LLVMValueRef first,
+                       VectorStep step);
+Vec add_products(const Multiplier *multiplier, Vec left, Vec right, Vec sum);

@@ -1,0 +1,25 @@
+// The instructions that a contraction's block is made of. Each adds to every lane of a sum the products of `group`
+// consecutive steps of the depth. The scheduler picks a row by the target and the operands' dtypes, and lays the
+// operands out for it, so a new instruction is a new row.
+#pragma once
+
+#include "codegen/target.h"
+#include "lib/graph/dtype.h"
+
+typedef struct {
+    const char *name;
+    jit_dtype sum, left; // the left operand is converted to this dtype beforehand
+    jit_dtype right;     // and the right one to this in registers, from any of these:
+    DtypeSet stored;
+    int group;
+    bool needs_dot_product;           // the target's extension for bytes
+    const char *intrinsic[ISA_COUNT]; // with none, it is ordinary arithmetic
+    enum { TAKES_SUM, TAKES_RIGHT_FIRST, GIVES_PRODUCTS } form;
+} Multiplier;
+
+extern const Multiplier multipliers[];
+
+// The best row for operands that are stored in these dtypes, or NULL. `depth` must be a multiple of its group.
+const Multiplier *find_multiplier(const Target *target, jit_dtype sum, jit_dtype left, jit_dtype right, int64_t depth);
+// Whether every number of the first dtype is one of the second.
+bool converts_exactly(jit_dtype from, jit_dtype to);
