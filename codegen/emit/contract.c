@@ -91,7 +91,9 @@ static LLVMValueRef row_address(const Contraction *c, Addresses addresses, int a
 
 // ---- One block
 
-static Run side_by_side(const Contraction *c, LLVMValueRef first) { return (Run){c->dtype, first, .stride = {1}}; }
+static Run side_by_side(const Contraction *c, LLVMValueRef first) {
+    return (Run){c->dtype, first, .stride = {.value = 1}};
+}
 
 static Vec row_of(const Contraction *c, const Sums *sums, int row) {
     Vec x = {c->e->module, c->dtype, sums->step.lanes, sums->step.parts, {0}};

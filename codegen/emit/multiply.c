@@ -20,7 +20,8 @@ Vec load_left_factors(const Emitter *e, const Multiplier *multiplier, LLVMValueR
 
 Vec load_right_factors(const Emitter *e, const Multiplier *multiplier, jit_dtype stored, LLVMValueRef first,
                        VectorStep step) {
-    Vec elements = regrouped(emit_load(e, (Run){group_dtype(multiplier, stored), first, .stride = {1}}, step), stored);
+    Vec elements =
+        regrouped(emit_load(e, (Run){group_dtype(multiplier, stored), first, .stride = {.value = 1}}, step), stored);
     return regrouped(emit_elementwise(OP_ASTYPE, multiplier->right, &elements), multiplier->sum);
 }
 

@@ -40,7 +40,7 @@ static void fit_vectors_to_blocks(const Target *target, Nest *nest) {
     int last = nest->loop_count - 1;
     if (nest_first_reduced(nest) >= last) return;
     for (int i = nest_first_reduced(nest); i <= last; i++)
-        if (!nest->loops[i].reduced) return;
+        if (!nest->loops[i].is_reduced) return;
     int64_t size = 4, extent = nest->loops[last].extent;
     EACH (expr, nest->exprs) size = expr->kind == EXPR_ACCUMULATE ? max64(size, dtype_size(expr->dtype)) : size;
     int64_t lanes = min64(target->vector_bytes / size, extent & -extent);
@@ -56,7 +56,7 @@ static void fit_vectors_to_blocks(const Target *target, Nest *nest) {
 static void put_in_order(Scheduler *s, const Value *small, const Value *large) {
     const Place *place = storage_of(s, small);
     int axis = small->type.rank - 1;
-    while (axis > 0 && small->type.dim[axis] == 1) axis--;
+    while (axis > 0 && size_at(&small->type, axis) == 1) axis--;
     if (place && !storage_of(s, large) && axis >= 0 && place->stride[axis] > 1 &&
         type_elements(&small->type) * LEAST_COPIED_REUSE <= type_elements(&large->type))
         store_in_temporary(s, small);
@@ -69,6 +69,6 @@ void add_dot(Scheduler *s, const Node *node, const Place *place) {
                  .build = build_dot, .finish = fit_vectors_to_blocks,
                  .may_unroll = true, .value = node->outputs,
                  .place = place};
-    memcpy(root.shape, domain.dim, sizeof domain.dim);
+    memcpy(root.shape, sizes_of(&domain).at, sizeof(AxisSizes));
     add_root(s, &root);
 }
