@@ -201,7 +201,8 @@ static jit_status schedule_for(Draft *draft, const Node *node, PlanBuffer *const
     }
     Digest key = digest_add((Digest){(uintptr_t)node->body, 0}, layouts, (size_t)count * sizeof *layouts);
     void **known = map_slot(draft->arena, &draft->schedules, &key, sizeof key);
-    if ((*schedule = *known)) return JIT_OK;
+    *schedule = *known;
+    if (*known) return JIT_OK;
     *schedule = *known = NEW(draft->arena, Schedule, 1);
     TRY(check_cancel(&draft->planner->settings.cancel, error));
     ScheduleWatch watch = {draft->passes.verifies, draft->nests, draft->nests_step};
@@ -306,7 +307,8 @@ static void identify_kernels(Draft *draft) {
         const Launch *launch = (*task)->launch;
         if (!launch->kernel) continue;
         void **same = map_slot(draft->arena, &by_address, (const void *)&launch->kernel, sizeof(const Kernel *));
-        if (((*task)->kernel = *same)) continue;
+        (*task)->kernel = *same;
+        if (*same) continue;
         WantedKernel wanted = {launch, .key = kernel_digest(draft->planner->settings.target, launch->kernel, &room)};
         void **known = map_slot(draft->arena, &by_key, &wanted.key, sizeof wanted.key);
         if (!*known) PUSH(draft->arena, &draft->kernels, *known = COPY(draft->arena, WantedKernel, &wanted, 1));

@@ -41,6 +41,7 @@ void symbols_seal(Symbols *symbols) {
 // ---- Evaluating
 
 bool dim_expr_compute(const DimExpr *expr, const int64_t *values, int64_t *result) {
+    assert(result);
     int64_t total = expr->kind == DIM_PRODUCT ? 1 : expr->constant, dividend = 0;
     for (int i = 0; i < expr->count; i++) {
         const DimTerm *term = &expr->terms[i];

@@ -87,8 +87,11 @@ static bool reads_sizes(const Node *node) {
     return false;
 }
 
-static void interpret(const Node *node, Value **results) {
+// On dims if it can, and otherwise on their numbers.
+static void compute(const Node *node, Value **results) {
     Graph *graph = node->graph;
+    *results = fold_sizes(node);
+    if (*results) return;
     Tensor *tensors = NEW(graph->arena, Tensor, node->input_count + node->output_count);
     Tensor *outputs = tensors + node->input_count;
     for (int i = 0; i < node->input_count; i++) tensors[i] = *ask_for_elements(node_input(node, i));
@@ -108,8 +111,8 @@ static void evaluate_operators(Graph *graph) {
         begin_replacing(node);
         if (node->op->expand && (reads_only_shape(node) || reads_sizes(node)))
             node->op->expand(graph, node, results);
-        else if (!(*results = fold_sizes(node)))
-            interpret(node, results);
+        else
+            compute(node, results);
         finish_replacing(node, results);
         node = previous ? previous->next : graph->first; // a composite leaves operators
     }

@@ -72,6 +72,24 @@ START_TEST(compiling_and_destroying_keeps_memory_flat) {
     ck_assert_int_eq(jit_engine_counter(NULL, "kernels_compiled"), rounds);
     ck_assert_int_lt(growth, 512 + rounds - settling);
 }
+
+// `roll` asks for its sizes, so there each shape runs the passes too.
+START_TEST(ten_thousand_shapes_keep_memory_flat) {
+    enum { SIDE = 100, SETTLING = 30 };
+    jit_program *program = program_of(_i ? "def f(x: f32[N, M]):\n    return roll(x, 1, axis=[0, 1])\n"
+                                         : "def f(x: f32[N, M]):\n    return x - mean(x, axis=0)\n",
+                                      "threads=1");
+    float *x = ramp(SIDE * SIDE), *y = ramp(SIDE * SIDE);
+    long before = 0;
+    int failures = 0;
+    for (int rows = SIDE; rows > 0; rows--) {
+        if (rows == SIDE - SETTLING) before = resident_kib();
+        for (int columns = 1; columns <= SIDE; columns++)
+            failures += run_on(program, TENSORS(F32(x, rows, columns), F32(y, rows, columns)), NULL) != JIT_OK;
+    }
+    ck_assert_int_eq(failures, 0);
+    ck_assert_int_lt(resident_kib() - before, 2048);
+}
 #endif
 
 // ---- Failing each allocation in turn
@@ -205,5 +223,6 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, each_allocation_may_fail, 0, 4);
 #ifndef __SANITIZE_ADDRESS__
     tcase_add_test(tests, compiling_and_destroying_keeps_memory_flat);
+    tcase_add_loop_test(tests, ten_thousand_shapes_keep_memory_flat, 0, 2);
 #endif
 }
