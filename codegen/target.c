@@ -10,15 +10,35 @@
 
 #define X86(level) .name = (level), .triple = "x86_64-unknown-linux-gnu", .cpu = (level), .features = ""
 
+#define ANY_CORE                                                                                                       \
+    .gigahertz = 3, .overlapped_steps = 8, .lone_vector = 1.3, .loop_entry = 2, .stage_entry = 15, .launch = 100,      \
+    .l2_byte = 1 / 32., .l3_byte = 1 / 16., .memory_byte = 1 / 6., .run_start_bytes = 128, .lost_run_bytes = 768,      \
+    .followed_runs = 256, .overlap = 0.6, .doubt = 0.06, .usual_threads = 4, .kernel_compile_nanoseconds = 5.4e6,      \
+    .instruction_compile_nanoseconds = 2e4, .runs_per_compile = 1000
+
+// AVX2 is fitted to Zen 3, but its masked store lies between AMD's, which is microcoded, and Intel's. With 512 bits,
+// Intel's cores have two vector ports, of which one shuffles, and Zen 4 takes two passes. NEON is Neoverse N1's two
+// pipes, or half of V1's four.
+static const Machine sse4 = {ANY_CORE,    .op = 0.4,    .fma = 0.7,       .divide = 3,     .shuffle = 0.5,
+                             .load = 0.4, .store = 0.7, .lane_load = 0.8, .lane_store = 1, .latency = 4};
+static const Machine avx2 = {ANY_CORE,          .op = 0.35,       .divide = 4.5,     .fma = 0.5,
+                             .shuffle = 0.6,    .load = 0.4,      .store = 0.8,      .masked_load = 1,
+                             .masked_store = 8, .lane_load = 0.8, .lane_store = 1.2, .latency = 3.5};
+static const Machine avx512 = {ANY_CORE,          .op = 0.55,     .divide = 11,      .fma = 0.6,
+                               .shuffle = 1,      .load = 0.6,    .store = 1.2,      .masked_load = 1,
+                               .masked_store = 2, .lane_load = 1, .lane_store = 1.3, .latency = 4};
+static const Machine neon = {ANY_CORE,    .op = 0.45,   .divide = 7,      .fma = 0.5,      .shuffle = 0.5,
+                             .load = 0.5, .store = 0.8, .lane_load = 0.8, .lane_store = 1, .latency = 2.5};
+
 // Within an architecture, a later row is a better one.
 static Target targets[ISA_COUNT] = {
-    {ISA_SSE4, X86("x86-64-v2"), .vector_bytes = 16, .vector_registers = 16},
+    {ISA_SSE4, X86("x86-64-v2"), .vector_bytes = 16, .vector_registers = 16, .machine = &sse4},
     {ISA_AVX2, X86("x86-64-v3"), .vector_bytes = 32, .vector_registers = 16, .narrowest_masked_bytes = 4,
-     .has_fma = true},
+     .has_fma = true, .machine = &avx2},
     {ISA_AVX512, X86("x86-64-v4"), .vector_bytes = 64, .vector_registers = 32, .narrowest_masked_bytes = 1,
-     .has_fma = true},
+     .has_fma = true, .machine = &avx512},
     {ISA_NEON, .name = "aarch64", .triple = "aarch64-unknown-linux-gnu", .cpu = "generic", .features = "+neon",
-     .vector_bytes = 16, .vector_registers = 32, .has_fma = true},
+     .vector_bytes = 16, .vector_registers = 32, .has_fma = true, .machine = &neon},
 };
 
 // Some virtual machines do not say how large their caches are.
@@ -40,6 +60,7 @@ static void examine_host(void) {
                                     cpuinfo_has_x86_avx512vl();
     targets[ISA_NEON].runs_here = CPUINFO_ARCH_ARM64;
     for (Target *target = targets; target < targets + ISA_COUNT; target++) {
+        target->l1_bytes = cache_bytes(is_known ? cpuinfo_get_l1d_cache(0) : NULL, 32 << 10);
         target->l2_bytes = cache_bytes(is_known ? cpuinfo_get_l2_cache(0) : NULL, 1 << 20);
         target->l3_bytes = cache_bytes(is_known ? cpuinfo_get_l3_cache(0) : NULL, 16 << 20);
     }

@@ -6,6 +6,31 @@
 
 typedef enum { ISA_SSE4, ISA_AVX2, ISA_AVX512, ISA_NEON, ISA_COUNT } Isa;
 
+enum { PAGE_BYTES = 4096 };
+
+// What the estimator (jit/schedule/cost) knows of the CPUs that usually run a target. Times are in cycles, and those of
+// instructions are reciprocal throughputs.
+typedef struct {
+    double gigahertz;
+    double op, fma, shuffle, load, store; // of one register
+    double divide;                        // or a square root, of one register of f32
+    double masked_load, masked_store;
+    double lane_load, lane_store; // of one element, with its insert or extract
+    double latency;               // of a float addition
+    double overlapped_steps;      // how much of a chain of additions runs while the chain before it ends
+    double lone_vector;           // how much slower arithmetic is with no other vector to interleave
+    double loop_entry, stage_entry, launch;
+    double l2_byte, l3_byte, memory_byte; // to bring a byte from there, in a long run
+    double run_start_bytes;               // starting another run costs as much as this many bytes
+    double lost_run_bytes;                // and this many more, if a chunk has far more runs than `followed_runs`
+    int followed_runs;
+    double overlap; // the share of the shorter of arithmetic and transfers that the longer hides
+    double doubt;   // the share by which two estimates must differ to tell their candidates apart
+    int usual_threads;
+    double kernel_compile_nanoseconds, instruction_compile_nanoseconds;
+    double runs_per_compile; // how often a kernel is expected to run
+} Machine;
+
 typedef struct {
     Isa isa;
     const char *name; // "x86-64-v3"
@@ -14,8 +39,9 @@ typedef struct {
     int narrowest_masked_bytes; // the smallest element with native masked loads and stores; 0 if there is none
     bool has_fma;
     bool has_dot_product; // of bytes: VNNI, or Arm's sdot and udot
+    const Machine *machine;
     bool runs_here;
-    int64_t l2_bytes, l3_bytes; // the host's data caches
+    int64_t l1_bytes, l2_bytes, l3_bytes; // the host's data caches
 } Target;
 
 // "host" ($JITFUSE_TARGET, or else the best row that runs here), or a name from our own table: LLVM ends the process

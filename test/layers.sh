@@ -3,8 +3,8 @@
 # codegen includes LLVM, the bindings and examples use only the public headers, and no type's name has two meanings.
 set -euo pipefail
 cd "$1"
-order=(lib/base lib/graph lib/reference lib/formats codegen jit/passes jit/schedule/nest jit/schedule/lower
-    jit/schedule/transform jit/schedule jit/cache jit/plan jit/run jit/inspect jit/api tools)
+order=(lib/base lib/graph lib/reference lib/formats codegen jit/passes jit/schedule/nest jit/schedule/cost
+   jit/schedule/lower jit/schedule/transform jit/schedule jit/cache jit/plan jit/run jit/inspect jit/api tools)
 
 # shellcheck disable=SC2016 # the programs are awk's
 {

@@ -61,6 +61,7 @@ jit_options options_resolve(Arena *arena, const jit_options *given) {
     options.debug.dump_dir = copy_name(arena, environment("JITFUSE_DUMP_DIR"));
     options.debug.profile_dir = copy_name(arena, environment("JITFUSE_PROFILE_DIR"));
     options.profile |= options.debug.profile_dir != NULL;
+    options.debug.forcing = copy_name(arena, environment("JITFUSE_FORCE"));
     options.debug.traces = is_switched_on("JITFUSE_LOG_REWRITES");
     options.debug.verifies = is_switched_on("JITFUSE_VERIFY");
     return options;

@@ -69,6 +69,7 @@ void debug_watch_planning(Debugger *debugger, PlanSettings *planning) {
                                     .after_pass = settings->dump_dir ? dump_after_pass : NULL,
                                     .trace = settings->traces ? trace_rule : NULL,
                                     .observer = debugger};
+    planning->forcing = settings->forcing;
     planning->after_draft = settings->dump_dir ? dump_stages : NULL;
 }
 

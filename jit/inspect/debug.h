@@ -5,7 +5,7 @@
 #include "jit/inspect/dump.h"
 
 typedef struct {
-    const char *dump_dir, *profile_dir; // each may be NULL
+    const char *dump_dir, *profile_dir, *forcing; // each may be NULL
     bool traces, verifies;
 } DebugSettings;
 

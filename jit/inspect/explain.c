@@ -1,4 +1,5 @@
-// What fused, the reason for each boundary between kernels, and the memory traffic that fusion saves.
+// What fused, the reason for each boundary between kernels, the estimates behind the scheduler's choices, and the
+// memory traffic that fusion saves.
 #include "jit/inspect/dump.h"
 #include "jit/passes/passes.h"
 #include "lib/base/decimal.h"
@@ -76,12 +77,17 @@ static void print_remarks(Text *text, const Draft *draft) {
 }
 
 jit_status explain(Draft *draft, const Request *request, Text *text, jit_error *error) {
+    Text choices = {.arena = draft->arena};
+    draft->choices = &choices;
     TRY(draft_schedule(draft, request, error));
+    draft->choices = NULL;
     Draft baseline = {.arena = draft->arena, .planner = draft->planner};
     TRY(draft_fuse(&baseline, request, UNFUSED_PIPELINE, error));
     TRY(draft_schedule(&baseline, request, error));
     print_tasks(text, draft);
     print_remarks(text, draft);
+    if (choices.size)
+        text_printf(text, "estimates in microseconds, with what was chosen in brackets:\n%s", choices.data);
     Traffic fused = traffic_of_run(draft), unfused = traffic_of_run(&baseline);
     double moved = fused.read + fused.written, before = unfused.read + unfused.written;
     text_printf(text, "%d kernel%s moving %s; unfused, %d moving %s; %s saved\n", fused.kernels,

@@ -205,7 +205,8 @@ static jit_status schedule_for(Draft *draft, const Node *node, PlanBuffer *const
     if (*known) return JIT_OK;
     *schedule = *known = NEW(draft->arena, Schedule, 1);
     TRY(check_cancel(&draft->planner->settings.cancel, error));
-    ScheduleWatch watch = {draft->passes.verifies, draft->nests, draft->nests_step};
+    ScheduleWatch watch = {draft->passes.verifies, draft->nests, draft->nests_step, draft->choices,
+                           draft->planner->settings.forcing};
     return schedule_executor(draft->arena, node, layouts, draft->planner->settings.target, &watch, *known, error);
 }
 

@@ -67,6 +67,7 @@ typedef struct {
     PassContext passes;
     Text *nests;            // if not NULL, the scheduler prints its loop nests here
     const char *nests_step; // and if this is not NULL, only after that step
+    Text *choices;          // if not NULL, the scheduler prints the estimates behind its choices here
     Map schedules;          // by an executor's body and layouts
     Port *ports;
     LIST(PlanBuffer *) buffers;

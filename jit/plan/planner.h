@@ -34,6 +34,7 @@ typedef struct {
     PassContext watch;
     void (*after_draft)(void *observer, Arena *scratch, const Request *request);
     bool names_steps;
+    const char *forcing; // of the scheduler's choices, or NULL
 } PlanSettings;
 
 // The digest of a weight's bytes, kept so that they are read only once. TABLE_LOCK guards it.

@@ -3,8 +3,8 @@
 #include "jit/schedule/describe.h"
 #include "codegen/abi.h"
 #include "codegen/multipliers.h"
-#include "jit/schedule/transform/neighbours.h"
-#include "jit/schedule/transform/vectorize.h"
+#include "jit/schedule/cost/cost.h"
+#include "jit/schedule/nest/neighbours.h"
 
 typedef struct {
     Scheduler *scheduler;
@@ -27,7 +27,7 @@ static KernelLoop describe_loop(Describer *d, const Loop *loop) {
 
 // Whether to compile the stride in as a constant. That ties the kernel to the stride, so we do it only where it gives
 // better code, such as a contiguous load in place of a gather.
-static bool is_fixed_stride(const Nest *nest, const Access *access, int loop) {
+static bool is_fixed_stride(const Target *target, const Nest *nest, const Access *access, int loop) {
     LoopRole role = nest->loops[loop].role;
     int64_t stride = access->at.stride[loop];
     if (nest->kind == STAGE_CONTRACT && role == LOOP_VECTOR) return stride == 0 || stride == 1;
@@ -38,7 +38,8 @@ static bool is_fixed_stride(const Nest *nest, const Access *access, int loop) {
     if (nest->kind == STAGE_TRANSPOSE) return stride == 1 && role != LOOP_PLAIN;
     if (role != LOOP_VECTOR) return stride == 0;
     return (stride >= -1 && stride <= MAX_SMALL_STRIDE) ||
-           (stride > 0 && stride <= MAX_NARROW_EXTENT && nest_work(nest) >= MANY_ROWS && is_quad_access(nest, access));
+           (stride > 0 && stride <= MAX_BUILT_IN_STRIDE && repays_own_code(target, nest_work(nest)) &&
+            is_quad_access(nest, access));
 }
 
 static int64_t locate(Describer *d, Buffer *buffer) {
@@ -87,8 +88,9 @@ static KernelAccess describe_access(Describer *d, const Nest *nest, const Access
     }
     for (int loop = 0; loop < nest->loop_count; loop++) {
         int64_t stride = access->at.stride[loop];
-        described.stride[loop] =
-            is_fixed_stride(nest, access, loop) ? (Quantity){(int32_t)stride, false} : variable(d, stride);
+        described.stride[loop] = is_fixed_stride(d->scheduler->target, nest, access, loop)
+                                     ? (Quantity){(int32_t)stride, false}
+                                     : variable(d, stride);
     }
     return described;
 }
@@ -141,15 +143,6 @@ static void describe_exprs(Describer *d, Stage *stage) {
     }
 }
 
-// When a row holds only a few vectors, loop overhead costs more than the work. Straight-line code avoids that, but fits
-// only a few row lengths, so we use it only when there are enough rows to justify the extra compile.
-static bool has_many_short_rows(const Nest *nest, int vector) {
-    if (nest->kind != STAGE_GENERAL || vector == NONE || vector != nest->loop_count - 1) return false;
-    const Loop *row = &nest->loops[vector];
-    return row->extent < (int64_t)nest->lanes * nest->parts && (row->tiled_by == NONE || row->total == row->extent) &&
-           nest_work(nest) / row->extent >= MANY_ROWS;
-}
-
 // The elements of one block of a weight format, say. Its size never varies, and a loop around one step would take as
 // long as the step.
 static bool is_one_step_of_a_sum(const Nest *nest, int vector) {
@@ -163,7 +156,7 @@ static Stage describe_stage(Describer *d, Nest *nest, const KernelLoop *shared_l
     if (vector != NONE) join_neighbours(nest, vector);
     Stage stage = {nest->kind, nest->lanes,      nest->parts,          nest->block_rows,  nest->multiplier,
                    false,      nest->loop_count, nest->accesses.count, nest->exprs.count, .exprs = nest->exprs.items};
-    stage.is_short = has_many_short_rows(nest, vector);
+    stage.is_short = has_many_short_rows(d->scheduler->target, nest);
     if (stage.is_short) stage.parts = (int32_t)((nest->loops[vector].extent - 1) / nest->lanes);
     stage.loops = NEW(arena, KernelLoop, stage.loop_count);
     stage.accesses = NEW(arena, KernelAccess, stage.access_count);
@@ -176,27 +169,6 @@ static Stage describe_stage(Describer *d, Nest *nest, const KernelLoop *shared_l
     return stage;
 }
 
-// A rough time for one thread. It assumes two vector instructions per cycle at 3 GHz, and 40 bytes per nanosecond from
-// the caches.
-static double estimate_nanoseconds(const Scheduler *s, const Nest *nest) {
-    int vector = nest_loop_with_role(nest, LOOP_VECTOR);
-    double cost = 0, bytes = 0;
-    EACH (access, nest->accesses) bytes += (double)bytes_touched(s, nest, access);
-    EACH (expr, nest->exprs) cost += expr_cost(nest, expr, vector);
-    if (nest->kind != STAGE_GENERAL) cost = nest->kind == STAGE_CONTRACT ? 1 : 6;
-    int64_t lanes = vector == NONE ? 1 : min64(nest->lanes, nest->loops[vector].extent);
-    return (double)nest_work(nest) / (double)lanes * cost / 6 + bytes / 40;
-}
-
-// The last tile of a loop counts only as far as it is filled.
-static double count_multiply_adds(const Nest *nest) {
-    double count = nest->kind == STAGE_CONTRACT ? (double)nest_work(nest) : 0;
-    for (const Loop *loop = nest->loops; loop < nest->loops + nest->loop_count; loop++)
-        if (loop->tiled_by != NONE)
-            count = count / (double)(nest->loops[loop->tiled_by].extent * loop->extent) * (double)loop->total;
-    return count;
-}
-
 static bool is_plain_copy(const Scheduler *s, const Group *group) {
     const Nest *nest = group->nests.items[0];
     if (group->nests.count > 1 || group->finish.count || !nest_is_copy(nest)) return false;
@@ -206,8 +178,10 @@ static bool is_plain_copy(const Scheduler *s, const Group *group) {
 
 static Launch describe_group(Scheduler *s, Schedule *schedule, const Group *group) {
     Describer d = {s, schedule, .launch = {.chunks = 1, .is_plain_copy = is_plain_copy(s, group)}};
-    EACH (nest, group->nests) d.launch.nanoseconds += estimate_nanoseconds(s, *nest);
-    EACH (nest, group->nests) d.launch.multiply_adds += count_multiply_adds(*nest);
+    d.launch.nanoseconds = estimate_kernel(s, group, (int64_t[MAX_LOOPS]){0}).nanoseconds;
+    EACH (nest, group->nests)
+        if ((*nest)->kind == STAGE_CONTRACT)
+            d.launch.multiply_adds += (double)nest_work(*nest) * nest_filled_share(*nest);
     KernelLoop shared[MAX_LOOPS];
     for (int loop = 0; loop < group->shared; loop++) {
         shared[loop] = describe_loop(&d, &group->nests.items[0]->loops[loop]);

@@ -6,17 +6,13 @@
 // other only within a row or a tile join as the stages of one kernel, which passes values in per-thread scratch memory.
 // Any other value goes through a temporary buffer, from one launch to the next. Last, describe.c turns each group of
 // nests into a kernel description and its arguments.
+#include "jit/schedule/cost/choice.h"
 #include "jit/schedule/describe.h"
 #include "jit/schedule/lower/lower_steps.h"
 #include "jit/schedule/lower/place.h"
 #include "jit/schedule/nest/print.h"
 #include "jit/schedule/nest/verify.h"
 #include "jit/schedule/transform/transforms.h"
-
-// Unrolling may leave two nests with the same loops, so they get another chance to merge.
-static void unroll_and_merge(Scheduler *s) {
-    if (unroll_short_loops(s)) merge_nests(s);
-}
 
 // Lowering makes the nests, and these steps rewrite them. A row here is all that a step needs to be dumped and
 // verified.
@@ -26,7 +22,7 @@ static const struct {
     void (*run)(Scheduler *s);
 } steps[] = {
     {"merge", merge_nests},
-    {"unroll", unroll_and_merge},
+    {"unroll", unroll_short_loops},
     {"vectorize", vectorize_nests},
     {"join", join_groups},
     {"in_place", find_in_place_pairs},
@@ -49,7 +45,7 @@ jit_status check_step_name(Arena *scratch, const char *name, jit_error *error) {
 // Prints before it verifies, so that a dump ends with the nests that are broken.
 static jit_status after_step(const Scheduler *s, const char *step, const ScheduleWatch *watch,
                              const AddressRange *external) {
-    const char *name = s->executor->body->name ? s->executor->body->name : "executor";
+    const char *name = executor_name(s);
     if (watch->text && (!watch->step || !strcmp(watch->step, step))) {
         text_printf(watch->text, "%s%s after %s:\n", watch->text->size ? "\n" : "", name, step);
         print_nests(watch->text, s);
@@ -71,6 +67,8 @@ static AddressRange add_external_buffer(Scheduler *s, const Value *value, const 
         int64_t reach = type_elements(&value->type) ? layout->stride[axis] * (size_at(&value->type, axis) - 1) : 0;
         *(reach < 0 ? &range.low : &range.high) += reach;
     }
+    s->external_bytes +=
+        (double)min64(type_elements(&value->type), range.high - range.low + 1) * dtype_size(value->type.dtype);
     if (is_input(s, place->buffer))
         notes_of(s, value)->place = place;
     else
@@ -83,6 +81,8 @@ jit_status schedule_executor(Arena *arena, const Node *executor, const Layout *l
     const Graph *body = executor->body;
     Scheduler *s = NEW(arena, Scheduler, 1);
     *s = (Scheduler){arena, target, executor, NEW(arena, ValueNotes, body->value_ids), .error = error};
+    s->choices = NEW(arena, Choices, 1);
+    TRY(choices_init(s->choices, watch->forcing, watch->choices, error));
     AddressRange *external = NEW(arena, AddressRange, executor->input_count + executor->output_count), *next = external;
     EACH (parameter, body->parameters) *next++ = add_external_buffer(s, (*parameter)->outputs, layouts++);
     EACH (result, body->results) *next++ = add_external_buffer(s, node_input(*result, 0), layouts++);

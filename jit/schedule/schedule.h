@@ -20,8 +20,10 @@ typedef struct {
 // What to do with the loop nests after each step. A zeroed one does nothing.
 typedef struct {
     bool verifies;
-    Text *text;       // if not NULL, the nests are printed here
-    const char *step; // if not NULL, they are printed only after the step of this name
+    Text *text;          // if not NULL, the nests are printed here
+    const char *step;    // if not NULL, they are printed only after the step of this name
+    Text *choices;       // if not NULL, the estimates behind each choice are printed here
+    const char *forcing; // if not NULL, overrides the estimator: "CHOICE=CANDIDATE" or "random=SEED"
 } ScheduleWatch;
 
 // Fails, listing the scheduler's steps, unless one of them has this name.

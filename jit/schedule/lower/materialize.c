@@ -109,14 +109,16 @@ static void build_reduction(Lowering *l, const Root *root, const Index *index) {
     Affine address = total_address(l->nest, node, root->place, index);
     int total = accumulate_as(l->nest, node->op->code, node, lower_term(l, node, index));
     nest_store_total(l->nest, root->place->buffer, &address, total);
-    int last = root->rank - 1;
-    l->nest->reduces_rows = root->rank && root->reduced_axes & bit(last) && root->shape[last] > 1;
+    bool reduces_rows = root->rank && root->reduced_axes & bit(root->rank - 1);
+    for (int axis = next_bit(root->reduced_axes, 0); axis < root->rank; axis++)
+        reduces_rows &= root->reduced_axes & bit(axis) || root->shape[axis] == 1;
+    for (int loop = 0; loop < l->nest->loop_count; loop++)
+        l->nest->loops[loop].is_in_row = reduces_rows && l->nest->loops[loop].is_reduced;
 }
 
 static void build_scan(Lowering *l, const Root *root, const Index *index) {
     const Node *node = root->value->producer;
     store_at(l, root, index, accumulate_as(l->nest, OP_SUM, node, lower_term(l, node, index)));
-    l->nest->is_sequential = true;
 }
 
 static void build_scatter_base(Lowering *l, const Root *root, const Index *index) {
@@ -150,7 +152,7 @@ static void build_scatter(Lowering *l, const Root *root, const Index *index) {
                    .operand = {lower_value(l, node_input(node, 2), index), offset},
                    .origin = node->origin};
     nest_add(l->nest, update, &(Access){slice.buffer, true, true, .at = address_in(l->nest, &slice, updates, index)});
-    l->nest->is_sequential = l->nest->stands_alone = true;
+    l->nest->stands_alone = true;
 }
 
 static void add_scatter(Scheduler *s, const Node *node, const Place *place) {

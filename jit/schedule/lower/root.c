@@ -2,7 +2,8 @@
 // splits a loop, cuts the iteration domain in two or stores a value, and tries again.
 #include "jit/schedule/lower/materialize.h"
 
-// Each piece duplicates the code that follows the concat. Beyond this many, it is better to store the concat.
+// Limits on code size. Each piece duplicates the code that follows the concat. Beyond this many, it is better to store
+// the concat.
 enum { MAX_PIECES = 16, MAX_UNROLLED_TERMS = 8 };
 
 // An iteration domain is represented as a nest with no expressions. Its access i gives the position on the root's axis

@@ -5,22 +5,21 @@
 // one context is computed there. A value with several is stored if recomputing it would cost more than one store and
 // the loads. The decision is not final: if merge.c later fuses the producer and its users, the value stays in a
 // register.
+#include "jit/schedule/cost/choice.h"
+#include "jit/schedule/cost/cost.h"
 #include "jit/schedule/lower/lower_steps.h"
-#include "jit/schedule/nest/scheduler.h"
 #include "lib/graph/operands.h"
 
-enum {
-    MAX_COPIES = 8,  // a value whose code would be duplicated more often than this is stored
-    CACHED_COST = 1, // of a load, in vector instructions; a store counts twice
-    UNCACHED_COST = 6,
-};
+#include <math.h>
+
+enum { MAX_COPIES = 27 }; // A limit on code size: a value that would be duplicated more often is stored.
 
 typedef struct {
     int context;  // the id of the value that identifies the context
     double share; // how much of the value its context evaluates, from 0 to 1
     int copies;
     double redundancy; // evaluations of each element beyond the first
-    double cost;       // of one evaluation, back to the stored values
+    double cycles;     // of evaluating one element, back to the stored values
     const Value *last_counted_for;
 } Demand;
 
@@ -78,40 +77,73 @@ static void find_contexts(Scheduler *s, const Value *value, Demand *all) {
     all[value->id] = notes->is_stored ? (Demand){value->id, .share = 1, .copies = 1} : total;
 }
 
-// Whether some reduction covers so many elements that the values computed before it leave the cache before they are
-// reused.
-static bool sweeps_memory(const Scheduler *s) {
-    EACH_NODE (node, s->executor->body) {
-        if (node->op->fuses_as != REDUCTION) continue;
-        const Type *type = input_type(node, 0);
-        int64_t span = 1;
-        for (int axis = next_bit(reduced_axes(node), 0); axis < type->rank; axis++) span *= size_at(type, axis);
-        if (span > cached_elements(s->target)) return true;
-    }
-    return false;
+static int64_t elements_from(const Type *type, int first_axis) {
+    int64_t elements = 1;
+    for (int axis = first_axis; axis < type->rank; axis++) elements *= size_at(type, axis);
+    return elements;
 }
 
-static void weigh(Scheduler *s, const Node *node, Demand *all, bool sweeps) {
-    const Value *value = node->outputs;
-    Demand *own = &all[value->id];
-    int64_t elements = type_elements(&value->type);
-    double load = sweeps && elements > cached_elements(s->target) ? UNCACHED_COST : CACHED_COST;
+// How far apart the uses of a value are. Stages pass through one row of the reductions, or one tile of the products, at
+// a time. With neither, the uses are neighbours in a stencil, whose kernel can work on the axes that no slice shifts.
+typedef struct {
+    int64_t elements;
+    bool is_between_stages;
+} Reuse;
+
+static Reuse reuse_in(const Graph *body) {
+    Reuse rows = {0}, stencils = {0};
+    EACH_NODE (node, body) {
+        rows.is_between_stages |= node->op->fuses_as == CONTRACTION || node->op->fuses_as == REDUCTION;
+        if (node->op->fuses_as == REDUCTION)
+            rows.elements = max64(rows.elements, elements_from(input_type(node, 0), next_bit(reduced_axes(node), 0)));
+        if (!node_is(node, OP_SLICE)) continue;
+        const Type *whole = input_type(node, 0);
+        int axis = 0;
+        while (axis < whole->rank && size_at(whole, axis) == size_at(&node->outputs->type, axis)) axis++;
+        stencils.elements = max64(stencils.elements, elements_from(whole, axis));
+    }
+    return rows.is_between_stages ? rows : stencils;
+}
+
+// The cycles to evaluate one element from the stored values, given those of the operands.
+static double evaluation_cycles(const Target *target, const Node *node, const Demand *all, int lanes) {
+    const Type *type = &node->outputs->type;
     bool computes = node->op->fuses_as == ELEMENTWISE || node->op->fuses_as == GATHER;
-    own->cost = computes ? (double)max64(node->op->cost, 1) : 0;
+    double cycles = computes ? op_cycles(target, node->op->code, type->dtype, lanes) / lanes : 0;
     for (int i = 0; i < node->input_count; i++) {
         // A smaller, broadcast operand costs at most a load, because hoist.c moves its work out of the loop. A concat
         // evaluates only one operand for each element, so it costs as much as the most expensive one.
-        double cost = all[node_input(node, i)->id].cost;
+        double operand = all[node_input(node, i)->id].cycles;
         if (!computes)
-            own->cost = cost > own->cost ? cost : own->cost;
-        else if (type_elements(input_type(node, i)) >= elements)
-            own->cost += cost;
+            cycles = operand > cycles ? operand : cycles;
+        else if (type_elements(input_type(node, i)) >= type_elements(type))
+            cycles += operand;
         else if (type_elements(input_type(node, i)) > 1)
-            own->cost += CACHED_COST / 2.0;
+            cycles += target->machine->load / lanes;
     }
+    return cycles;
+}
+
+static void weigh(Scheduler *s, const Node *node, Demand *all, Reuse reuse) {
+    const Target *target = s->target;
+    const Value *value = node->outputs;
+    Demand *own = &all[value->id];
     ValueNotes *notes = notes_of(s, value);
-    notes->is_stored |= own->redundancy * (own->cost - load) > 2 * load;
-    if (notes->is_stored || notes->place) own->cost = load;
+    int size = dtype_size(value->type.dtype), lanes = target->vector_bytes / (int)max64(size, 4);
+    // A value shares the cache with its source and its result.
+    double elements = (double)type_elements(&value->type), uses = own->redundancy + 1;
+    double transfer = size * cycles_per_byte(target, 3 * fmin(elements, (double)reuse.elements) * size);
+    double load = target->machine->load / lanes + (reuse.is_between_stages ? transfer : 0);
+    own->cycles = evaluation_cycles(target, node, all, lanes);
+    if (!notes->is_stored && own->redundancy > 0 && own->cycles > load) {
+        // A stage hides half of the store behind its own loads. A stencil's value also has to travel there and back.
+        double store = target->machine->store / lanes;
+        double stored = own->cycles + uses * load + (reuse.is_between_stages ? store / 2 : store + 2 * transfer);
+        notes->is_stored = choose_whether(s, "store", value->name ? value->name : node->op->name,
+                                          to_nanoseconds(target, elements * uses * own->cycles),
+                                          to_nanoseconds(target, elements * stored));
+    }
+    if (notes->is_stored || notes->place) own->cycles = load;
 }
 
 void choose_stored_values(Scheduler *s) {
@@ -119,7 +151,7 @@ void choose_stored_values(Scheduler *s) {
     Demand *all = NEW(s->arena, Demand, body->value_ids);
     for (const Node *node = body->last; node; node = node->previous)
         if (node->output_count) find_contexts(s, node->outputs, all);
-    bool sweeps = sweeps_memory(s);
+    Reuse reuse = reuse_in(body);
     EACH_NODE (node, body)
-        if (node->output_count && notes_of(s, node->outputs)->is_needed) weigh(s, node, all, sweeps);
+        if (node->output_count && notes_of(s, node->outputs)->is_needed) weigh(s, node, all, reuse);
 }

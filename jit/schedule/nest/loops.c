@@ -85,7 +85,7 @@ static bool is_tile(const Nest *nest, int loop) {
 static bool walk_as_one(const Nest *nest, int outer, int inner) {
     const Loop *a = &nest->loops[outer], *b = &nest->loops[inner];
     if ((a->role != LOOP_PLAIN && !is_product_row(nest, outer)) || a->is_reduced != b->is_reduced) return false;
-    if (nest->is_sequential && a->is_reduced && inner != outer + 1) return false;
+    if (a->is_reduced && inner != outer + 1 && nest_is_sequential(nest)) return false;
     EACH (access, nest->accesses)
         if (access->at.stride[outer] != access->at.stride[inner] * b->extent) return false;
     return !is_tile(nest, outer) && !is_tile(nest, inner);

@@ -16,9 +16,18 @@ Nest *nest_with_loops_of(const Nest *model) {
     return nest;
 }
 
+Nest *nest_copy(const Nest *nest) {
+    Nest *copy = COPY(nest->arena, Nest, nest, 1);
+    copy->accesses.items = COPY(nest->arena, Access, nest->accesses.items, nest->accesses.count);
+    copy->accesses.capacity = nest->accesses.count;
+    copy->exprs.items = COPY(nest->arena, Expr, nest->exprs.items, nest->exprs.count);
+    copy->exprs.capacity = nest->exprs.count;
+    return copy;
+}
+
 int nest_add_loop(Nest *nest, int64_t extent, bool is_reduced) {
     assert(nest->loop_count < MAX_LOOPS);
-    nest->loops[nest->loop_count] = (Loop){extent, LOOP_PLAIN, is_reduced, NONE, 0};
+    nest->loops[nest->loop_count] = (Loop){extent, LOOP_PLAIN, is_reduced, .tiled_by = NONE};
     return nest->loop_count++;
 }
 
@@ -31,6 +40,14 @@ int64_t nest_reuse(const Nest *nest, uint64_t loops) {
 
 int64_t nest_work(const Nest *nest) { return nest_reuse(nest, 0); }
 
+double nest_filled_share(const Nest *nest) {
+    double share = 1;
+    for (const Loop *loop = nest->loops; loop < nest->loops + nest->loop_count; loop++)
+        if (loop->tiled_by != NONE)
+            share *= (double)loop->total / (double)(nest->loops[loop->tiled_by].extent * loop->extent);
+    return share;
+}
+
 int nest_loop_with_role(const Nest *nest, LoopRole role) {
     for (int loop = 0; loop < nest->loop_count; loop++)
         if (nest->loops[loop].role == role) return loop;
@@ -41,6 +58,28 @@ int nest_first_reduced(const Nest *nest) {
     int loop = 0;
     while (loop < nest->loop_count && !nest->loops[loop].is_reduced) loop++;
     return loop;
+}
+
+bool nest_is_sequential(const Nest *nest) {
+    EACH (expr, nest->exprs) {
+        if (expr->kind == EXPR_STORE_UPDATE) return true;
+        for (int i = 0; expr->kind != EXPR_STORE_TOTAL && i < expr->operand_count; i++)
+            if (nest->exprs.items[expr->operand[i]].kind == EXPR_ACCUMULATE) return true;
+    }
+    return false;
+}
+
+uint64_t nest_row_loops(const Nest *nest) {
+    uint64_t loops = 0;
+    for (int loop = 0; loop < nest->loop_count; loop++)
+        if (nest->loops[loop].is_reduced && nest->loops[loop].is_in_row) loops |= bit(loop);
+    return loops;
+}
+
+const char *nest_name(const Nest *nest) {
+    for (int i = nest->exprs.count - 1; i >= 0; i--)
+        if (nest->exprs.items[i].name) return nest->exprs.items[i].name;
+    return NULL;
 }
 
 bool nest_is_copy(const Nest *nest) {

@@ -17,7 +17,7 @@
 #include "codegen/kernel.h"
 #include "lib/base/arithmetic.h"
 
-// Lowering and loop alignment stop splitting at this many loops, so that tiling can still add its own.
+// A limit: lowering and loop alignment stop splitting at this many loops, so that tiling can still add its own.
 enum { MAX_SPLIT_LOOPS = MAX_LOOPS - 8 };
 
 typedef struct {
@@ -26,6 +26,7 @@ typedef struct {
     bool is_reduced;
     int tiled_by; // as in KernelLoop
     int64_t total;
+    bool is_in_row; // it is reduced, over trailing axes: the order of summation must not depend on the other loops
 } Loop;
 
 // offset + the sum of each loop's index times its stride
@@ -51,25 +52,28 @@ typedef struct {
     LIST(Expr) exprs;
     int lanes, parts;           // 0 lanes until the nest is vectorized
     int block_rows, multiplier; // of a contraction
-    bool is_sequential;         // the reduced loops must run one step at a time, in order
-    bool reduces_rows;          // it reduces the last axis; the summation order must not depend on other axes
-    bool moves_quads;           // a narrow loop was unrolled into quad accesses, which require parts == 1
     bool stands_alone;          // it shares a kernel with no other nest
     bool has_weights;           // a contraction whose right operand is constant
 } Nest;
 
 Nest *nest_create(Arena *arena);
 Nest *nest_with_loops_of(const Nest *model); // the same loops and flags, and no accesses or expressions
+Nest *nest_copy(const Nest *nest);
 int nest_add_loop(Nest *nest, int64_t extent, bool is_reduced);
 
 int64_t nest_work(const Nest *nest);                  // iterations
 int64_t nest_reuse(const Nest *nest, uint64_t loops); // how many iterations reuse a value that depends only on `loops`
+double nest_filled_share(const Nest *nest);           // of those iterations, the share that short last tiles leave
 int nest_loop_with_role(const Nest *nest, LoopRole role);
 int nest_first_reduced(const Nest *nest); // loop_count if there is none
 // A contraction may have several loops over its rows, whereas any other role belongs to one loop of a nest.
 static inline bool is_product_row(const Nest *nest, int loop) {
     return nest->kind == STAGE_CONTRACT && nest->loops[loop].role == LOOP_ACROSS;
 }
+// Whether the reduced loops must run one step at a time, in order, as those of a scan or a scatter must.
+bool nest_is_sequential(const Nest *nest);
+uint64_t nest_row_loops(const Nest *nest); // the reduced loops that are in a row
+const char *nest_name(const Nest *nest);   // of the last value that has one, or NULL
 bool nest_is_copy(const Nest *nest);
 bool affine_equal(const Nest *nest, const Affine *a, const Affine *b);
 uint64_t affine_loops(const Nest *nest, const Affine *affine);

@@ -36,6 +36,14 @@ Group *group_of(Nest *nest) {
     return group;
 }
 
+Group *group_copy(const Group *group) {
+    Arena *arena = group->nests.items[0]->arena;
+    Group *copy = NEW(arena, Group, 1);
+    copy->shared = group->shared;
+    EACH (nest, group->nests) PUSH(arena, &copy->nests, nest_copy(*nest));
+    return copy;
+}
+
 bool contracts(const Group *group) {
     EACH (nest, group->nests)
         if ((*nest)->kind == STAGE_CONTRACT) return true;

@@ -58,12 +58,17 @@ typedef struct Scheduler {
     GroupList groups;
     int attempts; // counts lowering attempts, so that each ignores what earlier ones memoized
     jit_error *error;
+    double external_bytes;   // of the inputs and outputs
+    struct Choices *choices; // NULL in a trial
 
     // For each input the last group that reads it, and for each output the first that writes it.
     int *turning_point;
     LIST(InPlacePair) safe_within_group;
 } Scheduler;
 
+static inline const char *executor_name(const Scheduler *s) {
+    return s->executor->body->name ? s->executor->body->name : "executor";
+}
 static inline ValueNotes *notes_of(const Scheduler *s, const Value *value) { return &s->notes[value->id]; }
 static inline Buffer *buffer_at(const Scheduler *s, int buffer) { return &s->buffers.items[buffer]; }
 static inline bool is_input(const Scheduler *s, int buffer) { return buffer >= 0 && buffer < s->executor->input_count; }
@@ -80,15 +85,13 @@ int add_buffer(Scheduler *s, jit_dtype dtype, int64_t elements, const char *name
 int add_buffer_over(Scheduler *s, const Nest *nest, uint64_t loops, const Expr *held, Affine *at);
 int64_t bytes_touched(const Scheduler *s, const Nest *nest, const Access *access); // outside the scratch
 Group *group_of(Nest *nest);
+Group *group_copy(const Group *group); // and of its nests
 bool contracts(const Group *group);
-
-// The most elements that one chunk should work on, if they are to stay in cache from stage to stage.
-static inline int64_t cached_elements(const Target *target) { return max64(target->l2_bytes, 512 << 10) / 4; }
 
 // Other cores share the last-level cache, so we count on only half of it.
 static inline bool stays_in_caches(const Target *target, int64_t bytes) { return bytes <= target->l3_bytes / 2; }
 
-// Whether a gather reads so few elements that computing just those is cheaper than storing its whole source.
+// A limit: a gather computes just the elements that it picks only if they are few, since it does so lane by lane.
 static inline bool picks_sparsely(const Node *gather) {
     return type_elements(&gather->outputs->type) <= type_elements(input_type(gather, 0)) / 8;
 }

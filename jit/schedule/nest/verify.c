@@ -26,8 +26,6 @@ static const char *check_loop(const Nest *nest, int index) {
     if (loop->extent < 1) return "a loop is empty";
     if (loop->role == LOOP_VECTOR && nest_loop_with_role(nest, LOOP_VECTOR) != index) return "it has two vector loops";
     if (loop->role == LOOP_ACROSS && nest->kind == STAGE_GENERAL) return "a general nest has an across loop";
-    if (loop->role == LOOP_VECTOR && loop->is_reduced && nest->is_sequential)
-        return "a sequential loop is the vector loop";
     if (nest->lanes && !loop->is_reduced && index > nest_first_reduced(nest))
         return "its reduced loops do not come last";
     if (loop->tiled_by == NONE) return NULL;
@@ -114,9 +112,10 @@ static const char *check_operands(const Nest *nest, const Expr *expr) {
         if (is_store(operand) || operand->kind == EXPR_PREFETCH) return "an operand has no value";
         if (operand->dtype != dtype_expected(nest, expr, i)) return "an operand has the wrong dtype";
         bool is_total = operand->kind == EXPR_ACCUMULATE;
+        if (is_total && expr->kind != EXPR_STORE_TOTAL &&
+            nest_loop_with_role(nest, LOOP_VECTOR) >= nest_first_reduced(nest))
+            return "it reads a running total along the vector loop";
         if (expr->kind == EXPR_STORE_TOTAL && !is_total) return "its operand is not an accumulator";
-        if (expr->kind != EXPR_STORE_TOTAL && is_total && !nest->is_sequential)
-            return "it reads a running total, but the nest is not sequential";
     }
     return NULL;
 }

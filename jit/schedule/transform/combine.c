@@ -1,5 +1,6 @@
 #include "jit/schedule/transform/combine.h"
 
+// Limits on the search.
 enum {
     LOOK_BACK = 32,          // how many earlier groups are tried; the limit keeps the search linear
     LEAST_SPLIT_EXTENT = 16, // a vector or ACROSS loop is not split into pieces shorter than this

@@ -1,20 +1,20 @@
-// The vectorization step. It vectorizes each nest (see vectorize.c), and hoists two kinds of work into separate,
-// earlier nests that write temporaries:
-//
-// - Expensive expressions that ignore some outer loop, and so would be recomputed in each of its iterations.
-// - Loads that are strided along the vector loop but contiguous along another. They become transposing stages.
-#include "jit/schedule/transform/transforms.h"
-#include "jit/schedule/transform/vectorize.h"
+#include "jit/schedule/transform/hoist.h"
 
-enum {
-    LEAST_HOISTED_COST = 4, // cheaper work is not worth a load and perhaps a launch
-    LEAST_TRANSPOSED_EXTENT = 8,
-};
+#include "jit/schedule/cost/cost.h"
 
-static void add_vectorized(Scheduler *s, Nest *nest, GroupList *groups);
+enum { LEAST_HOISTED_SIZE = 4 }; // A limit on the search: fewer instructions are not worth a load and another kernel.
 
-// Returns a nest over `loops` that stores the chosen expressions in temporaries, and makes `nest` load them.
-static Nest *extract(Scheduler *s, Nest *nest, const bool *is_chosen, uint64_t loops) {
+// The new nest runs over `loops` alone, in any order.
+static Nest *with_plain_loops(Nest *nest, uint64_t loops) {
+    nest_keep_loops(nest, loops);
+    for (int loop = 0; loop < nest->loop_count; loop++)
+        nest->loops[loop] = (Loop){nest->loops[loop].extent, .tiled_by = NONE};
+    nest->stands_alone = false;
+    coalesce_loops(&nest, 1, 0, nest->loop_count);
+    return nest;
+}
+
+Nest *hoist(Scheduler *s, Nest *nest, const bool *is_chosen, uint64_t loops) {
     Nest *early = nest_with_loops_of(nest);
     int *renamed = NEW(s->arena, int, nest->exprs.count);
     Nest *late = nest_with_loops_of(nest);
@@ -35,91 +35,42 @@ static Nest *extract(Scheduler *s, Nest *nest, const bool *is_chosen, uint64_t l
     *nest = *late;
     nest_prune(nest);
     nest_prune(early);
-    nest_keep_loops(early, loops);
-    for (int loop = 0; loop < early->loop_count; loop++)
-        early->loops[loop] = (Loop){early->loops[loop].extent, .tiled_by = NONE};
-    early->is_sequential = early->reduces_rows = early->stands_alone = false;
-    coalesce_loops(&early, 1, 0, early->loop_count);
-    return early;
+    return with_plain_loops(early, loops);
 }
 
-// Marks the expressions worth hoisting: those that are expensive, vary in the innermost loop, and depend on fewer loops
-// than a user does. All of the marked ones depend on the same set of loops. Returns that set, or 0 if there are none.
-static uint64_t choose_redone_work(const Nest *nest, bool *is_chosen) {
+Nest *defer_store(Scheduler *s, Nest *nest, const Expr *store) {
+    Access *destination = &nest->accesses.items[store->access], staged = {.writes = true};
+    uint64_t loops = affine_loops(nest, &destination->at);
+    staged.buffer = add_buffer_over(s, nest, loops, &nest->exprs.items[store->operand[0]], &staged.at);
+    Nest *copy = nest_with_loops_of(nest);
+    nest_store(copy, destination->buffer, &destination->at, nest_load(copy, staged.buffer, store->dtype, &staged.at));
+    *destination = staged;
+    return with_plain_loops(copy, loops);
+}
+
+static bool is_among(uint64_t loops, const uint64_t *sets, int count) {
+    for (int i = 0; i < count; i++)
+        if (sets[i] == loops) return true;
+    return false;
+}
+
+// Such an expression varies in the innermost loop, and depends on fewer loops than a user does.
+uint64_t find_redone_work(const Nest *nest, const uint64_t *refused, int count, bool *is_chosen) {
     const uint64_t *loops = nest_dependences(nest);
     uint64_t innermost = bit(nest->loop_count - 1), domain = 0;
     int vector = nest_loop_with_role(nest, LOOP_VECTOR);
-    int64_t *cost = NEW(nest->arena, int64_t, nest->exprs.count);
+    int64_t *size = NEW(nest->arena, int64_t, nest->exprs.count);
     for (int i = 0; i < nest->exprs.count; i++) {
         const Expr *expr = &nest->exprs.items[i];
         if (!(loops[i] & innermost)) continue;
-        cost[i] = expr_cost(nest, expr, vector);
+        size[i] = expr_size(nest, expr, vector);
         for (int j = 0; j < expr->operand_count; j++) {
             int operand = expr->operand[j];
-            cost[i] = min64(cost[i] + cost[operand], LEAST_HOISTED_COST);
-            if (loops[operand] == loops[i] || cost[operand] < LEAST_HOISTED_COST) continue;
-            if (!domain && nest_reuse(nest, loops[operand]) >= LEAST_REUSE) domain = loops[operand];
+            size[i] = min64(size[i] + size[operand], LEAST_HOISTED_SIZE);
+            if (loops[operand] == loops[i] || size[operand] < LEAST_HOISTED_SIZE) continue;
+            if (!domain && !is_among(loops[operand], refused, count)) domain = loops[operand];
             is_chosen[operand] = loops[operand] == domain;
         }
     }
     return domain;
-}
-
-// For a load with a large stride along the vector loop, returns another loop along which it is contiguous, or NONE.
-static int contiguous_loop(const Nest *nest, const Expr *expr, int vector) {
-    if (expr->kind != EXPR_LOAD || expr->operand_count || nest->loops[vector].extent < LEAST_TRANSPOSED_EXTENT)
-        return NONE;
-    const Affine *at = &expr_access(nest, expr)->at;
-    if (abs64(at->stride[vector]) <= MAX_SMALL_STRIDE) return NONE;
-    for (int loop = 0; loop < nest->loop_count; loop++)
-        if (at->stride[loop] == 1 && nest->loops[loop].extent >= LEAST_TRANSPOSED_EXTENT) return loop;
-    return NONE;
-}
-
-static bool extract_transposed_load(Scheduler *s, Nest *nest, int vector, GroupList *groups) {
-    for (int i = 0; i < nest->exprs.count; i++) {
-        const Expr *expr = &nest->exprs.items[i];
-        if (contiguous_loop(nest, expr, vector) == NONE) continue;
-        bool *is_chosen = NEW(s->arena, bool, nest->exprs.count);
-        is_chosen[i] = true;
-        add_vectorized(s, extract(s, nest, is_chosen, affine_loops(nest, &expr_access(nest, expr)->at)), groups);
-        return true;
-    }
-    return false;
-}
-
-static bool extract_redone_work(Scheduler *s, Nest *nest, GroupList *groups) {
-    bool *is_chosen = NEW(s->arena, bool, nest->exprs.count);
-    uint64_t domain = choose_redone_work(nest, is_chosen);
-    if (domain) add_vectorized(s, extract(s, nest, is_chosen, domain), groups);
-    return domain;
-}
-
-static void vectorize(Scheduler *s, Nest *nest, GroupList *groups) {
-    order_loops(nest);
-    int vector = nest_loop_with_role(nest, LOOP_VECTOR);
-    if (vector != NONE && nest_is_copy(nest) && nest->accesses.items[1].at.stride[vector] == 1) {
-        int across = contiguous_loop(nest, nest->exprs.items, vector);
-        if (across != NONE)
-            make_transposing(s->target, nest, across);
-        else
-            choose_vector_shape(s->target, nest);
-        return;
-    }
-    while (nest->loop_count > 1 && extract_redone_work(s, nest, groups)) {
-    }
-    while (vector != NONE && extract_transposed_load(s, nest, vector, groups)) {
-    }
-    choose_vector_shape(s->target, nest);
-}
-
-static void add_vectorized(Scheduler *s, Nest *nest, GroupList *groups) {
-    if (!nest->lanes) vectorize(s, nest, groups);
-    PUSH(s->arena, groups, group_of(nest));
-}
-
-void vectorize_nests(Scheduler *s) {
-    GroupList groups = {0};
-    EACH (group, s->groups) add_vectorized(s, (*group)->nests.items[0], &groups);
-    s->groups = groups;
 }

@@ -2,29 +2,21 @@
 //
 // A softmax, for example, needs a row's maximum before it can exponentiate that row, so its nests cannot merge. They
 // can still share the loop over rows, and then each row stays in cache from one stage to the next. Sharing a loop is
-// legal if no dependence crosses from one of its iterations to another. The join is profitable if the loops that remain
-// shared still give chunks that fit in cache and can be spread over threads.
+// legal if no dependence crosses from one of its iterations to another. Whether to join is then the estimator's
+// choice: it saves traffic if a chunk fits in cache, but may leave short runs of memory, or too few chunks for threads.
+#include "jit/schedule/cost/choice.h"
+#include "jit/schedule/cost/cost.h"
 #include "jit/schedule/transform/combine.h"
 #include "jit/schedule/transform/transforms.h"
-#include "jit/schedule/transform/vectorize.h"
 
-enum {
-    MAX_STAGES = 16,
-    LIGHT_RATIO = 4, // a nest with this many times less work than another is "light"
-    LEAST_TILE = 64, // the smallest vector tile that fills cache lines and interleaved vectors
-    LEAST_ACROSS_TILE = 16,
-    MOST_PRIVATE_BATCH = 16,
-    MANY_PRODUCT_ROWS = 256,
-    FEWEST_CHUNKS = 4,
-    MOST_UNSHARED_COST = 1 << 20, // elements times instructions: about 10 microseconds
-};
+// Limits: on the size of a kernel, and on what a matrix product may give up to share one (see check_contractions).
+enum { MAX_STAGES = 16, MOST_PRIVATE_BATCH = 16, MANY_PRODUCT_ROWS = 256 };
 
 // One of the two groups in a join, with the loops that would remain shared, in their new order.
 typedef struct {
     Group *group;
     int order[MAX_LOOPS], count;
     uint64_t kept;
-    int64_t work; // of its heaviest nest
 } JoinSide;
 
 static void keep_loop(JoinSide *side, int loop) {
@@ -41,12 +33,6 @@ static int common_twin(const Group *later, const AccessPairs *pairs, int loop) {
             return NONE;
     }
     return twin;
-}
-
-static JoinSide side_of(Group *group) {
-    JoinSide side = {.group = group};
-    EACH (nest, group->nests) side.work = max64(side.work, nest_work(*nest));
-    return side;
 }
 
 static bool drops(const JoinSide *side, int loop) { return loop < side->group->shared && !(side->kept & bit(loop)); }
@@ -76,56 +62,19 @@ static const char *check_contractions(const JoinSide *side, bool is_fed) {
     return NULL;
 }
 
-// The number of elements in the smallest chunk for which the nest still runs efficiently. Cutting a vector loop into
-// strips has a cost, so for a light partner the whole loop is counted.
-static int64_t least_chunk(const JoinSide *side, const Nest *nest, bool partner_is_light) {
-    int64_t elements = nest_work(nest);
-    EACH_BIT (loop, side->kept) {
-        const Loop *shared = &nest->loops[loop];
-        int64_t tile = shared->role == LOOP_PLAIN    ? 1
-                       : shared->role == LOOP_ACROSS ? LEAST_ACROSS_TILE
-                       : partner_is_light            ? shared->extent
-                                                     : LEAST_TILE;
-        elements = elements / shared->extent * min64(tile, shared->extent);
-    }
-    return elements;
-}
-
-static const char *check_chunks(const Scheduler *s, const JoinSide *side, const JoinSide *partner) {
-    // A group that keeps all of its shared loops loses nothing, unless it is a single nest: segment.c can spread a long
-    // reduction over threads only if it is alone in its kernel.
-    bool keeps_its_chunks = side->count == side->group->shared && side->group->nests.count > 1;
-    if (keeps_its_chunks || side->work * LIGHT_RATIO < partner->work) return NULL;
-    bool partner_is_light = partner->work * LIGHT_RATIO < side->work;
-    EACH (each, side->group->nests) {
-        const Nest *nest = *each;
-        if (nest_work(nest) * LIGHT_RATIO < side->work) continue;
-        for (int loop = 0; partner_is_light && loop < side->group->shared; loop++)
-            if (drops(side, loop) && nest->loops[loop].role == LOOP_PLAIN)
-                return "is shared by many rows, so it is computed once";
-        int64_t chunk = least_chunk(side, nest, partner_is_light);
-        if (chunk > cached_elements(s->target)) return "is needed across more elements than stay in cache";
-        if ((!side->count || (side->count < side->group->shared && chunk * FEWEST_CHUNKS > nest_work(nest))) &&
-            chunk * nest_cost(nest) > MOST_UNSHARED_COST)
-            return "is needed whole, and takes long enough to share among threads";
-    }
-    return NULL;
-}
-
 static bool has_product_loop(const JoinSide *side, int kept, LoopRole role) {
     EACH (nest, side->group->nests)
         if ((*nest)->kind == STAGE_CONTRACT && (*nest)->loops[side->order[kept]].role == role) return true;
     return false;
 }
 
-static const char *check(const Scheduler *s, const JoinSide *a, const JoinSide *b) {
+static const char *check_products(const JoinSide *a, const JoinSide *b) {
     for (int kept = 0; kept < a->count; kept++)
         if ((has_product_loop(a, kept, LOOP_VECTOR) && has_product_loop(b, kept, LOOP_ACROSS)) ||
             (has_product_loop(a, kept, LOOP_ACROSS) && has_product_loop(b, kept, LOOP_VECTOR)))
             return "has rows in one product that are columns in another";
-    bool has_product = contracts(a->group) || contracts(b->group);
-    const char *refusal = has_product ? check_contractions(a, false) : check_chunks(s, a, b);
-    return refusal ? refusal : has_product ? check_contractions(b, true) : check_chunks(s, b, a);
+    const char *refusal = check_contractions(a, false);
+    return refusal ? refusal : check_contractions(b, true);
 }
 
 // Moves the loops that stay shared to the front of each nest. The others become private to each stage.
@@ -142,30 +91,61 @@ static void narrow(JoinSide *side) {
     side->group->shared = side->count;
 }
 
+static void join_sides(Arena *arena, JoinSide a, JoinSide b) {
+    narrow(&a);
+    narrow(&b);
+    EACH (nest, b.group->nests) PUSH(arena, &a.group->nests, *nest);
+}
+
+// It coalesces the group's loops, so it is for copies.
+static KernelEstimate estimate_group(const Scheduler *s, Group *group) {
+    int64_t tiles[MAX_LOOPS] = {0};
+    coalesce_group(group);
+    bool is_in_order = will_share_segments(group);
+    if (!is_in_order) choose_tiles(s->target, group, tiles);
+    return estimate_kernel(s, group, is_in_order ? NULL : tiles);
+}
+
+// Returns why two kernels are better than one, or NULL.
+static const char *check_profit(const Scheduler *s, JoinSide a, JoinSide b, const char *name) {
+    const Target *target = s->target;
+    KernelEstimate first = estimate_group(s, group_copy(a.group)), second = estimate_group(s, group_copy(b.group));
+    a.group = group_copy(a.group);
+    b.group = group_copy(b.group);
+    join_sides(s->arena, a, b);
+    KernelEstimate joined = estimate_group(s, a.group);
+    double apart = expected_nanoseconds(target, first) + expected_nanoseconds(target, second);
+    if (!choose_whether(s, "end the kernel at", name, expected_nanoseconds(target, joined),
+                        apart + compile_nanoseconds(target, 0)))
+        return NULL;
+    if (joined.nanoseconds < (first.nanoseconds + second.nanoseconds) * (1 - target->machine->doubt))
+        return "is needed whole, and takes long enough to share among threads";
+    return "is needed across more elements than stay in cache";
+}
+
+static const char *shared_name(const Scheduler *s, const AccessPairs *pairs) {
+    const char *name = buffer_at(s, pairs->items[0].earlier->buffer)->name;
+    return name ? name : "an intermediate value";
+}
+
 static const char *try_to_join(Scheduler *s, Group *earlier, Group *later, const AccessPairs *pairs) {
     if (earlier->nests.items[0]->stands_alone || later->nests.items[0]->stands_alone)
         return "is packed or updated as a whole";
     if (earlier->nests.count + later->nests.count > MAX_STAGES) return "comes from a kernel that has enough stages";
     EACH (pair, *pairs) align_loops(earlier, later, *pair);
-    JoinSide a = side_of(earlier), b = side_of(later);
+    JoinSide a = {.group = earlier}, b = {.group = later};
     for (int loop = 0; loop < earlier->shared; loop++) {
         int twin = common_twin(later, pairs, loop);
         if (twin == NONE || b.kept & bit(twin)) continue;
         keep_loop(&a, loop);
         keep_loop(&b, twin);
     }
-    // Groups with no dependence gain only from reading a buffer together, so they join only if they keep nearly all of
-    // their shared loops.
-    bool are_siblings = !is_dependence(pairs->items[0]);
-    if (are_siblings &&
-        (!a.count || a.count + 1 < max64(earlier->shared, later->shared) || contracts(earlier) || contracts(later)))
-        return "is read in another order";
-    const char *refusal = check(s, &a, &b);
-    if (refusal) return refusal;
-    narrow(&a);
-    narrow(&b);
-    EACH (nest, later->nests) PUSH(s->arena, &earlier->nests, *nest);
-    return NULL;
+    // Groups with no dependence gain only from reading a buffer together.
+    bool has_product = contracts(earlier) || contracts(later);
+    if (!is_dependence(pairs->items[0]) && (!a.count || has_product)) return "is read in another order";
+    const char *refusal = has_product ? check_products(&a, &b) : check_profit(s, a, b, shared_name(s, pairs));
+    if (!refusal) join_sides(s->arena, a, b);
+    return refusal;
 }
 
 static const char *join(Scheduler *s, Group *earlier, Group *later) {
@@ -175,8 +155,7 @@ static const char *join(Scheduler *s, Group *earlier, Group *later) {
     coalesce_group(earlier);
     if (!refusal) return NULL;
     coalesce_group(later);
-    const char *name = buffer_at(s, pairs.items[0].earlier->buffer)->name;
-    return arena_printf(s->arena, "%s %s", name ? name : "an intermediate value", refusal);
+    return arena_printf(s->arena, "%s %s", shared_name(s, &pairs), refusal);
 }
 
 void join_groups(Scheduler *s) { combine_groups(s, join); }

@@ -1,14 +1,16 @@
 // Loop fusion. Merges nests that iterate over the same elements into one nest, which may have several outputs. A load
 // of an element that the same iteration stores is replaced by the stored value, so it stays in a register. Stores to
 // temporaries that nothing loads any more are then removed.
+#include "jit/schedule/cost/choice.h"
 #include "jit/schedule/transform/combine.h"
 #include "jit/schedule/transform/transforms.h"
+#include "jit/schedule/transform/vectorize.h"
 
-// Limits a merge of nests with no dependence between them. It gains little, and without a limit the pieces of a long
-// concat would become one huge loop body.
+// A limit on a merge of nests with no dependence between them. It gains little, and without a limit the pieces of a
+// long concat would become one huge loop body.
 enum { MAX_SIBLING_ACCESSES = 48 };
 
-static bool may_merge(const Nest *nest) { return !nest->lanes && !nest->is_sequential && !nest->stands_alone; }
+static bool may_merge(const Nest *nest) { return !nest->lanes && !nest_is_sequential(nest) && !nest->stands_alone; }
 
 static int accumulator_size(const Nest *nest) {
     EACH (expr, nest->exprs)
@@ -38,8 +40,6 @@ static bool match_loops(Group *earlier, Group *later, AccessPair pair) {
 }
 
 static bool reduce_alike(const Nest *a, const Nest *b) {
-    // A row reduction needs ROW_PARTS interleaved vectors, and quad accesses need exactly one.
-    if ((a->reduces_rows && b->moves_quads) || (b->reduces_rows && a->moves_quads)) return false;
     if (!accumulator_size(a) || !accumulator_size(b)) return true;
     for (int loop = 0; loop < a->loop_count; loop++)
         if (a->loops[loop].is_reduced != b->loops[loop].is_reduced) return false;
@@ -65,9 +65,28 @@ static void absorb(Nest *nest, const Nest *later) {
         renamed[i] = expr->kind == EXPR_LOAD ? value_stored_at(nest, access) : NONE;
         if (renamed[i] == NONE) renamed[i] = nest_import(nest, expr, renamed, access);
     }
-    for (int loop = 0; loop < nest->loop_count; loop++) nest->loops[loop].is_reduced |= later->loops[loop].is_reduced;
-    nest->reduces_rows |= later->reduces_rows;
-    nest->moves_quads |= later->moves_quads;
+    for (int loop = 0; loop < nest->loop_count; loop++) {
+        nest->loops[loop].is_reduced |= later->loops[loop].is_reduced;
+        nest->loops[loop].is_in_row |= later->loops[loop].is_in_row;
+    }
+}
+
+static bool has_gaps(const Nest *nest, int loop) {
+    EACH (access, nest->accesses)
+        if (access->buffer != NONE && abs64(access->at.stride[loop]) > MAX_SMALL_STRIDE) return true;
+    return false;
+}
+
+// A merge saves a store and a load, but a row reduction imposes its vector loop and shape on the other nest. That can
+// only hurt if the other has gaps along the row. A row of several loops must always merge, since the loops that remain
+// fix its order of summation.
+static bool should_merge(const Scheduler *s, const Nest *a, const Nest *b) {
+    uint64_t row = nest_row_loops(a) ^ nest_row_loops(b);
+    if (!row || row & (row - 1) || !has_gaps(nest_row_loops(a) ? b : a, next_bit(row, 0))) return true;
+    Nest *merged = nest_copy(a);
+    absorb(merged, b);
+    return !choose_whether(s, "give a loop of its own to", nest_name(b), vectorized_nanoseconds(s, merged),
+                           vectorized_nanoseconds(s, a) + vectorized_nanoseconds(s, b));
 }
 
 static bool can_absorb(Scheduler *s, Group *earlier, Group *later) {
@@ -78,7 +97,7 @@ static bool can_absorb(Scheduler *s, Group *earlier, Group *later) {
     if (!match_loops(earlier, later, pairs.items[0]) || !reduce_alike(a, b)) return false;
     EACH (pair, pairs)
         if (is_dependence(*pair) && value_stored_at(a, pair->later) == NONE) return false;
-    return true;
+    return should_merge(s, a, b);
 }
 
 static const char *merge(Scheduler *s, Group *earlier, Group *later) {

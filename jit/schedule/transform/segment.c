@@ -4,11 +4,15 @@
 // This keeps the rounding error close to that of pairwise summation, and lets threads share a reduction with few rows.
 // The tree depends only on the reduced extents and the vector shape, so the number of threads never changes a result.
 #include "jit/schedule/transform/transforms.h"
-#include "jit/schedule/transform/vectorize.h"
 
+// Numerical rules, since they shape the tree.
 enum {
     MAX_TERMS = 32,        // the most terms that one lane of an accumulator adds in sequence
     MAX_EXACT_TERMS = 512, // the same for a max or an integer sum, which have no rounding error
+};
+
+// Limits on which thread adds up what. The tree is the same on either side of them.
+enum {
     LEAST_SHARED_SPAN = 1 << 15,
     MOST_SEGMENTED_ROWS = 1024, // with more rows, threads have enough chunks, and partial totals could get large
     MAX_FINISHING_WORK = 1 << 17,
@@ -70,7 +74,13 @@ static int64_t span_of(const Nest *nest) {
     return span;
 }
 
-static bool can_segment(const Nest *nest) { return nest->kind == STAGE_GENERAL && !nest->is_sequential; }
+static bool can_segment(const Nest *nest) { return nest->kind == STAGE_GENERAL && !nest_is_sequential(nest); }
+
+bool will_share_segments(const Group *group) {
+    const Nest *nest = group->nests.items[0];
+    return group->nests.count == 1 && nest_first_reduced(nest) < nest->loop_count && can_segment(nest) &&
+           span_of(nest) >= LEAST_SHARED_SPAN && nest_work(nest) / span_of(nest) <= MOST_SEGMENTED_ROWS;
+}
 
 static void segment_group(Scheduler *s, Group *group, GroupList *groups);
 
@@ -78,8 +88,7 @@ static void segment_group(Scheduler *s, Group *group, GroupList *groups);
 // order. Returns whether it did.
 static bool share_segments(Scheduler *s, Group *group, GroupList *groups) {
     Nest *nest = group->nests.items[0];
-    if (group->nests.count > 1 || !can_segment(nest) || span_of(nest) < LEAST_SHARED_SPAN) return false;
-    if (nest_work(nest) / span_of(nest) > MOST_SEGMENTED_ROWS) return false;
+    if (!will_share_segments(group)) return false;
     int first = nest_first_reduced(nest), count = cut_reduced_loops(nest);
     if (!count) return false;
     Group *final = group_of(reduce_partial_totals(s, nest, first, count));

@@ -6,8 +6,8 @@
 // would be tiny, one more loop is tiled, to put several rows in each chunk.
 #include "jit/schedule/transform/product_tiles.h"
 #include "jit/schedule/transform/transforms.h"
-#include "jit/schedule/transform/vectorize.h"
 
+// Limits on the size of a chunk.
 enum {
     CHUNK_ELEMENTS = 4096, // large enough to amortize starting a chunk, and small enough for L1
     VECTOR_TILE_STEP = 64,
@@ -58,7 +58,7 @@ static int64_t vector_tile(const Group *group, int loop, const int64_t *tiles) {
     return extent < 2 * tile ? extent : tile; // an uncut row is one sequential run
 }
 
-static void choose_tiles(const Target *target, const Group *group, int64_t *tiles) {
+void choose_tiles(const Target *target, const Group *group, int64_t *tiles) {
     const Loop *loops = group->nests.items[0]->loops;
     int rows = NONE;
     bool has_blocks = contracts(group);

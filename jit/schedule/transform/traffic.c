@@ -5,9 +5,10 @@
 // is idle while a stage works on cached data, so memory transfers and arithmetic would not overlap. We therefore make
 // the stage with the most arithmetic prefetch what the next chunk will load. Streaming (non-temporal) stores bypass the
 // cache, which saves reading each line before it is overwritten.
+#include "jit/schedule/cost/cost.h"
 #include "jit/schedule/transform/transforms.h"
-#include "jit/schedule/transform/vectorize.h"
 
+// Limits.
 enum {
     MAX_PREFETCHES = 8,         // in one stage
     LEAST_RAGGED_STREAM = 8192, // a row with a tail needs this many elements to use streaming stores
@@ -31,7 +32,7 @@ static bool outruns_caches(const Scheduler *s, const Group *group) {
 
 static int64_t arithmetic_of(const Nest *nest) {
     int64_t cost = 0;
-    EACH (expr, nest->exprs) cost += expr->access == NONE ? expr_cost(nest, expr, NONE) : 0;
+    EACH (expr, nest->exprs) cost += expr->access == NONE ? expr_size(nest, expr, NONE) : 0;
     return cost;
 }
 

@@ -10,10 +10,14 @@
 #include "jit/schedule/nest/scheduler.h"
 
 void merge_nests(Scheduler *s);         // merge.c
-bool unroll_short_loops(Scheduler *s);  // unroll.c; returns whether there were any
-void vectorize_nests(Scheduler *s);     // hoist.c, with vectorize.c
+void unroll_short_loops(Scheduler *s);  // unroll.c
+void vectorize_nests(Scheduler *s);     // vectorize.c, with hoist.c and shape.c
 void join_groups(Scheduler *s);         // join.c
 void find_in_place_pairs(Scheduler *s); // in_place.c
 void plan_traffic(Scheduler *s);        // traffic.c
 void segment_reductions(Scheduler *s);  // segment.c
 void tile_groups(Scheduler *s);         // tile.c
+
+// What join.c must foresee of the steps after it.
+bool will_share_segments(const Group *group);                                // segment.c
+void choose_tiles(const Target *target, const Group *group, int64_t *tiles); // tile.c; 0 stands for no tile

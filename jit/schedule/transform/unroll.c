@@ -1,19 +1,23 @@
 // Fully unrolls short loops that would make poor vector loops.
 //
 // In an array of RGB pixels, the contiguous axis has 3 elements, so vectorizing it would leave most lanes idle. Once
-// that loop is unrolled, the loop over pixels fills the lanes. Three kinds of loop qualify: tiny ones (up to
-// MAX_TINY_EXTENT), narrow ones (up to MAX_NARROW_EXTENT) when there are very many rows, and short reductions over all
-// pairs of rows.
+// that loop is unrolled, the loop over pixels fills the lanes. One choice covers the whole executor, so that nests
+// which could merge are unrolled alike and can still merge afterwards: the longest loop to unroll. Each candidate is
+// tried on copies of the nests.
+#include "jit/schedule/cost/choice.h"
+#include "jit/schedule/cost/cost.h"
+#include "jit/schedule/nest/neighbours.h"
+#include "jit/schedule/transform/shape.h"
 #include "jit/schedule/transform/transforms.h"
 #include "jit/schedule/transform/vectorize.h"
 
+// Limits on code size, and on the number of kernels: each unrolled extent compiles its own.
 enum {
     MAX_UNROLLED_EXPRS = 512,
     MAX_UNROLLED_ACCESSES = 96,
-    MAX_NARROW_COST = 800,
-    LEAST_FILLING_EXTENT = 64,
+    MAX_UNROLLED_SIZE = 1200, // in instructions, for a loop that is not tiny
+    MAX_TINY_EXTENT = QUAD,   // such extents have their own kernels in any case
     MAX_PAIRED_EXTENT = 64,
-    LEAST_PAIRED_WORK = 1 << 18, // each extent compiles its own kernel, so the work must justify that
 };
 
 static int combine(Nest *nest, const Expr *accumulator, int a, int b) {
@@ -54,14 +58,14 @@ static bool reduces_only(const Nest *nest, int loop) {
     return loop == nest_first_reduced(nest) && loop == nest->loop_count - 1;
 }
 
-// Whether the loop reduces each row of one operand against each row of another, as in pairwise distances. Every row is
-// then reused so often that transposing the operand is almost free, and unrolling saves a horizontal reduction per
-// result.
+// Whether the loop reduces each row of one operand against each row of another, as in pairwise distances. Every load is
+// then hoisted or broadcast, so the unrolled code stays small.
 static bool pairs_rows(const Nest *nest, int loop) {
-    if (!reduces_only(nest, loop) || nest_work(nest) < LEAST_PAIRED_WORK) return false;
+    if (!reduces_only(nest, loop)) return false;
     EACH (access, nest->accesses)
-        if (access->at.stride[loop] && nest_reuse(nest, affine_loops(nest, &access->at)) < LEAST_REUSE) return false;
-    return nest->loops[loop].extent <= MAX_PAIRED_EXTENT;
+        if (access->at.stride[loop] && nest_reuse(nest, affine_loops(nest, &access->at)) <= MAX_TINY_EXTENT)
+            return false;
+    return true;
 }
 
 // Replaces the loop with one copy of the body for each iteration. If the loop is reduced, the terms of each accumulator
@@ -70,6 +74,7 @@ static void unroll(const Target *target, Nest *nest, int loop) {
     Nest *unrolled = nest_with_loops_of(nest);
     nest_keep_loops(unrolled, ~bit(loop));
     int steps = (int)nest->loops[loop].extent, *renamed = NEW(nest->arena, int, nest->exprs.count);
+    bool is_sequential = nest_is_sequential(nest);
     int *all_terms = NEW(nest->arena, int, nest->exprs.count *steps);
     for (int step = 0; step < steps; step++)
         for (int i = 0, *terms = all_terms; i < nest->exprs.count; i++, terms += steps) {
@@ -80,7 +85,7 @@ static void unroll(const Target *target, Nest *nest, int loop) {
                 continue;
             }
             terms[step] = renamed[expr->operand[0]];
-            if (nest->is_sequential) {
+            if (is_sequential) {
                 int before = step ? renamed[i] : nest_constant(unrolled, expr->dtype, expr->value);
                 renamed[i] = combine(unrolled, expr, before, terms[step]);
                 continue;
@@ -90,9 +95,6 @@ static void unroll(const Target *target, Nest *nest, int loop) {
                              ? nest_accumulate(unrolled, expr, combine_as_lanes(target, unrolled, expr, terms, steps))
                              : nest_store_total(unrolled, access.buffer, &access.at, terms[step]);
         }
-    unrolled->moves_quads |= steps > MAX_TINY_EXTENT && !pairs_rows(nest, loop);
-    unrolled->reduces_rows &= nest_first_reduced(unrolled) < unrolled->loop_count;
-    unrolled->is_sequential = false;
     *nest = *unrolled;
     coalesce_loops(&nest, 1, 0, nest->loop_count);
 }
@@ -103,101 +105,118 @@ static bool has_long_loop(const Nest *nest, int except) {
     return false;
 }
 
-// Facts about the whole executor. Every nest is judged by the same ones, so that nests which could merge are unrolled
-// alike and can still merge afterwards.
-typedef struct {
-    const Target *target;
-    bool takes_narrow, folds_rows;
-} Setting;
-
-static int64_t lanes_of_loads(const Target *target, const Nest *nest) {
-    int64_t size = 4;
-    EACH (expr, nest->exprs)
-        if (expr->kind == EXPR_LOAD && dtype_size(expr->dtype) == 8) size = 8;
-    return target->vector_bytes / size;
-}
-
-// A loop is narrow if it runs very many times and is so short that idle lanes or horizontal reductions would dominate.
-static bool is_narrow(Setting setting, const Nest *nest, int loop) {
-    int64_t steps = nest->loops[loop].extent, lanes = lanes_of_loads(setting.target, nest);
-    if (!setting.takes_narrow || lanes < QUAD || steps > min64(2 * lanes, MAX_NARROW_EXTENT)) return false;
-    if (steps % lanes == 0 && !setting.folds_rows) return false;
-    if (nest_work(nest) / steps < MANY_ROWS) return false;
-    // A row's sum must keep its order, and combine_as_lanes reproduces that order only for a single reduced loop.
-    if (nest->reduces_rows && !reduces_only(nest, loop)) return false;
-    return steps * nest_cost(nest) <= MAX_NARROW_COST;
-}
-
-static bool should_unroll(Setting setting, const Nest *nest, int loop) {
-    if (loop == NONE || !has_long_loop(nest, loop)) return false;
+static bool fits_unrolled(const Nest *nest, int loop) {
     int64_t steps = nest->loops[loop].extent, accesses = 0;
+    if (steps > MAX_PAIRED_EXTENT || steps * nest->exprs.count > MAX_UNROLLED_EXPRS) return false;
+    if (pairs_rows(nest, loop)) return true;
     EACH (access, nest->accesses) accesses += access->at.stride[loop] ? steps : 1;
-    bool fits = (steps <= MAX_TINY_EXTENT || is_narrow(setting, nest, loop)) && accesses <= MAX_UNROLLED_ACCESSES;
-    return (fits || pairs_rows(nest, loop)) && steps * nest->exprs.count <= MAX_UNROLLED_EXPRS;
+    return accesses <= MAX_UNROLLED_ACCESSES &&
+           (steps <= MAX_TINY_EXTENT || (steps <= MAX_BUILT_IN_STRIDE && steps * nest_size(nest) <= MAX_UNROLLED_SIZE));
 }
 
-// A short scan along contiguous memory is unrolled into a map with one result for each step. A scan along another axis
-// already vectorizes well.
-static int scan_to_unroll(Setting setting, const Nest *nest) {
-    int loop = nest->loop_count - 1;
-    if (loop < 0 || !reduces_only(nest, loop)) return NONE;
-    EACH (access, nest->accesses)
-        if (abs64(access->at.stride[loop]) == 1 && should_unroll(setting, nest, loop)) return loop;
-    return NONE;
-}
-
-// Returns the next loop to unroll, or NONE. It first looks for a short loop along which some access is contiguous, as
-// in a conversion between planar and interleaved pixels: any other vector loop would access that memory with gaps.
-// Otherwise it considers the loop that would become the vector loop.
-static int loop_to_unroll(Setting setting, const Nest *nest) {
-    if (nest->is_sequential) return scan_to_unroll(setting, nest);
-    int cheapest = cheapest_loop(nest);
-    EACH (expr, nest->exprs)
-        for (int loop = 0; expr->access != NONE && loop < nest_first_reduced(nest); loop++) {
-            const int64_t *stride = expr_access(nest, expr)->at.stride;
-            bool leaves_gaps = expr->kind == EXPR_STORE ||
-                               (expr->kind == EXPR_LOAD && cheapest != NONE && stride[cheapest] > MAX_SMALL_STRIDE);
-            if (leaves_gaps && stride[loop] == 1 && should_unroll(setting, nest, loop)) return loop;
+// Whether some access that moves in a long loop walks this one most closely. Any other vector loop would then reach
+// that memory with gaps.
+static bool is_innermost_in_memory(const Nest *nest, int loop) {
+    EACH (access, nest->accesses) {
+        bool is_closest = access->buffer != NONE && access->at.stride[loop], is_long = false;
+        EACH_BIT (other, affine_loops(nest, &access->at) & ~bit(loop)) {
+            is_closest &= abs64(access->at.stride[other]) >= abs64(access->at.stride[loop]);
+            is_long |= nest->loops[other].extent > MAX_TINY_EXTENT;
         }
-    return should_unroll(setting, nest, cheapest) ? cheapest : NONE;
-}
-
-// Unrolls loops until none qualifies, and returns whether any did. A narrow loop is never unrolled together with
-// another loop, because each of its accesses expands to a lot of code.
-static bool unroll_all(Setting setting, Nest *nest) {
-    bool unrolled = false;
-    for (int loop; !nest->moves_quads && (loop = loop_to_unroll(setting, nest)) != NONE; unrolled = true) {
-        unroll(setting.target, nest, loop);
-        setting.takes_narrow = false;
+        if (is_closest && is_long) return true;
     }
-    return unrolled;
+    return false;
 }
 
-// Unrolling a narrow loop pays only if the new vector loop is long. If it is not, this starts over without narrow
-// loops.
-static bool unroll_nest(Setting setting, Nest *nest) {
-    Nest rolled = *nest; // unrolling builds new lists, so these stay whole
-    if (!unroll_all(setting, nest)) return false;
-    if (!nest->moves_quads) return true;
-    int vector = cheapest_loop(nest);
-    if (vector != NONE && nest->loops[vector].extent >= LEAST_FILLING_EXTENT) return true;
-    *nest = rolled;
-    setting.takes_narrow = false;
-    return unroll_all(setting, nest);
+// A sum keeps its order only if it has one reduced loop, which combine_as_lanes reproduces. A scan's order is kept by
+// unrolling its one reduced loop, and nothing else.
+static bool may_unroll(const Nest *nest, int loop) {
+    if (nest->lanes || nest->stands_alone || !fits_unrolled(nest, loop) || !has_long_loop(nest, loop)) return false;
+    if ((nest_row_loops(nest) & bit(loop) || nest_is_sequential(nest)) && !reduces_only(nest, loop)) return false;
+    return is_innermost_in_memory(nest, loop);
 }
 
-bool unroll_short_loops(Scheduler *s) {
-    Setting setting = {s->target, .takes_narrow = true};
+// Unrolls the innermost loop that it may, until none of at most `longest` steps is left. Returns the instructions of
+// the nest if it now has an extent built in that is not tiny, and otherwise 0.
+static int64_t unroll_up_to(const Target *target, Nest *nest, int64_t longest) {
+    bool is_special = false;
+    for (int loop = nest->loop_count - 1; loop >= 0; loop--) {
+        if (nest->loops[loop].extent > longest || !may_unroll(nest, loop)) continue;
+        is_special |= nest->loops[loop].extent > MAX_TINY_EXTENT;
+        unroll(target, nest, loop);
+        loop = nest->loop_count;
+    }
+    return is_special ? nest_size(nest) : 0;
+}
+
+// Unrolling may leave two nests with the same loops, so they get another chance to merge. Returns the share of the
+// extra compile that each run bears.
+static double unroll_and_merge(Scheduler *s, int64_t longest) {
+    int64_t instructions = 0;
+    EACH (group, s->groups) instructions += unroll_up_to(s->target, (*group)->nests.items[0], longest);
+    merge_nests(s);
+    return instructions ? compile_nanoseconds(s->target, instructions) : 0;
+}
+
+static double estimate_nests(const Scheduler *s) {
+    double nanoseconds = 0;
+    EACH (group, s->groups)
+        if (!(*group)->nests.items[0]->lanes) nanoseconds += vectorized_nanoseconds(s, (*group)->nests.items[0]);
+    return nanoseconds;
+}
+
+static double estimate_unrolled(const Scheduler *s, int64_t longest) {
+    Scheduler trial = trial_of(s);
+    trial.groups = (GroupList){0};
+    EACH (group, s->groups) PUSH(s->arena, &trial.groups, group_copy(*group));
+    double compile = unroll_and_merge(&trial, longest);
+    return compile + estimate_nests(&trial);
+}
+
+static bool has_unit_stride(const Nest *nest, int loop) {
+    EACH (access, nest->accesses)
+        if (access->buffer != NONE && abs64(access->at.stride[loop]) == 1) return true;
+    return false;
+}
+
+// A numerical rule: in a row of several loops, a tiny one that is contiguous is always unrolled. That changes the order
+// of summation, so it cannot be left to an estimate, which depends on the number of rows.
+static void unroll_within_row(const Target *target, Nest *nest) {
+    for (int loop = nest->loop_count - 1; loop >= 0; loop--) {
+        if (!(nest_row_loops(nest) & bit(loop)) || reduces_only(nest, loop) ||
+            nest->loops[loop].extent > MAX_TINY_EXTENT || !fits_unrolled(nest, loop) || !has_unit_stride(nest, loop))
+            continue;
+        unroll(target, nest, loop);
+        loop = nest->loop_count;
+    }
+}
+
+// Returns a mask with the bit extent - 1 for each loop that could be unrolled, if those inside it were. A loop that
+// seldom runs is no candidate, so that small tensors of changing lengths share their kernels.
+static uint64_t short_extents(const Target *target, const Nest *nest) {
+    uint64_t extents = 0, inner = 0;
+    for (int loop = 0; loop < nest->loop_count; loop++) {
+        int64_t extent = nest->loops[loop].extent;
+        if (extent <= MAX_TINY_EXTENT) extents |= bit((int)extent - 1);
+        bool is_frequent = extent <= MAX_TINY_EXTENT || repays_own_code(target, nest_work(nest) / extent);
+        if (is_frequent && may_unroll(nest, loop)) inner |= bit((int)extent - 1);
+    }
+    return inner ? inner | (extents & ~((inner & -inner) - 1)) : 0;
+}
+
+void unroll_short_loops(Scheduler *s) {
+    uint64_t extents = 0, allowed = UINT64_MAX;
     EACH (group, s->groups) {
-        // Next to a matrix product, rows arrive in panels and their length often changes between calls, so code for one
-        // length would seldom be reused.
-        setting.takes_narrow &= !contracts(*group);
-        setting.folds_rows |= (*group)->nests.items[0]->reduces_rows;
+        unroll_within_row(s->target, (*group)->nests.items[0]);
+        extents |= short_extents(s->target, (*group)->nests.items[0]);
+        // A limit on the number of kernels: next to a matrix product, the length of rows often changes between calls.
+        if (contracts(*group)) allowed = bit(MAX_TINY_EXTENT) - 1;
     }
-    bool unrolled = false;
-    EACH (group, s->groups) {
-        Nest *nest = (*group)->nests.items[0];
-        if (!nest->lanes && !nest->stands_alone) unrolled |= unroll_nest(setting, nest);
-    }
-    return unrolled;
+    if (!(extents & allowed)) return;
+    Candidate candidates[MAX_PAIRED_EXTENT + 1] = {{"no loop", 0, estimate_nests(s)}};
+    int count = 1;
+    EACH_BIT (below, extents & allowed)
+        candidates[count++] = (Candidate){"loops up to", below + 1, estimate_unrolled(s, below + 1)};
+    int taken = choose_candidate(s, "unroll", NULL, candidates, count);
+    if (taken) unroll_and_merge(s, candidates[taken].number);
 }

@@ -1,151 +1,201 @@
-// The cost model behind vectorization. An access is cheapest when it is contiguous along the vector loop, needs
-// shuffles at a small stride, and goes one lane at a time otherwise.
+// The vectorization step. It picks each nest's vector loop, and may split two kinds of work off into nests of their
+// own:
+//
+// - Expressions that ignore some outer loop, and so would be recomputed in each of its iterations.
+// - Accesses that are strided along the vector loop but contiguous along another. They become transposing stages.
+//
+// Each choice is made by trying every candidate on a copy of the nest, and estimating what comes of it.
 #include "jit/schedule/transform/vectorize.h"
 
-#include "jit/schedule/transform/neighbours.h"
+#include "jit/schedule/cost/choice.h"
+#include "jit/schedule/cost/cost.h"
+#include "jit/schedule/transform/hoist.h"
+#include "jit/schedule/transform/shape.h"
+#include "jit/schedule/transform/transforms.h"
 
-enum { SHUFFLED_COST = 4, LANE_BY_LANE_COST = 12 };
-// Quad accesses, and tails on targets without masked accesses, emit one memory operation per lane. This limit on the
-// lanes bounds the size of that code.
-enum { MOST_SEPARATE_LANES = 16 };
-enum { MOST_COST_EMITTED_TWICE = 1000 }; // a costlier body is emitted only once, as the masked tail loop
+static void vectorize(Scheduler *s, Nest *nest, GroupList *groups);
 
-static int stride_cost(int64_t stride) {
-    if (stride == 0) return 0;
-    if (abs64(stride) == 1) return 1;
-    return stride > 0 && stride <= MAX_SMALL_STRIDE ? SHUFFLED_COST : LANE_BY_LANE_COST;
+// A nest that is split off costs a launch at most, and the temporary that it adds stays in the second cache.
+static double estimate_groups(const Scheduler *s, GroupList groups, int first_new_buffer) {
+    const Machine *machine = s->target->machine;
+    double cycles = (groups.count - 1) * machine->launch;
+    EACH (group, groups) cycles += nest_cycles(s, (*group)->nests.items[0]);
+    for (const Buffer *buffer = buffer_at(s, first_new_buffer); buffer < buffer_at(s, s->buffers.count); buffer++)
+        cycles += (double)buffer->elements * dtype_size(buffer->dtype) * machine->l2_byte;
+    return to_nanoseconds(s->target, cycles);
 }
 
-int expr_cost(const Nest *nest, const Expr *expr, int loop) {
-    if (expr->kind == EXPR_CONSTANT) return 0;
-    if (expr->access == NONE) return (int)max64(ops[expr->op].cost, 1);
-    const Access *access = expr_access(nest, expr);
-    return access->buffer == NONE || loop == NONE ? 1 : (int)max64(stride_cost(access->at.stride[loop]), 1);
+static void add_shaped(Scheduler *s, Nest *nest, GroupList *groups) {
+    choose_vector_shape(s->target, nest);
+    PUSH(s->arena, groups, group_of(nest));
 }
 
-int64_t nest_cost(const Nest *nest) {
-    int64_t cost = 0;
-    EACH (expr, nest->exprs) cost += expr_cost(nest, expr, NONE);
-    return cost;
+static double estimate_as_it_is(const Scheduler *s, const Nest *nest) {
+    Nest shaped = *nest;
+    choose_vector_shape(s->target, &shaped);
+    return to_nanoseconds(s->target, nest_cycles(s, &shaped));
 }
 
-static bool may_vectorize(const Nest *nest, int loop) {
-    if (nest->is_sequential) return !nest->loops[loop].is_reduced;
-    return nest->loops[loop].is_reduced || !nest->reduces_rows || nest_first_reduced(nest) == nest->loop_count;
+// ---- Transposes
+
+// For an access with a large stride along the vector loop, returns another loop along which it is contiguous, or NONE.
+static int contiguous_loop(const Nest *nest, const Expr *expr) {
+    int vector = nest_loop_with_role(nest, LOOP_VECTOR);
+    bool is_plain = expr->kind == EXPR_STORE || (expr->kind == EXPR_LOAD && !expr->operand_count);
+    if (!is_plain || vector == NONE || nest->loops[vector].extent <= QUAD) return NONE;
+    const Affine *at = &expr_access(nest, expr)->at;
+    if (abs64(at->stride[vector]) <= MAX_SMALL_STRIDE) return NONE;
+    for (int loop = 0; loop < nest->loop_count; loop++)
+        if (at->stride[loop] == 1 && nest->loops[loop].extent > QUAD) return loop;
+    return NONE;
 }
 
-static int access_cost(const Nest *nest, const uint64_t *dependences, const Expr *expr, int loop) {
-    const Access *access = expr_access(nest, expr);
-    if (access->buffer == NONE) return 0;
-    bool is_gathered = expr->kind == EXPR_LOAD && expr->operand_count && dependences[expr->operand[0]] & bit(loop);
-    return is_gathered ? LANE_BY_LANE_COST : stride_cost(access->at.stride[loop]);
+static const Expr *transposable(const Nest *nest, ExprKind kind) {
+    EACH (expr, nest->exprs)
+        if (expr->kind == kind && contiguous_loop(nest, expr) != NONE) return expr;
+    return NULL;
 }
 
-// The cost of the nest's accesses if `loop` is vectorized. Stores weigh more than loads, because a transposing stage
-// can fix a strided load. Stores of totals are outside the reduced loops, so they are ignored.
-static int64_t memory_cost(const Nest *nest, const uint64_t *dependences, int loop) {
-    int64_t cost = 0;
-    EACH (expr, nest->exprs) {
-        const Access *access = expr_access(nest, expr);
-        if (!access || expr->kind == EXPR_STORE_TOTAL) continue;
-        bool is_reused = __builtin_popcountll(dependences[expr - nest->exprs.items]) < nest->loop_count;
-        int weight = access->writes ? 10 : is_reused ? 1 : 4;
-        cost += (int64_t)weight * access_cost(nest, dependences, expr, loop);
-    }
-    return cost;
-}
-
-int cheapest_loop(const Nest *nest) {
-    const uint64_t *dependences = nest_dependences(nest);
-    int best = NONE;
-    int64_t least = INT64_MAX;
-    for (int loop = 0; loop < nest->loop_count; loop++) {
-        if (!may_vectorize(nest, loop)) continue;
-        int64_t cost = memory_cost(nest, dependences, loop);
-        if (cost <= least) best = loop;
-        least = min64(least, cost);
-    }
-    return best;
-}
-
-// The loop's largest stride among the stores, or among the other accesses if no store depends on it.
-static int64_t jump_of(const Nest *nest, int loop) {
-    int64_t jump[2] = {0, 0};
-    EACH (expr, nest->exprs) {
-        const Access *access = expr_access(nest, expr);
-        if (!access || access->buffer == NONE) continue;
-        int64_t *longest = &jump[expr->kind == EXPR_STORE];
-        *longest = max64(*longest, abs64(access->at.stride[loop]));
-    }
-    return jump[1] ? jump[1] : jump[0];
-}
-
-void order_loops(Nest *nest) {
-    int order[MAX_LOOPS], vector = cheapest_loop(nest);
-    int64_t jumps[MAX_LOOPS];
-    if (vector != NONE) nest->loops[vector].role = LOOP_VECTOR;
-    for (int loop = 0; loop < nest->loop_count; loop++) {
-        jumps[loop] = nest->is_sequential ? 0 : jump_of(nest, loop);
-        int place = loop;
-        for (; place > 0 && jumps[order[place - 1]] < jumps[loop]; place--) order[place] = order[place - 1];
-        order[place] = loop;
-    }
-    nest_reorder_loops(nest, order, nest->loop_count);
-    nest_sort_loops(nest, 0);
-}
-
-// The element size that decides the number of lanes: that of the widest float arithmetic, or else of the widest value.
-// If there are accumulators, only they count, so that the order of a sum does not depend on what is fused with it.
-static int leading_element_size(const Nest *nest, const uint64_t *dependences, int vector) {
-    int64_t accumulator = 0, floats = 0, any = 1;
-    EACH (expr, nest->exprs) {
-        if (vector != NONE && !(dependences[expr - nest->exprs.items] & bit(vector))) continue;
-        int size = dtype_size(expr->dtype);
-        if (expr->kind == EXPR_ACCUMULATE) accumulator = max64(accumulator, max64(size, 4));
-        if (expr->kind == EXPR_APPLY && dtype_in(expr->dtype, FLOATS)) floats = max64(floats, max64(size, 4));
-        any = max64(any, size);
-    }
-    return (int)(accumulator ? accumulator : floats ? floats : any);
-}
-
-// Chooses how many vectors to interleave. More parts hide latency, but need more registers and more compile time, so
-// larger bodies get fewer.
-static int parts_for_cost(const Target *target, int64_t cost, int accesses) {
-    if (cost > MOST_COST_EMITTED_TWICE || accesses > 32) return 0;
-    if (cost > 300 || accesses > 16) return 1;
-    return cost <= 60 || (cost <= 150 && target->vector_registers > 16) ? 4 : 2;
-}
-
-void choose_vector_shape(const Target *target, Nest *nest) {
-    const uint64_t *dependences = nest_dependences(nest);
-    int vector = nest_loop_with_role(nest, LOOP_VECTOR), size = leading_element_size(nest, dependences, vector);
-    nest->lanes = target->vector_bytes / size;
-    if (size < target->narrowest_masked_bytes) nest->lanes = (int)min64(nest->lanes, MOST_SEPARATE_LANES);
-    if (vector == NONE || nest->loops[vector].extent <= MAX_TINY_EXTENT) {
-        nest->lanes = (int)min64(nest->lanes, MAX_TINY_EXTENT);
+// A copy becomes a transposing stage itself. Any other nest gets one for each access that needs it.
+static void add_transposed(Scheduler *s, Nest *nest, GroupList *groups) {
+    if (nest_is_copy(nest)) {
+        make_transposing(s->target, nest, contiguous_loop(nest, nest->exprs.items));
+        PUSH(s->arena, groups, group_of(nest));
         return;
     }
-    if (nest->loops[vector].is_reduced && nest->reduces_rows) {
-        nest->parts = ROW_PARTS;
-        return;
+    for (const Expr *load; (load = transposable(nest, EXPR_LOAD));) {
+        bool *is_chosen = NEW(s->arena, bool, nest->exprs.count);
+        is_chosen[load - nest->exprs.items] = true;
+        vectorize(s, hoist(s, nest, is_chosen, affine_loops(nest, &expr_access(nest, load)->at)), groups);
     }
-    int64_t cost = 0, scattered = 0, in_quads = 0;
-    for (int i = 0; i < nest->exprs.count; i++) {
-        const Expr *expr = &nest->exprs.items[i];
-        if (!(dependences[i] & bit(vector))) continue;
-        bool is_wide = expr->access != NONE && access_cost(nest, dependences, expr, vector) == LANE_BY_LANE_COST;
-        bool is_in_quad = is_wide && moves_in_a_quad(nest, expr, vector);
-        cost += is_in_quad ? SHUFFLED_COST : expr_cost(nest, expr, vector);
-        scattered += is_wide && !is_in_quad;
-        in_quads += is_in_quad;
+    LIST(Nest *) copies = {0};
+    for (const Expr *store; (store = transposable(nest, EXPR_STORE));)
+        PUSH(s->arena, &copies, defer_store(s, nest, store));
+    add_shaped(s, nest, groups);
+    EACH (copy, copies) vectorize(s, *copy, groups);
+}
+
+static bool should_transpose(const Scheduler *s, const Nest *nest) {
+    bool has_load = transposable(nest, EXPR_LOAD);
+    if (nest_is_copy(nest) ? !has_load || nest->accesses.items[1].at.stride[nest_loop_with_role(nest, LOOP_VECTOR)] != 1
+                           : !has_load && !transposable(nest, EXPR_STORE))
+        return false;
+    Scheduler trial = trial_of(s);
+    GroupList groups = {0};
+    add_transposed(&trial, nest_copy(nest), &groups);
+    return choose_whether(s, "transpose for", nest_name(nest), estimate_as_it_is(s, nest),
+                          estimate_groups(&trial, groups, s->buffers.count));
+}
+
+// ---- Redone work
+
+static bool should_hoist(const Scheduler *s, const Nest *nest, const bool *is_chosen, uint64_t loops) {
+    Scheduler trial = trial_of(s);
+    GroupList groups = {0};
+    Nest *late = nest_copy(nest), *early = hoist(&trial, late, is_chosen, loops);
+    vectorize(&trial, early, &groups);
+    add_shaped(&trial, late, &groups);
+    return choose_whether(s, "hoist work from", nest_name(nest), estimate_as_it_is(s, nest),
+                          estimate_groups(&trial, groups, s->buffers.count));
+}
+
+static void hoist_redone_work(Scheduler *s, Nest *nest, GroupList *groups) {
+    LIST(uint64_t) refused = {0};
+    while (nest->loop_count > 1 && !nest_is_copy(nest)) {
+        bool *is_chosen = NEW(s->arena, bool, nest->exprs.count);
+        uint64_t loops = find_redone_work(nest, refused.items, refused.count, is_chosen);
+        if (!loops) return;
+        if (should_hoist(s, nest, is_chosen, loops))
+            vectorize(s, hoist(s, nest, is_chosen, loops), groups);
+        else
+            PUSH(s->arena, &refused, loops);
     }
-    if (in_quads) nest->lanes = (int)min64(nest->lanes, MOST_SEPARATE_LANES);
-    if (nest->loops[vector].is_reduced) {
-        nest->parts = in_quads ? 1 : ROW_PARTS;
-        return;
+}
+
+// ---- The vector loop
+
+static void vectorize_along(Scheduler *s, Nest *nest, int vector, GroupList *groups) {
+    order_loops(nest, vector);
+    hoist_redone_work(s, nest, groups);
+    if (should_transpose(s, nest))
+        add_transposed(s, nest, groups);
+    else
+        add_shaped(s, nest, groups);
+}
+
+static uint64_t legal_loops(const Nest *nest) {
+    uint64_t loops = 0, row = nest_row_loops(nest);
+    bool is_sequential = nest_is_sequential(nest);
+    for (int loop = 0; loop < nest->loop_count; loop++)
+        if (!is_sequential || !nest->loops[loop].is_reduced) loops |= bit(loop);
+    return row ? row : loops;
+}
+
+// The loops worth trying: the one that each access walks most closely, and the longest if all of those are short. An
+// access that most loops ignore counts only if no other does.
+static uint64_t likely_loops(const Target *target, const Nest *nest, uint64_t legal) {
+    uint64_t closest = 0;
+    int64_t longest_closest = 0;
+    int longest = next_bit(legal, 0);
+    EACH_BIT (loop, legal)
+        if (nest->loops[loop].extent >= nest->loops[longest].extent) longest = loop;
+    EACH (access, nest->accesses) {
+        uint64_t moves = affine_loops(nest, &access->at), loops = moves & legal;
+        if (access->buffer == NONE || !loops || (!(moves & (moves - 1)) && nest->loop_count > 1)) continue;
+        int best = next_bit(loops, 0);
+        EACH_BIT (loop, loops)
+            if (abs64(access->at.stride[loop]) <= abs64(access->at.stride[best])) best = loop;
+        closest |= bit(best);
+        longest_closest = max64(longest_closest, nest->loops[best].extent);
     }
-    // Lane-by-lane accesses get no faster with more lanes or parts, and their code grows with both.
-    if (2 * scattered * LANE_BY_LANE_COST > cost) nest->lanes = (int)min64(nest->lanes, MAX_TINY_EXTENT);
-    nest->parts = scattered || in_quads ? scattered <= 2 && cost <= MOST_COST_EMITTED_TWICE
-                                        : parts_for_cost(target, cost, nest->accesses.count);
+    return !closest ? legal : longest_closest < target->vector_bytes / 2 ? closest | bit(longest) : closest;
+}
+
+static double estimate_along(const Scheduler *s, const Nest *nest, int vector) {
+    Scheduler trial = trial_of(s);
+    GroupList groups = {0};
+    vectorize_along(&trial, nest_copy(nest), vector, &groups);
+    return estimate_groups(&trial, groups, s->buffers.count);
+}
+
+// The vector loop of a row reduction fixes its order of summation, so it is chosen for one row alone.
+static int choose_vector_loop(const Scheduler *s, const Nest *nest) {
+    uint64_t legal = legal_loops(nest), row = nest_row_loops(nest);
+    if (!(legal & (legal - 1))) return legal ? next_bit(legal, 0) : NONE;
+    if (row) {
+        Nest *one_row = nest_copy(nest);
+        for (int loop = 0; loop < nest->loop_count; loop++)
+            if (!(row & bit(loop))) one_row->loops[loop].extent = 1;
+        nest = one_row;
+    }
+    uint64_t likely = likely_loops(s->target, nest, legal);
+    if (!(likely & (likely - 1))) return next_bit(likely, 0);
+    Candidate candidates[MAX_LOOPS];
+    int loops[MAX_LOOPS], count = 0;
+    for (int loop = nest->loop_count - 1; loop >= 0; loop--) {
+        if (!(likely & bit(loop))) continue;
+        loops[count] = loop;
+        candidates[count++] = (Candidate){"loop of", nest->loops[loop].extent, estimate_along(s, nest, loop)};
+    }
+    return loops[choose_candidate(s, "vectorize", nest_name(nest), candidates, count)];
+}
+
+static void vectorize(Scheduler *s, Nest *nest, GroupList *groups) {
+    if (nest->lanes)
+        PUSH(s->arena, groups, group_of(nest));
+    else
+        vectorize_along(s, nest, choose_vector_loop(s, nest), groups);
+}
+
+double vectorized_nanoseconds(const Scheduler *s, const Nest *nest) {
+    Scheduler trial = trial_of(s);
+    GroupList groups = {0};
+    vectorize(&trial, nest_copy(nest), &groups);
+    return estimate_groups(&trial, groups, s->buffers.count);
+}
+
+void vectorize_nests(Scheduler *s) {
+    GroupList groups = {0};
+    EACH (group, s->groups) vectorize(s, (*group)->nests.items[0], &groups);
+    s->groups = groups;
 }

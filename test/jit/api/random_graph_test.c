@@ -2,6 +2,7 @@
 // 1. Unfused, with every value an output: each op agrees with the reference on its actual inputs.
 // 2. Fused, row-major and then in random layouts and in place: it agrees with the unfused run.
 // 3. On two threads: the same bits as on one.
+// 4. The same again, with each of the scheduler's choices drawn at random.
 // Intermediates and scratch start out as NaNs, and the verifiers run after every pass and scheduler step.
 //
 // JITFUSE_TEST_SEED and JITFUSE_TEST_COUNT choose the seeds, JITFUSE_TEST_KIND=elementwise|structured|large|narrow one
@@ -198,7 +199,13 @@ static const char *check_fused_in(const Trial *trial, ValueList results, bool is
 
 static const char *check_fused(const Trial *trial, ValueList results) {
     const char *problem = check_fused_in(trial, results, true);
-    return problem ? problem : check_fused_in(trial, results, false);
+    if (!problem) problem = check_fused_in(trial, results, false);
+    if (problem) return problem;
+    const char *forcing = arena_printf(test_arena, "random=%d", trial->seed);
+    setenv("JITFUSE_FORCE", forcing, 1);
+    problem = check_fused_in(trial, results, trial->seed % 2);
+    unsetenv("JITFUSE_FORCE");
+    return problem ? arena_printf(test_arena, "JITFUSE_FORCE=%s, %s", forcing, problem) : NULL;
 }
 
 static void report_any(const Trial *trial, ValueList results, const char *problem) {

@@ -35,7 +35,8 @@ static const Case cases[] = {
     {"x: f32[3, 20, 21]", "return permute_dims(astype(x * 9.0, i8), [1, 2, 0])", 1, 0},
     // Work on a smaller domain
     {"x: f32[40, 50], s: f32[40, 1]", "return x * sigmoid(s)", 1, 0},
-    {"x: f32[40, 50], s: f32[50]", "return x * sigmoid(s)", 2, 256},
+    {"x: f32[40, 50], s: f32[50]", "return x * sigmoid(s)", 1, 0},
+    {"x: f32[4000, 50], s: f32[50]", "return x * sigmoid(s)", 2, 256},
     // Reductions
     {"x: f32[30, 100]", "return softmax(x * 0.5, axis=-1)", 1, 0},
     {"x: f32[300, 3]", "return softmax(x, axis=-1)", 1, 0},
@@ -51,7 +52,7 @@ static const Case cases[] = {
     {"x: f32[300000]", "return mean(x * x)", 1, 4096},
     {"x: f32[1, 100000]", "return log_softmax(x, axis=-1)", 3, 4096},
     {"x: f32[9000, 40]", "d = x - mean(x, axis=0); return d / sqrt(mean(d * d, axis=0))", 3, 9000 * 40 * 4 / 8},
-    {"a: f32[200, 1, 35], b: f32[170, 35]", "return sum((a - b) * (a - b), axis=-1)", 2, 35 * 1024},
+    {"a: f32[200, 1, 35], b: f32[170, 35]", "return sum((a - b) * (a - b), axis=-1)", 1, 0},
     {"x: f32[8, 5, 50]", "return sum(x, axis=[0, 2]), max(x, axis=[0, 2])", 1, 0},
     {"x: f32[20, 77]", "return argmax(x, axis=1)", 1, 0},
     {"x: f32[20, 77]", "return cumulative_sum(softmax(x, axis=1), axis=1)", 1, 0},

@@ -82,7 +82,6 @@ START_TEST(broken_loops_are_found) {
     AFTER(nest_add_loop(divide, 1, false), "the vector loop is neither");
     AFTER(divide->loops[nest_add_loop(divide, 1, false)].role = LOOP_VECTOR, "two vector loops");
     AFTER(divide->loops[1].role = LOOP_ACROSS, "has an across loop");
-    AFTER(sum->is_sequential = true, "a sequential loop is the vector loop");
     AFTER(divide->lanes = 0, "not vectorized");
     AFTER(divide->kind = STAGE_TRANSPOSE, "does not end with its across and vector loops");
     AFTER((nest_tile_loop(divide, 1, 4), divide->loops[1].extent = 2), "do not add up");

@@ -3,6 +3,8 @@
 
 #include "jit/schedule/nest/nest.h"
 
+enum { MAX_BUILT_IN_STRIDE = 16 }; // A limit on the number of kernels: a longer stride of quads is an argument.
+
 // Whether join_neighbours will make this load or store part of a quad: four consecutive elements per lane.
 bool moves_in_a_quad(const Nest *nest, const Expr *expr, int vector);
 // Rewrites the nest to use combined accesses. The analyses only understand single ones, so this must run after all of

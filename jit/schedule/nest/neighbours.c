@@ -4,7 +4,7 @@
 // stride, each lane loads or stores four consecutive elements, called a quad, and the quads are transposed in
 // registers. If a row's length is not a multiple of four, its last quad is shifted back to end at the last element, and
 // overlaps the previous quad.
-#include "jit/schedule/transform/neighbours.h"
+#include "jit/schedule/nest/neighbours.h"
 
 static bool is_single(const Expr *expr) {
     return expr->kind == EXPR_LOAD ? !expr->operand_count : expr->kind == EXPR_STORE && expr->operand_count == 1;
@@ -22,12 +22,27 @@ static const Expr *neighbour(const Nest *nest, const Expr *of, int distance) {
     return NULL;
 }
 
-// The distance to the farthest neighbour in one direction. A run of loads may have gaps, but a run of stores may not.
-static int reach(const Nest *nest, const Expr *expr, int direction) {
-    int farthest = 0, longest_step = expr->kind == EXPR_LOAD ? QUAD - 1 : 1;
-    for (int distance = 1; distance <= farthest + longest_step; distance++)
-        if (neighbour(nest, expr, direction * distance)) farthest = distance;
-    return farthest;
+// A limit, from the bits of a mask. The middle of a longer run is combined from quads that overlap.
+enum { FARTHEST_NEIGHBOUR = 63 };
+
+// Finds the distances to the farthest neighbours before and after. A run of loads may have gaps, but a run of stores
+// may not.
+static void find_reach(const Nest *nest, const Expr *of, int reach[2]) {
+    const Access *own = expr_access(nest, of);
+    uint64_t distances[2] = {0, 0};
+    EACH (expr, nest->exprs) {
+        if (expr->kind != of->kind || !is_single(expr)) continue;
+        const Access *other = expr_access(nest, expr);
+        int64_t distance = other->at.offset - own->at.offset;
+        if (other->buffer == own->buffer && abs64(distance) <= FARTHEST_NEIGHBOUR &&
+            !memcmp(other->at.stride, own->at.stride, (size_t)nest->loop_count * sizeof(int64_t)))
+            distances[distance > 0] |= bit((int)abs64(distance));
+    }
+    for (int side = 0; side < 2; side++) {
+        reach[side] = 0;
+        EACH_BIT (distance, distances[side])
+            if (distance <= reach[side] + (of->kind == EXPR_LOAD ? QUAD - 1 : 1)) reach[side] = distance;
+    }
 }
 
 // `count` is the number of consecutive elements in the combined access, or 0 if there is none. `member` is this
@@ -41,7 +56,9 @@ static Bundle bundle_of(const Nest *nest, const Expr *expr, int vector) {
     int64_t stride = expr_access(nest, expr)->at.stride[vector];
     bool is_wide = abs64(stride) > MAX_SMALL_STRIDE;
     if (is_wide ? nest->lanes < QUAD || nest->parts > 1 : stride < 2 || expr->kind == EXPR_LOAD) return (Bundle){0};
-    int before = reach(nest, expr, -1), span = before + 1 + reach(nest, expr, 1), count = is_wide ? QUAD : (int)stride;
+    int reach[2];
+    find_reach(nest, expr, reach);
+    int before = reach[0], span = before + 1 + reach[1], count = is_wide ? QUAD : (int)stride;
     if (span < count) return (Bundle){0};
     return (Bundle){count, before - (int)min64(before / count * count, span - count)};
 }
@@ -67,8 +84,10 @@ static void add_joined_store(Nest *joined, const Nest *nest, const Expr *store, 
 }
 
 void join_neighbours(Nest *nest, int vector) {
+    bool has_gaps = false, joins = false;
+    EACH (access, nest->accesses) has_gaps |= abs64(access->at.stride[vector]) > 1;
+    if (!has_gaps) return;
     Bundle *bundles = NEW(nest->arena, Bundle, nest->exprs.count);
-    bool joins = false;
     for (int i = 0; i < nest->exprs.count; i++) {
         bundles[i] = bundle_of(nest, &nest->exprs.items[i], vector);
         joins |= bundles[i].count > 0;
