@@ -7,6 +7,7 @@
 enum {
     MAX_CLONE_SIZE = 16, // past this a chain of views is stored, so that cloning stays linear
     MAX_CLONED_COST = 2, // in vector instructions
+    FEW_READS = 16,      // of each element, by a product
 };
 
 static void note_parameter(void *state, Node *node) {
@@ -61,14 +62,39 @@ static bool is_copied_by_product(const Node *view) {
     return false;
 }
 
+// Whether the value goes only to a product that reads each element a few times, as one step of attention reads its
+// cache. Storing a cast or a scaled copy of it would then move more bytes than the product does.
+static bool is_streamed_by_product(const Value *value) {
+    double elements = type_typical_elements(&value->type);
+    for (int depth = 0; depth < MAX_CLONE_SIZE && has_one_use(value); depth++) {
+        const Node *user = value->uses->user;
+        if (user->op->fuses_as == CONTRACTION && type_is_static(&user->outputs->type)) {
+            Type domain = reduced_domain(user);
+            return type_typical_elements(&domain) <= FEW_READS * elements &&
+                   type_typical_elements(input_type(user, value->uses == user->inputs)) < elements;
+        }
+        if (user->op->fuses_as != VIEW && user->op->fuses_as != ELEMENTWISE) break;
+        value = user->outputs;
+    }
+    return false;
+}
+
+static bool maps_one_varying_value(const Grouping *grouping, const Node *node, const Value *source) {
+    for (int i = 0; i < node->input_count; i++)
+        if (input_source(grouping, node, i) && input_source(grouping, node, i) != source) return false;
+    return !notes_of(grouping, source->producer)->is_constant && type_is_static(&node->outputs->type);
+}
+
 // Cheap arithmetic on iota, such as a causal mask, is cloned too, because storing it could take more memory than all
 // the inputs.
 static bool is_cheap_to_redo(const Grouping *grouping, const Node *node, const Value *source) {
     if (grouping->goal == GROUP_FOR_HOST || has_late_attr(node)) return false;
     if (node->op->fuses_as == VIEW) return grouping->goal != GROUP_FOR_KERNELS || !is_copied_by_product(node);
     if (node->op->fuses_as == GENERATOR) return true;
-    return grouping->goal == GROUP_FOR_KERNELS && node->op->fuses_as == ELEMENTWISE && !source &&
-           node->op->cost <= MAX_CLONED_COST && !node_is(node, OP_USER);
+    if (grouping->goal != GROUP_FOR_KERNELS || node->op->fuses_as != ELEMENTWISE || node->op->cost > MAX_CLONED_COST ||
+        node_is(node, OP_USER))
+        return false;
+    return !source || (maps_one_varying_value(grouping, node, source) && is_streamed_by_product(node->outputs));
 }
 
 static void note_operator(void *state, Node *node) {
