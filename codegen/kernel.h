@@ -112,6 +112,8 @@ typedef enum {
 
 // Of a contracting stage: the rows of a block, and of all its ACROSS loops together.
 enum { MAX_BLOCK_ROWS = 8, MAX_TILE_ROWS = 256 };
+// With no ACROSS loop, a block takes this many packed panels at once.
+enum { STACKED_PANELS = 4 };
 
 // The last rows of a contraction take a lower block. The heights step down by a third of the tallest, and end at 0.
 static inline int next_lower_block(int tallest, int height) {

@@ -26,6 +26,7 @@ typedef struct {
     int column_loop, first_slab_loop, first_depth_loop; // the row loops lie between the first two
     int width;                                          // of a panel
     bool is_packed;
+    const LLVMValueRef *stacked; // if the rows of a block are panels, their columns relative to the first; or else NULL
     LLVMValueRef row_list, row_count; // two offsets for each row: in the left operand, and in the result
 
     LLVMValueRef continues, is_last; // whether slabs came before this one, or NULL if there is only one; and after it
@@ -85,6 +86,8 @@ static void list_rows(Contraction *c) {
 }
 
 static LLVMValueRef row_address(const Contraction *c, Addresses addresses, int access, LLVMValueRef first, int row) {
+    if (c->stacked)
+        return access == LEFT ? addresses[LEFT] : element_at(c->e, c->dtype, addresses[RESULT], c->stacked[row]);
     return element_at(c->e, c->stage->accesses[access].dtype, addresses[access],
                       load_from(c->e, c->e->i64, row_entry(c, first, row, access)));
 }
@@ -107,7 +110,7 @@ static int64_t panel_row_bytes(const Contraction *c) {
 
 // The right operand of a depthwise convolution is too small to need it.
 static int prefetches_per_step(const Contraction *c) {
-    if (!quantity_is(c->stage->accesses[LEFT].stride[c->column_loop], 0)) return 0;
+    if (c->stacked || !quantity_is(c->stage->accesses[LEFT].stride[c->column_loop], 0)) return 0;
     return (int)ceil_div(panel_row_bytes(c), BYTES_PER_PREFETCH);
 }
 
@@ -126,6 +129,11 @@ static void emit_step(const Contraction *c, Sums *sums, LLVMValueRef left_offset
     }
     Vec right = load_right_factors(e, c->multiplier, c->right_dtype, panel_row, sums->step);
     for (int row = 0; row < sums->rows; row++) {
+        if (c->stacked && row) {
+            LLVMValueRef distance = index_mul(e, c->stacked[row], stride_of(c, RIGHT, c->column_loop));
+            right = load_right_factors(e, c->multiplier, c->right_dtype,
+                                       element_at(e, c->right_dtype, panel_row, distance), sums->step);
+        }
         Vec left =
             load_left_factors(e, c->multiplier, element_at(e, c->multiplier->left, sums->left_rows[row], left_offset),
                               c->stage->accesses[LEFT].stride[c->column_loop], sums->step);
@@ -294,10 +302,32 @@ static void emit_panels(Contraction *c, Addresses addresses) {
     emit_last_columns(c, enter_loop(e, c->stage, addresses, c->column_loop), index_sub(e, columns, done));
 }
 
+// One row uses each weight once, so its speed is that of memory, which one stream of addresses does not keep busy.
+// A block then takes several panels in place of several rows, and leaves prefetching to the hardware. The last panel is
+// repeated to fill the last block.
+static void emit_stacked_panels(Contraction *c, Addresses addresses) {
+    Emitter *e = c->e;
+    LLVMValueRef columns = trips_of(c, c->column_loop), width = integer(e, c->width), stacked[STACKED_PANELS];
+    LLVMValueRef left_over = LLVMBuildURem(e->builder, columns, width, ""), whole = index_sub(e, columns, left_over);
+    CountedLoop blocks = {"panels", .limit = whole, .step = (int64_t)STACKED_PANELS * c->width, .may_be_empty = true};
+    e->index[c->column_loop] = loop_begin(e, &blocks);
+    LLVMValueRef last = index_sub(e, index_sub(e, whole, width), blocks.index);
+    for (int i = 0; i < STACKED_PANELS; i++) stacked[i] = lesser(e, integer(e, (int64_t)i * c->width), last);
+    c->stacked = stacked;
+    c->ahead = addresses[RIGHT];
+    emit_block(c, enter_loop(e, c->stage, addresses, c->column_loop), NULL, STACKED_PANELS,
+               (VectorStep){c->stage->lanes, c->stage->parts, NULL});
+    c->stacked = NULL;
+    loop_end(e, &blocks);
+    e->index[c->column_loop] = whole;
+    emit_last_columns(c, enter_loop(e, c->stage, addresses, c->column_loop), left_over);
+}
+
 static void emit_slabs(Contraction *c, int loop, Addresses addresses) {
     Emitter *e = c->e;
     if (loop == c->first_depth_loop) {
-        emit_panels(c, addresses);
+        bool has_one_row = c->first_slab_loop == c->column_loop + 1;
+        (has_one_row && c->is_packed ? emit_stacked_panels : emit_panels)(c, addresses);
         return;
     }
     CountedLoop slabs = {"slab", .limit = trips_of(c, loop), .step = 1};

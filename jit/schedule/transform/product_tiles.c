@@ -92,6 +92,7 @@ void choose_product_tiles(const Target *target, const Group *group, int64_t *til
     const Nest *product = first_contraction(group);
     for (int loop = 0; loop < group->shared; loop++) {
         int64_t width = common_width(group, loop);
+        if (nest_loop_with_role(product, LOOP_ACROSS) == NONE) width *= STACKED_PANELS;
         if (width) tiles[loop] = even_tile(product->loops[loop].extent, wanted_columns(group, product), width);
     }
     int columns = nest_loop_with_role(product, LOOP_VECTOR);
