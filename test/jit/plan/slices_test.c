@@ -229,8 +229,22 @@ START_TEST(no_length_of_a_prepared_cache_compiles) {
             TENSORS(tensors[0], tensors[0]), 2);
 }
 
+static const char *const attention_steps[] = {
+    "attention(q, f32(k), f32(v))",
+    "softmax((q * 0.5) @ (matrix_transpose(repeat(f32(k), 4, 1)) * 0.5)) @ repeat(f32(v), 4, 1)",
+};
+
+START_TEST(a_step_of_attention_makes_no_copy_of_the_cache) {
+    Text text = {.arena = test_arena};
+    const char *dtype = _i % 2 ? "f16" : "f32";
+    text_printf(&text, "def f(q: f32[1, 8, 1, 128], k: %s[1, 2, 3001, 128], v: %s[1, 2, 3001, 128]):\n  return %s",
+                dtype, dtype, attention_steps[_i / 2]);
+    ck_assert_int_lt(jit_program_counter(program_of(text.data, ""), "intermediate_bytes"), 3001L * 128);
+}
+
 void add_tests(TCase *tests) {
     tcase_add_test(tests, a_host_op_gets_slices_and_state_row_major);
+    tcase_add_loop_test(tests, a_step_of_attention_makes_no_copy_of_the_cache, 0, 2 * COUNT_OF(attention_steps));
     tcase_add_test(tests, no_length_of_a_prepared_cache_compiles);
     tcase_add_test(tests, new_offsets_make_no_new_plan);
     tcase_add_test(tests, an_input_is_left_alone_unless_it_is_the_output);

@@ -147,7 +147,21 @@ START_TEST(a_default_is_a_constant_unless_it_is_replaced) {
             parsed(NULL, with_defaults), options_of("replace_defaults=bias"), &program);
 }
 
+// The widths leave from none to three panels over, and some columns that fill none.
+START_TEST(one_row_gets_the_bits_that_it_has_among_others) {
+    enum { DEEP = 601 };
+    int64_t width = 5 + 43L * _i;
+    jit_program *program =
+        program_of("def f(x: f32[N, K], w: f32[K, M]):\n  return sin(x) @ sin(w)", "constant_inputs=w");
+    float *x = ramp(9L * DEEP), *w = ramp(DEEP * width), *all = ramp(9 * width), *one = ramp(width + 1);
+    MUST(run_on, program, TENSORS(F32(x, 9, DEEP), F32(w, DEEP, width), F32(all, 9, width)));
+    MUST(run_on, program, TENSORS(F32(x, 1, DEEP), F32(w, DEEP, width), F32(one, 1, width)));
+    ASSERT_EACH(i, width, one[i] == all[i]);
+    ck_assert(one[width] == (float)width);
+}
+
 void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, one_row_gets_the_bits_that_it_has_among_others, 0, 8);
     tcase_add_test(tests, programs_share_the_packed_copies_of_equal_weights);
     tcase_add_test(tests, a_constant_input_is_packed_once_for_all_shapes);
     tcase_add_test(tests, a_constant_input_is_read_again_once_it_has_moved_or_changed);
