@@ -24,9 +24,8 @@ static void join(Sequences *all, const Node *earlier, Sequence **joined) {
 static Sequence *merge_neighbours(Grouping *grouping, const Node *node, const Node **last_reader) {
     const Node *tied_to = notes_of(grouping, node)->tied_to;
     Sequence *joined = tied_to ? sequence_of(&grouping->sequences, tied_to) : NULL;
-    for (int i = 0; i < node->input_count; i++) {
-        const Value *source = input_source(grouping, node, i);
-        if (!source) continue;
+    EACH_READ(read, grouping, node) {
+        const Value *source = read->source;
         if (can_merge(grouping, source->producer, node)) {
             join(&grouping->sequences, source->producer, &joined);
         } else if (is_worth_sharing(node, source)) {
@@ -70,12 +69,8 @@ static void find_escapes(Grouping *grouping) {
     const Sequences *all = &grouping->sequences;
     grouping->escapes = NEW(grouping->arena, bool, grouping->graph->value_ids);
     EACH (result, grouping->graph->results) grouping->escapes[node_input(*result, 0)->id] = true;
-    EACH (node, grouping->operators)
-        for (int i = 0; i < (*node)->input_count; i++) {
-            const Value *source = input_source(grouping, *node, i);
-            if (source && sequence_of(all, source->producer) != sequence_of(all, *node))
-                grouping->escapes[source->id] = true;
-        }
+    EACH (node, grouping->operators) EACH_READ(read, grouping, *node)
+    if (sequence_of(all, read->source->producer) != sequence_of(all, *node)) grouping->escapes[read->source->id] = true;
 }
 
 Grouping group_operators(Arena *arena, const Graph *graph, GroupingGoal goal) {
@@ -115,9 +110,9 @@ void explain_boundaries(const Grouping *grouping, PassContext *context) {
     EACH_SEQUENCE (sequence, &grouping->sequences)
         EACH_MEMBER (member, sequence) {
             const Node *node = member->node;
-            for (int i = 0; i < node->input_count; i++) {
-                const Value *source = input_source(grouping, node, i);
-                const Sequence *from = source ? sequence_of(&grouping->sequences, source->producer) : NULL;
+            EACH_READ(read, grouping, node) {
+                const Value *source = read->source;
+                const Sequence *from = sequence_of(&grouping->sequences, source->producer);
                 if (!from || from == sequence || last_told[source->id] == sequence) continue;
                 last_told[source->id] = sequence;
                 Remark remark = {source->producer->origin, node->origin, source,

@@ -24,14 +24,21 @@ typedef enum {
     ROLE_BARRIER, // a host op, a slice at run-time offsets, or an existing executor: a sequence by itself
 } Role;
 
+// A stored value that a node needs for one of its inputs, looking through cloned nodes.
+typedef struct {
+    Value *source;
+    int input;
+} Read;
+
 typedef struct {
     Role role;
-    bool is_constant;    // depends on no parameter and no barrier
-    bool is_ragged;      // is in a part that split_ragged cut off
-    bool is_mask;        // is broadcast over attention's scores
-    bool is_stencil;     // maps the elements of windows
-    int clone_size;      // of a cloned node: how many nodes its clone takes
-    Value *source;       // of a cloned node: the one stored value behind it, if there is any
+    bool is_constant; // depends on no parameter and no barrier
+    bool is_ragged;   // is in a part that split_ragged cut off
+    bool is_mask;     // is broadcast over attention's scores
+    bool is_stencil;  // maps the elements of windows
+    bool decodes;     // widens the operand of a product
+    int clone_size;   // of a cloned node: how many nodes its clone takes
+    LIST(Read) reads;
     const Node *tied_to; // an earlier operator whose level and group this one must share; mostly NULL
     int level;
 } Notes;
@@ -55,15 +62,14 @@ void explain_boundaries(const Grouping *grouping, PassContext *context);
 
 static inline Notes *notes_of(const Grouping *grouping, const Node *node) { return &grouping->notes[node->id]; }
 
-// The stored value that a group needs in order to read this input, looking through cloned nodes. NULL if it needs none.
-static inline Value *input_source(const Grouping *grouping, const Node *node, int index) {
-    Value *value = node_input(node, index);
-    const Notes *notes = notes_of(grouping, value->producer);
-    return notes->role == ROLE_CLONED ? notes->source : value;
-}
+#define EACH_READ(read, grouping, node) EACH (read, notes_of(grouping, node)->reads)
 
 // ---- The steps of group_operators.
 
+void find_decoders(Grouping *grouping);
+// Whether the value goes only to a product that reads each element a few times, as one step of attention reads its
+// cache. Storing a cast or a scaled copy of it would then move more bytes than the product does.
+bool is_streamed_by_product(const Value *value);
 void assign_roles(Grouping *grouping);
 // Also sorts the operators by level. Work on constants takes the first levels.
 void assign_levels(Grouping *grouping);

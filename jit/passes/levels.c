@@ -52,11 +52,10 @@ static bool is_product(const Leveller *leveller, const Node *node) {
 
 // The operator that produces an input, if it constrains the node's level. Work on constants does not, since it all runs
 // first.
-static const Node *feeder(const Leveller *leveller, const Node *node, int index) {
-    const Value *source = input_source(leveller->grouping, node, index);
-    if (!source) return NULL;
-    const Notes *from = notes_of(leveller->grouping, source->producer), *to = notes_of(leveller->grouping, node);
-    return from->role != ROLE_INPUT && from->is_constant == to->is_constant ? source->producer : NULL;
+static const Node *feeder(const Leveller *leveller, const Node *node, const Read *read) {
+    const Node *producer = read->source->producer;
+    const Notes *from = notes_of(leveller->grouping, producer), *to = notes_of(leveller->grouping, node);
+    return from->role != ROLE_INPUT && from->is_constant == to->is_constant ? producer : NULL;
 }
 
 static bool reads_windows(const Leveller *leveller, const Node *node, int index) {
@@ -77,7 +76,7 @@ static bool cuts(const Leveller *leveller, const Node *from, const Node *node, i
 static bool is_reduced_product(const Value *value, const void *data) {
     const Leveller *leveller = data;
     const Notes *notes = notes_of(leveller->grouping, value->producer);
-    if (notes->role == ROLE_CLONED) value = notes->source;
+    if (notes->role == ROLE_CLONED) value = notes->reads.count == 1 ? notes->reads.items->source : NULL;
     return value && !notes->is_constant && flow_of(leveller, value->producer)->is_reduced;
 }
 
@@ -91,7 +90,9 @@ static void follow_product(const Leveller *leveller, Node *node) {
     Flow *flow = flow_of(leveller, node);
     flow->closes_attention = pattern_match(attention, node->outputs, &(Match){0});
     if (flow->closes_attention)
-        flow_of(leveller, flow_of(leveller, feeder(leveller, node, 0))->product)->opens_attention = true;
+        flow_of(leveller,
+                flow_of(leveller, feeder(leveller, node, notes_of(leveller->grouping, node)->reads.items))->product)
+            ->opens_attention = true;
     else
         flow->product = node;
 }
@@ -103,9 +104,9 @@ static int recency(const Leveller *leveller, const Flow *flow) {
 static void follow_operator(const Leveller *leveller, const Node *node) {
     bool *is_stencil = &notes_of(leveller->grouping, node)->is_stencil;
     Flow *flow = flow_of(leveller, node);
-    for (int i = 0; i < node->input_count; i++) {
-        const Node *from = feeder(leveller, node, i);
-        if (node->op->fuses_as == ELEMENTWISE && reads_windows(leveller, node, i)) {
+    EACH_READ(read, leveller->grouping, node) {
+        const Node *from = feeder(leveller, node, read);
+        if (node->op->fuses_as == ELEMENTWISE && reads_windows(leveller, node, read->input)) {
             *is_stencil = true;
             continue;
         }
@@ -129,9 +130,9 @@ static void place_early(const Leveller *leveller) {
             follow_product(leveller, node);
         else
             follow_operator(leveller, node);
-        for (int i = 0; i < node->input_count; i++) {
-            const Node *from = feeder(leveller, node, i);
-            int earliest = from ? *level_of(leveller, from) + cuts(leveller, from, node, i) : 0;
+        EACH_READ(read, leveller->grouping, node) {
+            const Node *from = feeder(leveller, node, read);
+            int earliest = from ? *level_of(leveller, from) + cuts(leveller, from, node, read->input) : 0;
             if (earliest > level) level = earliest;
         }
         if (is_barrier(leveller, node)) last_barrier = level;
@@ -142,8 +143,8 @@ static void place_early(const Leveller *leveller) {
 static bool is_anchored(const Leveller *leveller, const Node *node) {
     if (is_barrier(leveller, node)) return true;
     if (is_product(leveller, node)) return !flow_of(leveller, node)->opens_attention;
-    for (int i = 0; i < node->input_count; i++) {
-        const Node *from = feeder(leveller, node, i);
+    EACH_READ(read, leveller->grouping, node) {
+        const Node *from = feeder(leveller, node, read);
         if (from && flow_of(leveller, from)->is_anchored && *level_of(leveller, from) == *level_of(leveller, node))
             return true;
     }
@@ -170,12 +171,12 @@ static void sink(const Leveller *leveller) {
         const Node *node = operators->items[at];
         const Flow *flow = flow_of(leveller, node);
         if (!flow->is_anchored && flow->latest != INT_MAX) *level_of(leveller, node) = flow->latest;
-        for (int i = 0; i < node->input_count; i++) {
-            const Node *from = feeder(leveller, node, i);
+        EACH_READ(read, leveller->grouping, node) {
+            const Node *from = feeder(leveller, node, read);
             if (!from) continue;
             bool is_mask = masks_attention(leveller, from, node);
             notes_of(leveller->grouping, from)->is_mask |= is_mask;
-            int latest = *level_of(leveller, node) - (is_mask || cuts(leveller, from, node, i));
+            int latest = *level_of(leveller, node) - (is_mask || cuts(leveller, from, node, read->input));
             if (latest < flow_of(leveller, from)->latest) flow_of(leveller, from)->latest = latest;
         }
     }

@@ -13,10 +13,9 @@ static Value *copy_in(const Outliner *outliner, const Graph *graph, const Value 
 
 static void add_parameters(const Outliner *outliner, const Sequence *sequence, Outline *outline) {
     const Grouping *grouping = outliner->grouping;
-    EACH_MEMBER (member, sequence)
-        for (int i = 0; i < member->node->input_count; i++) {
-            Value *source = input_source(grouping, member->node, i);
-            if (!source || sequence_of(&grouping->sequences, source->producer) == sequence) continue;
+    EACH_MEMBER (member, sequence) EACH_READ(read, grouping, member->node) {
+            Value *source = read->source;
+            if (sequence_of(&grouping->sequences, source->producer) == sequence) continue;
             if (copy_in(outliner, outline->graph, source)) continue;
             outliner->copy_of[source->id] = graph_parameter(outline->graph, source->name, &source->type);
             PUSH(grouping->arena, &outline->inputs, source);

@@ -7,7 +7,6 @@
 enum {
     MAX_CLONE_SIZE = 16, // past this a chain of views is stored, so that cloning stays linear
     MAX_CLONED_COST = 2, // in vector instructions
-    FEW_READS = 16,      // of each element, by a product
 };
 
 static void note_parameter(void *state, Node *node) {
@@ -62,39 +61,34 @@ static bool is_copied_by_product(const Node *view) {
     return false;
 }
 
-// Whether the value goes only to a product that reads each element a few times, as one step of attention reads its
-// cache. Storing a cast or a scaled copy of it would then move more bytes than the product does.
-static bool is_streamed_by_product(const Value *value) {
-    double elements = type_typical_elements(&value->type);
-    for (int depth = 0; depth < MAX_CLONE_SIZE && has_one_use(value); depth++) {
-        const Node *user = value->uses->user;
-        if (user->op->fuses_as == CONTRACTION && type_is_static(&user->outputs->type)) {
-            Type domain = reduced_domain(user);
-            return type_typical_elements(&domain) <= FEW_READS * elements &&
-                   type_typical_elements(input_type(user, value->uses == user->inputs)) < elements;
-        }
-        if (user->op->fuses_as != VIEW && user->op->fuses_as != ELEMENTWISE) break;
-        value = user->outputs;
-    }
-    return false;
-}
-
-static bool maps_one_varying_value(const Grouping *grouping, const Node *node, const Value *source) {
-    for (int i = 0; i < node->input_count; i++)
-        if (input_source(grouping, node, i) && input_source(grouping, node, i) != source) return false;
-    return !notes_of(grouping, source->producer)->is_constant && type_is_static(&node->outputs->type);
+static bool maps_one_varying_value(const Node *node, const Notes *notes) {
+    EACH (read, notes->reads)
+        if (read->source != notes->reads.items->source) return false;
+    return !notes->is_constant && type_is_static(&node->outputs->type);
 }
 
 // Cheap arithmetic on iota, such as a causal mask, is cloned too, because storing it could take more memory than all
 // the inputs.
-static bool is_cheap_to_redo(const Grouping *grouping, const Node *node, const Value *source) {
+static bool is_cheap_to_redo(const Grouping *grouping, const Node *node, const Notes *notes) {
     if (grouping->goal == GROUP_FOR_HOST || has_late_attr(node)) return false;
     if (node->op->fuses_as == VIEW) return grouping->goal != GROUP_FOR_KERNELS || !is_copied_by_product(node);
     if (node->op->fuses_as == GENERATOR) return true;
     if (grouping->goal != GROUP_FOR_KERNELS || node->op->fuses_as != ELEMENTWISE || node->op->cost > MAX_CLONED_COST ||
         node_is(node, OP_USER))
         return false;
-    return !source || (maps_one_varying_value(grouping, node, source) && is_streamed_by_product(node->outputs));
+    return !notes->reads.count || (maps_one_varying_value(node, notes) && is_streamed_by_product(node->outputs));
+}
+
+static void note_read(Arena *arena, Notes *notes, Value *source, int input) {
+    for (int at = notes->reads.count - 1; at >= 0 && notes->reads.items[at].input == input; at--)
+        if (notes->reads.items[at].source == source) return;
+    PUSH(arena, &notes->reads, (Read){source, input});
+}
+
+static bool is_cloned(const Grouping *grouping, const Node *node, const Notes *notes) {
+    if (must_be_stored(grouping, node->outputs)) return false;
+    return notes_of(grouping, node)->decodes ||
+           (notes->clone_size <= MAX_CLONE_SIZE && is_cheap_to_redo(grouping, node, notes));
 }
 
 static void note_operator(void *state, Node *node) {
@@ -104,14 +98,17 @@ static void note_operator(void *state, Node *node) {
         const Notes *input = notes_of(grouping, node_input(node, i)->producer);
         notes.is_constant &= input->is_constant;
         notes.clone_size += input->role == ROLE_CLONED ? input->clone_size : 0;
-        if (!notes.source) notes.source = input_source(grouping, node, i);
+        if (input->role != ROLE_CLONED) {
+            note_read(grouping->arena, &notes, node_input(node, i), i);
+            continue;
+        }
+        EACH (read, input->reads) note_read(grouping->arena, &notes, read->source, i);
     }
     if (is_barrier(grouping, node))
-        notes = (Notes){.role = ROLE_BARRIER};
+        notes = (Notes){.role = ROLE_BARRIER, .reads = notes.reads};
     else if (node_is(node, OP_DEFAULT_INPUT) && grouping->goal == GROUP_FOR_HOST && value_constant(node_input(node, 0)))
         notes.role = ROLE_CLONED;
-    else if (notes.clone_size <= MAX_CLONE_SIZE && is_cheap_to_redo(grouping, node, notes.source) &&
-             !must_be_stored(grouping, node->outputs))
+    else if (is_cloned(grouping, node, &notes))
         notes.role = ROLE_CLONED;
     *notes_of(grouping, node) = notes;
     if (notes.role != ROLE_CLONED) PUSH(grouping->arena, &grouping->operators, node);
@@ -135,6 +132,7 @@ static void tie_by_origin(Grouping *grouping) {
 
 void assign_roles(Grouping *grouping) {
     grouping->notes = NEW(grouping->arena, Notes, grouping->graph->node_ids);
+    if (grouping->goal == GROUP_FOR_KERNELS) find_decoders(grouping);
     visit_graph(grouping->arena, grouping->graph,
                 &(Visitor){note_parameter, note_constant, note_operator, grouping, false});
     if (grouping->goal == GROUP_FOR_HOST) tie_by_origin(grouping);

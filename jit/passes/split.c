@@ -42,7 +42,7 @@ static bool surely_fits(const Grouping *grouping, const Sequence *sequence) {
 }
 
 static Span *span_within(const Splitter *splitter, const Sequence *sequence, const Value *value) {
-    bool is_inside = value && sequence_of(&splitter->grouping->sequences, value->producer) == sequence;
+    bool is_inside = sequence_of(&splitter->grouping->sequences, value->producer) == sequence;
     return is_inside ? &splitter->spans[value->id] : NULL;
 }
 
@@ -55,8 +55,8 @@ static Cut *survey(const Splitter *splitter, const Sequence *sequence) {
         at++;
         cuts[at] = (Cut){node, 0, 4 * cuts[at - 1].hash + (node->op->code + 1) * 0x9e3779b97f4a7c15}; // sees 32 ops
         for (int i = 0; i < node->output_count; i++) splitter->spans[node->outputs[i].id] = (Span){at, at, 0, false};
-        for (int i = 0; i < node->input_count; i++) {
-            Span *span = span_within(splitter, sequence, input_source(splitter->grouping, node, i));
+        EACH_READ(read, splitter->grouping, node) {
+            Span *span = span_within(splitter, sequence, read->source);
             if (!span) continue;
             cuts[span->last_read].crossing++; // as differences: it now also crosses from there to here
             cuts[at].crossing--;
@@ -79,10 +79,12 @@ static void grow(const Splitter *splitter, const Node *node, int start, int at, 
     const Grouping *grouping = splitter->grouping;
     size->nodes++;
     for (int i = 0; i < node->input_count; i++) {
-        const Value *input = node_input(node, i), *source = input_source(grouping, node, i);
-        if (input != source && count_once(splitter, input))
-            size->nodes += notes_of(grouping, input->producer)->clone_size;
-        if (source && count_once(splitter, source)) size->operands++;
+        const Notes *input = notes_of(grouping, node_input(node, i)->producer);
+        if (input->role == ROLE_CLONED && count_once(splitter, node_input(node, i))) size->nodes += input->clone_size;
+    }
+    EACH_READ(read, grouping, node) {
+        const Value *source = read->source;
+        if (count_once(splitter, source)) size->operands++;
         Span *span = span_within(splitter, sequence_of(&grouping->sequences, node), source);
         if (!span || span->born < start || span->last_read != at || span->is_spent) continue;
         span->is_spent = true;
