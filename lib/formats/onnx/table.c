@@ -1,5 +1,5 @@
 // The ONNX operators that we import, and adding one node through that table.
-#include "lib/formats/onnx/converters.h"
+#include "lib/formats/onnx/microsoft/converters.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -140,6 +140,7 @@ static const Row standard_rows[] = { // in strcmp's order
     BY(Shrink, 9, 1, SHRINK, shrink),
     PLAIN(Sigmoid, 1, 1, SIGMOID),
     PLAIN(Sign, 1, 1, SIGN),
+    BY(SimplifiedLayerNormalization, 1, 2, RMS_NORM, rms_norm), // ONNX Runtime's own, but in this domain
     PLAIN(Sin, 1, 1, SIN),
     PLAIN(Sinh, 1, 1, SINH),
     PLAIN(Size, 1, 1, SIZE),
@@ -166,6 +167,20 @@ static const Row standard_rows[] = { // in strcmp's order
     PLAIN(Where, 9, 3, WHERE),
     PLAIN(Xor, 1, 2, LOGICAL_XOR),
 };
+
+static const Row microsoft_rows[] = { // in strcmp's order
+    BY(BiasGelu, 1, 2, GELU, biased),
+    BY(FastGelu, 1, 1, GELU_TANH, biased),
+    BY(FusedMatMul, 1, 2, MATMUL, fused_matmul),
+    PLAIN(Gelu, 1, 1, GELU),
+    BY(GroupQueryAttention, 1, 1, ATTENTION, group_query_attention),
+    BY(MatMulNBits, 1, 3, CONTRACT, matmul_nbits),
+    BY(MultiHeadAttention, 1, 1, ATTENTION, multi_head_attention),
+    DIRECT(QuickGelu, 1, 1, SWISH, {"alpha", "alpha", {.kind = ATTR_FLOAT, .f = 1.702}}),
+    BY(RotaryEmbedding, 1, 4, ROTARY_EMBEDDING, rotary_by_position),
+    BY(SkipLayerNormalization, 1, 3, LAYER_NORM, skip_norm),
+    BY(SkipSimplifiedLayerNormalization, 1, 3, RMS_NORM, skip_norm),
+};
 // clang-format on
 
 typedef struct {
@@ -175,7 +190,8 @@ typedef struct {
     size_t row_count;
 } Domain;
 
-static const Domain domains[] = {{"", 29, standard_rows, COUNT_OF(standard_rows)}};
+static const Domain domains[] = {{"", 29, standard_rows, COUNT_OF(standard_rows)},
+                                 {"com.microsoft", 1, microsoft_rows, COUNT_OF(microsoft_rows)}};
 
 const char *onnx_domain(const char *name) { return !name || !strcmp(name, "ai.onnx") ? "" : name; }
 

@@ -1,0 +1,100 @@
+// Weights that are quantized in blocks. A byte holds 8 / bits codes, the first in its lowest bits, and a weight is
+// (code - zero point) * scale, with a zero point and a scale for each block.
+#include "lib/formats/onnx/microsoft/converters.h"
+
+typedef struct {
+    int64_t bits, per_byte, size;
+} BlockFormat;
+
+// After a refusal, the format is still one that can be computed with.
+static BlockFormat block_format(const Conversion *c, int64_t default_size) {
+    int64_t bits = int_or(c, "bits", 4), size = int_or(c, "block_size", default_size);
+    if (bits != 2 && bits != 4 && bits != 8)
+        refuse_node(c, JIT_ERR_UNSUPPORTED, "attribute 'bits' must be 2, 4 or 8, not %" PRId64, bits);
+    else if (size < 16 || size > INT32_MAX || (size & (size - 1)))
+        refuse_node(c, JIT_ERR_FORMAT, "attribute 'block_size' must be a power of two from 16 up, not %" PRId64, size);
+    else
+        return (BlockFormat){bits, 8 / bits, size};
+    return (BlockFormat){8, 1, 16};
+}
+
+// The codes of each byte, along a new axis.
+static Value *codes_of(Value *bytes, BlockFormat format, int64_t axis) {
+    Value *codes[4];
+    for (int i = 0; i < format.per_byte; i++) {
+        codes[i] = i ? DO(BITWISE_RIGHT_SHIFT, bytes, number_like(bytes, (double)(i * format.bits))) : bytes;
+        if (i < format.per_byte - 1)
+            codes[i] = DO(BITWISE_AND, codes[i], number_like(bytes, (double)(bit((int)format.bits) - 1)));
+    }
+    return formula_apply(OP_STACK, codes, (int)format.per_byte, ATTRS(INT_ATTR("axis", axis)));
+}
+
+// The same in their order, along the last axis.
+static Value *unpacked(Value *bytes, BlockFormat format) {
+    return DO_WITH(FLATTEN, codes_of(bytes, format, -1), INT_ATTR("start_dim", -2));
+}
+
+static double middle_code(BlockFormat format) { return (double)bit((int)format.bits - 1); }
+
+// ---- MatMulNBits
+
+enum { ACTIVATIONS, CODES, SCALES, ZERO_POINTS, GROUP_INDICES, BIAS };
+
+// An input in the shape that the attributes imply. Older quantizers wrote it flat.
+static Value *input_shaped(const Conversion *c, int index, const char *name, const Type *wanted) {
+    Value *x = input_of(c, index);
+    Type flat = {wanted->dtype, 1, {type_count(wanted)}};
+    if (type_may_equal(&x->type, wanted) || type_may_equal(&x->type, &flat)) return with_shape(x, wanted);
+    return refuse_node(c, x->type.dtype == wanted->dtype ? JIT_ERR_SHAPE : JIT_ERR_DTYPE,
+                       "%s must be %s for this N, K, bits and block_size, not %s", name, show(wanted).text,
+                       show(&x->type).text);
+}
+
+// [N, blocks, 1, 1], or one number.
+static Value *zero_points(const Conversion *c, BlockFormat format, const Type *scales) {
+    Value *given = input_of(c, ZERO_POINTS);
+    if (!given) return graph_number(c->graph, JIT_F32, middle_code(format));
+    int64_t blocks = size_at(scales, 1);
+    bool is_packed = given->type.dtype == JIT_U8;
+    Type packed = FIXED_TYPE(JIT_U8, size_at(scales, 0), ceil_div(blocks, format.per_byte));
+    given = input_shaped(c, ZERO_POINTS, "zero_points", is_packed ? &packed : scales);
+    if (is_packed) given = part_of(unpacked(given, format), 1, 0, blocks);
+    return with_new_axes(as_dtype(given, JIT_F32), 2, 2);
+}
+
+// [N, blocks, codes of a byte, bytes of a block]. The bytes stay the last axis, so a vector of them loads as it lies.
+static Value *decoded_weights(const Conversion *c, BlockFormat format, int64_t columns, int64_t blocks) {
+    Type bytes = FIXED_TYPE(JIT_U8, columns, blocks, format.size / format.per_byte);
+    Type scales = FIXED_TYPE(input_of(c, ACTIVATIONS)->type.dtype, columns, blocks);
+    Value *codes = as_dtype(codes_of(input_shaped(c, CODES, "B", &bytes), format, 2), JIT_F32);
+    Value *scale = with_new_axes(widened(input_shaped(c, SCALES, "scales", &scales)), 2, 2);
+    return times(minus(codes, zero_points(c, format, &scales)), scale);
+}
+
+// [..., K] as [..., 1, blocks, codes of a byte, bytes of a block], with zeros for what the last block lacks.
+static Value *in_blocks(const Conversion *c, Value *x, BlockFormat format, int64_t depth) {
+    int64_t blocks = ceil_div(depth, format.size), missing = blocks * format.size - depth;
+    if (missing) x = DO_WITH(PAD, x, LIST_ATTR("pads", 0, missing), INT_ATTR("axes", -1));
+    Dim inner[] = {dim_of(1), dim_of(blocks), dim_of(format.size / format.per_byte), dim_of(format.per_byte)};
+    Value *sizes = graph_sizes(c->graph, &FIXED_TYPE(JIT_I64, COUNT_OF(inner)), inner);
+    Value *shape = DO(CONCAT, part_of(DO(SHAPE, x), 0, 0, -1), sizes);
+    return DO(MATRIX_TRANSPOSE, DO_WITH(RESHAPE, x, LATE_ATTR("shape", shape)));
+}
+
+Value *convert_matmul_nbits(const Conversion *c) {
+    Value *x = input_of(c, ACTIVATIONS);
+    const Type *type = &x->type;
+    BlockFormat format = block_format(c, 0);
+    int64_t depth = count_attr(c, "K"), columns = count_attr(c, "N");
+    ignore_attr(c, "accuracy_level"); // the least precision that will do, and we keep all of it
+    if (input_of(c, GROUP_INDICES)) return refuse_node(c, JIT_ERR_UNSUPPORTED, "input 5, g_idx, is not supported");
+    if (type->dtype != JIT_F32 && !dtype_in(type->dtype, HALVES))
+        return refuse_node(c, JIT_ERR_DTYPE, "A must be f32, f16 or bf16, not %s", show(type).text);
+    if (!type->rank || (type->rank > 0 && !may_be_equal(type->dim[type->rank - 1], dim_of(depth))))
+        return refuse_node(c, JIT_ERR_SHAPE, "A is %s, but K is %" PRId64, show(type).text, depth);
+    Value *weights = decoded_weights(c, format, columns, ceil_div(depth, format.size));
+    Value *rows = in_blocks(c, widened(x), format, depth);
+    Value *y = formula_apply(OP_CONTRACT, VALUES(rows, weights), ATTRS(LIST_ATTR("axis", -3, -2, -1)));
+    if (input_of(c, BIAS)) y = plus(y, widened(input_shaped(c, BIAS, "bias", &FIXED_TYPE(type->dtype, columns))));
+    return as_dtype(y, type->dtype);
+}

@@ -1,0 +1,285 @@
+"""The operators of com.microsoft, against ONNX Runtime, whose domain it is, and against NumPy."""
+
+import jitfuse
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from numpy.testing import assert_allclose
+from onnx import helper
+from test_onnx_nodes import model_of, normal
+
+
+def random_bytes(*shape):
+    return np.random.default_rng(shape).integers(0, 256, shape, np.uint8)
+
+
+def other(*shape):
+    return normal(2, *shape)[1]
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(op, *inputs, domain="com.microsoft", unnamed=(), **settings):
+        model, feeds = model_of(op, inputs, opset=21, **settings)
+        model.ir_version = 10
+        model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+        model.graph.node[0].domain = domain
+        for index in sorted(unnamed, reverse=True):
+            model.graph.node[0].output[index] = ""
+            del model.graph.output[index]
+        onnx.save(model, tmp_path / "model.onnx")
+        return tmp_path / "model.onnx", feeds
+
+    return save
+
+
+@pytest.fixture
+def run(save):
+    def run(op, *inputs, **settings):
+        path, feeds = save(op, *inputs, **settings)
+        results = jitfuse.load(path)(*feeds.values())
+        return results if isinstance(results, tuple) else (results,)
+
+    return run
+
+
+@pytest.fixture
+def theirs(save):
+    def theirs(op, *inputs, **settings):
+        path, feeds = save(op, *inputs, **settings)
+        return onnxruntime.InferenceSession(path).run(None, feeds)
+
+    return theirs
+
+
+@pytest.fixture
+def agrees(run, theirs):
+    def agrees(op, *inputs, tolerance=1e-5, **settings):
+        for result, wanted in zip(run(op, *inputs, **settings), theirs(op, *inputs, **settings), strict=True):
+            assert_allclose(result, wanted, rtol=tolerance, atol=tolerance * np.abs(wanted).max(), strict=True)
+
+    return agrees
+
+
+# ---- MatMulNBits
+
+
+def nbits(rows=(3,), depth=64, columns=10, bits=4, size=32, zeros=None, dtype=np.float32):
+    blocks = -(-depth // size)
+    points = {"packed": random_bytes(columns, -(-blocks * bits // 8)), "float": (other(columns, blocks) + 7)}.get(zeros)
+    inputs = [
+        normal(*rows, depth).astype(dtype),
+        random_bytes(columns, blocks, size * bits // 8),
+        normal(columns, blocks).astype(dtype),
+        points,
+    ]
+    return inputs, {"K": depth, "N": columns, "bits": bits, "block_size": size}
+
+
+@pytest.mark.parametrize("bits", [2, 4, 8])
+@pytest.mark.parametrize("zeros", [None, "packed", "float"])
+@pytest.mark.parametrize(("rows", "depth", "size"), [((1,), 96, 32), ((2, 19), 70, 16), ((), 9, 128)])
+def test_matmul_nbits_follows_its_formula(run, bits, zeros, rows, depth, size):
+    (x, codes, scales, points), attributes = nbits(rows, depth, 21, bits, size, zeros)
+
+    def unpacked(packed):
+        parts = packed[..., None] >> np.arange(0, 8, bits) & (1 << bits) - 1
+        return parts.reshape(*packed.shape[:-1], -1)
+
+    zero = unpacked(points)[:, : scales.shape[1]] if zeros == "packed" else points if zeros else 2 ** (bits - 1)
+    weights = ((unpacked(codes) - np.float64(zero)[..., None]) * scales[..., None]).reshape(21, -1)[:, :depth]
+    wanted = x @ weights.T + normal(21)
+    (y,) = run("MatMulNBits", x, codes, scales, points, None, normal(21), constants=True, **attributes)
+    assert_allclose(y, wanted, atol=1e-5 * np.abs(wanted).max())
+
+
+@pytest.mark.parametrize(
+    "case",
+    [{}, {"zeros": "packed", "depth": 90}, {"zeros": "float"}, {"bits": 8, "zeros": "packed"}, {"bits": 2}],
+    ids=str,
+)
+@pytest.mark.parametrize("form", [{"constants": True}, {"dynamic": True}], ids=str)
+def test_matmul_nbits(agrees, case, form):
+    inputs, attributes = nbits(**case)
+    agrees("MatMulNBits", *inputs, **attributes, **form)
+
+
+def test_matmul_nbits_of_halves_and_flat_scales(agrees):
+    (x, codes, scales, _), attributes = nbits(dtype=np.float16)
+    agrees("MatMulNBits", x, codes, scales.ravel(), constants=True, tolerance=2e-3, **attributes)
+
+
+def test_accuracy_level_costs_no_precision(run, theirs):
+    inputs, attributes = nbits()
+    (y,) = run("MatMulNBits", *inputs, constants=True, accuracy_level=4, **attributes)
+    assert_allclose(y, theirs("MatMulNBits", *inputs, constants=True, **attributes)[0], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("index", "replacement", "changes", "cause"),
+    [
+        (0, normal(3, 60), {}, r"A is f32\[3, 60\], but K is 64"),
+        (1, random_bytes(10, 4, 8), {}, r"B must be u8\[10, 2, 16\] .* not u8\[10, 4, 8\]"),
+        (2, normal(2, 10), {}, r"scales must be f32\[10, 2\] .* not f32\[2, 10\]"),
+        (3, random_bytes(10, 2), {}, r"zero_points must be u8\[10, 1\] .* not u8\[10, 2\]"),
+        (3, None, {"block_size": 24}, "'block_size' must be a power of two from 16 up, not 24"),
+        (3, None, {"block_size": 64}, r"B must be u8\[10, 1, 32\]"),
+        (3, None, {"N": -1}, "'N' must be from 1"),
+        (3, None, {"N": 2**31 - 1, "K": 2**31 - 1}, "K is 2147483647"),
+    ],
+)
+def test_matmul_nbits_names_the_sizes_that_do_not_fit(run, index, replacement, changes, cause):
+    inputs, attributes = nbits()
+    inputs[index] = replacement
+    with pytest.raises(ValueError, match=f"y0.*MatMulNBits.*{cause}"):
+        run("MatMulNBits", *inputs, **attributes | changes)
+
+
+# ---- Activations, products and norms
+
+X, ROW = normal(2, 3, 16), normal(16)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "settings"),
+    [
+        ("Gelu", [X], {}),
+        ("FastGelu", [X], {}),
+        ("FastGelu", [X, ROW], {}),
+        ("BiasGelu", [X, ROW], {}),
+        ("QuickGelu", [X], {}),
+        ("QuickGelu", [X], {"alpha": 1.0}),
+        ("FusedMatMul", [X, normal(5, 16)], {"transB": 1, "alpha": 0.25, "transBatchA": 0}),
+        ("FusedMatMul", [X, normal(2, 3, 4)], {"transA": 1}),
+        ("SimplifiedLayerNormalization", [X, ROW], {"domain": "", "epsilon": 0.1, "stash_type": 1}),
+        ("SimplifiedLayerNormalization", [X, X[0]], {"domain": "", "axis": 1}),
+        ("SkipLayerNormalization", [X, other(2, 3, 16), ROW], {}),
+        ("SkipLayerNormalization", [X, X[0], ROW, other(16), -ROW], {"outputs": 4, "unnamed": [1, 2]}),
+        ("SkipSimplifiedLayerNormalization", [X * 1e-4, X * 1e-4, ROW], {}),
+        ("SkipSimplifiedLayerNormalization", [X, X[:1], ROW, -ROW], {"outputs": 4, "unnamed": [1, 2], "epsilon": 0.1}),
+    ],
+)
+def test_small_fusions(agrees, op, inputs, settings):
+    agrees(op, *inputs, **settings)
+
+
+def test_a_skip_norm_gives_its_statistics(run):
+    _, mean, inverse, _ = run("SkipLayerNormalization", X, X, ROW, outputs=4, epsilon=0.5)
+    assert_allclose(mean, (2 * X).mean(-1, keepdims=True), atol=1e-6)
+    assert_allclose(inverse, ((2 * X).var(-1, keepdims=True) + 0.5) ** -0.5, rtol=1e-5)
+
+
+# ---- Attention
+
+ANGLES = [np.cos(normal(20, 8)), np.sin(normal(20, 8))]
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    ("x", "ids", "attributes"),
+    [
+        (normal(2, 3, 32), [[4, 1, 7], [0, 19, 2]], {}),
+        (normal(2, 3, 32), [5], {"interleaved": 1, "scale": 1.0}),
+        (normal(2, 4, 3, 16), [[4, 1, 7], [0, 19, 2]], {}),
+        (normal(2, 3, 64), [2], {"num_heads": 2, "rotary_embedding_dim": 16}),
+    ],
+)
+def test_rotary_embedding(agrees, x, ids, attributes, dynamic):
+    agrees("RotaryEmbedding", x, ids, *ANGLES, dynamic=dynamic, **attributes)
+
+
+def grouped(count, totals, room):
+    """The inputs for `count` new tokens. The past is 0 after each sequence, as ONNX Runtime leaves the present."""
+    batch = len(totals)
+    is_past = np.arange(room)[:, None] < np.reshape(totals, (-1, 1, 1, 1)) - count
+    past = [make(batch, 2, room, 16) * is_past for make in (normal, other)]
+    new = [normal(batch, count, 64), normal(batch, count, 32), other(batch, count, 32)]
+    return [*new, *past, np.int32(totals) - 1, np.int32(max(totals))]
+
+
+HEADS = {"num_heads": 4, "kv_num_heads": 2, "outputs": 3}
+STEPS = [(5, [5, 5], 0), (1, [7], 6), (1, [4, 9], 12), (3, [8], 5), (4, [4], 12)]
+
+
+@pytest.mark.parametrize("step", STEPS, ids=str)
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"scale": 0.0, "smooth_softmax": 0},
+        {"do_rotary": 1, "local_window_size": 3, "dynamic": True},
+        {"do_rotary": 1, "rotary_interleaved": 1, "softcap": 2.0, "scale": 0.4},
+    ],
+    ids=str,
+)
+def test_group_query_attention(agrees, step, attributes):
+    agrees("GroupQueryAttention", *grouped(*step), *ANGLES * ("do_rotary" in attributes), **HEADS, **attributes)
+
+
+@pytest.mark.parametrize("step", STEPS[:2], ids=str)
+def test_group_query_attention_packed_with_positions_and_a_bias(agrees, step):
+    count, totals, _ = step
+    inputs = grouped(*step)
+    ids = random_bytes(len(totals), count).astype(np.int64) % 10
+    packed, bias = np.concatenate(inputs[:3], -1), normal(1, 4, count, max(totals))
+    agrees("GroupQueryAttention", packed, None, None, *inputs[3:], *ANGLES, ids, bias, do_rotary=1, **HEADS)
+
+
+def test_a_first_prompt_may_be_padded_and_have_no_past(run, theirs):
+    inputs = grouped(5, [3, 5], 0)
+    inputs[3:5] = None, None
+    y, wanted = (call("GroupQueryAttention", *inputs, **HEADS)[0] for call in (run, theirs))
+    assert_allclose(y[0, :3], wanted[0, :3], atol=1e-5)
+    assert_allclose(y[1], wanted[1], atol=1e-5)
+
+
+@pytest.mark.parametrize("totals", [[4], [4, 9]])
+def test_what_follows_a_sequence_in_its_buffer_is_not_read(run, theirs, totals):
+    inputs = grouped(1, totals, 12)
+    wanted = theirs("GroupQueryAttention", *inputs, **HEADS)[0]
+    inputs[3:5] = (np.where(past == 0, np.nan, past) for past in inputs[3:5])
+    assert_allclose(run("GroupQueryAttention", *inputs, **HEADS)[0], wanted, atol=1e-5)
+
+
+Q, K, V = normal(2, 3, 16), other(2, 3, 16), normal(2, 3, 24)
+PAST = [normal(2, 2, 4, 8), other(2, 2, 4, 8)]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "settings"),
+    [
+        ([Q, K, V, normal(56)], {"dynamic": True}),
+        ([Q, K, V, None, np.int32([2, 3])], {"scale": 0.5}),
+        ([Q, K, V, None, np.int32([[1, 0, 1], [0, 1, 1]]), normal(1, 2, 3, 3)], {"mask_filter_value": -2.0}),
+        ([Q, K, V, None, np.int32(normal(2, 3, 3) > 0) | np.eye(3, dtype=np.int32)], {}),
+        ([Q, *PAST, normal(48)], {}),
+        ([Q, K, -Q, None, None, None, *PAST], {"unidirectional": 1, "outputs": 3}),
+        ([Q[:, :1], K[:, :1], -Q[:, :1], normal(48), None, None, *PAST], {"unidirectional": 1, "outputs": 3}),
+    ],
+)
+def test_multi_head_attention(agrees, inputs, settings):
+    agrees("MultiHeadAttention", *inputs, num_heads=2, **settings)
+
+
+# ---- Nothing is dropped
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "settings", "cause"),
+    [
+        ("MatMulNBits", [*nbits()[0], np.zeros(64, np.int32)], nbits()[1], "g_idx"),
+        ("MatMulNBits", nbits()[0], nbits()[1] | {"bits": 3}, "'bits' must be 2, 4 or 8, not 3"),
+        ("FusedMatMul", [X, X], {"transBatchB": 1}, "transBatchB"),
+        ("RotaryEmbedding", [X, [0], *ANGLES], {"scale": 2.0}, "'scale'"),
+        ("RotaryEmbedding", [X, [0], *ANGLES], {"is_packed_batching": 1}, "is_packed_batching"),
+        ("GroupQueryAttention", grouped(1, [2], 1), HEADS | {"smooth_softmax": 1}, "smooth_softmax"),
+        ("GroupQueryAttention", grouped(1, [2], 1), HEADS | {"qk_output": 1}, "qk_output"),
+        ("GroupQueryAttention", [*grouped(1, [2], 1), *[None] * 4, normal(4)], HEADS, "head_sink"),
+        ("MultiHeadAttention", [normal(2, 3, 2, 3, 8)], {"num_heads": 2}, "packed"),
+        ("MultiHeadAttention", [Q, K, K, None, None, None, *PAST, np.int32(2)], {"num_heads": 2}, "input 9, 'x8'"),
+        ("MultiHeadAttention", [Q, K, K], {"num_heads": 2, "outputs": 4}, "output 4"),
+    ],
+)
+def test_what_is_not_implemented_is_refused_by_name(run, op, inputs, settings, cause):
+    with pytest.raises(NotImplementedError, match=cause):
+        run(op, *inputs, **settings)
