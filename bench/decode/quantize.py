@@ -1,4 +1,4 @@
-"""Makes a model's 8-bit and 4-bit forms with ONNX Runtime's quantizers: python -m bench.decode.quantize MODEL FORM OUT"""
+"""Quantizes a model with ONNX Runtime's tools: python -m bench.decode.quantize MODEL int8|q4 OUTPUT"""
 
 import logging
 import sys

@@ -30,7 +30,7 @@ static Value *codes_of(Value *bytes, BlockFormat format, int64_t axis) {
 }
 
 // The same in their order, along the last axis.
-static Value *unpacked(Value *bytes, BlockFormat format) {
+static Value *codes_in_order(Value *bytes, BlockFormat format) {
     return DO_WITH(FLATTEN, codes_of(bytes, format, -1), INT_ATTR("start_dim", -2));
 }
 
@@ -58,7 +58,7 @@ static Value *zero_points(const Conversion *c, BlockFormat format, const Type *s
     bool is_packed = given->type.dtype == JIT_U8;
     Type packed = FIXED_TYPE(JIT_U8, size_at(scales, 0), ceil_div(blocks, format.per_byte));
     given = input_shaped(c, ZERO_POINTS, "zero_points", is_packed ? &packed : scales);
-    if (is_packed) given = part_of(unpacked(given, format), 1, 0, blocks);
+    if (is_packed) given = part_of(codes_in_order(given, format), 1, 0, blocks);
     return with_new_axes(as_dtype(given, JIT_F32), 2, 2);
 }
 
