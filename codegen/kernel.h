@@ -91,6 +91,12 @@ typedef struct {
 
 static inline bool is_store(const Expr *expr) { return expr->kind >= EXPR_STORE; }
 
+// Whether it is an accumulator whose total depends on the order of its terms.
+static inline bool rounds_by_order(const Expr *expr) {
+    return expr->kind == EXPR_ACCUMULATE && dtype_in(expr->dtype, FLOATS) &&
+           (expr->op == OP_ADD || expr->op == OP_MULTIPLY);
+}
+
 // The text of an expression before its address, as in "%2: f32 = add", and after it, as in " %0 %1".
 void expr_print_operation(const Expr *expr, int index, Text *text);
 void expr_print_operands(const Expr *expr, Text *text);
@@ -121,12 +127,20 @@ static inline int next_lower_block(int tallest, int height) {
     return lower > 0 ? lower : 0;
 }
 
+// How the last vector of a row is taken, if the row ends inside it.
+typedef enum {
+    TAIL_MASKED,  // its last lanes are idle
+    TAIL_SHIFTED, // it is moved back to end with the row, so its first lanes are done twice
+    TAIL_BLENDED, // the same, but stores keep what those lanes gave the first time: they may have overwritten an input
+} TailKind;
+
 typedef struct {
     StageKind kind;
     int32_t lanes, parts; // the main loop takes lanes * parts elements a step; with 0 parts there is only the tail loop
     int32_t rows;         // of a contraction's block
     int32_t multiplier;   // a contraction's row of `multipliers`
     int32_t is_short;     // the main loop and the tail loop each take exactly one step
+    TailKind tail;
     int32_t loop_count, access_count, expr_count;
     KernelLoop *loops; // the shared loops first, unless this is a finishing stage
     KernelAccess *accesses;

@@ -134,11 +134,19 @@ static bool is_column_major(const jit_tensor *tensor) {
     return true;
 }
 
-// As in NumPy, an output is column-major if the inputs of its shape are, which saves the kernel a transpose.
+// Whether the axes that both have, two at least, are within a factor of two, as after a stencil, a pad or a pool.
+static bool has_similar_shape(const jit_spec *spec, const jit_tensor *input) {
+    int axis = 0;
+    for (; axis < spec->rank && axis < input->rank; axis++)
+        if (spec->shape[axis] / 2 > input->shape[axis] || input->shape[axis] / 2 > spec->shape[axis]) return false;
+    return axis >= 2;
+}
+
+// As in NumPy, an output is column-major if the inputs that it follows are, which saves the kernel a transpose.
 static bool suits_column_major(const jit_spec *spec, const jit_tensor *inputs, size_t count) {
     bool suits = false;
     for (const jit_tensor *input = inputs; input < inputs + count; input++) {
-        if (input->rank != spec->rank || memcmp(input->shape, spec->shape, sizeof(int64_t) * spec->rank) != 0) continue;
+        if (!has_similar_shape(spec, input)) continue;
         if (!is_column_major(input)) return false;
         suits = true;
     }

@@ -62,6 +62,15 @@ def test_results_keep_fortran_order(double):
     assert (double(x).strides, double(x.T).strides) == ((x + x).strides, (x.T + x.T).strides)
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("function", [lambda x: x[2:, 1:] - x[:-2, :-1], lambda x: x[..., 0] + x[..., 1]])
+def test_stencils_keep_the_order_of_their_inputs(function, order):
+    x = np.asarray(normal(9, 30, 3), order=order)
+    result = jitfuse.jit(function)(x)
+    assert_same(result, function(x))
+    assert result.strides == function(x).strides
+
+
 def test_broadcast_empty_and_read_only_inputs(double):
     for x in np.broadcast_to(normal(5), (3, 5)), np.zeros((0, 5)):
         assert_same(double(x=x), x * 2)

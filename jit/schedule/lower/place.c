@@ -76,6 +76,37 @@ const Place *temporary_place(Scheduler *s, const Type *type, jit_dtype dtype, co
     return place;
 }
 
+// Follows the largest operand back through ops that keep the axes. Returns the first place that it finds, or NULL.
+static const Place *source_place(Scheduler *s, const Value *value) {
+    const Node *node = value->producer;
+    OpClass class = node->op->fuses_as;
+    if (class != ELEMENTWISE && class != JOIN && class != SCAN && !node_is(node, OP_SLICE)) return NULL;
+    const Value *largest = node_input(node, 0);
+    for (int i = 1; i < node->operand_count; i++)
+        if (type_elements(input_type(node, i)) > type_elements(&largest->type)) largest = node_input(node, i);
+    if (largest->type.rank != value->type.rank) return NULL;
+    for (int axis = 0; axis < value->type.rank; axis++)
+        if (size_at(&largest->type, axis) == 1 && size_at(&value->type, axis) > 1) return NULL;
+    if (largest->producer->op->fuses_as == VIEW || !notes_of(s, largest)->place) return source_place(s, largest);
+    return notes_of(s, largest)->place;
+}
+
+const Place *temporary_like_source(Scheduler *s, const Value *value, jit_dtype dtype) {
+    const Type *type = &value->type;
+    Place place = *temporary_place(s, type, dtype, value->name);
+    const Place *source = source_place(s, value);
+    for (int axis = 0; source && axis < type->rank; axis++)
+        if (!source->stride[axis] && size_at(type, axis) > 1) source = NULL;
+    for (int axis = 0; source && axis < type->rank; axis++) {
+        place.stride[axis] = 1;
+        for (int inner = 0; inner < type->rank; inner++) {
+            int64_t gap = abs64(source->stride[axis]) - abs64(source->stride[inner]);
+            if (gap > 0 || (gap == 0 && inner > axis)) place.stride[axis] *= size_at(type, inner);
+        }
+    }
+    return COPY(s->arena, Place, &place, 1);
+}
+
 // Finds where to store a view's operand so that the view's result has the place `to`. Fails if there is no such place.
 static bool undo_view(const Node *view, const Place *to, Place *from) {
     *from = (Place){to->buffer, .offset = to->offset};

@@ -20,9 +20,7 @@ enum {
 
 static int64_t terms_allowed(const Nest *nest, bool along_lanes) {
     EACH (expr, nest->exprs)
-        if (expr->kind == EXPR_ACCUMULATE && dtype_in(expr->dtype, FLOATS) &&
-            (expr->op == OP_ADD || expr->op == OP_MULTIPLY))
-            return MAX_TERMS;
+        if (rounds_by_order(expr)) return MAX_TERMS;
     // When the lanes hold different results, each term is a separate stream from memory, so their number stays small.
     return along_lanes ? MAX_EXACT_TERMS : MAX_TERMS;
 }
