@@ -117,16 +117,43 @@ static Vec truncate_to_integer(Vec x, jit_dtype to) {
                           to);
 }
 
-// llvm.fptosi.sat means the same, but x86 gets it one lane at a time.
+static Vec saturate_to_integer(Vec x, jit_dtype to) {
+    Vec result = x;
+    result.dtype = to;
+    LLVMTypeRef types[] = {vec_type(result), vec_type(x)};
+    const char *name = is_signed(result) ? "llvm.fptosi.sat" : "llvm.fptoui.sat";
+    for (int p = 0; p < x.parts; p++) result.part[p] = call_intrinsic(x.module, name, types, 2, &x.part[p], 1);
+    return result;
+}
+
+static LLVMValueRef call_conversion(Module *module, LLVMValueRef *operands, const void *name) {
+    return call_intrinsic(module, name, NULL, 0, operands, 1);
+}
+
+// x86's own conversion gives the lowest integer for whatever does not fit, so two masks mend it.
+static Vec f32_to_i32_on_x86(Vec x) {
+    bool is_wide = x.module->target->isa == ISA_AVX2 && x.lanes > 4;
+    Vec integer = vec_in_pieces(is_wide ? 8 : 4, JIT_I32, &x, 1, call_conversion,
+                                is_wide ? "llvm.x86.avx.cvtt.ps2dq.256" : "llvm.x86.sse2.cvttps2dq");
+    integer = bit_xor(integer, vec_cast(LLVMSExt, less_equal(splat(x, 0x1p31), x), JIT_I32));
+    return bit_and(integer, vec_cast(LLVMSExt, vec_compare_floats(LLVMRealORD, x, x), JIT_I32));
+}
+
+// NEON's conversion saturates, but x86 would get llvm.fptosi.sat one lane at a time.
 static Vec float_to_integer(Vec x, jit_dtype to) {
+    Isa isa = x.module->target->isa;
+    if (isa == ISA_NEON && dtype_size(to) == dtype_size(x.dtype)) return saturate_to_integer(x, to);
+    if (isa != ISA_AVX512 && x.dtype == JIT_F32 && to == JIT_I32) return f32_to_i32_on_x86(x);
     bool has_sign = dtype_in(to, SIGNED_INTEGERS);
     int value_bits = 8 * dtype_size(to) - has_sign;
     double limit = ldexp(1, value_bits);
     Vec number = has_sign ? at_least(where(is_nan(x), splat(x, 0), x), -limit) : larger(x, splat(x, 0));
     if (value_bits <= fraction_bits(x)) return truncate_to_integer(at_most(number, limit - 1), to);
-    Vec fits = below(number, limit);
-    Vec integer = truncate_to_integer(where(fits, number, splat(x, 0)), to);
-    return where(fits, integer, splat_bits(integer, UINT64_MAX >> (64 - value_bits)));
+    // The largest float below the limit lacks only the last bits of the largest integer.
+    int missing_bits = value_bits - fraction_bits(x) - 1;
+    Vec integer = truncate_to_integer(at_most(number, limit - ldexp(1, missing_bits)), to);
+    Vec overflows = vec_cast(LLVMSExt, less_equal(splat(x, limit), number), to);
+    return bit_or(integer, keep_bits(overflows, bit(missing_bits) - 1));
 }
 
 Vec emit_astype(Vec x, jit_dtype to) {

@@ -202,13 +202,17 @@ class Value:
         """The library's cast saturates. NumPy's is the CPU's conversion to 32 or 64 bits, which then wraps."""
         x = self if self.dtype.itemsize >= 4 else self.astype(np.float32)
         wide = np.dtype(np.int32 if np.can_cast(dtype, np.int32) else np.int64)
-        result, limit = x.apply("astype", dtype=wide).astype(dtype), 2.0 ** (8 * wide.itemsize - 1)
+        limit = 2.0 ** (8 * wide.itemsize - 1)
+        with np.errstate(invalid="ignore"):
+            too_large, nan, lowest = (np.array(n, self.dtype).astype(dtype) for n in (np.inf, np.nan, -np.inf))
+        if too_large == nan == lowest and dtype != np.uint64:  # as on x86, where one test then covers both
+            x = x.apply("less", x.scalar(limit)).apply("where", x, x.scalar(-limit))
+            return x.apply("astype", dtype=wide).astype(dtype)
+        result = x.apply("astype", dtype=wide).astype(dtype)
         if dtype == np.uint64:
             result, limit = x.apply("less", x.scalar(0)).apply("where", result, x.apply("astype", dtype=dtype)), 2.0**64
-        with np.errstate(invalid="ignore"):
-            too_large, nan = (x.trace.constant(np.array(n, self.dtype).astype(dtype)) for n in (np.inf, np.nan))
-        result = x.apply("less", x.scalar(limit)).apply("where", result, too_large)
-        return x.apply("isnan").apply("where", nan, result)
+        result = x.apply("less", x.scalar(limit)).apply("where", result, x.trace.constant(too_large))
+        return x.apply("isnan").apply("where", x.trace.constant(nan), result)
 
     def scalar(self, number: Any) -> "Value":
         return self.trace.constant(number, self.dtype)
