@@ -89,19 +89,54 @@ jit_status infer_search(Node *node) {
     return fail_at(node, JIT_ERR_SHAPE, "there is nothing to choose from in %s", show(x).text);
 }
 
-// The least index at which x is its own extreme. With a NaN about, the extreme is NaN and equals nothing.
+// The least or the greatest `index` at which x is `top`, or else `none`. With a NaN about, `top` is NaN.
+static Value *index_of(Value *top, Value *x, int axis, Value *index, OpCode choice, Dim none) {
+    if (!x) return NULL;
+    Value *found = DO(EQUAL, x, top);
+    if (dtype_in(x->type.dtype, FLOATS)) found = DO(LOGICAL_OR, found, DO(ISNAN, x));
+    return reduced(choice, DO(WHERE, found, index, size_like(index, none)), bit(axis), true);
+}
+
+static Value *indices_below(Dim size, const Value *x, int axis) {
+    Value *indices = positions(x->producer->graph, x->type.rank, axis, size);
+    return as_dtype(indices, dim_less(INT32_MAX, size) ? JIT_I64 : JIT_I32);
+}
+
+// The block that is read again costs several times as much for each element, so it must be a small share of the axis.
+enum { SEARCH_BLOCK = 256, FEWEST_SEARCH_BLOCKS = 32 };
+
+// Reads a long axis only once: finds the first block that holds the extreme, and looks through that. The last block is
+// moved back to end with the axis, and is the one chosen if no other matches.
+static Value *search_by_blocks(Value *x, int axis, OpCode extreme) {
+    Dim size = x->type.dim[axis], count = dim_div(size, SEARCH_BLOCK), last_start = dim_sub(size, SEARCH_BLOCK);
+    Value *blocks =
+        DO_WITH(WINDOW, x, INT_ATTR("sizes", SEARCH_BLOCK), INT_ATTR("axes", axis), INT_ATTR("strides", SEARCH_BLOCK));
+    Value *tops = reduced(extreme, blocks, bit(x->type.rank), false);
+    Value *last_top = reduced(extreme, sliced(x, axis, last_start, SEARCH_BLOCK, 1), bit(axis), true);
+    Value *top =
+        formula_apply(ops[extreme].combiner, VALUES(reduced(extreme, tops, bit(axis), true), last_top), NULL, 0);
+    Value *start = as_dtype(index_of(top, tops, axis, indices_below(count, x, axis), OP_MIN, count), JIT_I64);
+    start = DO(MINIMUM, scaled(start, SEARCH_BLOCK), size_like(start, last_start));
+    Value *within = positions(x->producer->graph, x->type.rank, axis, SEARCH_BLOCK);
+    Value *block = formula_apply(OP_GATHER, VALUES(x, plus(start, within)), ATTRS(INT_ATTR("axes", axis)));
+    Value *offset = index_of(top, block, axis, as_dtype(within, JIT_I32), OP_MIN, dim_of(SEARCH_BLOCK));
+    return plus(start, as_dtype(offset, JIT_I64));
+}
+
 static Value *search(const Node *node, OpCode extreme) {
     const Type *type = input_type(node, 0);
     bool flat = !node_attr(node, "axis")->kind, last = int_attr(node, "last");
     Dim size = dim_over(type, reduced_axes(node));
     int axis = flat ? 0 : node_axis(node);
     Value *x = flat ? with_shape(node_input(node, 0), &SHAPE(size)) : node_input(node, 0);
-    Value *found = DO(EQUAL, x, reduced(extreme, x, bit(axis), true));
-    if (dtype_in(type->dtype, FLOATS)) found = DO(LOGICAL_OR, found, DO(ISNAN, x));
-    jit_dtype narrowest = dim_less(INT32_MAX, size) ? JIT_I64 : JIT_I32;
-    Value *index = as_dtype(positions(node->graph, flat ? 1 : type->rank, axis, size), narrowest);
-    Value *candidate = DO(WHERE, found, index, size_like(index, last ? dim_of(0) : size));
-    return with_shape(reduced(last ? OP_MAX : OP_MIN, candidate, bit(axis), keeps(node)), &node->outputs->type);
+    if (!x) return NULL;
+    if (!last && type->dtype != JIT_BOOL && x->type.rank < JIT_MAX_RANK &&
+        !dim_less(size, SEARCH_BLOCK * FEWEST_SEARCH_BLOCKS))
+        return with_shape(search_by_blocks(x, axis, extreme), &node->outputs->type);
+    Value *top = reduced(extreme, x, bit(axis), true);
+    Value *index =
+        index_of(top, x, axis, indices_below(size, x, axis), last ? OP_MAX : OP_MIN, last ? dim_of(0) : size);
+    return with_shape(index, &node->outputs->type);
 }
 
 DEFINITION(argmax) { return search(node, OP_MAX); }

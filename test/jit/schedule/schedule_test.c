@@ -56,6 +56,8 @@ static const Case cases[] = {
     {"x: f32[8, 5, 50]", "return sum(x, axis=[0, 2]), max(x, axis=[0, 2])", 1, 0},
     {"x: f32[20, 77]", "return argmax(x, axis=1)", 1, 0},
     {"x: f32[20, 77]", "return cumulative_sum(softmax(x, axis=1), axis=1)", 1, 0},
+    {"x: f32[3, 8300]", "return argmax(x, axis=1), argmin(round(x), axis=1)", 1, 1024},
+    {"x: i8[8192, 5]", "return argmax(x, axis=0)", 1, 1024},
     // Very many short rows
     {"x: f32[8200, 6]", "return softmax(x, axis=1)", 1, 0},
     {"x: f32[8200, 21]", "return softmax(x, axis=1)", 1, 0},
