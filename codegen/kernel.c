@@ -94,14 +94,16 @@ static void print_expr(const Stage *stage, int index, Text *text) {
 void kernel_print(const Kernel *kernel, Text *text) {
     static const char *const kinds[] = {
         [STAGE_GENERAL] = "stage", [STAGE_TRANSPOSE] = "transposing stage", [STAGE_CONTRACT] = "contracting stage"};
+    static const char *const tails[] = {
+        [TAIL_MASKED] = "", [TAIL_SHIFTED] = ", shifted tail", [TAIL_BLENDED] = ", blended tail"};
     for (int loop = 0; loop < kernel->shared_loops; loop++)
         print_loop(&kernel->stages->loops[loop], loop, "parallel", text);
     for (int i = 0; i < kernel->stage_count; i++) {
         const Stage *stage = &kernel->stages[i];
         bool finishes = i >= kernel->finishing_from;
         int shared = finishes ? 0 : kernel->shared_loops;
-        text_printf(text, "%*s%s%s, %d x %d lanes\n", 2 * shared, "", finishes ? "finishing " : "", kinds[stage->kind],
-                    stage->parts ? stage->parts : 1, stage->lanes);
+        text_printf(text, "%*s%s%s, %d x %d lanes%s\n", 2 * shared, "", finishes ? "finishing " : "",
+                    kinds[stage->kind], stage->parts ? stage->parts : 1, stage->lanes, tails[stage->tail]);
         for (int loop = shared; loop < stage->loop_count; loop++) print_loop(&stage->loops[loop], loop, "  for", text);
         for (int expr = 0; expr < stage->expr_count; expr++) print_expr(stage, expr, text);
     }

@@ -269,7 +269,7 @@ static void emit_last_columns(Contraction *c, Addresses addresses, LLVMValueRef 
         element_at(e, c->right_dtype, addresses[RIGHT], index_mul(e, column, integer(e, c->multiplier->group))),
         element_at(e, c->dtype, addresses[RESULT], column)};
     c->ahead = inside[RIGHT];
-    VectorStep step = {lanes, 1, lesser(e, index_sub(e, columns, column), integer(e, lanes))};
+    VectorStep step = {lanes, 1, .live = lesser(e, index_sub(e, columns, column), integer(e, lanes))};
     emit_blocks(c, inside, step, integer(e, 0));
     loop_end(e, &along);
 }
@@ -297,7 +297,7 @@ static void emit_panels(Contraction *c, Addresses addresses) {
     LLVMValueRef has_next = is_less(e, index_add(e, panels.index, integer(e, c->width)), columns);
     LLVMValueRef base = choose(e, LLVMBuildOr(e->builder, has_next, c->is_last, ""), inside[RIGHT], addresses[RIGHT]);
     c->ahead = element_at(e, c->right_dtype, base, choose(e, has_next, panel_stride, piece));
-    emit_blocks(c, inside, (VectorStep){c->stage->lanes, c->stage->parts, NULL}, share);
+    emit_blocks(c, inside, (VectorStep){c->stage->lanes, c->stage->parts, .live = NULL}, share);
     LLVMValueRef done = e->index[c->column_loop] = loop_end(e, &panels);
     emit_last_columns(c, enter_loop(e, c->stage, addresses, c->column_loop), index_sub(e, columns, done));
 }

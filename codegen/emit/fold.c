@@ -23,3 +23,17 @@ Vec fold_lanes(const Emitter *e, OpCode op, Vec x) {
     }
     return x;
 }
+
+// A tree would have a shorter chain of dependences, but its totals of positive terms could step down.
+Vec scan_lanes(const Emitter *e, OpCode op, Vec *total, Vec terms) {
+    Vec totals = terms;
+    for (int lane = 0; lane < terms.lanes; lane++) {
+        int picks[MAX_LANES];
+        for (int i = 0; i < terms.lanes; i++) picks[i] = lane;
+        LLVMValueRef term = shuffle(e, terms.part[0], terms.part[0], picks, terms.lanes);
+        total->part[0] = combine_parts(op, terms, total->part[0], term);
+        for (int i = 0; i < terms.lanes; i++) picks[i] = i < lane ? i : terms.lanes + i;
+        totals.part[0] = shuffle(e, totals.part[0], total->part[0], picks, terms.lanes);
+    }
+    return totals;
+}

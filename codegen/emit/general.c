@@ -1,13 +1,14 @@
 // Emits a general stage, which may have any expressions in any loops.
 //
 // Each expression is emitted just inside the innermost loop that it depends on, which hoists loop-invariant work. The
-// same code emits the vector loop twice: a main loop of interleaved vectors, and a tail loop of one masked vector per
-// step. A reduction along the vector loop keeps one partial total per lane, and folds the lanes at the end. In a
-// reduction along another loop, each lane holds a separate result.
+// same code emits the vector loop twice: a main loop of interleaved vectors, and a tail loop of one vector per step,
+// masked or shifted back. A reduction along the vector loop keeps one partial total per lane, and folds the lanes at
+// the end. In a reduction along another loop, each lane holds a separate result.
 #include "codegen/abi.h"
 #include "codegen/elementwise.h"
 #include "codegen/emit/fold.h"
 #include "codegen/emit/memory.h"
+#include "codegen/lanes.h"
 #include "lib/base/arithmetic.h"
 
 typedef struct {
@@ -36,7 +37,8 @@ static bool varies(const StageEmitter *s, int expr) {
     return s->vector_loop != NONE && s->loops_of[expr] & bit(s->vector_loop);
 }
 
-static VectorStep uniform_step(const StageEmitter *s) { return (VectorStep){s->stage->lanes, 1, NULL}; }
+static VectorStep uniform_step(const StageEmitter *s) { return (VectorStep){s->stage->lanes, .parts = 1}; }
+static bool is_tail(VectorStep step) { return step.live || step.repeated; }
 
 static Vec repeat(Vec x, int parts) {
     while (x.parts < parts) x.part[x.parts++] = x.part[0];
@@ -116,16 +118,20 @@ static void report_bad_lane(Emitter *e, int check, LLVMValueRef indices, LLVMVal
     LLVMPositionBuilderAtEnd(e->builder, in_range);
 }
 
-// A bad index is reported and replaced by 0, so the kernel runs on with no wild access.
+// An index that counts from the end takes the detour too. A bad one is reported and replaced by 0, so the kernel runs
+// on with no wild access.
 static Vec emit_checked_index(const StageEmitter *s, int check, Vec index, Vec size, VectorStep step) {
+    Detour detour = detour_begin(vec_compare_integers(LLVMIntUGE, index, size));
     Vec zero = vec_constant(s->e->module, JIT_I64, step.lanes, step.parts, (Scalar){0});
     Vec is_negative = vec_compare_integers(LLVMIntSLT, index, zero);
     Vec position = vec_binary(LLVMAdd, index, vec_select(is_negative, size, zero));
     Vec is_outside = vec_compare_integers(LLVMIntUGE, position, size);
-    Vec is_bad = step.live ? vec_binary(LLVMAnd, is_outside, live_mask(s->e, step)) : is_outside;
+    Vec is_bad = is_tail(step) ? vec_binary(LLVMAnd, is_outside, live_mask(s->e, step)) : is_outside;
     for (int part = 0; part < step.parts; part++)
         report_bad_lane(s->e, check, index.part[part], is_bad.part[part], step.lanes);
-    return vec_select(is_outside, zero, position);
+    position = vec_select(is_outside, zero, position);
+    detour_end(detour, &index, &position, 1);
+    return index;
 }
 
 // Accumulators are numbered in their `argument`.
@@ -141,14 +147,40 @@ static Vec total_of(const StageEmitter *s, const Expr *accumulator, int parts) {
 
 static bool reduces_along_lanes(const StageEmitter *s) { return s->vector_loop >= s->first_reduced; }
 
+static bool is_scan(const Stage *stage, int accumulator) {
+    for (const Expr *expr = stage->exprs; expr < stage->exprs + stage->expr_count; expr++)
+        if (expr->kind == EXPR_STORE_TOTAL && expr->operand[0] == accumulator) return false;
+    return true;
+}
+
+// The vector loop is the only reduced one, so nothing reads the total that a tail's idle lanes spoil.
+static Vec emit_scan_along_lanes(const StageEmitter *s, const Expr *expr, Vec terms) {
+    Vec total = total_of(s, expr, 1);
+    for (int part = 0; part < terms.parts; part++)
+        terms.part[part] = scan_lanes(s->e, expr->op, &total, one_part(s, terms.dtype, terms.part[part])).part[0];
+    total_parts(s, expr)[0] = total.part[0];
+    return terms;
+}
+
 // In a reduction along the vector loop, the parts are combined with each other before they are added to the one
 // accumulator. That shortens the loop-carried dependence, and brings a sum closer to pairwise summation.
 static Vec emit_accumulate(const StageEmitter *s, const Expr *expr, Vec term) {
+    if (reduces_along_lanes(s) && is_scan(s->stage, (int)(expr - s->stage->exprs)))
+        return emit_scan_along_lanes(s, expr, term);
     if (reduces_along_lanes(s)) term = fold_parts(expr->op, term);
     Vec before = total_of(s, expr, term.parts), after = combine(expr->op, before, term);
-    if (s->step.live && reduces_along_lanes(s)) after = vec_select(live_mask(s->e, s->step), after, before);
+    if (is_tail(s->step) && reduces_along_lanes(s)) after = vec_select(live_mask(s->e, s->step), after, before);
     for (int part = 0; part < term.parts; part++) total_parts(s, expr)[part] = after.part[part];
     return after;
+}
+
+static void store_values(const StageEmitter *s, Run run, VectorStep step, Vec *values, int count) {
+    for (int i = 0; step.repeated && s->stage->tail == TAIL_BLENDED && i < count; i++) {
+        Run own = {run.dtype, element_at(s->e, run.dtype, run.first, integer(s->e, i)), .stride = run.stride};
+        Vec stored = emit_load(s->e, own, step);
+        values[i] = vec_select(live_mask(s->e, step), values[i], stored);
+    }
+    emit_store(s->e, run, step, values, count);
 }
 
 static void emit_update(const StageEmitter *s, const Expr *expr, Run run, Vec update) {
@@ -176,7 +208,7 @@ static Vec emit_expr(const StageEmitter *s, int index, Addresses addresses) {
     case EXPR_PREFETCH:
         prefetch(s->e, run.first, (int64_t)step.lanes * step.parts * dtype_size(run.dtype), INTO_FIRST_LEVEL);
         break;
-    case EXPR_STORE: emit_store(s->e, run, step, operands, expr->operand_count); break;
+    case EXPR_STORE: store_values(s, run, step, operands, expr->operand_count); break;
     case EXPR_STORE_UPDATE: emit_update(s, expr, offset_run(s, run, expr->operand[1]), operands[0]); break;
     case EXPR_STORE_TOTAL: break; // waits for the reduced loops to end
     }
@@ -211,15 +243,28 @@ static void emit_exprs(StageEmitter *s, int first, int last, Addresses addresses
         }
 }
 
-static LLVMValueRef emit_counted(StageEmitter *s, int depth, CountedLoop loop, bool is_tail, Addresses outside) {
+// Sets the step of the tail loop, and returns the index of its first lane.
+static LLVMValueRef begin_tail_step(StageEmitter *s, const CountedLoop *loop) {
+    const Emitter *e = s->e;
+    LLVMValueRef lanes = integer(e, loop->step);
+    if (s->stage->tail == TAIL_MASKED) {
+        s->step.live = index_sub(e, loop->limit, loop->index);
+        if (!loop->runs_once) s->step.live = lesser(e, s->step.live, lanes);
+        return loop->index;
+    }
+    LLVMValueRef first = lesser(e, loop->index, index_sub(e, loop->limit, lanes));
+    s->step.repeated = index_sub(e, loop->index, first);
+    return first;
+}
+
+static LLVMValueRef emit_counted(StageEmitter *s, int depth, CountedLoop loop, bool ends_row, Addresses outside) {
     if (depth >= s->first_reduced) {
         loop.carried = s->totals;
         loop.carried_count = s->total_count * s->total_parts;
     }
     loop.runs_once |= depth == s->vector_loop && s->stage->is_short;
     s->e->index[depth] = loop_begin(s->e, &loop);
-    if (is_tail) s->step.live = index_sub(s->e, loop.limit, loop.index);
-    if (is_tail && !loop.runs_once) s->step.live = lesser(s->e, s->step.live, integer(s->e, loop.step));
+    if (ends_row) s->e->index[depth] = begin_tail_step(s, &loop);
     Addresses inside = enter_loop(s->e, s->stage, outside, depth);
     emit_exprs(s, depth, depth + 1, inside);
     emit_loops(s, depth + 1, inside);
@@ -240,7 +285,7 @@ static void emit_loop(StageEmitter *s, int depth, Addresses addresses) {
         return;
     }
     if (parts) {
-        s->step = (VectorStep){lanes, parts, NULL};
+        s->step = (VectorStep){lanes, .parts = parts};
         LLVMValueRef limit = index_sub(s->e, trips, integer(s->e, width - 1));
         done =
             emit_counted(s, depth, (CountedLoop){"main", NULL, limit, width, .may_be_empty = true}, false, addresses);
@@ -265,7 +310,7 @@ static void emit_reduced_loops(StageEmitter *s, Addresses addresses) {
         const Expr *accumulator = &s->stage->exprs[store->operand[0]];
         Vec total = total_of(s, accumulator, s->total_parts);
         if (reduces_along_lanes(s)) total = fold_lanes(s->e, accumulator->op, total);
-        emit_store(s->e, run_of(s, store, addresses), s->step, &total, 1);
+        store_values(s, run_of(s, store, addresses), s->step, &total, 1);
     }
 }
 

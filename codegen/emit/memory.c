@@ -44,7 +44,9 @@ static LLVMValueRef first_lanes(const Emitter *e, LLVMValueRef count, int lanes,
 
 // The comparison uses the element width that fills a register, so the mask usually needs no widening.
 Vec live_mask(const Emitter *e, VectorStep step) {
-    LLVMValueRef mask = first_lanes(e, step.live, step.lanes, e->module->target->vector_bytes / step.lanes);
+    int bytes = e->module->target->vector_bytes / step.lanes;
+    LLVMValueRef mask = first_lanes(e, step.live ? step.live : step.repeated, step.lanes, bytes);
+    if (!step.live) mask = LLVMBuildNot(e->builder, mask, "");
     return (Vec){e->module, JIT_BOOL, step.lanes, 1, {mask}};
 }
 
@@ -84,16 +86,18 @@ static LLVMValueRef load_lane_by_lane(const Emitter *e, Run run, VectorStep step
 // For a small stride, loads the whole span contiguously and shuffles out the wanted elements. The last load is shifted
 // back so that it ends at the last element.
 static LLVMValueRef load_and_pick(const Emitter *e, jit_dtype dtype, LLVMValueRef first, int stride, int lanes) {
-    int span = (lanes - 1) * stride + 1, count = (span + lanes - 1) / lanes, last_start = span - lanes;
+    int span = (lanes - 1) * stride + 1, width = lanes;
+    while (2 * width <= span && width * dtype_size(dtype) < NARROWEST_REGISTER_BYTES) width *= 2;
+    int count = (span + width - 1) / width, last_start = span - width;
     LLVMValueRef pieces[MAX_SMALL_STRIDE];
     for (int i = 0; i < MAX_SMALL_STRIDE; i++) {
-        LLVMValueRef start = integer(e, i == count - 1 ? last_start : i * lanes);
-        LLVMTypeRef type = vector_type(e, dtype, lanes);
+        LLVMValueRef start = integer(e, i == count - 1 ? last_start : i * width);
+        LLVMTypeRef type = vector_type(e, dtype, width);
         pieces[i] = i < count ? load_from(e, type, element_at(e, dtype, first, start)) : LLVMGetPoison(type);
     }
     int picks[MAX_LANES];
     for (int i = 0; i < lanes; i++)
-        picks[i] = i * stride < (count - 1) * lanes ? i * stride : i * stride + count * lanes - span;
+        picks[i] = i * stride < (count - 1) * width ? i * stride : i * stride + count * width - span;
     LLVMValueRef whole = join_lanes(e->module, pieces, count > 2 ? 4 : 2);
     return shuffle(e, whole, whole, picks, lanes);
 }
@@ -250,7 +254,7 @@ static void store_as_aligned(const Emitter *e, Run run, VectorStep step, const L
 
 static void store_full(const Emitter *e, Run run, VectorStep step, const LLVMValueRef *elements) {
     int64_t bytes = min64(step.lanes * dtype_size(run.dtype), e->module->target->vector_bytes);
-    store_as_aligned(e, run, step, elements, run.streams ? (int)bytes : 0);
+    store_as_aligned(e, run, step, elements, run.streams && !step.repeated ? (int)bytes : 0);
 }
 
 static void store_partial(const Emitter *e, Run run, VectorStep step, LLVMValueRef elements, int count) {

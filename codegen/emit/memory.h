@@ -3,10 +3,11 @@
 
 #include "codegen/emit/emitter.h"
 
-// The elements that one step of a vector loop takes. A tail has one part, and `live` counts its lanes in use.
+// The elements that one step of a vector loop takes. A tail has one part, and one of the two counts.
 typedef struct {
     int lanes, parts;
-    LLVMValueRef live; // NULL when all are
+    LLVMValueRef live;     // of a masked tail: the lanes in use
+    LLVMValueRef repeated; // of a shifted tail: the first lanes, which the step before took too
 } VectorStep;
 
 // The addresses of those elements: lane i is at first[i * stride + offsets[i]].
@@ -24,6 +25,7 @@ LLVMValueRef lane_of(const Emitter *e, LLVMValueRef vector, int lane);
 LLVMValueRef shuffle(const Emitter *e, LLVMValueRef a, LLVMValueRef b, const int *picks, int count);
 // The numbers from `first` on, as a vector of the given type of integer.
 LLVMValueRef lane_numbers(LLVMTypeRef element, int first, int lanes);
+// The lanes of a tail that are neither idle nor repeated.
 Vec live_mask(const Emitter *e, VectorStep step);
 
 // Idle lanes hold zero or a copy of a live one. A stride of 0 gives every part the same value.

@@ -9,6 +9,7 @@
 typedef struct {
     Scheduler *scheduler;
     Schedule *schedule;
+    bool contracts;
     Launch launch;
 } Describer;
 
@@ -150,12 +151,48 @@ static bool is_one_step_of_a_sum(const Nest *nest, int vector) {
            nest->loops[vector].extent == (int64_t)nest->lanes * nest->parts;
 }
 
+// Whether an input and an output have the same addresses, so that the caller may pass one array for both.
+static bool may_overwrite_its_input(const Scheduler *s, const Nest *nest) {
+    EACH (store, nest->accesses)
+        EACH (load, nest->accesses)
+            if (store->writes && is_output(s, store->buffer) && load->buffer != NONE && is_input(s, load->buffer) &&
+                buffer_at(s, load->buffer)->dtype == buffer_at(s, store->buffer)->dtype &&
+                affine_equal(nest, &store->at, &load->at))
+                return true;
+    return false;
+}
+
+// Only AVX-512 masks every access for free. Elsewhere we shift the tail if every row fills a vector, unless that would
+// change the order of a sum or repeat an effect. A choice that often changes with the sizes would cost compiles, which
+// rules out the rows of a product, and the last tile of a chunk's few values in scratch.
+static TailKind choose_tail(const Describer *d, const Nest *nest, int vector, int shared) {
+    const Scheduler *s = d->scheduler;
+    if (nest->kind != STAGE_GENERAL || vector == NONE || s->target->narrowest_masked_bytes == 1 || d->contracts)
+        return TAIL_MASKED;
+    const Loop *row = &nest->loops[vector];
+    int64_t last = row->tiled_by == NONE ? row->extent : (row->total - 1) % row->extent + 1;
+    if (last < nest->lanes || last <= QUAD || (row->is_reduced && nest_is_sequential(nest))) return TAIL_MASKED;
+    bool overwrites = may_overwrite_its_input(s, nest);
+    EACH (expr, nest->exprs) {
+        const Access *access = expr_access(nest, expr);
+        if (expr->kind == EXPR_CALL || expr->kind == EXPR_STORE_UPDATE || (row->is_reduced && rounds_by_order(expr)))
+            return TAIL_MASKED;
+        if (!access || access->buffer == NONE) continue;
+        if (overwrites && access->writes && abs64(access->at.stride[vector]) > 1) return TAIL_MASKED;
+        if (buffer_at(s, access->buffer)->is_scratch && row->tiled_by != NONE && vector == shared &&
+            vector == nest->loop_count - 1)
+            return TAIL_MASKED;
+    }
+    return overwrites ? TAIL_BLENDED : TAIL_SHIFTED;
+}
+
 static Stage describe_stage(Describer *d, Nest *nest, const KernelLoop *shared_loops, int shared) {
     Arena *arena = d->scheduler->arena;
     int vector = nest_loop_with_role(nest, LOOP_VECTOR);
+    TailKind tail = choose_tail(d, nest, vector, shared);
     if (vector != NONE) join_neighbours(nest, vector);
     Stage stage = {nest->kind, nest->lanes,      nest->parts,          nest->block_rows,  nest->multiplier,
-                   false,      nest->loop_count, nest->accesses.count, nest->exprs.count, .exprs = nest->exprs.items};
+                   false, tail,      nest->loop_count, nest->accesses.count, nest->exprs.count, .exprs = nest->exprs.items};
     stage.is_short = has_many_short_rows(d->scheduler->target, nest);
     if (stage.is_short) stage.parts = (int32_t)((nest->loops[vector].extent - 1) / nest->lanes);
     stage.loops = NEW(arena, KernelLoop, stage.loop_count);
@@ -177,7 +214,7 @@ static bool is_plain_copy(const Scheduler *s, const Group *group) {
 }
 
 static Launch describe_group(Scheduler *s, Schedule *schedule, const Group *group) {
-    Describer d = {s, schedule, .launch = {.chunks = 1, .is_plain_copy = is_plain_copy(s, group)}};
+    Describer d = {s, schedule, contracts(group), .launch = {.chunks = 1, .is_plain_copy = is_plain_copy(s, group)}};
     d.launch.nanoseconds = estimate_kernel(s, group, (int64_t[MAX_LOOPS]){0}).nanoseconds;
     EACH (nest, group->nests)
         if ((*nest)->kind == STAGE_CONTRACT)

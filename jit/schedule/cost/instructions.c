@@ -67,6 +67,7 @@ typedef struct {
     const Nest *nest;
     const uint64_t *dependences;
     int vector;
+    bool shifts_tail; // roughly as describe.c will decide
     double vectors[STEP_KINDS], steps; // in one run of the vector loop
     double runs[MAX_LOOPS + 1];        // of the code inside this many loops, if the vector loop took one step
 } Counter;
@@ -84,6 +85,7 @@ static double lane_cycles(const Machine *machine, bool writes, StepKind step) {
 static double access_cycles(const Counter *c, const Expr *expr, int64_t stride, int count, StepKind step) {
     const Machine *m = c->machine;
     bool writes = is_store(expr);
+    if (c->shifts_tail && c->target->narrowest_masked_bytes != 1) step = MAIN_STEP;
     int lanes = c->nest->lanes;
     double width = registers(c->target, expr->dtype, lanes), plain = writes ? m->store : m->load;
     if (count == QUAD && (stride != QUAD || !writes))
@@ -136,6 +138,7 @@ static void count_steps(Counter *c) {
     int64_t parts = has_many_short_rows(c->target, nest) ? (extent - 1) / lanes : nest->parts;
     int64_t main_steps = parts ? extent / (lanes * parts) : 0, rest = extent - main_steps * parts * lanes;
     c->vectors[MAIN_STEP] = (double)(main_steps * parts);
+    c->shifts_tail = extent >= lanes && extent > QUAD && !nest->loops[c->vector].is_reduced;
     c->vectors[WHOLE_TAIL_STEP] = (double)floor_div(rest, lanes);
     c->vectors[PARTIAL_TAIL_STEP] = rest % lanes > 0;
     c->steps = (double)(main_steps + ceil_div(rest, lanes));
@@ -205,10 +208,14 @@ static double general_cycles(const Scheduler *s, const Nest *single) {
         cycles += stray_line_cycles(&c, expr, depth);
         if (expr->kind != EXPR_ACCUMULATE) continue;
         double combine = op_cycles(s->target, expr->op, expr->dtype, nest.lanes);
-        if (c.vector >= first_reduced)
+        bool scans_lanes = c.vector >= first_reduced && nest_is_sequential(&nest);
+        if (scans_lanes)
+            cycles += iterations(&c, nest.loop_count) * nest.lanes * (c.machine->shuffle + 2 * combine);
+        else if (c.vector >= first_reduced)
             cycles += c.runs[first_reduced] * __builtin_ctz((unsigned)nest.lanes) * (c.machine->shuffle + combine);
         // Each step waits for the one before, except for the first few, which overlap with the previous total's.
-        double waits = iterations(&c, nest.loop_count) - c.machine->overlapped_steps * iterations(&c, first_reduced);
+        double steps = iterations(&c, nest.loop_count) * (scans_lanes ? nest.lanes * (double)max64(nest.parts, 1) : 1);
+        double waits = steps - c.machine->overlapped_steps * iterations(&c, first_reduced);
         if (dtype_in(expr->dtype, FLOATS)) chain = waits * c.machine->latency;
     }
     return fmax(cycles, chain);

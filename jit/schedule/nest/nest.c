@@ -82,6 +82,14 @@ const char *nest_name(const Nest *nest) {
     return NULL;
 }
 
+bool nest_scans_along(const Nest *nest, int loop) {
+    for (int other = 0; other < nest->loop_count; other++)
+        if (nest->loops[other].is_reduced != (other == loop)) return false;
+    EACH (expr, nest->exprs)
+        if (expr->kind == EXPR_STORE_TOTAL || expr->kind == EXPR_STORE_UPDATE) return false;
+    return true;
+}
+
 bool nest_is_copy(const Nest *nest) {
     return nest->exprs.count == 2 && nest->exprs.items[0].kind == EXPR_LOAD && nest->exprs.items[1].kind == EXPR_STORE;
 }

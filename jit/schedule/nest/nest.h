@@ -74,6 +74,8 @@ static inline bool is_product_row(const Nest *nest, int loop) {
 bool nest_is_sequential(const Nest *nest);
 uint64_t nest_row_loops(const Nest *nest); // the reduced loops that are in a row
 const char *nest_name(const Nest *nest);   // of the last value that has one, or NULL
+// Whether the loop is the whole axis of a scan. The lanes may then take its terms, and add them up one after another.
+bool nest_scans_along(const Nest *nest, int loop);
 bool nest_is_copy(const Nest *nest);
 bool affine_equal(const Nest *nest, const Affine *a, const Affine *b);
 uint64_t affine_loops(const Nest *nest, const Affine *affine);

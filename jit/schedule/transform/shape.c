@@ -86,7 +86,7 @@ void choose_vector_shape(const Target *target, Nest *nest) {
     }
     if (in_quads) nest->lanes = (int)min64(nest->lanes, MOST_SEPARATE_LANES);
     if (nest->loops[vector].is_reduced) {
-        nest->parts = in_quads ? 1 : ROW_PARTS;
+        nest->parts = in_quads || nest_is_sequential(nest) ? 1 : ROW_PARTS;
         return;
     }
     // Lane-by-lane accesses get no faster with more lanes or parts, and their code grows with both.

@@ -127,7 +127,7 @@ static uint64_t legal_loops(const Nest *nest) {
     uint64_t loops = 0, row = nest_row_loops(nest);
     bool is_sequential = nest_is_sequential(nest);
     for (int loop = 0; loop < nest->loop_count; loop++)
-        if (!is_sequential || !nest->loops[loop].is_reduced) loops |= bit(loop);
+        if (!is_sequential || !nest->loops[loop].is_reduced || nest_scans_along(nest, loop)) loops |= bit(loop);
     return row ? row : loops;
 }
 
