@@ -206,7 +206,8 @@ static Vec emit_expr(const StageEmitter *s, int index, Addresses addresses) {
     case EXPR_INDEX: return emit_checked_index(s, expr->argument, operands[0], operands[1], step);
     case EXPR_ACCUMULATE: return emit_accumulate(s, expr, operands[0]);
     case EXPR_PREFETCH:
-        prefetch(s->e, run.first, (int64_t)step.lanes * step.parts * dtype_size(run.dtype), INTO_FIRST_LEVEL);
+        prefetch(s->e, run.first, (int64_t)step.lanes * step.parts * run.stride.value * dtype_size(run.dtype),
+                 INTO_FIRST_LEVEL);
         break;
     case EXPR_STORE: store_values(s, run, step, operands, expr->operand_count); break;
     case EXPR_STORE_UPDATE: emit_update(s, expr, offset_run(s, run, expr->operand[1]), operands[0]); break;
@@ -279,7 +280,7 @@ static void emit_loop(StageEmitter *s, int depth, Addresses addresses) {
     }
     int lanes = s->stage->lanes, parts = s->stage->parts, width = lanes * parts;
     if (quantity_is(s->stage->loops[depth].extent, width)) {
-        s->step = (VectorStep){lanes, parts, NULL};
+        s->step = (VectorStep){lanes, parts, NULL, NULL};
         emit_counted(s, depth, (CountedLoop){"main", .step = width, .runs_once = true}, false, addresses);
         s->step = uniform_step(s);
         return;

@@ -77,8 +77,9 @@ static KernelAccess describe_access(Describer *d, const Nest *nest, const Access
         add_argument(d, access->at.offset);
     } else {
         Buffer *buffer = buffer_at(d->scheduler, access->buffer);
-        int64_t location = locate(d, buffer), lead = access->is_ahead ? chunk_stride(nest, access, shared) : 0;
-        int64_t offset = (access->at.offset + lead) * dtype_size(buffer->dtype);
+        int64_t location = locate(d, buffer), size = dtype_size(buffer->dtype), offset = access->at.offset * size;
+        if (access->is_ahead)
+            offset += access->lead_bytes ? access->lead_bytes : chunk_stride(nest, access, shared) * size;
         described.dtype = buffer->dtype;
         described.space = buffer->is_scratch ? IN_SCRATCH : IN_BUFFER;
         if (!buffer->is_scratch)
@@ -191,8 +192,9 @@ static Stage describe_stage(Describer *d, Nest *nest, const KernelLoop *shared_l
     int vector = nest_loop_with_role(nest, LOOP_VECTOR);
     TailKind tail = choose_tail(d, nest, vector, shared);
     if (vector != NONE) join_neighbours(nest, vector);
-    Stage stage = {nest->kind, nest->lanes,      nest->parts,          nest->block_rows,  nest->multiplier,
-                   false, tail,      nest->loop_count, nest->accesses.count, nest->exprs.count, .exprs = nest->exprs.items};
+    Stage stage = {
+        nest->kind, nest->lanes,      nest->parts,          nest->block_rows,  nest->multiplier,          false,
+        tail,       nest->loop_count, nest->accesses.count, nest->exprs.count, .exprs = nest->exprs.items};
     stage.is_short = has_many_short_rows(d->scheduler->target, nest);
     if (stage.is_short) stage.parts = (int32_t)((nest->loops[vector].extent - 1) / nest->lanes);
     stage.loops = NEW(arena, KernelLoop, stage.loop_count);

@@ -67,7 +67,7 @@ typedef struct {
     const Nest *nest;
     const uint64_t *dependences;
     int vector;
-    bool shifts_tail; // roughly as describe.c will decide
+    bool shifts_tail;                  // roughly as describe.c will decide
     double vectors[STEP_KINDS], steps; // in one run of the vector loop
     double runs[MAX_LOOPS + 1];        // of the code inside this many loops, if the vector loop took one step
 } Counter;

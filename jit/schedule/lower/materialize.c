@@ -109,7 +109,8 @@ static void build_reduction(Lowering *l, const Root *root, const Index *index) {
     Affine address = total_address(l->nest, node, root->place, index);
     int total = accumulate_as(l->nest, node->op->code, node, lower_term(l, node, index));
     nest_store_total(l->nest, root->place->buffer, &address, total);
-    bool reduces_rows = rounds_by_order(&l->nest->exprs.items[total]) && root->rank && root->reduced_axes & bit(root->rank - 1);
+    bool reduces_rows =
+        rounds_by_order(&l->nest->exprs.items[total]) && root->rank && root->reduced_axes & bit(root->rank - 1);
     for (int axis = next_bit(root->reduced_axes, 0); axis < root->rank; axis++)
         reduces_rows &= root->reduced_axes & bit(axis) || root->shape[axis] == 1;
     for (int loop = 0; loop < l->nest->loop_count; loop++)

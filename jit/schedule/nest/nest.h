@@ -39,7 +39,8 @@ typedef struct {
     bool writes;
     bool is_indexed; // an offset that is computed at run time is added
     Affine at;
-    bool is_ahead; // a prefetch: the address is advanced by one chunk
+    bool is_ahead; // a prefetch: the address is advanced by `lead_bytes`, or by one chunk if that is 0
+    int lead_bytes;
     bool bypasses_cache;
 } Access;
 

@@ -3,8 +3,9 @@
 //
 // The hardware prefetcher follows long sequential runs. It cannot predict the jumps between the rows of a tile, and it
 // is idle while a stage works on cached data, so memory transfers and arithmetic would not overlap. We therefore make
-// the stage with the most arithmetic prefetch what the next chunk will load. Streaming (non-temporal) stores bypass the
-// cache, which saves reading each line before it is overwritten.
+// the stage with the most arithmetic prefetch what the next chunk will load. A plain run is prefetched a little ahead
+// of its own loads, because the hardware starts anew on each page. Streaming (non-temporal) stores bypass the cache,
+// which saves reading each line before it is overwritten.
 #include "jit/schedule/cost/cost.h"
 #include "jit/schedule/transform/transforms.h"
 
@@ -12,6 +13,7 @@
 enum {
     MAX_PREFETCHES = 8,         // in one stage
     LEAST_RAGGED_STREAM = 8192, // a row with a tail needs this many elements to use streaming stores
+    LEAD_BYTES = 2048,          // of the machine: about what memory delivers while one request is under way
 };
 
 static bool is_callers(const Scheduler *s, const Access *access) {
@@ -52,11 +54,13 @@ static int busiest_stage_like(const Group *group, int stage) {
     return busiest;
 }
 
-// Whether the access reads or writes an input or output contiguously, and never visits an element twice.
+// Whether the access reads or writes an input or output contiguously, or reads it at a small stride, and never visits
+// an element twice.
 static bool is_stream(const Scheduler *s, const Nest *nest, const Access *access) {
     if (!is_callers(s, access) || access->is_indexed || access->is_ahead) return false;
     int along = nest_loop_with_role(nest, nest->kind == STAGE_TRANSPOSE && !access->writes ? LOOP_ACROSS : LOOP_VECTOR);
-    return along != NONE && access->at.stride[along] == 1 &&
+    int64_t widest = access->writes || nest->kind != STAGE_GENERAL ? 1 : MAX_SMALL_STRIDE;
+    return along != NONE && access->at.stride[along] >= 1 && access->at.stride[along] <= widest &&
            affine_loops(nest, &access->at) == bit(nest->loop_count) - 1;
 }
 
@@ -79,7 +83,6 @@ static bool may_stream_stores(const Nest *nest) {
 static void add_prefetch(Nest *nest, Access access, jit_dtype dtype) {
     int count = 0;
     EACH (expr, nest->exprs) count += expr->kind == EXPR_PREFETCH;
-    access.is_ahead = true;
     if (count < MAX_PREFETCHES) nest_add(nest, (Expr){EXPR_PREFETCH, .dtype = dtype}, &access);
 }
 
@@ -90,10 +93,15 @@ static void plan_stage(Scheduler *s, const Group *group, int stage, bool *is_pla
         Access *access = &nest->accesses.items[i];
         if (!is_stream(s, nest, access) || (is_planned[access->buffer] && !access->writes)) continue;
         is_planned[access->buffer] = true;
-        if (access->writes)
+        if (access->writes) {
             access->bypasses_cache = may_stream_stores(nest);
-        else if (fetcher != stage || works_in_tiles(group))
-            add_prefetch(group->nests.items[fetcher], *access, buffer_at(s, access->buffer)->dtype);
+            continue;
+        }
+        jit_dtype dtype = buffer_at(s, access->buffer)->dtype;
+        Access ahead = *access;
+        ahead.is_ahead = true;
+        ahead.lead_bytes = fetcher != stage || works_in_tiles(group) ? 0 : LEAD_BYTES;
+        add_prefetch(group->nests.items[fetcher], ahead, dtype);
     }
 }
 
