@@ -316,7 +316,7 @@ static void emit_stacked_panels(Contraction *c, Addresses addresses) {
     c->stacked = stacked;
     c->ahead = addresses[RIGHT];
     emit_block(c, enter_loop(e, c->stage, addresses, c->column_loop), NULL, STACKED_PANELS,
-               (VectorStep){c->stage->lanes, c->stage->parts, NULL});
+               (VectorStep){c->stage->lanes, c->stage->parts, NULL, NULL});
     c->stacked = NULL;
     loop_end(e, &blocks);
     e->index[c->column_loop] = whole;

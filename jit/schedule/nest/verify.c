@@ -113,8 +113,9 @@ static const char *check_operands(const Nest *nest, const Expr *expr) {
         if (operand->dtype != dtype_expected(nest, expr, i)) return "an operand has the wrong dtype";
         bool is_total = operand->kind == EXPR_ACCUMULATE;
         if (is_total && expr->kind != EXPR_STORE_TOTAL &&
-            nest_loop_with_role(nest, LOOP_VECTOR) >= nest_first_reduced(nest))
-            return "it reads a running total along the vector loop";
+            nest_loop_with_role(nest, LOOP_VECTOR) >= nest_first_reduced(nest) &&
+            !nest_scans_along(nest, nest_first_reduced(nest)))
+            return "it reads a running total along the vector loop, but is no plain scan";
         if (expr->kind == EXPR_STORE_TOTAL && !is_total) return "its operand is not an accumulator";
     }
     return NULL;
