@@ -156,6 +156,8 @@ static Vec float_to_integer(Vec x, jit_dtype to) {
     return bit_or(integer, keep_bits(overflows, bit(missing_bits) - 1));
 }
 
+Vec emit_reinterpret(Vec x, jit_dtype to) { return vec_cast(LLVMBitCast, x, to); }
+
 Vec emit_astype(Vec x, jit_dtype to) {
     if (x.dtype == to) return x;
     if (x.dtype == JIT_F16) x = f16_to_f32(x);

@@ -18,6 +18,7 @@ typedef struct {
     int input_count, output_count;
     const Attr *attrs;
     int attr_count;
+    Map *narrow_types; // of the model's values: see onnx/narrow.h. If it is NULL, such types are refused
 } OnnxNode;
 
 // Adds the node through the importer's table and fills node->output_count `outputs`. An attribute or input that the

@@ -17,7 +17,7 @@ typedef enum {
 
 typedef enum {
     STRUCTURAL,  // parameters, constants, results and executors
-    ELEMENTWISE, // operands broadcast against each other; the only attribute is astype's dtype
+    ELEMENTWISE, // operands broadcast against each other; the only attribute is a conversion's dtype
     VIEW,        // moves no data
     GENERATOR,   // computes an element from its position alone
     JOIN,

@@ -16,6 +16,10 @@ static Scalar call(ffi_cif *signature, const ScalarFunction *function, const Sca
 jit_status evaluate_elementwise(const Evaluation *e) {
     const Op *op = e->node->op;
     const Type *type = &e->output->type;
+    if (op->code == OP_REINTERPRET) { // a Scalar would not keep the bits of a NaN
+        if (type_bytes(type)) memcpy(e->output->data, e->inputs->data, (size_t)type_bytes(type));
+        return JIT_OK;
+    }
     int arity = e->node->operand_count;
     jit_dtype dtype = e->inputs[arity - 1].type.dtype;
     Cursor cursors[MAX_C_ARGUMENTS];

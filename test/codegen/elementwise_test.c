@@ -23,7 +23,7 @@ typedef LIST(OpLoop) Loops;
 static Loops all_loops(void) {
     Loops loops = {0};
     for (OpCode code = 0; code < OP_COUNT; code++) {
-        if (ops[code].fuses_as != ELEMENTWISE || code == OP_USER) continue;
+        if (ops[code].fuses_as != ELEMENTWISE || code == OP_USER || code == OP_REINTERPRET) continue;
         bool is_predicate = ops[code].infer == ops[OP_EQUAL].infer;
         EACH_BIT (from, ops[code].dtypes) {
             jit_dtype dtype = (jit_dtype)from;

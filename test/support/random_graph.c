@@ -20,7 +20,7 @@ static const Op *random_elementwise_op(Maker *maker) {
     if (one_in(maker->random, maker->kind == ELEMENTWISE_GRAPH ? 8 : 2)) return &ops[PICK(maker->random, common)];
     for (;;) {
         const Op *op = &ops[random_below(maker->random, OP_COUNT)];
-        if (op->fuses_as == ELEMENTWISE && op->code != OP_USER) return op;
+        if (op->fuses_as == ELEMENTWISE && op->code != OP_USER && op->code != OP_REINTERPRET) return op;
     }
 }
 

@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from ._arrays import supported_dtype
 from ._trace import ANY_ORDER, Value, moved_order
 from ._tracer import FUNCTIONS, Tracer, operand_of, trace_among, value_of
 from ._ufuncs import cast, common_dtype
-from ._views import Broadcast, MaybeCopied, Permuted, Reshaped, Sliced, as_indices
+from ._views import Broadcast, MaybeCopied, Permuted, Reinterpreted, Reshaped, Sliced, as_indices
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -426,6 +427,17 @@ def _copy_in_c_order(self: Tracer, order: str = "C") -> Tracer:
     return Tracer(self.traced.in_order(0 if order == "C" else ANY_ORDER), is_numpy_scalar=self.is_numpy_scalar)
 
 
+def view(array: Any, *args: Any, **kwargs: Any) -> Any:
+    """NumPy has only the method."""
+    return array.view(*args, **kwargs)
+
+
+@_traces(view)
+def _view(self: Tracer, dtype: Any = ...) -> Tracer:
+    viewed = self.viewed() if dtype is ... else self.viewed(Reinterpreted(supported_dtype(dtype, "a view")))
+    return Tracer(viewed.traced, is_numpy_scalar=True) if self.is_numpy_scalar else viewed
+
+
 def _packing(function: Any) -> Callable[..., Any]:
     """For a method that takes its numbers in one tuple or one by one."""
     return lambda self, *args, **kwargs: _method(function)(self, *(args if len(args) < 2 else [args]), **kwargs)
@@ -439,6 +451,7 @@ for _name, _attribute in {
     "reshape": _packing(np.reshape),
     "transpose": _packing(np.transpose),
     "copy": _copy_in_c_order,
+    "view": _method(view),
     "flatten": lambda self, order="C": _copy(np.ravel(self, order)),  # type: ignore[arg-type]
     "fill": lambda self, value: self.__setitem__(..., value),
     "conj": lambda self: self,

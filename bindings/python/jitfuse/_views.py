@@ -71,6 +71,17 @@ class Reshaped:
 
 
 @dataclass(frozen=True)
+class Reinterpreted:
+    dtype: Any
+
+    def read(self, whole: Value) -> Value:
+        return whole.apply("bitcast", dtype=self.dtype)
+
+    def write(self, whole: Value, part: Value) -> Value:
+        return part.apply("bitcast", dtype=whole.dtype)
+
+
+@dataclass(frozen=True)
 class Permuted:
     axes: tuple[int, ...]
 

@@ -129,8 +129,8 @@ static const char *check_operation(const Nest *nest, const Expr *expr) {
     jit_dtype dtype = operand_of(nest, expr, expr->operand_count - 1)->dtype;
     if (op->fuses_as != ELEMENTWISE || !dtype_in(dtype, op->dtypes)) return "its op does not apply to such elements";
     bool is_predicate = op->infer == ops[OP_EQUAL].infer;
-    return expr->op == OP_ASTYPE || expr->dtype == (is_predicate ? JIT_BOOL : dtype) ? NULL
-                                                                                     : "its result has the wrong dtype";
+    bool converts = expr->op == OP_ASTYPE || expr->op == OP_REINTERPRET;
+    return converts || expr->dtype == (is_predicate ? JIT_BOOL : dtype) ? NULL : "its result has the wrong dtype";
 }
 
 // ---- Memory

@@ -75,7 +75,7 @@ static jit_dtype shared_dtype(const Op *op, const Item *operands, int count, boo
         if (operands[i].kind == ITEM_TENSOR) return dtype;
         if (dtype > widest) widest = dtype;
     }
-    *is_weak = op->fuses_as == ELEMENTWISE && op->code != OP_ASTYPE && op->code != OP_USER;
+    *is_weak = op->fuses_as == ELEMENTWISE && !op->attr_count && op->code != OP_USER;
     return dtype_in(widest, op->dtypes) ? widest : JIT_F64;
 }
 

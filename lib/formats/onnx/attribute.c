@@ -39,7 +39,7 @@ static Attr read_value(Importer *im, Field message) {
         tensor = tensor_create(r->arena, &FIXED_TYPE(JIT_F32, read_numbers(r, message, MANY_FLOATS, 4, NULL, 0)));
         read_numbers(r, message, MANY_FLOATS, 4, tensor.data, sizeof(float));
         break;
-    case KIND_TENSOR: read_tensor_proto(r, field_of(r, message, ONE_TENSOR), &tensor); break;
+    case KIND_TENSOR: return LATE_ATTR(NULL, read_constant(r, im->graph, field_of(r, message, ONE_TENSOR)));
     case KIND_SPARSE_TENSOR: read_sparse_tensor(r, field_of(r, message, ONE_SPARSE_TENSOR), &tensor); break;
     default: return (Attr){0};
     }

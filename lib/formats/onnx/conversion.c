@@ -94,6 +94,14 @@ jit_dtype dtype_attr(const Conversion *c, const char *name) {
     return onnx_dtype(data_type);
 }
 
+const NarrowType *narrow_attr(const Conversion *c, const char *name) {
+    return c->node->narrow_types ? narrow_type(int_or(c, name, 0)) : NULL;
+}
+
+const NarrowType *narrow_input(const Conversion *c, int index) {
+    return index < c->node->input_count ? narrow_type_of(c->node->narrow_types, c->node->inputs[index]) : NULL;
+}
+
 Value *at_precision(const Conversion *c, const char *name, Value *x) {
     return dtype_attr(c, name) == JIT_F64 ? as_dtype(x, JIT_F64) : x;
 }

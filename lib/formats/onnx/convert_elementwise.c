@@ -36,23 +36,6 @@ Value *convert_shrink(const Conversion *c) {
                     x->type.dtype);
 }
 
-// They apply only to 8-bit floats, which are refused.
-static void ignore_rounding_attrs(const Conversion *c) {
-    ignore_attr(c, "saturate");
-    ignore_attr(c, "round_mode");
-}
-
-Value *convert_cast(const Conversion *c) {
-    ignore_rounding_attrs(c);
-    if (!dtype_attr(c, "to")) return refuse_node(c, JIT_ERR_FORMAT, "attribute 'to' is missing");
-    return DO_WITH(ASTYPE, input_of(c, 0), DTYPE_ATTR("dtype", dtype_attr(c, "to")));
-}
-
-Value *convert_cast_like(const Conversion *c) {
-    ignore_rounding_attrs(c);
-    return as_dtype(input_of(c, 0), input_of(c, 1)->type.dtype);
-}
-
 static bool is_exact_in_f32(const Value *x) {
     jit_dtype dtype = x->type.dtype;
     if (dtype == JIT_F32 || dtype_size(dtype) <= 2) return true;
@@ -122,24 +105,6 @@ Value *convert_dropout(const Conversion *c) {
     return x;
 }
 
-static Value *quantization(const Conversion *c, Value *x, Value *scale) {
-    jit_dtype dtype = dtype_attr(c, "output_dtype");
-    Value *operands[] = {x, scale, input_of(c, 2)};
-    return APPLY_WITH(c->graph, c->code, operands, operands[2] ? 3 : 2,
-                      ATTRS(attr_of(c, "axis", "axis"), attr_of(c, "block_size", "block_size"),
-                            dtype ? DTYPE_ATTR("dtype", dtype) : (Attr){.name = "dtype"}));
-}
-
-Value *convert_dequantize(const Conversion *c) { return quantization(c, input_of(c, 0), input_of(c, 1)); }
-
-// x and the scale may be integers. The scale's dtype is that of the division.
-Value *convert_quantize(const Conversion *c) {
-    ignore_attr(c, "saturate"); // integers always do
-    jit_dtype precision = dtype_attr(c, "precision");
-    Value *x = as_real(input_of(c, 0)), *scale = input_of(c, 1);
-    return quantization(c, x, precision ? as_dtype(scale, precision) : as_real(scale));
-}
-
 Value *convert_constant(const Conversion *c) {
     static const char *const forms[] = {"value",        "sparse_value", "value_float",
                                         "value_floats", "value_int",    "value_ints"};
@@ -160,7 +125,8 @@ Value *convert_constant_of_shape(const Conversion *c) {
     if (value.kind && value.kind != ATTR_LATE)
         return refuse_node(c, JIT_ERR_FORMAT, "attribute 'value' must be a tensor");
     Value *fill = value.kind ? with_shape(value.tensor, &(Type){0}) : graph_number(c->graph, JIT_F32, 0);
-    return DO_WITH(BROADCAST_TO, fill, LATE_ATTR("shape", input_of(c, 0)));
+    return noted_as(c->node->narrow_types, DO_WITH(BROADCAST_TO, fill, LATE_ATTR("shape", input_of(c, 0))),
+                    value.kind ? narrow_type_of(c->node->narrow_types, value.tensor) : NULL);
 }
 
 Value *convert_range(const Conversion *c) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/formats/onnx.h"
+#include "lib/formats/onnx/narrow.h"
 #include "lib/graph/composites/formula.h"
 
 typedef struct {
@@ -25,6 +26,7 @@ Converter convert_attention, convert_batch_norm, convert_bit_shift, convert_cast
     convert_shape, convert_shrink, convert_slice, convert_softmax, convert_split, convert_squeeze, convert_trilu,
     convert_variadic, convert_with_list;
 Converter convert_tensor_scatter;
+Converter convert_bit_cast;
 Converter convert_average_pool, convert_conv, convert_conv_transpose, convert_lp_pool, convert_max_pool, convert_resize,
     convert_upsample;
 
@@ -54,6 +56,13 @@ Attr input_or_attr(const Conversion *c, int index, const char *theirs, const cha
 jit_dtype dtype_attr(const Conversion *c, const char *name); // 0 if absent, or refused
 // x, ready for an op whose attribute `name` says what to compute in. Ops never use less than f32, so only f64 matters.
 Value *at_precision(const Conversion *c, const char *name, Value *x);
+
+// ---- Narrow types. The first two give NULL for any other type.
+
+const NarrowType *narrow_attr(const Conversion *c, const char *name);
+const NarrowType *narrow_input(const Conversion *c, int index);
+Value *cast_to_narrow(const Conversion *c, Value *x, const NarrowType *type,
+                      PowerRounding rounding); // reads `saturate`
 
 // ---- Sizes, as values of the graph.
 

@@ -78,6 +78,8 @@ static void add_output(Importer *im, const Scope *scope, Field info) {
     graph_result(im->graph, name, value);
     if (!value) refuse_file(r, JIT_ERR_FORMAT, "output '%s' has no value", name);
     uint64_t data_type = field_of(r, tensor_type_of(r, info), ELEMENT_TYPE).number;
+    const NarrowType *narrow = narrow_type_of(&r->narrow_types, value);
+    if (narrow) data_type = (uint64_t)narrow->data_type;
     jit_dtype declared = data_type ? read_dtype(r, data_type, name) : 0;
     if (value && declared && declared != value->type.dtype)
         refuse_file(r, JIT_ERR_DTYPE, "output '%s' is declared as %s, but is %s", name, dtype_name(declared),

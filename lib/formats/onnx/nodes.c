@@ -53,9 +53,9 @@ void bind_value(Importer *im, Scope *scope, Field name, Value *value) {
 }
 
 static Value *read_initializer(Importer *im, Field message) {
+    if (message.tag != GRAPH_SPARSE_INITIALIZER) return read_constant(im->reader, im->graph, message);
     Tensor tensor;
-    TensorReader *read = message.tag == GRAPH_SPARSE_INITIALIZER ? read_sparse_tensor : read_tensor_proto;
-    return read(im->reader, message, &tensor) ? NULL : graph_constant(im->graph, &tensor);
+    return read_sparse_tensor(im->reader, message, &tensor) ? NULL : graph_constant(im->graph, &tensor);
 }
 
 Value *look_up(Importer *im, const Scope *scope, Field name) {
@@ -126,7 +126,8 @@ static OnnxNode read_node(Importer *im, const NodeStep *step) {
                      .inputs = inputs.items,
                      .input_count = inputs.count,
                      .attrs = attrs.items,
-                     .attr_count = attrs.count};
+                     .attr_count = attrs.count,
+                     .narrow_types = &r->narrow_types};
     int position = 0;
     EACH_FIELD (name, r, step->message, NODE_OUTPUT) {
         if (!position++) origin->name = text_of(lasting, name);

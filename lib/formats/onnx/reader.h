@@ -3,6 +3,7 @@
 
 #include "lib/base/map.h"
 #include "lib/formats/onnx.h"
+#include "lib/formats/onnx/narrow.h"
 
 #include <pb_decode.h>
 
@@ -16,6 +17,7 @@ typedef struct {
     const char *store;  // the folder that the model's path really leads into, if it has a path
     Map external;       // mapped files by their real paths
     Graph *graph;       // lists those files
+    Map narrow_types;   // of the graph's values
 } Reader;
 
 // A number, or the bytes of a string, a message or a packed list. A field that is absent has tag 0.
@@ -43,6 +45,8 @@ int64_t read_numbers(Reader *reader, Field message, uint32_t tag, int width, voi
 
 typedef jit_status TensorReader(Reader *reader, Field message, Tensor *tensor);
 TensorReader read_tensor_proto, read_sparse_tensor;
+// A TensorProto as a value of `graph`. It may have a narrow type. NULL if it is refused.
+Value *read_constant(Reader *reader, Graph *graph, Field message);
 // Fills the rank and dims of `type` from the repeated field `tag` of the tensor called `name`.
 jit_status read_shape(Reader *reader, Field message, uint32_t tag, const char *name, Type *type);
 const char *data_type_name(Arena *arena, uint64_t data_type); // of one that has no dtype

@@ -44,6 +44,7 @@ static const Row standard_rows[] = { // in strcmp's order
     BY(Attention, 23, 3, ATTENTION, attention),
     BY(AveragePool, 1, 1, AVERAGE_POOL, average_pool),
     BY(BatchNormalization, 1, 5, BATCH_NORM, batch_norm),
+    BY(BitCast, 26, 1, BITCAST, bit_cast),
     BY(BitShift, 11, 2, BITWISE_LEFT_SHIFT, bit_shift),
     PLAIN(BitwiseAnd, 1, 2, BITWISE_AND),
     PLAIN(BitwiseNot, 1, 1, BITWISE_INVERT),
@@ -246,6 +247,15 @@ static Value *convert(const Conversion *c, const Row *row) {
     return row->convert ? row->convert(c) : convert_directly(c, row->renames);
 }
 
+// But for these conversions, the operators that take a narrow type only move its elements.
+static void pass_on_narrow_type(const Conversion *c) {
+    const NarrowType *type = narrow_input(c, 0);
+    if (!type || c->code == OP_ASTYPE || c->code == OP_DEQUANTIZE) return;
+    for (int i = 0; i < c->node->output_count; i++)
+        if (c->outputs[i] && c->outputs[i]->type.dtype == type->carrier)
+            noted_as(c->node->narrow_types, c->outputs[i], type);
+}
+
 void onnx_add_node(Graph *graph, const OnnxNode *node, Value **outputs) {
     const Row *row = find_row(node->op_type, node->domain, node->opset);
     bool *is_read = NEW(graph->arena, bool, node->input_count + node->attr_count);
@@ -253,5 +263,6 @@ void onnx_add_node(Graph *graph, const OnnxNode *node, Value **outputs) {
     for (int i = 0; i < node->output_count; i++) outputs[i] = NULL;
     if (!graph->error.status) set_output(&c, 0, convert(&c, row));
     refuse_unread(&c);
+    pass_on_narrow_type(&c);
     for (int i = 0; graph->error.status && i < node->output_count; i++) outputs[i] = NULL;
 }

@@ -40,29 +40,20 @@ jit_dtype onnx_dtype(int64_t data_type) {
 }
 
 const char *data_type_name(Arena *arena, uint64_t data_type) {
-    static const char *const lacking[] = {[0] = "UNDEFINED",
-                                          [8] = "STRING",
-                                          [14] = "COMPLEX64",
-                                          "COMPLEX128",
-                                          [17] = "FLOAT8E4M3FN",
-                                          "FLOAT8E4M3FNUZ",
-                                          "FLOAT8E5M2",
-                                          "FLOAT8E5M2FNUZ",
-                                          "UINT4",
-                                          "INT4",
-                                          "FLOAT4E2M1",
-                                          "FLOAT8E8M0",
-                                          "UINT2",
-                                          "INT2",
-                                          "FLOAT6E2M3",
-                                          "FLOAT6E3M2"};
+    static const char *const lacking[] = {[0] = "UNDEFINED", [8] = "STRING",      [14] = "COMPLEX64",
+                                          "COMPLEX128",      [27] = "FLOAT6E2M3", "FLOAT6E3M2"};
+    if (narrow_type((int64_t)data_type)) return narrow_type((int64_t)data_type)->name;
     return data_type < COUNT_OF(lacking) && lacking[data_type] ? lacking[data_type]
                                                                : arena_printf(arena, "%" PRIu64, data_type);
 }
 
 jit_dtype read_dtype(Reader *reader, uint64_t data_type, const char *owner) {
     jit_dtype dtype = onnx_dtype((int64_t)data_type);
-    if (!dtype)
+    if (narrow_type((int64_t)data_type))
+        refuse_file(reader, JIT_ERR_UNSUPPORTED,
+                    "'%s' has ONNX data type %s, which is supported only for dense tensors inside a model", owner,
+                    data_type_name(reader->arena, data_type));
+    else if (!dtype)
         refuse_file(reader, JIT_ERR_UNSUPPORTED,
                     "'%s' has ONNX data type %s; only tensors of bool, 8- to 64-bit integers and 16- to 64-bit floats "
                     "are supported",
@@ -131,10 +122,7 @@ jit_status read_shape(Reader *reader, Field message, uint32_t tag, const char *n
     return reader->error->status;
 }
 
-jit_status read_tensor_proto(Reader *reader, Field message, Tensor *tensor) {
-    const char *name = string_of(reader, message, TENSOR_NAME);
-    Type type = {.dtype = read_dtype(reader, field_of(reader, message, TENSOR_DATA_TYPE).number, name)};
-    TRY(read_shape(reader, message, DIMS, name, &type));
+static jit_status read_elements(Reader *reader, Field message, const char *name, Type type, Tensor *tensor) {
     Field raw = field_of(reader, message, RAW_DATA);
     *tensor = (Tensor){type, (void *)raw.data, reader->file};
     if (field_of(reader, message, DATA_LOCATION).number) return read_external(reader, message, name, tensor);
@@ -148,6 +136,26 @@ jit_status read_tensor_proto(Reader *reader, Field message, Tensor *tensor) {
     *tensor = tensor_create(reader->arena, &type);
     read_numbers(reader, message, list, width, tensor->data, size);
     return reader->error->status;
+}
+
+jit_status read_tensor_proto(Reader *reader, Field message, Tensor *tensor) {
+    const char *name = string_of(reader, message, TENSOR_NAME);
+    Type type = {.dtype = read_dtype(reader, field_of(reader, message, TENSOR_DATA_TYPE).number, name)};
+    TRY(read_shape(reader, message, DIMS, name, &type));
+    return read_elements(reader, message, name, type, tensor);
+}
+
+// A narrow type's typed list holds a packed byte in each entry, as that of u8 does.
+Value *read_constant(Reader *reader, Graph *graph, Field message) {
+    const NarrowType *narrow = narrow_type((int64_t)field_of(reader, message, TENSOR_DATA_TYPE).number);
+    Tensor tensor;
+    if (!narrow) return read_tensor_proto(reader, message, &tensor) ? NULL : graph_constant(graph, &tensor);
+    const char *name = string_of(reader, message, TENSOR_NAME);
+    Type shape = {.dtype = narrow->carrier};
+    if (read_shape(reader, message, DIMS, name, &shape) ||
+        read_elements(reader, message, name, packed_type(narrow, &shape), &tensor))
+        return NULL;
+    return noted_as(&reader->narrow_types, decoded_tensor(graph_constant(graph, &tensor), narrow, &shape), narrow);
 }
 
 jit_status onnx_read_tensor(Arena *owner, const char *path, Tensor *tensor, const char **name, jit_error *error) {

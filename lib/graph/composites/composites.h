@@ -13,6 +13,10 @@ Expand expand_square, expand_clip, expand_prelu, expand_leaky_relu, expand_elu, 
 Infer infer_quantize, infer_dequantize;
 Expand expand_quantize, expand_dequantize;
 
+// bitcast.c
+Infer infer_bitcast;
+Expand expand_bitcast;
+
 // matmul.c
 Infer infer_matmul;
 Expand expand_matmul;

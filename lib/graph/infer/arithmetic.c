@@ -32,6 +32,15 @@ jit_status infer_predicate(Node *node) {
 
 jit_status infer_astype(Node *node) { return make_broadcast_output(node, (jit_dtype)node_attr(node, "dtype")->i); }
 
+jit_status infer_reinterpret(Node *node) {
+    TRY(check_same_dtypes(node, 0, 1));
+    jit_dtype from = input_type(node, 0)->dtype, to = (jit_dtype)node_attr(node, "dtype")->i;
+    if (to == JIT_BOOL || dtype_size(from) != dtype_size(to))
+        return fail_at(node, JIT_ERR_DTYPE, "%s is not a number of the size of %s; use bitcast", dtype_name(to),
+                       dtype_name(from));
+    return make_broadcast_output(node, to);
+}
+
 jit_status infer_where(Node *node) {
     TRY(check_dtype(node, 0, BOOLS));
     TRY(check_same_dtypes(node, 1, 3));

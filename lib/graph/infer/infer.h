@@ -9,7 +9,7 @@
 
 typedef jit_status Infer(Node *node);
 
-Infer infer_elementwise, infer_predicate, infer_astype, infer_where, infer_user;
+Infer infer_elementwise, infer_predicate, infer_astype, infer_reinterpret, infer_where, infer_user;
 Infer infer_reshape, infer_permute_dims, infer_slice, infer_broadcast_to, infer_window, infer_iota, infer_concat;
 Infer infer_reduction, infer_along_axis, infer_contract, infer_gather, infer_scatter_nd;
 Infer infer_dynamic_slice, infer_update_slice;
