@@ -117,6 +117,14 @@ static Nest *stage_result(Scheduler *s, const Node *node, Nest *products, jit_dt
     return copy;
 }
 
+// The right operand is packed in whatever order the depth has, so the depth follows the left operand through memory.
+static void order_depth_as_left(Nest *products, int left) {
+    const int64_t *stride = products->accesses.items[left].at.stride;
+    for (int first = nest_first_reduced(products), loop = first + 1; loop < products->loop_count; loop++)
+        for (int at = loop; at > first && abs64(stride[at - 1]) < abs64(stride[at]); at--)
+            nest_move_loop(products, at, at - 1);
+}
+
 static ContractionOperand describe_operand(Scheduler *s, const Value *value) {
     const Place *stored = storage_of(s, value);
     return (ContractionOperand){stored ? buffer_at(s, stored->buffer)->dtype : value->type.dtype,
@@ -134,6 +142,7 @@ static Nest *place_operands(Scheduler *s, const Node *node, const Place *result,
     for (int i = 0; i < 2; i++)
         places[i] = converted_place(s, values[i], i == method->right ? operands[i].dtype : method->multiplier->left);
     Nest *products = nest_of_products(s, node, places, result);
+    if (operands[!method->right].is_computed) order_depth_as_left(products, !method->right);
     *method = choose_method(s->target, products, dtype, operands, method); // the strides may be others now
     return method->right == NONE ? NULL : products;
 }

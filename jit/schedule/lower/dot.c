@@ -6,7 +6,6 @@
 // the two halves of a block in the two halves of its bytes, which is a concat. root.c unrolls the loop over such
 // pieces, and the products of all pieces are added here, in one iteration.
 #include "jit/schedule/lower/materialize.h"
-#include "jit/schedule/lower/operand_place.h"
 #include "lib/graph/operands.h"
 
 enum { LEAST_COPIED_REUSE = 16 };
@@ -35,35 +34,52 @@ static void build_dot(Lowering *l, const Root *root, const Index *index) {
     nest_store_total(l->nest, root->place->buffer, &address, accumulate_as(l->nest, OP_SUM, node, term));
 }
 
+static bool is_strided(const Access *access, int loop) { return access->at.stride[loop] & ~INT64_C(1); }
+
+// A strided load will do if it is of the small operand, which is worth copying into the order in which it is read.
+static bool may_fill_lanes(const Nest *nest, int loop) {
+    EACH (expr, nest->exprs) {
+        const Access *access = expr_access(nest, expr);
+        if (!access || !is_strided(access, loop)) continue;
+        if (expr->kind != EXPR_LOAD || access->is_indexed ||
+            nest_reuse(nest, affine_loops(nest, &access->at)) < LEAST_COPIED_REUSE)
+            return false;
+    }
+    return true;
+}
+
+static void copy_into_order(Scheduler *s, Nest *nest, const Expr *load) {
+    Access *access = &nest->accesses.items[load->access], copied = {0};
+    uint64_t loops = affine_loops(nest, &access->at);
+    copied.buffer = add_buffer_over(s, nest, loops, load, &copied.at);
+    Nest *copy = nest_with_loops_of(nest);
+    nest_store(copy, copied.buffer, &copied.at, nest_load(copy, access->buffer, load->dtype, &access->at));
+    nest_keep_loops(copy, loops);
+    for (int loop = 0; loop < copy->loop_count; loop++) copy->loops[loop].is_reduced = false;
+    add_nest(s, copy);
+    *access = copied;
+}
+
 // A block of a format is a short loop inside the loop over blocks. If it is whole vectors, it takes exactly one step.
-static void fit_vectors_to_blocks(const Target *target, Nest *nest) {
-    int last = nest->loop_count - 1;
-    if (nest_first_reduced(nest) >= last) return;
-    for (int i = nest_first_reduced(nest); i <= last; i++)
-        if (!nest->loops[i].is_reduced) return;
-    int64_t size = 4, extent = nest->loops[last].extent;
+static void fit_vectors_to_blocks(Scheduler *s, Nest *nest) {
+    coalesce_loops(&nest, 1, 0, nest->loop_count);
+    nest_sort_loops(nest, 0);
+    int first = nest_first_reduced(nest), last = nest->loop_count - 1, block = last;
+    while (block >= first && !may_fill_lanes(nest, block)) block--;
+    if (first >= last || block < first) return;
+    int64_t size = 4, extent = nest->loops[block].extent;
     EACH (expr, nest->exprs) size = expr->kind == EXPR_ACCUMULATE ? max64(size, dtype_size(expr->dtype)) : size;
-    int64_t lanes = min64(target->vector_bytes / size, extent & -extent);
-    EACH (access, nest->accesses)
-        if (access->at.stride[last] != 0 && access->at.stride[last] != 1) return;
+    int64_t lanes = min64(s->target->vector_bytes / size, extent & -extent);
     if (lanes < QUAD || extent > MAX_STAGE_PARTS * lanes) return;
+    nest_move_loop(nest, block, last);
+    EACH (expr, nest->exprs)
+        if (expr->kind == EXPR_LOAD && is_strided(expr_access(nest, expr), last)) copy_into_order(s, nest, expr);
     nest->loops[last].role = LOOP_VECTOR;
     nest->lanes = (int)lanes;
     nest->parts = (int)(extent / lanes);
 }
 
-// The vector is read again for every row of the matrix, so it is first put in the order in which it is read.
-static void put_in_order(Scheduler *s, const Value *small, const Value *large) {
-    const Place *place = storage_of(s, small);
-    int axis = small->type.rank - 1;
-    while (axis > 0 && size_at(&small->type, axis) == 1) axis--;
-    if (place && !storage_of(s, large) && axis >= 0 && place->stride[axis] > 1 &&
-        type_elements(&small->type) * LEAST_COPIED_REUSE <= type_elements(&large->type))
-        store_in_temporary(s, small);
-}
-
 void add_dot(Scheduler *s, const Node *node, const Place *place) {
-    for (int i = 0; i < 2; i++) put_in_order(s, node_input(node, i), node_input(node, !i));
     Type domain = reduced_domain(node);
     Root root = {domain.rank,        .reduced_axes = reduced_axes(node),
                  .build = build_dot, .finish = fit_vectors_to_blocks,

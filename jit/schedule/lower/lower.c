@@ -195,11 +195,28 @@ static int lower_gather(Lowering *l, const Node *node, const Index *index) {
     return element;
 }
 
+// Masks and right shifts by a constant commute with widening. Done afterwards, they work on whole registers, and the
+// fields of one byte share a widening load. Returns NONE for any other expression.
+static int widened_field(Nest *nest, int field) {
+    Expr expr = nest->exprs.items[field];
+    if (expr.kind != EXPR_APPLY || (expr.op != OP_BITWISE_AND && expr.op != OP_BITWISE_RIGHT_SHIFT) ||
+        !dtype_in(expr.dtype, INTEGERS) || dtype_size(expr.dtype) >= 4 ||
+        nest->exprs.items[expr.operand[1]].kind != EXPR_CONSTANT)
+        return NONE;
+    int source = widened_field(nest, expr.operand[0]);
+    if (source == NONE) source = nest_cast(nest, expr.operand[0], JIT_I32);
+    return nest_apply(nest, expr.op, source, nest_constant(nest, JIT_I32, nest->exprs.items[expr.operand[1]].value));
+}
+
 static int lower_elementwise(Lowering *l, const Node *node, const Index *index) {
     const ScalarFunction *function = node->op->function;
     Expr expr = {function ? EXPR_CALL : EXPR_APPLY, node->op->code, node->outputs->type.dtype,
                  .operand_count = node->operand_count, .function = function};
     for (int i = 0; i < node->operand_count; i++) expr.operand[i] = lower_value(l, node_input(node, i), index);
+    if (node_is(node, OP_ASTYPE) && dtype_size(expr.dtype) >= 4) {
+        int field = widened_field(l->nest, expr.operand[0]);
+        if (field != NONE) return nest_cast(l->nest, field, expr.dtype);
+    }
     return node_is(node, OP_IDENTITY) ? expr.operand[0] : nest_add(l->nest, expr, NULL);
 }
 

@@ -9,7 +9,7 @@ typedef struct Root {
     int64_t shape[JIT_MAX_RANK + 1];
     uint64_t reduced_axes;
     void (*build)(Lowering *l, const struct Root *root, const Index *index);
-    void (*finish)(const Target *target, Nest *nest); // may be NULL
+    void (*finish)(Scheduler *s, Nest *nest); // may be NULL
     bool may_unroll; // `build` adds up the terms of several indices, so a concat may cut a reduced loop
     const Value *value;
     const Place *place;

@@ -100,7 +100,7 @@ void add_root(Scheduler *s, const Root *root) {
         store_in_temporary(s, blocker);
     EACH (piece, pieces) {
         nest_prune(*piece);
+        if (root->finish) root->finish(s, *piece);
         add_nest(s, *piece);
-        if (root->finish) root->finish(s->target, *piece);
     }
 }
