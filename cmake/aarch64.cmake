@@ -14,4 +14,4 @@ set(CMAKE_LIBRARY_PATH /usr/lib/aarch64-linux-gnu/blas)
 
 # A CPU with nothing beyond ARMv8.0, so that a later instruction fails the tests.
 # Check's timeouts are there to end a hang, and emulation is many times slower.
-set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -cpu cortex-a72 -L ${CMAKE_SYSROOT} -E CK_TIMEOUT_MULTIPLIER=10)
+set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -cpu neoverse-n1 -L ${CMAKE_SYSROOT} -E CK_TIMEOUT_MULTIPLIER=10)

@@ -25,7 +25,8 @@ void llvm_initialize(void) {
     pthread_once(&once, register_back_ends);
 }
 
-// A TargetMachine is slow on first use and is not thread-safe, so we keep a pool of idle ones.
+// A TargetMachine is slow on first use and is not thread-safe, so we keep a pool of idle ones. Targets of one
+// instruction set share them, since each function names its own features.
 enum { IDLE_MACHINES = 16 };
 static _Atomic(LLVMTargetMachineRef) idle_machines[ISA_COUNT][IDLE_MACHINES];
 
@@ -37,8 +38,8 @@ static LLVMTargetMachineRef take_machine(const Target *target) {
     LLVMTargetRef back_end = NULL;
     LLVMGetTargetFromTriple(target->triple, &back_end, NULL);
     assert(back_end);
-    return LLVMCreateTargetMachine(back_end, target->triple, target->cpu, target->features, LLVMCodeGenLevelDefault,
-                                   LLVMRelocPIC, LLVMCodeModelSmall);
+    return LLVMCreateTargetMachine(back_end, target->triple, target->cpu, "", LLVMCodeGenLevelDefault, LLVMRelocPIC,
+                                   LLVMCodeModelSmall);
 }
 
 static void return_machine(const Target *target, LLVMTargetMachineRef machine) {
@@ -84,6 +85,7 @@ LLVMValueRef module_add_function(Module *module, const char *name, LLVMTypeRef t
     LLVMValueRef function = LLVMAddFunction(module->module, name, type);
     LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, enum_attribute(module, "nounwind", 0));
     LLVMAddTargetDependentFunctionAttr(function, "target-cpu", module->target->cpu);
+    LLVMAddTargetDependentFunctionAttr(function, "target-features", module->target->features);
     if (module->target->isa == ISA_AVX512) { // or LLVM splits each vector in two, even the arguments of a call
         LLVMAddTargetDependentFunctionAttr(function, "prefer-vector-width", "512");
         LLVMAddTargetDependentFunctionAttr(function, "min-legal-vector-width", "512");

@@ -2,13 +2,25 @@
 #include "codegen/target.h"
 
 #include "lib/base/error.h"
+#include "lib/base/list.h"
 
 #include <cpuinfo.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define X86(level) .name = (level), .triple = "x86_64-unknown-linux-gnu", .cpu = (level), .features = ""
+#define X86(level) .triple = "x86_64-unknown-linux-gnu", .cpu = (level)
+#define V2 ISA_SSE4, X86("x86-64-v2"), .vector_bytes = 16, .vector_registers = 16, .machine = &sse4
+#define V3                                                                                                             \
+    ISA_AVX2, X86("x86-64-v3"), .vector_bytes = 32, .vector_registers = 16, .narrowest_masked_bytes = 4,               \
+        .has_fma = true, .machine = &avx2
+#define V4                                                                                                             \
+    ISA_AVX512, X86("x86-64-v4"), .vector_bytes = 64, .vector_registers = 32, .narrowest_masked_bytes = 1,             \
+        .has_fma = true, .machine = &avx512
+#define ARM                                                                                                            \
+    ISA_NEON, .triple = "aarch64-unknown-linux-gnu", .cpu = "generic", .vector_bytes = 16, .vector_registers = 32,     \
+        .has_fma = true, .machine = &neon
 
 #define ANY_CORE                                                                                                       \
     .gigahertz = 3, .overlapped_steps = 8, .lone_vector = 1.3, .loop_entry = 2, .stage_entry = 15, .launch = 100,      \
@@ -31,15 +43,24 @@ static const Machine neon = {ANY_CORE,    .op = 0.45,   .divide = 7,      .fma =
                              .load = 0.5, .store = 0.8, .lane_load = 0.8, .lane_store = 1, .latency = 2.5};
 
 // Within an architecture, a later row is a better one.
-static Target targets[ISA_COUNT] = {
-    {ISA_SSE4, X86("x86-64-v2"), .vector_bytes = 16, .vector_registers = 16, .machine = &sse4},
-    {ISA_AVX2, X86("x86-64-v3"), .vector_bytes = 32, .vector_registers = 16, .narrowest_masked_bytes = 4,
-     .has_fma = true, .machine = &avx2},
-    {ISA_AVX512, X86("x86-64-v4"), .vector_bytes = 64, .vector_registers = 32, .narrowest_masked_bytes = 1,
-     .has_fma = true, .machine = &avx512},
-    {ISA_NEON, .name = "aarch64", .triple = "aarch64-unknown-linux-gnu", .cpu = "generic", .features = "+neon",
-     .vector_bytes = 16, .vector_registers = 32, .has_fma = true, .machine = &neon},
+static Target targets[] = {
+    {V2, .name = "x86-64-v2", .features = ""},
+    {V3, .name = "x86-64-v3", .features = ""},
+    {V3, .name = "x86-64-v3+vnni", .features = "+avxvnni", .has_dot_product = true},
+    {V4, .name = "x86-64-v4", .features = ""},
+    {V4, .name = "x86-64-v4+vnni", .features = "+avx512vnni", .has_dot_product = true},
+    {ARM, .name = "aarch64", .features = "+neon"},
+    {ARM, .name = "aarch64+dot", .features = "+neon,+dotprod", .has_dot_product = true},
 };
+
+// Debian's cpuinfo is older than this extension.
+static bool has_avx_vnni(void) {
+#if CPUINFO_ARCH_X86_64
+    return __builtin_cpu_supports("avxvnni");
+#else
+    return false;
+#endif
+}
 
 // Some virtual machines do not say how large their caches are.
 static int64_t cache_bytes(const struct cpuinfo_cache *cache, int64_t usual) {
@@ -53,13 +74,12 @@ static void examine_host(void) {
         cpuinfo_has_x86_ssse3() && cpuinfo_has_x86_sse4_1() && cpuinfo_has_x86_sse4_2() && cpuinfo_has_x86_popcnt();
     bool has_v3 = has_v2 && cpuinfo_has_x86_avx2() && cpuinfo_has_x86_fma3() && cpuinfo_has_x86_f16c() &&
                   cpuinfo_has_x86_bmi() && cpuinfo_has_x86_bmi2() && cpuinfo_has_x86_lzcnt() && cpuinfo_has_x86_movbe();
-    targets[ISA_SSE4].runs_here = has_v2;
-    targets[ISA_AVX2].runs_here = has_v3;
-    targets[ISA_AVX512].runs_here = has_v3 && cpuinfo_has_x86_avx512f() && cpuinfo_has_x86_avx512bw() &&
-                                    cpuinfo_has_x86_avx512cd() && cpuinfo_has_x86_avx512dq() &&
-                                    cpuinfo_has_x86_avx512vl();
-    targets[ISA_NEON].runs_here = CPUINFO_ARCH_ARM64;
-    for (Target *target = targets; target < targets + ISA_COUNT; target++) {
+    bool has_v4 = has_v3 && cpuinfo_has_x86_avx512f() && cpuinfo_has_x86_avx512bw() && cpuinfo_has_x86_avx512cd() &&
+                  cpuinfo_has_x86_avx512dq() && cpuinfo_has_x86_avx512vl();
+    bool has_isa[ISA_COUNT] = {has_v2, has_v3, has_v4, CPUINFO_ARCH_ARM64};
+    bool has_dot_product[ISA_COUNT] = {false, has_avx_vnni(), cpuinfo_has_x86_avx512vnni(), cpuinfo_has_arm_neon_dot()};
+    for (Target *target = targets; target < targets + COUNT_OF(targets); target++) {
+        target->runs_here = has_isa[target->isa] && has_dot_product[target->isa] >= target->has_dot_product;
         target->l1_bytes = cache_bytes(is_known ? cpuinfo_get_l1d_cache(0) : NULL, 32 << 10);
         target->l2_bytes = cache_bytes(is_known ? cpuinfo_get_l2_cache(0) : NULL, 1 << 20);
         target->l3_bytes = cache_bytes(is_known ? cpuinfo_get_l3_cache(0) : NULL, 16 << 20);
@@ -72,13 +92,17 @@ jit_status target_named(const char *name, const Target **target, jit_error *erro
     const char *stand_in = secure_getenv("JITFUSE_TARGET");
     if (stand_in && *stand_in && !strcmp(name, "host")) name = stand_in;
     bool wants_host = strcmp(name, "host") == 0;
-    for (int isa = ISA_COUNT - 1; isa >= 0; isa--) {
-        if (wants_host ? targets[isa].runs_here : strcmp(name, targets[isa].name) == 0) {
-            *target = &targets[isa];
+    for (int row = COUNT_OF(targets) - 1; row >= 0; row--) {
+        if (wants_host ? targets[row].runs_here : strcmp(name, targets[row].name) == 0) {
+            *target = &targets[row];
             return JIT_OK;
         }
     }
     if (wants_host) return fail(error, JIT_ERR_UNSUPPORTED, "this CPU is neither x86-64 with SSE4.2 nor AArch64");
-    return fail(error, JIT_ERR_ARGUMENT, "unknown target '%s'; the targets are host, %s, %s, %s and %s", name,
-                targets[ISA_SSE4].name, targets[ISA_AVX2].name, targets[ISA_AVX512].name, targets[ISA_NEON].name);
+    char names[256] = "host";
+    for (int row = 0; row < COUNT_OF(targets); row++) {
+        size_t length = strlen(names);
+        snprintf(names + length, sizeof names - length, ", %s", targets[row].name);
+    }
+    return fail(error, JIT_ERR_ARGUMENT, "unknown target '%s'; the targets are %s", name, names);
 }

@@ -19,7 +19,7 @@ endforeach()
 if(CMAKE_CROSSCOMPILING)
   target_compile_definitions(test_support PUBLIC UNDER_QEMU)
   # qemu translates LLVM anew in each process, so the many cases of these programs share one.
-  set_property(TEST pitfalls_test random_graph_test run_test schedule_test workloads_test PROPERTY ENVIRONMENT CK_FORK=no)
+  set_property(TEST pitfalls_test random_graph_test run_test schedule_test small_weights_test workloads_test PROPERTY ENVIRONMENT CK_FORK=no)
 endif()
 
 set(onnx_cases ${PROJECT_BINARY_DIR}/onnx-cases) # written by `./dev onnx-cases`, which `./dev test` runs

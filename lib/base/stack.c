@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
-enum { NEEDED_BYTES = 4 << 20, MAPPED_BYTES = 8 << 20, FENCE_BYTES = 64 << 10 };
+enum { NEEDED_BYTES = 4 << 20, MAPPED_BYTES = 32 << 20, FENCE_BYTES = 64 << 10 };
 
 #ifdef __SANITIZE_ADDRESS__
 #define LEAVE_STACK(...) __sanitizer_start_switch_fiber(__VA_ARGS__)
