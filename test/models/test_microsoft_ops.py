@@ -1,6 +1,7 @@
 """The operators of com.microsoft, against ONNX Runtime, whose domain it is, and against NumPy."""
 
 import jitfuse
+import ml_dtypes
 import numpy as np
 import onnx
 import onnxruntime
@@ -18,17 +19,22 @@ def other(*shape):
     return normal(2, *shape)[1]
 
 
+def in_domain(model, domain):
+    """In versions that ONNX Runtime knows."""
+    model.ir_version, model.opset_import[0].version = 10, 21
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    model.graph.node[0].domain = domain
+    return model
+
+
 @pytest.fixture
 def save(tmp_path):
     def save(op, *inputs, domain="com.microsoft", unnamed=(), **settings):
-        model, feeds = model_of(op, inputs, opset=21, **settings)
-        model.ir_version = 10
-        model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
-        model.graph.node[0].domain = domain
+        model, feeds = model_of(op, inputs, **settings)
         for index in sorted(unnamed, reverse=True):
             model.graph.node[0].output[index] = ""
             del model.graph.output[index]
-        onnx.save(model, tmp_path / "model.onnx")
+        onnx.save(in_domain(model, domain), tmp_path / "model.onnx")
         return tmp_path / "model.onnx", feeds
 
     return save
@@ -134,6 +140,53 @@ def test_matmul_nbits_names_the_sizes_that_do_not_fit(run, index, replacement, c
     inputs[index] = replacement
     with pytest.raises(ValueError, match=f"y0.*MatMulNBits.*{cause}"):
         run("MatMulNBits", *inputs, **attributes | changes)
+
+
+# ---- GatherBlockQuantized
+
+IDS = np.array([[6, 0, -2], [3, 3, 1]])
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("has_zeros", [False, True])
+def test_gather_from_bytes(agrees, bits, has_zeros):
+    zeros = random_bytes(7, bits // 2) if has_zeros else None
+    agrees("GatherBlockQuantized", random_bytes(7, 7 * bits), IDS, normal(7, 4), zeros, bits=bits, block_size=16)
+
+
+def test_each_row_of_zero_points_starts_a_byte(run, theirs):
+    """ONNX Runtime 1.24 misreads rows of an odd number of blocks, so it gets one block more."""
+    data, scales, zeros = random_bytes(7, 32), normal(7, 4), random_bytes(7, 2)
+    (y,) = run("GatherBlockQuantized", data[:, :24], IDS, scales[:, :3], zeros, block_size=16)
+    assert_allclose(y, theirs("GatherBlockQuantized", data, IDS, scales, zeros, block_size=16)[0][..., :48], rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4])
+@pytest.mark.parametrize("has_zeros", [False, True])
+@pytest.mark.parametrize(("shape", "blocks", "axes"), [((7, 40), (7, 3), (0, 1)), ((33, 7, 3), (3, 7, 3), (-2, 0))])
+def test_gather_from_a_4_bit_type(tmp_path, dtype, has_zeros, shape, blocks, axes):
+    tensors = {"data": random_bytes(*shape).astype(dtype), "scales": normal(*blocks)}
+    tensors |= {"zeros": random_bytes(*blocks).astype(dtype)} if has_zeros else {}
+    model, feeds = model_of("GatherBlockQuantized", [IDS], gather_axis=axes[0], quantize_axis=axes[1], block_size=16)
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in tensors.items())
+    model.graph.node[0].input[:] = ["data", "x0", *list(tensors)[1:]]
+    onnx.save(in_domain(model, "com.microsoft"), tmp_path / "model.onnx")
+    (wanted,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, feeds)
+    assert_allclose(jitfuse.load(tmp_path / "model.onnx")(IDS), wanted, rtol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "attributes", "cause"),
+    [
+        ([normal(7, 2)], {}, r"scales must be f32\[7, 3\] .* not f32\[7, 2\]"),
+        ([normal(7, 3), random_bytes(7, 3)], {}, r"zero_points must be u8\[7, 2\] .* not u8\[7, 3\]"),
+        ([normal(7, 3)], {"block_size": 8}, "'block_size' must be a power of two from 16 up, not 8"),
+        ([normal(7, 3)], {"quantize_axis": 2}, r"data is u8\[7, 20\], but .* axes 0 and 2"),
+    ],
+)
+def test_gather_names_the_sizes_that_do_not_fit(run, inputs, attributes, cause):
+    with pytest.raises(ValueError, match=f"y0.*GatherBlockQuantized.*{cause}"):
+        run("GatherBlockQuantized", random_bytes(7, 20), IDS, *inputs, **{"block_size": 16} | attributes)
 
 
 # ---- Activations, products and norms
@@ -269,6 +322,7 @@ def test_multi_head_attention(agrees, inputs, settings):
     [
         ("MatMulNBits", [*nbits()[0], np.zeros(64, np.int32)], nbits()[1], "g_idx"),
         ("MatMulNBits", nbits()[0], nbits()[1] | {"bits": 3}, "'bits' must be 2, 4 or 8, not 3"),
+        ("GatherBlockQuantized", [random_bytes(7, 8), IDS, normal(7, 1)], {"gather_axis": 1}, "gather_axis"),
         ("FusedMatMul", [X, X], {"transBatchB": 1}, "transBatchB"),
         ("RotaryEmbedding", [X, [0], *ANGLES], {"scale": 2.0}, "'scale'"),
         ("RotaryEmbedding", [X, [0], *ANGLES], {"is_packed_batching": 1}, "is_packed_batching"),

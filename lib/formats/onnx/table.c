@@ -173,6 +173,7 @@ static const Row microsoft_rows[] = { // in strcmp's order
     BY(BiasGelu, 1, 2, GELU, biased),
     BY(FastGelu, 1, 1, GELU_TANH, biased),
     BY(FusedMatMul, 1, 2, MATMUL, fused_matmul),
+    BY(GatherBlockQuantized, 1, 3, DEQUANTIZE, gather_block_quantized),
     PLAIN(Gelu, 1, 1, GELU),
     BY(GroupQueryAttention, 1, 1, ATTENTION, group_query_attention),
     BY(MatMulNBits, 1, 3, CONTRACT, matmul_nbits),

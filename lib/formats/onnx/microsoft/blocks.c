@@ -98,3 +98,51 @@ Value *convert_matmul_nbits(const Conversion *c) {
     if (input_of(c, BIAS)) y = plus(y, widened(input_shaped(c, BIAS, "bias", &FIXED_TYPE(type->dtype, columns))));
     return as_dtype(y, type->dtype);
 }
+
+// ---- GatherBlockQuantized
+
+enum { TABLE, INDICES }; // and then SCALES and ZERO_POINTS
+
+// Refuses a parameter unless it is shaped as the table, but for this size along the axis.
+static void check_blocks(const Conversion *c, int index, const char *name, Type wanted, int axis, int64_t size) {
+    const Value *given = input_of(c, index);
+    wanted.dim[axis] = dim_of(size);
+    if (given && !type_may_equal(&given->type, &wanted))
+        refuse_node(c, JIT_ERR_SHAPE, "%s must be %s for this data, bits and block_size, not %s", name,
+                    show(&wanted).text, show(&given->type).text);
+}
+
+static Value *gathered(const Conversion *c, int index, int64_t axis) {
+    return formula_apply(OP_TAKE, VALUES(input_of(c, index), input_of(c, INDICES)), ATTRS(INT_ATTR("axis", axis)));
+}
+
+// Only the rows that are asked for are decoded. The table has a 4-bit type, or is bytes that hold codes.
+Value *convert_gather_block_quantized(const Conversion *c) {
+    Type table = input_of(c, TABLE)->type, scales = table;
+    const NarrowType *narrow = narrow_input(c, TABLE);
+    BlockFormat format = block_format(c, 128);
+    int64_t from = int_or(c, "gather_axis", 0), along = int_or(c, "quantize_axis", 1);
+    if (narrow ? narrow->bits != format.bits || table.dtype == JIT_F32 : table.dtype != JIT_U8)
+        return refuse_node(c, JIT_ERR_DTYPE, "data must be UINT8, or an integer type of %" PRId64 " bits", format.bits);
+    if (!type_is_static(&table) || min64(from, along) < -table.rank || max64(from, along) >= table.rank)
+        return refuse_node(c, JIT_ERR_SHAPE, "data is %s, but needs a fixed shape with axes %" PRId64 " and %" PRId64,
+                           show(&table).text, from, along);
+    int rows = (int)(from + table.rank) % table.rank, axis = (int)(along + table.rank) % table.rank;
+    if (rows == axis || (!narrow && axis != table.rank - 1))
+        return refuse_node(c, JIT_ERR_UNSUPPORTED, "quantize_axis must not be gather_axis, and is the last for UINT8");
+    int64_t per_element = narrow ? 1 : format.per_byte;
+    int64_t blocks = ceil_div(size_at(&table, axis) * per_element, format.size);
+    scales.dtype = input_of(c, SCALES)->type.dtype;
+    check_blocks(c, SCALES, "scales", scales, axis, blocks);
+    check_blocks(c, ZERO_POINTS, "zero_points", table, axis, ceil_div(blocks, per_element));
+
+    Value *codes = gathered(c, TABLE, rows), *zero = gathered(c, ZERO_POINTS, rows);
+    if (!narrow) {
+        codes = codes_in_order(codes, format);
+        zero = zero ? part_of(codes_in_order(zero, format), -1, 0, blocks) : number_like(codes, middle_code(format));
+    }
+    Value *operands[] = {codes, gathered(c, SCALES, rows), zero};
+    return formula_apply(
+        OP_DEQUANTIZE, operands, zero ? 3 : 2,
+        ATTRS(INT_ATTR("axis", axis < rows ? axis : axis - table.rank), INT_ATTR("block_size", format.size)));
+}

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 
 // blocks.c
-Converter convert_matmul_nbits;
+Converter convert_gather_block_quantized, convert_matmul_nbits;
 
 // layers.c
 Converter convert_biased, convert_fused_matmul, convert_skip_norm;
