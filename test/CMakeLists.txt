@@ -43,8 +43,11 @@ set(quickstart_output "-0.0155 -0.1587 0.3457 0.3457 1.9545 3.4992")
 add_test(NAME quickstart COMMAND quickstart)
 add_test(NAME decode COMMAND decode)
 add_test(NAME executors COMMAND executors)
+add_test(NAME small_weights COMMAND small_weights)
 set_tests_properties(quickstart PROPERTIES PASS_REGULAR_EXPRESSION "^${quickstart_output}\n$")
 set_tests_properties(decode PROPERTIES PASS_REGULAR_EXPRESSION "gives -2.49 2.77 1.31 .*, 0 while decoding\n$")
+set_tests_properties(small_weights PROPERTIES PASS_REGULAR_EXPRESSION
+                     "^Q8_0 -58.00 198.00 342.00 853.50\nQ8_0 -58.00 198.00 342.00 853.50\nQ4_0 40.00 20.50 -110.50 -16.50\nQ4_0 40.00 20.50 -110.50 -16.50\nNF4 -1.82 2.02 -2.36 -0.46\nNF4 -1.82 2.02 -2.36 -0.46\n$")
 set_tests_properties(executors PROPERTIES PASS_REGULAR_EXPRESSION
                      "reads x bias\n  writes hidden\n  computes add gelu_tanh\n  calls add_gelu_for_hidden_.*writes scores.*LLVM IR\n$")
 if(NOT JITFUSE_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
