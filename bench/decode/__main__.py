@@ -1,6 +1,7 @@
 """Decodes with a language model on jitfuse and ONNX Runtime. docs/performance.md describes the method."""
 
 import argparse
+import math
 import statistics
 import subprocess
 import sys
@@ -14,8 +15,10 @@ from typing import Any, NamedTuple
 
 import jitfuse
 import numpy as np
+import onnx
 import onnxruntime
 
+from bench.decode.products import race_products
 from bench.models.store import FOLDER
 from bench.peers.adapters.floor import Stream, library
 from bench.peers.case import CACHE_LINE
@@ -23,6 +26,11 @@ from bench.peers.race import ROOT
 from examples.generate import generate
 
 SETTLING_SECONDS = 0.3  # for the other runtime's threads to stop spinning
+FORMS = ["f32", "int8", "q4"]
+MIB = 1 << 20
+# ONNX Runtime rounds the activations of a 4-bit model to 8 bits, and in an 8-bit model one rounding that falls the
+# other way moves all later ones. So only in f32 must the tokens be the same, and the logits close.
+MOST_ERROR = {"f32": 1e-4, "int8": 0.5, "q4": 0.5}
 
 
 class Text(NamedTuple):
@@ -34,10 +42,11 @@ class Text(NamedTuple):
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench --decode", description=__doc__)
     parser.add_argument("--model", type=Path, help="a file from examples/export_decoder.py; by default SmolLM2")
+    parser.add_argument("--forms", nargs="+", choices=FORMS, default=FORMS, help="made once, beside the model")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--prompt", type=int, default=100, help="its length in tokens")
-    parser.add_argument("--tokens", type=int, default=48, help="how many steps to time after the prompt")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--tokens", type=int, default=32, help="how many steps to time after the prompt")
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     if min(*arguments.threads, arguments.prompt, arguments.tokens, arguments.rounds) < 1:
         parser.error("each number must be positive")
@@ -55,9 +64,41 @@ def smollm2() -> Path:
     return path
 
 
+def in_form(model: Path, form: str) -> Path:
+    path = model if form == "f32" else model.with_stem(f"{model.stem}_{form}")
+    if not path.exists() or path.stat().st_mtime < model.stat().st_mtime:
+        with tempfile.TemporaryDirectory(dir=model.parent) as folder:
+            draft = Path(folder, path.name)
+            subprocess.run([sys.executable, "-m", "bench.decode.quantize", model, form, draft], cwd=ROOT, check=True)
+            draft.replace(path)
+    return path
+
+
+def bytes_read_by_a_step(path: Path) -> int:
+    """Those of all weights but an embedding that is only gathered from."""
+    graph = onnx.load(path, load_external_data=False).graph
+    read = {name for node in graph.node for name in node.input[node.op_type.startswith("Gather") :]}
+    return sum(
+        math.prod(tensor.dims) * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+        for tensor in graph.initializer
+        if tensor.name in read
+    )
+
+
+def empty_caches(session: Any) -> list[Any]:
+    return [np.empty((1, port.shape[1], 0, port.shape[3]), np.float32) for port in session.get_inputs()[1:]]
+
+
+def logit_error(program: jitfuse.Program, session: Any, prompt: Sequence[int]) -> float:
+    """How far apart the logits of the prompt are, as a share of their spread."""
+    inputs = [np.array([prompt]), *empty_caches(session)]
+    theirs = session.run(None, {port.name: array for port, array in zip(session.get_inputs(), inputs, strict=True)})[0]
+    return float(np.std(program(*inputs)[0] - theirs) / np.std(theirs))
+
+
 def generate_with_session(session: Any, prompt: Sequence[int], count: int) -> Iterator[int]:
     ports = session.get_inputs()
-    caches = [np.empty((1, port.shape[1], 0, port.shape[3]), np.float32) for port in ports[1:]]
+    caches = empty_caches(session)
     tokens = list(prompt)
     for _ in range(count):
         inputs = {port.name: array for port, array in zip(ports, [np.array([tokens]), *caches], strict=True)}
@@ -89,8 +130,8 @@ def seconds_to_read(size: int, threads: int) -> float:
     return min(seconds(count) for count in (1, 2, 4, 8))
 
 
-def race(path: Path, threads: int, arguments: argparse.Namespace) -> bool:
-    """Prints a row of the table, and returns whether the two gave the same tokens."""
+def race(path: Path, form: str, threads: int, arguments: argparse.Namespace) -> bool:
+    """Prints a row of the table, and returns whether the two agree."""
     program = jitfuse.load(path, threads=threads, max_plans=1)  # so that each round meets every length anew
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
@@ -104,23 +145,42 @@ def race(path: Path, threads: int, arguments: argparse.Namespace) -> bool:
     ours, theirs = zip(*rounds[1:], strict=True)
     token = [1e3 * statistics.median(text.token_seconds for text in texts) for texts in (ours, theirs)]
     first = [1e3 * statistics.median(text.prompt_seconds for text in texts) for texts in (ours, theirs)]
-    floor = 1e3 * seconds_to_read(sum(file.stat().st_size for file in path.parent.glob(f"{path.name}*")), threads)
-    agree = all(a.tokens == b.tokens for a, b in rounds)
+    floor = 1e3 * seconds_to_read(bytes_read_by_a_step(path), threads)
+    error = logit_error(program, session, prompt)
+    agree = error <= MOST_ERROR[form] and (form != "f32" or all(a.tokens == b.tokens for a, b in rounds))
     print(
-        f"| {threads} | {token[0]:.1f} | {token[1]:.1f} | {token[1] / token[0]:.2f}x | {floor:.1f} "
-        f"| {first[0]:.0f} | {first[1]:.0f} | {'same' if agree else 'DIFFERENT'} |",
+        f"| {form} | {threads} | {token[0]:.1f} | {token[1]:.1f} | {token[1] / token[0]:.2f}x | {floor:.1f} "
+        f"| {first[0]:.0f} | {first[1]:.0f} | {error:.1g}{'' if agree else ', DIFFERENT'} |",
         flush=True,
     )
     return agree
 
 
+def report_memory(paths: dict[str, Path], prompt_length: int) -> None:
+    print("\nWhat loading and decoding add to a process, in MiB\n")
+    print("| Weights | The model's files | Resident | At the peak |")
+    print("|---|--:|--:|--:|")
+    for form, path in paths.items():
+        command = [sys.executable, "-m", "bench.decode.memory", str(path), str(prompt_length)]
+        resident, peak = map(int, subprocess.check_output(command, cwd=ROOT).split())
+        size = sum(file.stat().st_size for file in path.parent.glob(f"{path.name}*"))
+        print(f"| {form} | {size / MIB:.0f} | {resident / MIB:.0f} | {peak / MIB:.0f} |", flush=True)
+
+
 def main() -> None:
     arguments = parse_arguments()
-    path = arguments.model or smollm2()
-    print(f"{path.name}: {arguments.tokens} tokens after a prompt of {arguments.prompt}, in milliseconds\n")
-    print("| Threads | A token | ONNX Runtime | Speedup | Reading the weights | The prompt | ONNX Runtime | Tokens |")
-    print("|--:|--:|--:|--:|--:|--:|--:|---|")
-    agreements = [race(path, threads, arguments) for threads in arguments.threads]
+    model = (arguments.model or smollm2()).absolute()
+    paths = {form: in_form(model, form) for form in arguments.forms}
+    print(f"{model.name}: {arguments.tokens} tokens after a prompt of {arguments.prompt}, in milliseconds\n")
+    print(
+        "| Weights | Threads | A token | ONNX Runtime | Speedup | Reading the weights | The prompt | ONNX Runtime "
+        "| Logits differ by |"
+    )
+    print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
+    agreements = [race(path, form, threads, arguments) for form, path in paths.items() for threads in arguments.threads]
+    report_memory(paths, arguments.prompt)
+    if "q4" in paths:
+        agreements.append(race_products(arguments.prompt))
     sys.exit(not all(agreements))
 
 
