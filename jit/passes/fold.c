@@ -25,6 +25,7 @@ static int64_t constant_elements(const Value *value) {
 static bool is_foldable(const Node *node) {
     OpClass kind = node->op->fuses_as;
     if (kind == STRUCTURAL || kind == OPAQUE) return false;
+    if (node_is(node, OP_DEQUANTIZE)) return false; // the pass `quantized` looks for it
     int64_t given = 0, made = 0;
     for (int i = 0; i < node->input_count; i++) {
         int64_t elements = constant_elements(node_input(node, i));

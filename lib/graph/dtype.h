@@ -10,6 +10,7 @@ typedef enum {
     BOOLS = 1 << JIT_BOOL,
     SIGNED_INTEGERS = 1 << JIT_I8 | 1 << JIT_I16 | 1 << JIT_I32 | 1 << JIT_I64,
     UNSIGNED_INTEGERS = 1 << JIT_U8 | 1 << JIT_U16 | 1 << JIT_U32 | 1 << JIT_U64,
+    BYTES = 1 << JIT_I8 | 1 << JIT_U8,
     HALVES = 1 << JIT_F16 | 1 << JIT_BF16,
     FLOATS = HALVES | 1 << JIT_F32 | 1 << JIT_F64,
     INTEGERS = SIGNED_INTEGERS | UNSIGNED_INTEGERS,

@@ -23,9 +23,8 @@ static Attr auto_pad(const Conversion *c) {
 #define POOLING(c) list_of(c, "kernel_shape", 1), SLIDING(c), BOOL_ATTR("ceil_mode", flag_or(c, "ceil_mode", false))
 
 // It only repeats what the weight says.
-static void check_kernel_shape(const Conversion *c) {
+static void check_kernel_shape(const Conversion *c, const Type *weight) {
     Attr taps = list_of(c, "kernel_shape", 1);
-    const Type *weight = &input_of(c, 1)->type;
     if (!taps.kind || weight->rank < 0) return;
     bool agrees = taps.kind == ATTR_INTS && taps.count == weight->rank - 2;
     for (int i = 0; agrees && i < taps.count; i++)
@@ -34,14 +33,18 @@ static void check_kernel_shape(const Conversion *c) {
         refuse_node(c, JIT_ERR_SHAPE, "attribute 'kernel_shape' does not fit the weight %s", show(weight).text);
 }
 
+Value *apply_convolution(const Conversion *c, Value *const *operands, int count) {
+    check_kernel_shape(c, &operands[1]->type);
+    return APPLY_WITH(c->graph, c->code, operands, count, ATTRS(SLIDING(c), attr_of(c, "group", "groups")));
+}
+
 Value *convert_conv(const Conversion *c) {
-    check_kernel_shape(c);
-    return apply_to_inputs(c, ATTRS(SLIDING(c), attr_of(c, "group", "groups")));
+    return apply_convolution(c, (Value *[]){input_of(c, 0), input_of(c, 1), input_of(c, 2)}, input_of(c, 2) ? 3 : 2);
 }
 
 // Like ONNX Runtime, it takes an output_shape that starts with the batch and the channels.
 Value *convert_conv_transpose(const Conversion *c) {
-    check_kernel_shape(c);
+    check_kernel_shape(c, &input_of(c, 1)->type);
     Attr shape = attr_of(c, "output_shape", "output_shape");
     if (shape.kind == ATTR_INTS && shape.count > 2 && shape.count == input_of(c, 1)->type.rank)
         shape = INTS_ATTR(shape.name, shape.ints + 2, shape.count - 2);

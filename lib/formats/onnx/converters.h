@@ -26,7 +26,8 @@ Converter convert_attention, convert_batch_norm, convert_bit_shift, convert_cast
     convert_shape, convert_shrink, convert_slice, convert_softmax, convert_split, convert_squeeze, convert_trilu,
     convert_variadic, convert_with_list;
 Converter convert_tensor_scatter;
-Converter convert_bit_cast;
+Converter convert_bit_cast, convert_dynamic_quantize, convert_integer_product, convert_qlinear_conv,
+    convert_qlinear_matmul;
 Converter convert_average_pool, convert_conv, convert_conv_transpose, convert_lp_pool, convert_max_pool, convert_resize,
     convert_upsample;
 
@@ -42,6 +43,8 @@ void set_output(const Conversion *c, int index, Value *value);
 Value *input_of(const Conversion *c, int index); // NULL if omitted
 // The row's op on as many of the node's inputs as it takes, up to the first that is omitted.
 Value *apply_to_inputs(const Conversion *c, const Attr *attrs, int attr_count);
+// The row's op on (x, weight, ...), with the attributes of Conv.
+Value *apply_convolution(const Conversion *c, Value *const *operands, int count);
 
 Attr attr_of(const Conversion *c, const char *theirs, const char *ours); // may be absent
 void ignore_attr(const Conversion *c, const char *name);                 // one that cannot change the result

@@ -20,6 +20,11 @@ Expand expand_bitcast;
 // matmul.c
 Infer infer_matmul;
 Expand expand_matmul;
+jit_status infer_matrix_product(Node *node, jit_dtype dtype); // of the first two operands, whatever their dtypes
+
+// integer_products.c
+Infer infer_matmul_integer, infer_conv_integer;
+Expand expand_matmul_integer, expand_conv_integer;
 
 // statistics.c
 Infer infer_truth, infer_search;

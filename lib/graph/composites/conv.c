@@ -3,12 +3,11 @@
 
 #include <inttypes.h>
 
-static bool has_bias(const Node *node) { return node->operand_count > 2; }
+static bool has_bias(const Node *node) { return node->operand_count == 3; }
 
-jit_status begin_convolution(Node *node) {
+static jit_status make_convolved_output(Node *node, jit_dtype dtype) {
     const Type *x = input_type(node, 0), *weight = input_type(node, 1);
     const Attr *groups = node_attr(node, "groups");
-    TRY(check_same_dtypes(node, 0, 3));
     TRY(check_spatial_rank(node));
     if (x->rank >= 0 && weight->rank >= 0 && x->rank != weight->rank)
         return fail_on_shapes(node, "x and the weight differ in rank", x, weight);
@@ -17,8 +16,13 @@ jit_status begin_convolution(Node *node) {
     if (groups->kind == ATTR_INT && x->rank >= 0 && size_at(x, 1) > 0 && size_at(x, 1) % groups->i)
         return fail_at(node, JIT_ERR_SHAPE, "the %" PRId64 " channels of %s do not divide into %" PRId64 " groups",
                        size_at(x, 1), show(x).text, groups->i);
-    make_unknown_output(node, x->dtype, x->rank >= 0 ? x->rank : weight->rank);
+    make_unknown_output(node, dtype, x->rank >= 0 ? x->rank : weight->rank);
     return JIT_OK;
+}
+
+jit_status begin_convolution(Node *node) {
+    TRY(check_same_dtypes(node, 0, 3));
+    return make_convolved_output(node, input_type(node, 0)->dtype);
 }
 
 jit_status check_bias(const Node *node, Dim *channels) {
@@ -30,8 +34,8 @@ jit_status check_bias(const Node *node, Dim *channels) {
 }
 
 // The weight is [outputs, channels in a group, taps...].
-jit_status infer_conv(Node *node) {
-    TRY(begin_convolution(node));
+jit_status infer_convolution(Node *node, jit_dtype dtype) {
+    TRY(make_convolved_output(node, dtype));
     if (shape_must_wait(node)) return JIT_OK;
     const Type *x = input_type(node, 0), *weight = input_type(node, 1);
     int64_t groups = int_attr(node, "groups"), outputs = size_at(weight, 0),
@@ -52,10 +56,14 @@ jit_status infer_conv(Node *node) {
     return JIT_OK;
 }
 
+jit_status infer_conv(Node *node) {
+    TRY(check_same_dtypes(node, 0, 3));
+    return infer_convolution(node, input_type(node, 0)->dtype);
+}
+
 // The products are [batch, positions..., taps..., groups, channels in a group, outputs in a group]. They are summed
 // over the taps and then the channels, so that the last tap's axis can merge with that of the channels.
-Value *convolved(Value *x, Value *weight, const Sliding *sliding, const char *mode) {
-    x = patches(x, sliding, mode, NULL);
+Value *filtered(Value *x, Value *weight, const Sliding *sliding, jit_dtype dtype) {
     if (!x || !weight) return NULL;
     int rank = sliding->rank, group_axis = 1 + 2 * rank;
     Type grouped = x->type, result = x->type;
@@ -65,7 +73,12 @@ Value *convolved(Value *x, Value *weight, const Sliding *sliding, const char *mo
     grouped.dim[group_axis + 2] = dim_of(1);
     result.rank = rank + 2;
     result.dim[rank + 1] = dim_of(size_at(&weight->type, rank) * size_at(&weight->type, rank + 2));
-    return with_shape(contracted(with_shape(x, &grouped), weight, tap_axes(sliding) | bit(group_axis + 1)), &result);
+    return with_shape(contracted_as(dtype, with_shape(x, &grouped), weight, tap_axes(sliding) | bit(group_axis + 1)),
+                      &result);
+}
+
+Value *convolved(Value *x, Value *weight, const Sliding *sliding, const char *mode) {
+    return x ? filtered(patches(x, sliding, mode, NULL), weight, sliding, x->type.dtype) : NULL;
 }
 
 const char *padding_mode_of(const Node *conv) {
@@ -80,8 +93,7 @@ Value *finish_convolution(const Node *node, Value *sums) {
     return channels_first(rounded_for(node, has_bias(node) ? plus(sums, convolution_operand(node, 2)) : sums));
 }
 
-// [outputs, channels in a group, taps...] as `convolved` takes it.
-static Value *taps_first(Value *weight, int64_t groups) {
+Value *taps_first(Value *weight, int64_t groups) {
     weight = with_axis_split(weight, 0, groups);
     if (!weight) return NULL;
     int rank = weight->type.rank - 3;

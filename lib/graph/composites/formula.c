@@ -113,6 +113,11 @@ Value *contracted(Value *x, Value *y, uint64_t axes) {
     return count ? formula_apply(OP_CONTRACT, VALUES(x, y), ATTRS(INTS_ATTR("axis", list, count))) : times(x, y);
 }
 
+Value *contracted_as(jit_dtype dtype, Value *x, Value *y, uint64_t axes) {
+    x = as_dtype(x, dtype);
+    return contracted(x, as_dtype(y, dtype), axes);
+}
+
 Value *averaged(Value *x, uint64_t axes, bool keepdims) {
     Value *sum = reduced(OP_SUM, x, axes, keepdims);
     return sum ? over(sum, size_like(x, dim_over(&x->type, axes))) : NULL;

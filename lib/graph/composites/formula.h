@@ -51,6 +51,9 @@ Value *positions_below(Graph *graph, int rank, int axis, Dim size);
 Value *against_diagonal(Graph *graph, const Type *matrices, OpCode comparison, Dim k);
 Value *reduced(OpCode code, Value *x, uint64_t axes, bool keepdims);
 Value *contracted(Value *x, Value *y, uint64_t axes);
+// Casts both just before the contraction, where kernels widen them in registers.
+Value *contracted_as(jit_dtype dtype, Value *x, Value *y, uint64_t axes);
+Value *matrix_product(Value *a, Value *b, const Type *result); // summed in the result's dtype
 Value *averaged(Value *x, uint64_t axes, bool keepdims);
 
 // Opens the definition of a composite: a function of `node` that returns its one output, in that dtype or a wider one.

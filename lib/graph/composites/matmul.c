@@ -7,19 +7,24 @@ static Type batch_of(const Type *matrices) {
     return batch;
 }
 
-jit_status infer_matmul(Node *node) {
+jit_status infer_matrix_product(Node *node, jit_dtype dtype) {
     const Type *a = input_type(node, 0), *b = input_type(node, 1);
-    TRY(check_same_dtypes(node, 0, 2));
-    Type *output = make_unknown_output(node, a->dtype, JIT_DYNAMIC);
+    Type *output = make_unknown_output(node, dtype, JIT_DYNAMIC);
     if (!a->rank || !b->rank) return fail_on_shapes(node, "an operand has no axis", a, b);
     if (shape_must_wait(node)) return JIT_OK;
     Type batch = batch_of(b);
     *output = batch_of(a);
+    output->dtype = dtype;
     if (!may_be_equal(a->dim[a->rank - 1], b->dim[batch.rank])) return fail_on_shapes(node, "inner sizes differ", a, b);
     if (!broadcast_shape(output, &batch)) return fail_on_shapes(node, "batch sizes do not broadcast", a, b);
     if (a->rank > 1) output->dim[output->rank++] = a->dim[a->rank - 2];
     if (b->rank > 1) output->dim[output->rank++] = b->dim[b->rank - 1];
     return JIT_OK;
+}
+
+jit_status infer_matmul(Node *node) {
+    TRY(check_same_dtypes(node, 0, 2));
+    return infer_matrix_product(node, input_type(node, 0)->dtype);
 }
 
 // The contraction has one more axis than the result. At the limit of the rank, the batch becomes a single axis.
@@ -30,15 +35,16 @@ static Value *with_flat_batch(Value *x, const Type *result) {
     return with_shape(broadcast(x, &whole), &SHAPE(batch, whole.dim[whole.rank - 2], whole.dim[whole.rank - 1]));
 }
 
-DEFINITION(matmul) {
-    Value *a = node_input(node, 0), *b = node_input(node, 1);
-    const Type *result = &node->outputs->type;
-    if (b->type.rank == 1) return formula_apply(OP_CONTRACT, VALUES(a, b), ATTRS(INT_ATTR("axis", -1)));
+Value *matrix_product(Value *a, Value *b, const Type *result) {
+    if (!a || !b) return NULL;
+    if (b->type.rank == 1) return contracted_as(result->dtype, a, b, bit(a->type.rank - 1));
     if (result->rank == JIT_MAX_RANK) {
+        Type flat = {.dtype = result->dtype, .rank = 3};
         a = with_flat_batch(a, result);
-        return with_shape(DO(MATMUL, a, with_flat_batch(b, result)), result);
+        return with_shape(matrix_product(a, with_flat_batch(b, result), &flat), result);
     }
     if (a->type.rank > 1 && b->type.rank > 2) b = with_new_axes(b, b->type.rank - 2, 1);
-    a = with_new_axes(a, a->type.rank, 1);
-    return formula_apply(OP_CONTRACT, VALUES(a, b), ATTRS(INT_ATTR("axis", -2)));
+    return contracted_as(result->dtype, with_new_axes(a, a->type.rank, 1), b, bit(result->rank - 1));
 }
+
+DEFINITION(matmul) { return matrix_product(node_input(node, 0), node_input(node, 1), &node->outputs->type); }

@@ -56,10 +56,13 @@ static inline uint64_t tap_axes(const Sliding *sliding) {
 
 // Checks the dtypes and ranks of (x, weight, bias), and makes an output of unknown sizes.
 jit_status begin_convolution(Node *node);
+jit_status infer_convolution(Node *node, jit_dtype dtype); // all of conv's checks but those of dtypes
 jit_status check_bias(const Node *node, Dim *channels);
 // x is channels-last, as is the result. The weight is [taps..., groups, channels in a group, outputs in a group].
 Value *convolved(Value *x, Value *weight, const Sliding *sliding, const char *mode);
-const char *padding_mode_of(const Node *conv); // as `pad` names it
+Value *filtered(Value *x, Value *weight, const Sliding *sliding, jit_dtype dtype); // the same, from the patches of x
+Value *taps_first(Value *weight, int64_t groups); // from [outputs, channels in a group, taps...] to that order
+const char *padding_mode_of(const Node *conv);    // as `pad` names it
 // An operand of the node, widened if a bias is still to be added to the sums, so that halves are rounded once.
 Value *convolution_operand(const Node *node, int index);
 // Adds the node's bias to channels-last sums, rounds them, and puts the channels first.
