@@ -135,7 +135,7 @@ THREE_ZEROS, THREE_SCALES = np.zeros(3, np.uint8), np.ones(3, np.float32)
         ("QLinearConv", [U8, ONE, ZERO, U8, THREE_SCALES, ZERO, ONE, ZERO], "f32[3] is not one number or one for each"),
         ("QLinearMatMul", [U8, ONE, ZERO, U8, THREE_SCALES, ZERO, ONE, ZERO], "f32[3]"),
         ("QLinearMatMul", [U8, ONE, ZERO, U8, np.ones((4, 1), np.float32), ZERO, ONE, ZERO], "f32[4, 1]"),
-        ("QLinearMatMul", [U8, ONE, ZERO, U8, ONE, ZERO, THREE_SCALES, ZERO], "not f32[3] and u8[]"),
+        ("QLinearMatMul", [U8, ONE, ZERO, U8, ONE, ZERO, THREE_SCALES, ZERO], "not f32[3] and u8[()]"),
     ],
 )
 def test_a_parameter_of_the_wrong_shape_is_refused(run, op, inputs, cause):
