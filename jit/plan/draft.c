@@ -162,16 +162,21 @@ static Task *add_plain_task(Draft *draft, const Node *node, PlanBuffer **buffers
 }
 
 // An output that is an input with more joined on at the end leaves that input as it is, if they start at one address.
+// If an update follows, that holds only while this executor runs, which is enough if it is the input's last reader.
 static void find_extended_input(Draft *draft, const Node *node, int output, PlanBuffer **buffers) {
     const Node *concat = node_input(node->body->results.items[output], 0)->producer;
     const PlanBuffer *written = buffers[node->input_count + output];
-    if (!node_is(concat, OP_CONCAT) || written->value != &node->outputs[output]) return;
+    if (!node_is(concat, OP_CONCAT)) return;
     Port *port = &draft->ports[written->port];
     for (int input = 0; input < node->input_count; input++) {
         const PlanBuffer *read = buffers[input];
         if (read->storage != IN_PORT || node->body->parameters.items[input]->outputs != node_input(concat, 0)) continue;
         Operand start = part_of_operand(port->operand, &read->value->type);
-        if (operands_equal(&draft->ports[read->port].operand, &start)) port->extends = read->port;
+        if (!operands_equal(&draft->ports[read->port].operand, &start)) continue;
+        if (written->value == &node->outputs[output])
+            port->extends = read->port;
+        else
+            PUSH(draft->arena, &port->in_place_inputs, read->port);
     }
 }
 

@@ -203,6 +203,23 @@ START_TEST(a_concat_onto_a_cache_writes_only_the_new_rows) {
     munmap(cache, row_bytes * HEADS * ROOM);
 }
 
+// The second case reads the past after the update has overwritten a part of it, and so needs a copy.
+START_TEST(a_cache_may_grow_and_then_be_updated) {
+    enum { PAST = 1 << 14 };
+    Text text = {.arena = test_arena};
+    text_printf(&text,
+                "def f(past: f32[P], new: f32[1], i: i64[()]):\n"
+                "  present = update_slice(concat(past, new), -new, i)\n"
+                "  return present, max(%s - present[:-1])",
+                _i ? "past" : "5");
+    float *cache = ramp(PAST + 1), fresh = 7, most;
+    jit_tensor result = {&most, .dtype = JIT_F32};
+    size_t bytes = scratch_for(program_of(text.data, ""),
+                               TENSORS(F32(cache, PAST), F32(&fresh, 1), I64(5), F32(cache, PAST + 1), result));
+    ASSERT_EACH(at, PAST + 1, cache[at] == (at == 5 ? -7 : at == PAST ? 7 : (float)at));
+    ck_assert(most == 12 && (bytes >= PAST * sizeof(float)) == _i);
+}
+
 START_TEST(no_length_of_a_prepared_cache_compiles) {
     enum { ROOM = 40 };
     jit_program *program = program_of("def f(past: f32[2, P, 3], new: f32[2, 1, 3]):\n"
@@ -245,6 +262,7 @@ START_TEST(a_step_of_attention_makes_no_copy_of_the_cache) {
 void add_tests(TCase *tests) {
     tcase_add_test(tests, a_host_op_gets_slices_and_state_row_major);
     tcase_add_loop_test(tests, a_step_of_attention_makes_no_copy_of_the_cache, 0, 2 * COUNT_OF(attention_steps));
+    tcase_add_loop_test(tests, a_cache_may_grow_and_then_be_updated, 0, 2);
     tcase_add_test(tests, no_length_of_a_prepared_cache_compiles);
     tcase_add_test(tests, new_offsets_make_no_new_plan);
     tcase_add_test(tests, an_input_is_left_alone_unless_it_is_the_output);
