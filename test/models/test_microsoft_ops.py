@@ -172,7 +172,9 @@ def test_gather_from_a_4_bit_type(tmp_path, dtype, has_zeros, shape, blocks, axe
     model.graph.node[0].input[:] = ["data", "x0", *list(tensors)[1:]]
     onnx.save(in_domain(model, "com.microsoft"), tmp_path / "model.onnx")
     (wanted,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, feeds)
-    assert_allclose(jitfuse.load(tmp_path / "model.onnx")(IDS), wanted, rtol=1e-6, strict=True)
+    program = jitfuse.load(tmp_path / "model.onnx")
+    assert_allclose(program(IDS), wanted, rtol=1e-6, strict=True)
+    assert shape[-1] % 2 or program.counter("precomputed_bytes") < tensors["data"].size
 
 
 @pytest.mark.parametrize(
@@ -292,6 +294,19 @@ def test_what_follows_a_sequence_in_its_buffer_is_not_read(run, theirs, totals):
     wanted = theirs("GroupQueryAttention", *inputs, **HEADS)[0]
     inputs[3:5] = (np.where(past == 0, np.nan, past) for past in inputs[3:5])
     assert_allclose(run("GroupQueryAttention", *inputs, **HEADS)[0], wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize("grows", [False, True])
+def test_a_cache_in_one_buffer_gives_the_results_of_two(save, grows):
+    inputs = grouped(1, [7], 6 if grows else 12)
+    path, feeds = save("GroupQueryAttention", *inputs, **HEADS)
+    wanted = onnxruntime.InferenceSession(path).run(None, feeds)
+    caches = [np.pad(past, [(0, 0), (0, 0), (0, 12 - past.shape[2]), (0, 0)]) for past in inputs[3:5]]
+    inputs[3:5] = (cache[:, :, : past.shape[2]] for cache, past in zip(caches, inputs[3:5], strict=True))
+    out = (np.empty_like(wanted[0]), *(cache[:, :, : wanted[1].shape[2]] for cache in caches))
+    jitfuse.load(path)(*inputs, out=out)
+    for result, expected in zip(out, wanted, strict=True):
+        assert_allclose(result, expected, atol=1e-5)
 
 
 Q, K, V = normal(2, 3, 16), other(2, 3, 16), normal(2, 3, 24)

@@ -50,6 +50,11 @@ Type packed_type(const NarrowType *type, const Type *shape) {
     return packed;
 }
 
+Value *bit_field(Value *bytes, int bits, int index) {
+    Value *x = index ? DO(BITWISE_RIGHT_SHIFT, bytes, number_like(bytes, index * bits)) : bytes;
+    return (index + 1) * bits < 8 ? DO(BITWISE_AND, x, number_like(bytes, (1 << bits) - 1)) : x;
+}
+
 Value *bit_fields(Value *bytes, int bits) {
     if (!bytes || bits == 8) return bytes;
     int count = 8 / bits, rank = bytes->type.rank;
@@ -58,10 +63,7 @@ Value *bit_fields(Value *bytes, int bits) {
     Value *column = rank < JIT_MAX_RANK ? with_new_axes(bytes, rank, 1)
                                         : with_shape(bytes, &SHAPE(type_count(&bytes->type), dim_of(1)));
     Value *fields[8];
-    for (int i = 0; i < count; i++) {
-        fields[i] = i ? DO(BITWISE_RIGHT_SHIFT, column, number_like(column, i * bits)) : column;
-        if (i < count - 1) fields[i] = DO(BITWISE_AND, fields[i], number_like(column, (1 << bits) - 1));
-    }
+    for (int i = 0; i < count; i++) fields[i] = bit_field(column, bits, i);
     return column ? with_shape(joined(fields, count, column->type.rank - 1), &result) : NULL;
 }
 

@@ -102,9 +102,10 @@ static void rotate(const Conversion *c, const NewTokens *tokens, Value **parts) 
 
 // The past with the new rows in it. It grows to the total length, unless it is a buffer that has room already.
 static Value *updated_cache(Value *past, Value *rows, const NewTokens *tokens) {
-    Value *missing = DO(RELU, minus(tokens->total, size_along(past, 2)));
-    Value *pads = DO(STACK, number_like(missing, 0), missing);
-    return DO(UPDATE_CACHE, DO_WITH(PAD, past, LATE_ATTR("pads", pads), INT_ATTR("axes", 2)), rows, tokens->starts);
+    Value *room = size_along(past, 2), *missing = minus(DO(MAXIMUM, tokens->total, room), room);
+    Value *shape = DO(STACK, size_along(past, 0), size_along(past, 1), missing, size_along(past, 3));
+    Value *zeros = DO_WITH(BROADCAST_TO, number_like(past, 0), LATE_ATTR("shape", shape));
+    return DO(UPDATE_CACHE, joined(VALUES(past, zeros), 2), rows, tokens->starts);
 }
 
 // What follows a shorter sequence in its buffer may be anything, and a weight of 0 would not hide a NaN. The test of

@@ -21,11 +21,7 @@ static BlockFormat block_format(const Conversion *c, int64_t default_size) {
 // The codes of each byte, along a new axis.
 static Value *codes_of(Value *bytes, BlockFormat format, int64_t axis) {
     Value *codes[4];
-    for (int i = 0; i < format.per_byte; i++) {
-        codes[i] = i ? DO(BITWISE_RIGHT_SHIFT, bytes, number_like(bytes, (double)(i * format.bits))) : bytes;
-        if (i < format.per_byte - 1)
-            codes[i] = DO(BITWISE_AND, codes[i], number_like(bytes, (double)(bit((int)format.bits) - 1)));
-    }
+    for (int i = 0; i < format.per_byte; i++) codes[i] = bit_field(bytes, (int)format.bits, i);
     return formula_apply(OP_STACK, codes, (int)format.per_byte, ATTRS(INT_ATTR("axis", axis)));
 }
 
@@ -112,8 +108,23 @@ static void check_blocks(const Conversion *c, int index, const char *name, Type 
                     show(&wanted).text, show(&given->type).text);
 }
 
-static Value *gathered(const Conversion *c, int index, int64_t axis) {
-    return formula_apply(OP_TAKE, VALUES(input_of(c, index), input_of(c, INDICES)), ATTRS(INT_ATTR("axis", axis)));
+static Value *gathered(const Conversion *c, Value *table, int64_t axis) {
+    return formula_apply(OP_TAKE, VALUES(table, input_of(c, INDICES)), ATTRS(INT_ATTR("axis", axis)));
+}
+
+// A table of a narrow type is a formula of its bytes, and gathering from it would keep a byte for each code. So where
+// rows are whole bytes, we gather from the table packed again.
+static Value *gathered_narrow(const Conversion *c, const NarrowType *narrow, BlockFormat format, int rows) {
+    Value *table = input_of(c, TABLE), *bytes = NULL;
+    int last = table->type.rank - 1;
+    int64_t width = size_at(&table->type, last);
+    if (rows == last || width % format.per_byte) return gathered(c, table, rows);
+    for (int i = 0; i < format.per_byte; i++) {
+        Value *codes = sliced(table, last, i, width / format.per_byte, format.per_byte);
+        codes = bit_field(DO_WITH(BITCAST, codes, DTYPE_ATTR("dtype", JIT_U8)), narrow->bits, 0);
+        bytes = i ? DO(BITWISE_OR, bytes, scaled(codes, (double)bit(i * narrow->bits))) : codes;
+    }
+    return decoded_codes(codes_in_order(gathered(c, bytes, rows), format), narrow);
 }
 
 // Only the rows that are asked for are decoded. The table has a 4-bit type, or is bytes that hold codes.
@@ -136,12 +147,13 @@ Value *convert_gather_block_quantized(const Conversion *c) {
     check_blocks(c, SCALES, "scales", scales, axis, blocks);
     check_blocks(c, ZERO_POINTS, "zero_points", table, axis, ceil_div(blocks, per_element));
 
-    Value *codes = gathered(c, TABLE, rows), *zero = gathered(c, ZERO_POINTS, rows);
+    Value *codes = narrow ? gathered_narrow(c, narrow, format, rows) : gathered(c, input_of(c, TABLE), rows);
+    Value *zero = gathered(c, input_of(c, ZERO_POINTS), rows);
     if (!narrow) {
         codes = codes_in_order(codes, format);
         zero = zero ? part_of(codes_in_order(zero, format), -1, 0, blocks) : number_like(codes, middle_code(format));
     }
-    Value *operands[] = {codes, gathered(c, SCALES, rows), zero};
+    Value *operands[] = {codes, gathered(c, input_of(c, SCALES), rows), zero};
     return formula_apply(
         OP_DEQUANTIZE, operands, zero ? 3 : 2,
         ATTRS(INT_ATTR("axis", axis < rows ? axis : axis - table.rank), INT_ATTR("block_size", format.size)));
