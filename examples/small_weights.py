@@ -24,17 +24,17 @@ def linear(x: Array, weights: Array) -> Array:
 
 
 def q8_0(x: Array, blocks: Array) -> Array:
-    scale, codes = blocks[..., :2].view(np.float16), blocks[..., 2:].view(np.int8)
+    scale, codes = blocks[..., :2].view(np.float16), blocks[..., 2:34].view(np.int8)
     return linear(x, codes.astype(np.float32) * scale)
 
 
 def q4_0(x: Array, blocks: Array) -> Array:
-    scale, pairs = blocks[..., :2].view(np.float16), blocks[..., 2:]
+    scale, pairs = blocks[..., :2].view(np.float16), blocks[..., 2:18]
     codes = np.concatenate([pairs & 15, pairs >> 4], axis=-1)
     return linear(x, (codes.astype(np.float32) - 8) * scale)
 
 
 def nf4(x: Array, blocks: Array, levels: Array) -> Array:
-    scale, pairs = blocks[..., :4].view(np.float32), blocks[..., 4:]
+    scale, pairs = blocks[..., :4].view(np.float32), blocks[..., 4:36]
     codes = np.stack([pairs >> 4, pairs & 15], axis=-1)
-    return linear(x, levels[codes] * scale[..., None])
+    return linear(x, levels[:16][codes] * scale[..., None])

@@ -55,6 +55,14 @@ def test_a_format_gives_its_definition(name, rows, outputs, count):
         assert_allclose(run(x, blocks, *others), wanted, atol=1e-5 * np.abs(wanted).max())
 
 
+@pytest.mark.parametrize("name", FORMATS)
+def test_the_decoded_weights_are_not_stored(name):
+    function, others, definition, _, size = FORMATS[name]
+    blocks, x = np.zeros((512, 16, size), np.uint8), np.zeros(16 * len(definition(bytes(size))), np.float32)
+    plan = jitfuse.jit(function).dump("plan", x, blocks, *others)
+    assert int(re.search(r"a block of (\d+) bytes", plan)[1]) < blocks.nbytes / 2
+
+
 def test_the_c_example_is_held_to_the_definitions():
     """ctest compares its output with this line of CMakeLists.txt."""
     lines = []
