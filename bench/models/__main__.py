@@ -29,9 +29,9 @@ from bench.peers.workload import make_case
 
 TRANSFORMERS = ("minilm", "distilgpt2", "llama")
 VISION = ("resnet18", "resnet50", "mobilenetv3_small_100", "efficientnet_b0", "convnext_tiny")
-USUAL_MODELS = (*TRANSFORMERS, *VISION, "whisper_tiny_encoder")
+QUANTIZED = ("minilm_int8", "resnet50_int8")
+USUAL_MODELS = (*TRANSFORMERS, *VISION, *QUANTIZED, "whisper_tiny_encoder")
 MODELS = (*USUAL_MODELS, "mobilenetv2_100", "regnety_004", "densenet121", "vgg11_bn", "unet")
-TOLERANCE = 1e-4
 BATCHES_AND_LENGTHS = ((1, 1), (1, 9), (2, 16), (3, 37), (8, 4), (1, 200))
 SIDE = 1024
 
@@ -111,10 +111,11 @@ def agreement(model: Model, arguments: argparse.Namespace) -> Record:
     return errors
 
 
-def model_case(path: Path, inputs: Inputs, folder: Path) -> Case:
+def model_case(model: Model, inputs: Inputs, folder: Path) -> Case:
+    path = model.path
     expected = {str(i): output for i, output in enumerate(open_session(path, threads=1).run(None, inputs))}
     files = list(save_arrays(folder, "expected", expected).values())
-    return Case(path, path, save_arrays(folder, "input", inputs), files, {}, TOLERANCE)
+    return Case(path, path, save_arrays(folder, "input", inputs), files, {}, model.tolerance)
 
 
 def speed(models: list[Model], threads: int, arguments: argparse.Namespace, folder: Path) -> Record:
@@ -123,7 +124,7 @@ def speed(models: list[Model], threads: int, arguments: argparse.Namespace, fold
     with start_peers(PEERS, settings, OMP_PROC_BIND="false") as peers:
         run = {**describe(peers), **asdict(settings), "workloads": {}}
         for name, model, inputs in trials(models, arguments):
-            records = race(peers, model_case(model.path, inputs, folder), settings, arguments.rounds)
+            records = race(peers, model_case(model, inputs, folder), settings, arguments.rounds)
             run["workloads"][name] = {"peers": records, "takes_tokens": model.takes_tokens}
     return run
 
@@ -180,15 +181,15 @@ def measure(part: str, models: list[Model], arguments: argparse.Namespace, folde
             return product(arguments.rounds, folder)
 
 
-def is_right(results: Record) -> bool:
+def is_right(results: Record, models: list[Model]) -> bool:
     """Only jitfuse's failures count."""
-    agreements = results.get("agreement", {}).values()
-    ours = [*agreements, *results.get("layers", {}).values()]
+    agreements = results.get("agreement", {})
+    ours = [*agreements.values(), *results.get("layers", {}).values()]
     ours += [peers["jitfuse"] for peers in results.get("startup", {}).values()]
     ours += [each["peers"]["jitfuse"] for run in results.get("speed", []) for each in run["workloads"].values()]
     if any("error" in record for record in ours):
         return False
-    return all(error <= TOLERANCE for errors in agreements for error in errors.values())
+    return all(error <= model.tolerance for model in models for error in agreements.get(model.name, {}).values())
 
 
 def main() -> int:
@@ -201,7 +202,7 @@ def main() -> int:
             print(report.SECTIONS[part](results[part]), end="\n\n", flush=True)
     if arguments.json:
         arguments.json.write_text(json.dumps(results, indent=1) + "\n")
-    return not is_right(results)
+    return not is_right(results, models)
 
 
 if __name__ == "__main__":

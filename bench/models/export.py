@@ -11,6 +11,8 @@ import torch
 from huggingface_hub import hf_hub_download
 from transformers import AutoModelForCausalLM, AutoModelForImageClassification, LlamaConfig, WhisperModel
 
+from bench.models.quantize import quantize_statically
+
 TIMM_WEIGHTS = {
     "resnet18": "a1_in1k",
     "resnet50": "a1_in1k",
@@ -104,6 +106,12 @@ def make(name: str, path: Path) -> None:
     match name:
         case "minilm":
             shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+        case "minilm_int8":
+            shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"), path)
+        case "resnet50_int8":
+            with tempfile.TemporaryDirectory() as folder:
+                make("resnet50", source := Path(folder) / "resnet50.onnx")
+                quantize_statically(source, path)
         case "distilgpt2":
             export_logits(AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2"), path)
         case "llama":

@@ -11,6 +11,9 @@ from bench.peers.source import Array
 
 Inputs = dict[str, Array]
 
+# Where a model quantizes, a last bit decides some roundings, and each of those moves a value by a whole step.
+TOLERANCE, QUANTIZED_TOLERANCE = 1e-4, 0.1
+
 
 class Model:
     """A dynamic dim is the batch if it comes first, and otherwise the size: a length, or an image's side.
@@ -21,6 +24,8 @@ class Model:
     def __init__(self, path: Path, dims: Mapping[str, int]) -> None:
         self.path, self.name, self.dims = path, path.stem, dims
         graph = onnx.load(path, load_external_data=False).graph
+        quantizes = any(node.op_type in ("QuantizeLinear", "DynamicQuantizeLinear") for node in graph.node)
+        self.tolerance = QUANTIZED_TOLERANCE if quantizes else TOLERANCE
         weights = {tensor.name for tensor in graph.initializer}
         types = {value.name: value.type.tensor_type for value in graph.input if value.name not in weights}
         self.dtypes = {name: onnx.helper.tensor_dtype_to_np_dtype(each.elem_type) for name, each in types.items()}

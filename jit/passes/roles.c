@@ -67,6 +67,11 @@ static bool maps_one_varying_value(const Node *node, const Notes *notes) {
     return !notes->is_constant && type_is_static(&node->outputs->type);
 }
 
+// As when a quantized value is dequantized: its bytes are the smallest form in which it can pass between groups.
+static bool widens_bytes(const Node *node, const Notes *notes) {
+    return dtype_in(notes->reads.items->source->type.dtype, BYTES) && dtype_size(node->outputs->type.dtype) > 1;
+}
+
 // Cheap arithmetic on iota, such as a causal mask, is cloned too, because storing it could take more memory than all
 // the inputs.
 static bool is_cheap_to_redo(const Grouping *grouping, const Node *node, const Notes *notes) {
@@ -76,7 +81,8 @@ static bool is_cheap_to_redo(const Grouping *grouping, const Node *node, const N
     if (grouping->goal != GROUP_FOR_KERNELS || node->op->fuses_as != ELEMENTWISE || node->op->cost > MAX_CLONED_COST ||
         node_is(node, OP_USER))
         return false;
-    return !notes->reads.count || (maps_one_varying_value(node, notes) && is_streamed_by_product(node->outputs));
+    if (!notes->reads.count) return true;
+    return maps_one_varying_value(node, notes) && (widens_bytes(node, notes) || is_streamed_by_product(node->outputs));
 }
 
 static void note_read(Arena *arena, Notes *notes, Value *source, int input) {

@@ -21,6 +21,13 @@ Value *as_dtype(Value *x, jit_dtype dtype) {
 Value *widened(Value *x) { return x && dtype_in(x->type.dtype, HALVES) ? as_dtype(x, JIT_F32) : x; }
 Value *rounded_for(const Node *node, Value *x) { return as_dtype(x, node->outputs->type.dtype); }
 
+bool is_all_zeros(const Value *x) {
+    const Tensor *known = value_constant(x);
+    for (int64_t i = 0, count = known ? type_elements(&known->type) : 0; i < count; i++)
+        if (tensor_get(known, i).u) return false;
+    return known != NULL;
+}
+
 Value *zeros_for(const Node *node) {
     return broadcast(graph_number(node->graph, node->outputs->type.dtype, 0), &node->outputs->type);
 }

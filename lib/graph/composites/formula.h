@@ -22,6 +22,7 @@ Value *widened(Value *x); // halves become f32
 // x in the dtype of the node's first output: the one rounding of a composite that has worked in f32.
 Value *rounded_for(const Node *node, Value *x);
 
+bool is_all_zeros(const Value *x);  // a constant, all of whose bits are 0
 Value *zeros_for(const Node *node); // of the type of its first output
 
 static inline Value *wide_operand(const Node *node) { return widened(node_input(node, 0)); }

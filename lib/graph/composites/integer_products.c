@@ -22,10 +22,7 @@ static Value *as_sum(Value *x) { return as_dtype(x, JIT_I32); }
 // An i32 of rank 0 if it is one number, and NULL if it is known to be 0 throughout.
 static Value *zero_point(const Node *node, int operand) {
     Value *zero = node_input(node, 2 + operand);
-    const Tensor *known = value_constant(zero);
-    int64_t zeros = 0;
-    while (known && zeros < type_elements(&known->type) && !tensor_get(known, zeros).i) zeros++;
-    if (known && zeros == type_elements(&known->type)) return NULL;
+    if (is_all_zeros(zero)) return NULL;
     return as_sum(may_be_one_number(&zero->type) ? with_shape(zero, &(Type){0}) : zero);
 }
 

@@ -58,6 +58,8 @@ static Value *parameter(const Node *node, int operand, jit_dtype dtype) {
                   size_at(x, axis), 1);
 }
 
+static bool has_offset(const Node *node) { return node->operand_count > 2 && !is_all_zeros(node_input(node, 2)); }
+
 // A float in which a sum with this quantized dtype is exact.
 static jit_dtype exact_for(jit_dtype quantized, jit_dtype real) {
     return (dtype_size(quantized) > 2 && quantized != JIT_F32) || real == JIT_F64 ? JIT_F64 : JIT_F32;
@@ -68,8 +70,9 @@ DEFINITION(quantize) {
     jit_dtype real = input_type(node, 1)->dtype, exact = exact_for(node->outputs->type.dtype, real);
     Value *x = as_dtype(node_input(node, 0), real);
     Value *steps = over(x, parameter(node, 1, real));
-    if (dtype_in(node->outputs->type.dtype, INTEGERS)) steps = DO(ROUND, steps);
-    if (node->operand_count < 3) return steps;
+    bool is_whole = dtype_in(node->outputs->type.dtype, INTEGERS);
+    if (is_whole) steps = DO(ROUND, steps);
+    if (is_whole ? !has_offset(node) : node->operand_count < 3) return steps; // in floats, adding 0 changes -0
     steps = as_dtype(steps, exact);
     return plus(steps, parameter(node, 2, exact));
 }
@@ -77,6 +80,6 @@ DEFINITION(quantize) {
 DEFINITION(dequantize) {
     jit_dtype exact = exact_for(input_type(node, 0)->dtype, node->outputs->type.dtype);
     Value *steps = as_dtype(node_input(node, 0), exact);
-    if (node->operand_count > 2) steps = minus(steps, parameter(node, 2, exact));
+    if (has_offset(node)) steps = minus(steps, parameter(node, 2, exact));
     return times(steps, parameter(node, 1, exact));
 }
