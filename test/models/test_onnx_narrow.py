@@ -81,10 +81,10 @@ def test_a_scale_is_rounded_to_a_power_of_two(agrees, mode, saturate):
 
 
 @pytest.mark.parametrize("name", INTEGERS)
-@pytest.mark.parametrize("dtype", [np.float32, np.int32])
-def test_a_cast_to_a_narrow_integer_wraps(agrees, name, dtype):
-    x = np.arange(-20, 20, 0.25).astype(dtype)
-    agrees([node("CastLike", ["x", "w"], ["n"]), to_float("n")], {"x": x}, {"w": every_code(name)})
+def test_a_cast_to_a_narrow_integer_wraps_integers_and_truncates_floats(agrees, name):
+    codes = every_code(name)
+    for x in np.arange(-20, 20), np.linspace(int(codes.min()), int(codes.max()), 50, dtype=np.float32):
+        agrees([node("CastLike", ["x", "w"], ["n"]), to_float("n")], {"x": x}, {"w": codes})
 
 
 @pytest.mark.parametrize("name", FLOATS + INTEGERS)
@@ -102,7 +102,7 @@ def test_quantizing_takes_the_type_of_the_zero_point(agrees, name, shape, block)
 
 
 def test_a_narrow_result_is_refused(run):
-    with pytest.raises(ValueError, match=r"'y' has ONNX data type INT4, which is supported only .* inside a model"):
+    with pytest.raises(NotImplementedError, match=r"'y' has ONNX data type INT4, which is supported only .* inside a model"):
         run([node("Transpose", ["w"], ["y"])], {}, {"w": every_code("INT4", (2, 2))})
 
 
