@@ -110,9 +110,8 @@ typedef enum {
     // Access 2 is the sum of the products of accesses 0 and 1. The last loops are VECTOR (the columns), any number of
     // ACROSS (the rows, which access 1 ignores), reduced ones (the slabs) and DEPTH. Along the columns, access 0 has a
     // stride of 0 or 1, and access 2 a stride of 1. The last loop steps over whole groups of the multiplier. Access 1
-    // is contiguous within each panel of lanes
-    // * parts columns,
-    // and its address holds at each panel's start.
+    // is contiguous within each panel of lanes * parts columns, and its address holds at each panel's start. If its
+    // bytes hold several fields, the first DEPTH loop runs over those, from the lowest bits up.
     STAGE_CONTRACT,
 } StageKind;
 
@@ -139,6 +138,7 @@ typedef struct {
     int32_t lanes, parts; // the main loop takes lanes * parts elements a step; with 0 parts there is only the tail loop
     int32_t rows;         // of a contraction's block
     int32_t multiplier;   // a contraction's row of `multipliers`
+    int32_t fields;       // in each element of a contraction's right operand
     int32_t is_short;     // the main loop and the tail loop each take exactly one step
     TailKind tail;
     int32_t loop_count, access_count, expr_count;

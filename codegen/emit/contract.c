@@ -24,10 +24,12 @@ typedef struct {
     const Multiplier *multiplier;
     jit_dtype dtype, right_dtype;                       // of the sums, and of the right operand in memory
     int column_loop, first_slab_loop, first_depth_loop; // the row loops lie between the first two
+    int first_step_loop;                                // the first depth loop that is not the one over fields
     int width;                                          // of a panel
     bool is_packed;
     const LLVMValueRef *stacked; // if the rows of a block are panels, their columns relative to the first; or else NULL
-    LLVMValueRef row_list, row_count; // two offsets for each row: in the left operand, and in the result
+    LLVMValueRef stacked_offsets[STACKED_PANELS]; // of those panels in the right operand
+    LLVMValueRef row_list, row_count;             // two offsets for each row: in the left operand, and in the result
 
     LLVMValueRef continues, is_last; // whether slabs came before this one, or NULL if there is only one; and after it
     LLVMValueRef ahead, ahead_step;  // what to prefetch next, and how many bytes further each prefetch is
@@ -110,14 +112,44 @@ static int64_t panel_row_bytes(const Contraction *c) {
 
 // The right operand of a depthwise convolution is too small to need it.
 static int prefetches_per_step(const Contraction *c) {
-    if (c->stacked || !quantity_is(c->stage->accesses[LEFT].stride[c->column_loop], 0)) return 0;
+    if (!quantity_is(c->stage->accesses[LEFT].stride[c->column_loop], 0)) return 0;
     return (int)ceil_div(panel_row_bytes(c), BYTES_PER_PREFETCH);
+}
+
+// Adds to `count` rows of sums the products of one row of a panel.
+static void add_to_rows(const Contraction *c, Sums *sums, int first, int count, LLVMValueRef left_offset,
+                        LLVMValueRef panel_row) {
+    const Emitter *e = c->e;
+    int parts = sums->step.parts;
+    for (int field = 0; field < c->stage->fields; field++) {
+        if (field) left_offset = index_add(e, left_offset, stride_of(c, LEFT, c->first_depth_loop));
+        RightElements elements = {c->right_dtype, c->stage->fields, field};
+        Vec right = load_right_factors(e, c->multiplier, elements, panel_row, sums->step);
+        for (int row = first; row < first + count; row++) {
+            LLVMValueRef factors = element_at(e, c->multiplier->left, sums->left_rows[row], left_offset);
+            Vec left = load_left_factors(e, c->multiplier, factors, c->stage->accesses[LEFT].stride[c->column_loop],
+                                         sums->step);
+            Vec sum = add_products(c->multiplier, left, right, row_of(c, sums, row));
+            for (int part = 0; part < parts; part++) sums->carried[row * parts + part] = sum.part[part];
+        }
+    }
+}
+
+// Narrow weights take so many instructions a cache line that the hardware does not run far enough ahead. Each panel
+// then prefetches its twin in the next block.
+static void emit_stacked_step(const Contraction *c, Sums *sums, LLVMValueRef left_offset, LLVMValueRef panel_row) {
+    const Emitter *e = c->e;
+    for (int row = 0; row < sums->rows; row++) {
+        LLVMValueRef own = element_at(e, c->right_dtype, panel_row, c->stacked_offsets[row]);
+        if (dtype_size(c->right_dtype) < 4)
+            prefetch(e, element_at(e, c->right_dtype, own, c->ahead_step), 1, INTO_SECOND_LEVEL);
+        add_to_rows(c, sums, row, 1, left_offset, own);
+    }
 }
 
 static void emit_step(const Contraction *c, Sums *sums, LLVMValueRef left_offset, LLVMValueRef panel_row) {
     const Emitter *e = c->e;
-    int parts = sums->step.parts;
-    LLVMValueRef *ahead = &sums->carried[sums->rows * parts];
+    LLVMValueRef *ahead = &sums->carried[sums->rows * sums->step.parts];
     for (int i = 0; !sums->step.live && i < prefetches_per_step(c); i++) {
         if (!c->is_packed) {
             int64_t bytes = PANELS_AHEAD * panel_row_bytes(c) + i * BYTES_PER_PREFETCH;
@@ -127,19 +159,7 @@ static void emit_step(const Contraction *c, Sums *sums, LLVMValueRef left_offset
         prefetch(e, *ahead, 1, INTO_SECOND_LEVEL);
         *ahead = moved_on(e, JIT_U8, *ahead, c->ahead_step);
     }
-    Vec right = load_right_factors(e, c->multiplier, c->right_dtype, panel_row, sums->step);
-    for (int row = 0; row < sums->rows; row++) {
-        if (c->stacked && row) {
-            LLVMValueRef distance = index_mul(e, c->stacked[row], stride_of(c, RIGHT, c->column_loop));
-            right = load_right_factors(e, c->multiplier, c->right_dtype,
-                                       element_at(e, c->right_dtype, panel_row, distance), sums->step);
-        }
-        Vec left =
-            load_left_factors(e, c->multiplier, element_at(e, c->multiplier->left, sums->left_rows[row], left_offset),
-                              c->stage->accesses[LEFT].stride[c->column_loop], sums->step);
-        Vec sum = add_products(c->multiplier, left, right, row_of(c, sums, row));
-        for (int part = 0; part < parts; part++) sums->carried[row * parts + part] = sum.part[part];
-    }
+    add_to_rows(c, sums, 0, sums->rows, left_offset, panel_row);
 }
 
 // The rows' pointers stay fixed, and one offset moves them all. Where they are contiguous, it is the loop's index too.
@@ -166,7 +186,8 @@ static void emit_depth(const Contraction *c, Sums *sums, int loop, LLVMValueRef 
     LLVMValueRef left_stride = stride_of(c, LEFT, loop), right_stride = stride_of(c, RIGHT, loop);
     *panel_row = right;
     LLVMValueRef index = loop_begin(e, &down);
-    emit_step(c, sums, is_dense ? index : index_add(e, index_mul(e, index, left_stride), left_offset), *panel_row);
+    (c->stacked ? emit_stacked_step : emit_step)(
+        c, sums, is_dense ? index : index_add(e, index_mul(e, index, left_stride), left_offset), *panel_row);
     *panel_row = moved_on(e, c->right_dtype, *panel_row, right_stride);
     loop_end(e, &down);
 }
@@ -218,7 +239,7 @@ static void emit_block(const Contraction *c, Addresses addresses, LLVMValueRef f
     for (int i = 0; i < rows * step.parts; i++)
         sums.carried[i] = vec_constant(e->module, c->dtype, step.lanes, 1, (Scalar){0}).part[0];
     sums.carried[rows * step.parts] = c->ahead;
-    emit_depth(c, &sums, c->first_depth_loop, integer(e, 0), addresses[RIGHT]);
+    emit_depth(c, &sums, c->first_step_loop, integer(e, 0), addresses[RIGHT]);
     if (!c->continues) {
         store_sums(c, &sums, addresses, first, false);
         return;
@@ -280,7 +301,7 @@ static void emit_panels(Contraction *c, Addresses addresses) {
     Emitter *e = c->e;
     int height = c->stage->rows, prefetches = (int)max64(prefetches_per_step(c), 1);
     LLVMValueRef steps = integer(e, 1), columns = trips_of(c, c->column_loop);
-    for (int loop = c->first_depth_loop; loop < c->stage->loop_count; loop++)
+    for (int loop = c->first_step_loop; loop < c->stage->loop_count; loop++)
         steps = index_mul(e, steps, trips_of(c, loop));
     LLVMValueRef blocks =
         LLVMBuildUDiv(e->builder, index_add(e, c->row_count, integer(e, height - 1)), integer(e, height), "");
@@ -303,8 +324,7 @@ static void emit_panels(Contraction *c, Addresses addresses) {
 }
 
 // One row uses each weight once, so its speed is that of memory, which one stream of addresses does not keep busy.
-// A block then takes several panels in place of several rows, and leaves prefetching to the hardware. The last panel is
-// repeated to fill the last block.
+// A block then takes several panels in place of several rows. The last panel is repeated to fill the last block.
 static void emit_stacked_panels(Contraction *c, Addresses addresses) {
     Emitter *e = c->e;
     LLVMValueRef columns = trips_of(c, c->column_loop), width = integer(e, c->width), stacked[STACKED_PANELS];
@@ -312,7 +332,12 @@ static void emit_stacked_panels(Contraction *c, Addresses addresses) {
     CountedLoop blocks = {"panels", .limit = whole, .step = (int64_t)STACKED_PANELS * c->width, .may_be_empty = true};
     e->index[c->column_loop] = loop_begin(e, &blocks);
     LLVMValueRef last = index_sub(e, index_sub(e, whole, width), blocks.index);
-    for (int i = 0; i < STACKED_PANELS; i++) stacked[i] = lesser(e, integer(e, (int64_t)i * c->width), last);
+    LLVMValueRef column_stride = stride_of(c, RIGHT, c->column_loop);
+    for (int i = 0; i < STACKED_PANELS; i++) {
+        stacked[i] = lesser(e, integer(e, (int64_t)i * c->width), last);
+        c->stacked_offsets[i] = index_mul(e, stacked[i], column_stride);
+    }
+    c->ahead_step = index_mul(e, column_stride, integer(e, blocks.step));
     c->stacked = stacked;
     c->ahead = addresses[RIGHT];
     emit_block(c, enter_loop(e, c->stage, addresses, c->column_loop), NULL, STACKED_PANELS,
@@ -361,6 +386,7 @@ static void emit_tile(Emitter *e, const Stage *stage, Addresses addresses) {
     c.first_slab_loop = loop;
     while (stage->loops[loop].role != LOOP_DEPTH) loop++;
     c.first_depth_loop = loop;
+    c.first_step_loop = loop + (stage->fields > 1);
     list_rows(&c);
     emit_slabs(&c, c.first_slab_loop, addresses);
 }

@@ -18,11 +18,25 @@ Vec load_left_factors(const Emitter *e, const Multiplier *multiplier, LLVMValueR
     return emit_load(e, (Run){group_dtype(multiplier, multiplier->left), first, .stride = stride}, step);
 }
 
-Vec load_right_factors(const Emitter *e, const Multiplier *multiplier, jit_dtype stored, LLVMValueRef first,
+static Vec with_number(OpCode op, Vec x, int64_t number) {
+    return emit_elementwise(op, x.dtype,
+                            (Vec[]){x, vec_constant(x.module, x.dtype, x.lanes, x.parts, (Scalar){.i = number})});
+}
+
+// Bytes are widened first, since x86 has no shift of bytes.
+static Vec field_in(Vec bytes, RightElements elements, jit_dtype wanted) {
+    int64_t bits = 8 / elements.fields;
+    Vec x = emit_elementwise(OP_ASTYPE, dtype_in(wanted, FLOATS) ? JIT_I32 : wanted, &bytes);
+    if (elements.field) x = with_number(OP_BITWISE_RIGHT_SHIFT, x, elements.field * bits);
+    return elements.field == elements.fields - 1 ? x : with_number(OP_BITWISE_AND, x, (1 << bits) - 1);
+}
+
+Vec load_right_factors(const Emitter *e, const Multiplier *multiplier, RightElements elements, LLVMValueRef first,
                        VectorStep step) {
-    Vec elements =
-        regrouped(emit_load(e, (Run){group_dtype(multiplier, stored), first, .stride = {.value = 1}}, step), stored);
-    return regrouped(emit_elementwise(OP_ASTYPE, multiplier->right, &elements), multiplier->sum);
+    Run run = {group_dtype(multiplier, elements.stored), first, .stride = {.value = 1}};
+    Vec x = regrouped(emit_load(e, run, step), elements.stored);
+    if (elements.fields > 1) x = field_in(x, elements, multiplier->right);
+    return regrouped(emit_elementwise(OP_ASTYPE, multiplier->right, &x), multiplier->sum);
 }
 
 // LLVM's versions disagree on whether the factors are vectors of bytes or of groups, so the declaration decides.

@@ -193,8 +193,8 @@ static Stage describe_stage(Describer *d, Nest *nest, const KernelLoop *shared_l
     TailKind tail = choose_tail(d, nest, vector, shared);
     if (vector != NONE) join_neighbours(nest, vector);
     Stage stage = {
-        nest->kind, nest->lanes,      nest->parts,          nest->block_rows,  nest->multiplier,          false,
-        tail,       nest->loop_count, nest->accesses.count, nest->exprs.count, .exprs = nest->exprs.items};
+        nest->kind, nest->lanes, nest->parts,      nest->block_rows,     nest->multiplier,  nest->fields,
+        false,      tail,        nest->loop_count, nest->accesses.count, nest->exprs.count, .exprs = nest->exprs.items};
     stage.is_short = has_many_short_rows(d->scheduler->target, nest);
     if (stage.is_short) stage.parts = (int32_t)((nest->loops[vector].extent - 1) / nest->lanes);
     stage.loops = NEW(arena, KernelLoop, stage.loop_count);

@@ -116,10 +116,23 @@ def test_matmul_nbits_of_halves_and_flat_scales(agrees):
     agrees("MatMulNBits", x, codes, scales.ravel(), constants=True, tolerance=2e-3, **attributes)
 
 
-def test_accuracy_level_costs_no_precision(run, theirs):
+@pytest.mark.parametrize("level", [1, 2, 3])
+def test_lower_accuracy_levels_cost_no_precision(run, theirs, level):
     inputs, attributes = nbits()
-    (y,) = run("MatMulNBits", *inputs, constants=True, accuracy_level=4, **attributes)
+    (y,) = run("MatMulNBits", *inputs, constants=True, accuracy_level=level, **attributes)
     assert_allclose(y, theirs("MatMulNBits", *inputs, constants=True, **attributes)[0], atol=1e-3)
+
+
+@pytest.mark.parametrize("bits", [2, 4, 8])
+def test_accuracy_level_4_rounds_each_block_of_activations_to_8_bits(run, theirs, bits):
+    (x, *weights), attributes = nbits(bits=bits)
+    x[0, : attributes["block_size"]] = 0
+    blocks = x.reshape(len(x), -1, attributes["block_size"])
+    step = np.maximum(np.abs(blocks).max(axis=-1, keepdims=True) / np.float32(127), np.float32(1e-30))
+    rounded = (np.rint(blocks / step) * step).reshape(x.shape)
+    (y,) = run("MatMulNBits", x, *weights, constants=True, accuracy_level=4, **attributes)
+    (expected,) = theirs("MatMulNBits", rounded, *weights, constants=True, **attributes)
+    assert_allclose(y, expected, atol=1e-5 * np.abs(expected).max())
 
 
 @pytest.mark.parametrize(

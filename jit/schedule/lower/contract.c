@@ -3,6 +3,7 @@
 // Nothing here knows a matrix product from a convolution. Each loop gets its part from the strides alone: the columns
 // run along the lanes, the rows are the loops that the right operand ignores, the summed loops are the depth, and
 // whatever is left is a batch.
+#include "jit/schedule/lower/fields.h"
 #include "jit/schedule/lower/materialize.h"
 #include "jit/schedule/lower/method.h"
 #include "jit/schedule/lower/operand_place.h"
@@ -47,25 +48,36 @@ static void read_rows_in_bands(Nest *copy) {
     nest_move_loop(copy, last, copy->loops[nest_loop_with_role(copy, LOOP_VECTOR)].tiled_by);
 }
 
+// Gives the loops row-major strides around pieces of `elements` each, and returns the size of the whole.
+static int64_t lay_out(const Nest *nest, uint64_t loops, int64_t elements, Affine *at) {
+    for (int loop = nest->loop_count - 1; loop >= 0; loop--) {
+        if (!(loops & bit(loop))) continue;
+        at->stride[loop] = elements;
+        elements *= nest->loops[loop].extent;
+    }
+    return elements;
+}
+
 // Copies the right operand into panels, [batch][panel][depth][width][group], and returns the access that reads them.
-// Its address is right at the start of each panel.
+// Its address is right at the start of each panel. A panel of one block of weights is too short a run for a
+// prefetcher, so those go [panel][batch].
 static Access pack(Scheduler *s, const Node *node, const Nest *products, const Method *method, int lanes) {
     const Access *source = &products->accesses.items[method->right];
+    enum { SHORT_PANEL_BYTES = 2048 };
     jit_dtype dtype = buffer_at(s, source->buffer)->dtype;
     uint64_t loops = affine_loops(products, &source->at);
     int first_reduced = nest_first_reduced(products), group = method->multiplier->group;
     int64_t width = (int64_t)lanes * method->parts, elements = width * group;
     Affine at = {0};
     if (group > 1) at.stride[products->loop_count - 1] = 1;
-    for (int loop = products->loop_count - 1 - (group > 1); loop >= 0; loop--) {
-        if (loop == first_reduced - 1) {
-            at.stride[method->columns] = elements / width;
-            elements *= ceil_div(products->loops[method->columns].extent, width);
-        }
-        if (loop == method->columns || !(loops & bit(loop))) continue;
-        at.stride[loop] = elements;
-        elements *= products->loops[loop].extent;
-    }
+    uint64_t depth = loops & ~(bit(first_reduced) - 1) & ~(group > 1 ? bit(products->loop_count - 1) : 0);
+    uint64_t batch = loops & (bit(first_reduced) - 1) & ~bit(method->columns);
+    elements = lay_out(products, depth, elements, &at);
+    bool is_short = buffer_at(s, source->buffer)->is_constant && elements * dtype_size(dtype) <= SHORT_PANEL_BYTES;
+    if (is_short) elements = lay_out(products, batch, elements, &at);
+    at.stride[method->columns] = elements / width;
+    elements *= ceil_div(products->loops[method->columns].extent, width);
+    if (!is_short) elements = lay_out(products, batch, elements, &at);
     int buffer = add_buffer(s, dtype, elements, node_input(node, method->right)->name);
 
     Nest *copy = nest_with_loops_of(products);
@@ -131,26 +143,69 @@ static ContractionOperand describe_operand(Scheduler *s, const Value *value) {
                                 is_constant_operand(s, value), !stored};
 }
 
-// Returns the nest of the products, with the operands where the method wants them, or NULL if there is no method.
-static Nest *place_operands(Scheduler *s, const Node *node, const Place *result, Method *method) {
-    jit_dtype dtype = accumulating_dtype(node->outputs->type.dtype);
-    const Value *values[] = {node_input(node, 0), node_input(node, 1)};
-    const ContractionOperand operands[] = {describe_operand(s, values[0]), describe_operand(s, values[1])};
-    const Place *places[] = {likely_place(s, values[0]), likely_place(s, values[1])};
-    *method = choose_method(s->target, nest_of_products(s, node, places, result), dtype, operands, NULL);
-    if (method->right == NONE) return NULL;
-    for (int i = 0; i < 2; i++)
-        places[i] = converted_place(s, values[i], i == method->right ? operands[i].dtype : method->multiplier->left);
+// How the operands are read.
+typedef struct {
+    Method method;
+    Fields fields;        // of the right operand, if it is read as bytes that hold several elements
+    int64_t field_stride; // of the left operand, from one of those fields to the next
+} Reading;
+
+static Nest *nest_for(Scheduler *s, const Node *node, const Place *const *places, const Place *result, int with_fields,
+                      Reading *reading) {
     Nest *products = nest_of_products(s, node, places, result);
+    bool is_possible = with_fields == NONE ||
+                       take_out_field_loop(products, with_fields, reading->fields.per_byte, &reading->field_stride);
+    return is_possible ? products : NULL;
+}
+
+// Returns the nest of the products, with the operands where the method wants them, or NULL if there is no method.
+// `with_fields` is NONE, or an operand that must be the right one, and be read as fields.
+static Nest *place_operands(Scheduler *s, const Node *node, const Place *result, int with_fields, Reading *reading) {
+    jit_dtype dtype = accumulating_dtype(node->outputs->type.dtype);
+    Method *method = &reading->method;
+    const Value *values[] = {node_input(node, 0), node_input(node, 1)};
+    ContractionOperand operands[] = {describe_operand(s, values[0]), describe_operand(s, values[1])};
+    const Place *places[] = {likely_place(s, values[0]), likely_place(s, values[1])};
+    reading->fields = with_fields == NONE ? (Fields){.per_byte = 1} : fields_of(s, values[with_fields]);
+    if (with_fields != NONE) {
+        places[with_fields] = reading->fields.place;
+        if (!places[with_fields]) return NULL;
+        operands[with_fields] =
+            (ContractionOperand){JIT_U8, buffer_at(s, places[with_fields]->buffer)->is_constant, false};
+    }
+    Nest *products = nest_for(s, node, places, result, with_fields, reading);
+    if (!products) return NULL;
+    *method = choose_method(s->target, products, dtype, operands, NULL);
+    if (method->right == NONE || (with_fields != NONE && method->right != with_fields)) return NULL;
+    for (int i = 0; i < 2; i++)
+        if (i != with_fields)
+            places[i] =
+                converted_place(s, values[i], i == method->right ? operands[i].dtype : method->multiplier->left);
+    products = nest_for(s, node, places, result, with_fields, reading);
+    if (!products) return NULL;
     if (operands[!method->right].is_computed) order_depth_as_left(products, !method->right);
     *method = choose_method(s->target, products, dtype, operands, method); // the strides may be others now
     return method->right == NONE ? NULL : products;
 }
 
+// The mask and the bytes take the registers of one row of sums.
+static void add_field_loop(Nest *nest, const Reading *reading) {
+    int first_depth = nest_loop_with_role(nest, LOOP_DEPTH);
+    while (first_depth && nest->loops[first_depth - 1].role == LOOP_DEPTH) first_depth--;
+    int loop = nest_add_loop(nest, reading->fields.per_byte, true);
+    nest->loops[loop].role = LOOP_DEPTH;
+    nest->accesses.items->at.stride[loop] = reading->field_stride;
+    nest_move_loop(nest, loop, first_depth);
+    nest->block_rows--;
+}
+
 bool add_contraction(Scheduler *s, const Node *node, const Place *place) {
-    Method method;
-    Nest *products = place_operands(s, node, place, &method);
+    Reading reading;
+    Nest *products = NULL;
+    for (int with_fields = 1; !products && with_fields >= NONE; with_fields--)
+        products = place_operands(s, node, place, with_fields, &reading);
     if (!products) return false;
+    Method method = reading.method;
     jit_dtype dtype = method.multiplier->sum;
     int lanes = s->target->vector_bytes / dtype_size(dtype), group = method.multiplier->group;
     if (group > 1) nest_split_loop(products, products->loop_count - 1, group);
@@ -170,13 +225,15 @@ bool add_contraction(Scheduler *s, const Node *node, const Place *place) {
     nest->parts = method.parts;
     nest->block_rows = method.block_rows;
     nest->multiplier = (int)(method.multiplier - multipliers);
-    nest->has_weights = is_constant_operand(s, node_input(node, method.right));
+    nest->has_weights = buffer_at(s, accesses[method.right].buffer)->is_constant;
+    nest->fields = reading.fields.per_byte;
     if (group > 1) nest_keep_loops(nest, ~bit(nest->loop_count - 1)); // the multiplier takes a group at once
     for (int loop = 0; loop < nest_first_reduced(nest); loop++)
         if (!right.at.stride[loop]) nest->loops[loop].role = LOOP_ACROSS;
     coalesce_loops(&nest, 1, nest_first_reduced(nest), nest->loop_count);
     cut_slabs(nest, method.slab);
     nest_sort_loops(nest, 0);
+    if (nest->fields > 1) add_field_loop(nest, &reading);
     add_nest(s, nest);
     if (copy) add_nest(s, copy);
     return true;

@@ -3,7 +3,7 @@
 #include "codegen/multipliers.h"
 #include "jit/schedule/lower/materialize.h"
 
-static bool is_exact_cast(const Node *node) {
+bool is_exact_cast(const Node *node) {
     return node_is(node, OP_ASTYPE) && converts_exactly(input_type(node, 0)->dtype, node->outputs->type.dtype);
 }
 

@@ -3,6 +3,7 @@
 
 #include "jit/schedule/lower/place.h"
 
+bool is_exact_cast(const Node *node);
 // Where the value's elements are stored, looking through views and exact casts, so perhaps in a narrower dtype. NULL if
 // it has to be computed.
 const Place *storage_of(Scheduler *s, const Value *value);

@@ -51,10 +51,10 @@ typedef struct {
     Loop loops[MAX_LOOPS];
     LIST(Access) accesses;
     LIST(Expr) exprs;
-    int lanes, parts;           // 0 lanes until the nest is vectorized
-    int block_rows, multiplier; // of a contraction
-    bool stands_alone;          // it shares a kernel with no other nest
-    bool has_weights;           // a contraction whose right operand is constant
+    int lanes, parts;                   // 0 lanes until the nest is vectorized
+    int block_rows, multiplier, fields; // of a contraction
+    bool stands_alone;                  // it shares a kernel with no other nest
+    bool has_weights;                   // a contraction whose right operand is constant
 } Nest;
 
 Nest *nest_create(Arena *arena);

@@ -67,6 +67,7 @@ static void print_nest(Text *text, const Scheduler *s, const Nest *nest, const c
     indent(text, shared + 1);
     text_printf(text, "%s%s", prefix, kinds[nest->kind]);
     if (nest->lanes) text_printf(text, ", %d x %d lanes", (int)max64(nest->parts, 1), nest->lanes);
+    if (nest->fields > 1) text_printf(text, ", %d fields a byte", nest->fields);
     if (nest_is_sequential(nest)) text_put(text, ", sequential");
     if (nest->stands_alone) text_put(text, ", alone");
     text_put(text, "\n");

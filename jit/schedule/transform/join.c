@@ -44,8 +44,8 @@ static bool has_many_rows(const Nest *product) {
 // Returns why a matrix product forbids the join, or NULL. Its row loops must stay shared, so that they can be tiled.
 // Its column loop may become private to the stage, as in attention, unless the right operand is a weight: such a
 // product may have few rows, and then only its columns can be divided among threads. A product with many rows gives
-// them up to have its left operand made in the same chunk. A small batch may become private too, as the points of a
-// Winograd convolution do.
+// them up to have its left operand made in the same chunk. A batch may become private too, if it is small or one of
+// weights: the points of a Winograd convolution, or the blocks of a quantized matrix.
 static const char *check_contractions(const JoinSide *side, bool is_fed) {
     EACH (each, side->group->nests) {
         const Nest *nest = *each;
@@ -56,7 +56,8 @@ static const char *check_contractions(const JoinSide *side, bool is_fed) {
             if (nest->loops[loop].role == LOOP_VECTOR && nest->has_weights && !(is_fed && has_many_rows(nest)))
                 return "is needed in whole rows, and a product with weights runs in tiles of columns";
             if (nest->loops[loop].role == LOOP_PLAIN) batch *= nest->loops[loop].extent;
-            if (batch > MOST_PRIVATE_BATCH) return "is needed across a large batch of matrix products";
+            if (batch > MOST_PRIVATE_BATCH && !nest->has_weights)
+                return "is needed across a large batch of matrix products";
         }
     }
     return NULL;

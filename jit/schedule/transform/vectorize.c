@@ -15,11 +15,22 @@
 
 static void vectorize(Scheduler *s, Nest *nest, GroupList *groups);
 
+static bool reads_constant(const Scheduler *s, const Nest *nest, const Expr *load) {
+    return buffer_at(s, expr_access(nest, load)->buffer)->is_constant;
+}
+
+static bool is_precomputed_copy(const Scheduler *s, const Nest *nest) {
+    return nest->stands_alone && nest_is_copy(nest) && reads_constant(s, nest, nest->exprs.items);
+}
+
 // A nest that is split off costs a launch at most, and the temporary that it adds stays in the second cache.
 static double estimate_groups(const Scheduler *s, GroupList groups, int first_new_buffer) {
     const Machine *machine = s->target->machine;
-    double cycles = (groups.count - 1) * machine->launch;
-    EACH (group, groups) cycles += nest_cycles(s, (*group)->nests.items[0]);
+    double cycles = -machine->launch;
+    EACH (group, groups) {
+        const Nest *nest = (*group)->nests.items[0];
+        if (groups.count == 1 || !is_precomputed_copy(s, nest)) cycles += machine->launch + nest_cycles(s, nest);
+    }
     for (const Buffer *buffer = buffer_at(s, first_new_buffer); buffer < buffer_at(s, s->buffers.count); buffer++)
         cycles += (double)buffer->elements * dtype_size(buffer->dtype) * machine->l2_byte;
     return to_nanoseconds(s->target, cycles);
@@ -66,7 +77,10 @@ static void add_transposed(Scheduler *s, Nest *nest, GroupList *groups) {
     for (const Expr *load; (load = transposable(nest, EXPR_LOAD));) {
         bool *is_chosen = NEW(s->arena, bool, nest->exprs.count);
         is_chosen[load - nest->exprs.items] = true;
-        vectorize(s, hoist(s, nest, is_chosen, affine_loops(nest, &expr_access(nest, load)->at)), groups);
+        bool is_constant = reads_constant(s, nest, load);
+        Nest *copy = hoist(s, nest, is_chosen, affine_loops(nest, &expr_access(nest, load)->at));
+        copy->stands_alone = is_constant; // so that it runs once
+        vectorize(s, copy, groups);
     }
     LIST(Nest *) copies = {0};
     for (const Expr *store; (store = transposable(nest, EXPR_STORE));)

@@ -109,6 +109,33 @@ START_TEST(integer_products_are_exact) {
                 values, inputs, (Tolerance){0});
 }
 
+static const struct {
+    const char *dtype, *other_dims, *weights, *product;
+} products_of_fields[] = {
+    {"i8", "3, 1, 2, 16", "u8[3, 77, 1, 16]", "contract(i32(x), i32(concat(w & 15, w >> 4, axis=2)), axis=[-2, -1])"},
+    {"u8", "1, 4, 300", "u8[40, 1, 300]",
+     "contract(i32(x), i32(concat(w & 3, (w >> 2) & 3, (w >> 4) & 3, w >> 6, axis=1)), axis=[-2, -1])"},
+    {"i8", "1400", "u8[90, 700, 1]", "i32(x) @ reshape(i32(concat(w & 15, w >> 4, axis=2)), [90, 1400]).T"},
+    {"i8", "70", "u8[35, 1, 50]", "f32(x) @ reshape(f32(concat(w & 15, w >> 4, axis=1)), [70, 50])"},
+};
+
+START_TEST(fields_of_a_byte_are_taken_apart_in_registers) {
+    int form = _i / COUNT_OF(row_counts);
+    const char *text =
+        arena_printf(test_arena, "def f(x: %s[%d, %s], w: %s):\n  return %s", products_of_fields[form].dtype,
+                     row_counts[_i % COUNT_OF(row_counts)], products_of_fields[form].other_dims,
+                     products_of_fields[form].weights, products_of_fields[form].product);
+    Tensor values[MAX_INPUTS + 1];
+    int inputs = run_reference(text, fill_with_any_bytes, values);
+    for (int i = 0; i < COUNT_OF(target_names); i++) {
+        if (!runs_here(target_names[i])) continue;
+        const char *settings = arena_printf(test_arena, "target=%s constant_inputs=w", target_names[i]);
+        jit_program *program = run_and_compare(text, settings, values, inputs, (Tolerance){0});
+        ck_assert_int_le(jit_program_counter(program, "precomputed_bytes"), 2 * type_bytes(&values[1].type));
+        ASSERT_CONTAINS(dump_of(program, "nests:lower"), "fields a byte");
+    }
+}
+
 START_TEST(each_target_multiplies_bytes_with_its_own_instruction) {
     static const struct {
         int target, signs;
@@ -123,5 +150,7 @@ START_TEST(each_target_multiplies_bytes_with_its_own_instruction) {
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, weights_are_decoded_and_never_stored_wide, 0, COUNT_OF(formats) * COUNT_OF(row_counts));
     tcase_add_loop_test(tests, integer_products_are_exact, 0, 16);
+    tcase_add_loop_test(tests, fields_of_a_byte_are_taken_apart_in_registers, 0,
+                        COUNT_OF(products_of_fields) * COUNT_OF(row_counts));
     tcase_add_loop_test(tests, each_target_multiplies_bytes_with_its_own_instruction, 0, 9);
 }

@@ -35,6 +35,7 @@ static double middle_code(BlockFormat format) { return (double)bit((int)format.b
 // ---- MatMulNBits
 
 enum { ACTIVATIONS, CODES, SCALES, ZERO_POINTS, GROUP_INDICES, BIAS };
+enum { INT8_ACCURACY = 4 }; // the level that allows activations of 8 bits; at the others we keep all of f32
 
 // An input in the shape that the attributes imply. Older quantizers wrote it flat.
 static Value *input_shaped(const Conversion *c, int index, const char *name, const Type *wanted) {
@@ -58,13 +59,18 @@ static Value *zero_points(const Conversion *c, BlockFormat format, const Type *s
     return with_new_axes(as_dtype(given, JIT_F32), 2, 2);
 }
 
-// [N, blocks, codes of a byte, bytes of a block]. The bytes stay the last axis, so a vector of them loads as it lies.
-static Value *decoded_weights(const Conversion *c, BlockFormat format, int64_t columns, int64_t blocks) {
+typedef struct {
+    Value *codes;          // [N, blocks, codes of a byte, bytes of a block], so that a vector of bytes loads as it lies
+    Value *zeros, *scales; // as zero_points
+} Weights;
+
+static Weights weights_of(const Conversion *c, BlockFormat format, int64_t columns, int64_t blocks) {
     Type bytes = FIXED_TYPE(JIT_U8, columns, blocks, format.size / format.per_byte);
     Type scales = FIXED_TYPE(input_of(c, ACTIVATIONS)->type.dtype, columns, blocks);
-    Value *codes = as_dtype(codes_of(input_shaped(c, CODES, "B", &bytes), format, 2), JIT_F32);
-    Value *scale = with_new_axes(widened(input_shaped(c, SCALES, "scales", &scales)), 2, 2);
-    return times(minus(codes, zero_points(c, format, &scales)), scale);
+    Weights w = {.codes = codes_of(input_shaped(c, CODES, "B", &bytes), format, 2)};
+    w.scales = with_new_axes(widened(input_shaped(c, SCALES, "scales", &scales)), 2, 2);
+    w.zeros = zero_points(c, format, &scales);
+    return w;
 }
 
 // [..., K] as [..., 1, blocks, codes of a byte, bytes of a block], with zeros for what the last block lacks.
@@ -77,20 +83,47 @@ static Value *in_blocks(const Conversion *c, Value *x, BlockFormat format, int64
     return DO(MATRIX_TRANSPOSE, DO_WITH(RESHAPE, x, LATE_ATTR("shape", shape)));
 }
 
+static Value *product_in_floats(Value *rows, Weights w) {
+    Value *decoded = times(minus(as_dtype(w.codes, JIT_F32), w.zeros), w.scales);
+    return formula_apply(OP_CONTRACT, VALUES(rows, decoded), ATTRS(LIST_ATTR("axis", -3, -2, -1)));
+}
+
+// [N, blocks, 1, 1] as [blocks, N].
+static Value *by_block(Value *x) {
+    return x && x->type.rank ? DO(MATRIX_TRANSPOSE, DO_WITH(FLATTEN, x, INT_ATTR("start_dim", 1))) : x;
+}
+
+// Each block of activations becomes q * step, with q from -127 to 127. A block's sum is then
+// step * scale * (sum(q * code) - zero point * sum(q)), and its inner sums are exact.
+static Value *product_in_integers(Value *rows, Weights w) {
+    Attr over_block = LIST_ATTR("axis", -2, -1);
+    rows = DO_WITH(SQUEEZE, rows, INT_ATTR("axis", -4));
+    Value *largest = DO_WITH(MAX, DO(ABS, rows), over_block, BOOL_ATTR("keepdims", true));
+    Value *step = DO(DIVIDE, largest, number_like(rows, 127));
+    Value *q = as_dtype(DO(ROUND, DO(DIVIDE, rows, step)), JIT_I8); // 0 / 0 becomes 0
+    Value *left = DO_WITH(EXPAND_DIMS, as_dtype(q, JIT_I32), INT_ATTR("axis", -3));
+    Value *right = DO_WITH(PERMUTE_DIMS, as_dtype(w.codes, JIT_I32), LIST_ATTR("axes", 1, 0, 2, 3));
+    Value *sums = as_dtype(formula_apply(OP_CONTRACT, VALUES(left, right), ATTRS(over_block)), JIT_F32);
+    Value *total = DO_WITH(SUM, DO_WITH(EXPAND_DIMS, as_dtype(q, JIT_F32), INT_ATTR("axis", -3)), over_block);
+    Value *centred = minus(sums, times(by_block(w.zeros), total));
+    Value *terms = times(times(centred, DO_WITH(SQUEEZE, step, INT_ATTR("axis", -1))), by_block(w.scales));
+    return DO_WITH(SUM, terms, INT_ATTR("axis", -2));
+}
+
 Value *convert_matmul_nbits(const Conversion *c) {
     Value *x = input_of(c, ACTIVATIONS);
     const Type *type = &x->type;
     BlockFormat format = block_format(c, 0);
     int64_t depth = count_attr(c, "K"), columns = count_attr(c, "N");
-    ignore_attr(c, "accuracy_level"); // the least precision that will do, and we keep all of it
+    bool may_quantize = int_or(c, "accuracy_level", 0) == INT8_ACCURACY;
     if (input_of(c, GROUP_INDICES)) return refuse_node(c, JIT_ERR_UNSUPPORTED, "input 5, g_idx, is not supported");
     if (type->dtype != JIT_F32 && !dtype_in(type->dtype, HALVES))
         return refuse_node(c, JIT_ERR_DTYPE, "A must be f32, f16 or bf16, not %s", show(type).text);
     if (!type->rank || (type->rank > 0 && !may_be_equal(type->dim[type->rank - 1], dim_of(depth))))
         return refuse_node(c, JIT_ERR_SHAPE, "A is %s, but K is %" PRId64, show(type).text, depth);
-    Value *weights = decoded_weights(c, format, columns, ceil_div(depth, format.size));
+    Weights weights = weights_of(c, format, columns, ceil_div(depth, format.size));
     Value *rows = in_blocks(c, widened(x), format, depth);
-    Value *y = formula_apply(OP_CONTRACT, VALUES(rows, weights), ATTRS(LIST_ATTR("axis", -3, -2, -1)));
+    Value *y = may_quantize ? product_in_integers(rows, weights) : product_in_floats(rows, weights);
     if (input_of(c, BIAS)) y = plus(y, widened(input_shaped(c, BIAS, "bias", &FIXED_TYPE(type->dtype, columns))));
     return as_dtype(y, type->dtype);
 }
