@@ -116,7 +116,7 @@ static const struct {
     {"u8", "1, 4, 300", "u8[40, 1, 300]",
      "contract(i32(x), i32(concat(w & 3, (w >> 2) & 3, (w >> 4) & 3, w >> 6, axis=1)), axis=[-2, -1])"},
     {"i8", "1400", "u8[90, 700, 1]", "i32(x) @ reshape(i32(concat(w & 15, w >> 4, axis=2)), [90, 1400]).T"},
-    {"i8", "70", "u8[35, 1, 50]", "f32(x) @ reshape(f32(concat(w & 15, w >> 4, axis=1)), [70, 50])"},
+    {"i8", "35, 2, 1", "u8[35, 1, 50]", "contract(f32(x), f32(concat(w & 15, w >> 4, axis=1)), axis=[1, 2])"},
 };
 
 START_TEST(fields_of_a_byte_are_taken_apart_in_registers) {
