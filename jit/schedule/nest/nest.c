@@ -105,10 +105,30 @@ uint64_t affine_loops(const Nest *nest, const Affine *affine) {
     return loops;
 }
 
+// The last tile may be short, so the extremes are at the ends of the first tile and of the last two.
+static void add_reach_of_tiles(const Nest *nest, const Affine *affine, int inner, int64_t *low, int64_t *high) {
+    const Loop *loop = &nest->loops[inner];
+    int64_t last = nest->loops[loop->tiled_by].extent - 1, least = 0, most = 0;
+    for (int64_t tile = 0; tile <= last; tile = max64(tile + 1, last - 1)) {
+        int64_t start = tile * affine->stride[loop->tiled_by];
+        int64_t end = start + (min64(loop->extent, loop->total - tile * loop->extent) - 1) * affine->stride[inner];
+        least = min64(least, min64(start, end));
+        most = max64(most, max64(start, end));
+    }
+    *low += least;
+    *high += most;
+}
+
 void affine_range(const Nest *nest, const Affine *affine, int64_t *low, int64_t *high) {
     *low = *high = affine->offset;
+    uint64_t tiled = 0;
     for (int loop = 0; loop < nest->loop_count; loop++) {
-        int64_t reach = affine->stride[loop] * (nest->loops[loop].extent - 1);
+        if (nest->loops[loop].tiled_by == NONE) continue;
+        add_reach_of_tiles(nest, affine, loop, low, high);
+        tiled |= bit(loop) | bit(nest->loops[loop].tiled_by);
+    }
+    for (int loop = 0; loop < nest->loop_count; loop++) {
+        int64_t reach = tiled & bit(loop) ? 0 : affine->stride[loop] * (nest->loops[loop].extent - 1);
         *(reach < 0 ? low : high) += reach;
     }
 }

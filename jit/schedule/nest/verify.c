@@ -139,25 +139,10 @@ static void widen(AddressRange *range, int64_t address) {
     *range = (AddressRange){min64(range->low, address), max64(range->high, address)};
 }
 
-// Like affine_range, but exact for a tiled loop, whose last tile may be short.
 static AddressRange addresses_of(const Nest *nest, const Affine *at) {
-    Affine untiled = *at;
-    AddressRange tiles = {0, 0}, range;
-    for (int i = 0; i < nest->loop_count; i++) {
-        const Loop *loop = &nest->loops[i];
-        if (loop->tiled_by == NONE) continue;
-        AddressRange corners = {0, 0};
-        int64_t last = nest->loops[loop->tiled_by].extent - 1;
-        for (int64_t tile = 0; tile <= last; tile = max64(tile + 1, last - 1)) { // the first and the last two
-            int64_t start = tile * at->stride[loop->tiled_by];
-            widen(&corners, start);
-            widen(&corners, start + (min64(loop->extent, loop->total - tile * loop->extent) - 1) * at->stride[i]);
-        }
-        tiles = (AddressRange){tiles.low + corners.low, tiles.high + corners.high};
-        untiled.stride[i] = untiled.stride[loop->tiled_by] = 0;
-    }
-    affine_range(nest, &untiled, &range.low, &range.high);
-    return (AddressRange){range.low + tiles.low, range.high + tiles.high};
+    AddressRange range;
+    affine_range(nest, at, &range.low, &range.high);
+    return range;
 }
 
 static bool covers(AddressRange outer, AddressRange inner) {
