@@ -62,8 +62,6 @@ static void copy_into_order(Scheduler *s, Nest *nest, const Expr *load) {
 
 // A block of a format is a short loop inside the loop over blocks. If it is whole vectors, it takes exactly one step.
 static void fit_vectors_to_blocks(Scheduler *s, Nest *nest) {
-    coalesce_loops(&nest, 1, 0, nest->loop_count);
-    nest_sort_loops(nest, 0);
     int first = nest_first_reduced(nest), last = nest->loop_count - 1, block = last;
     while (block >= first && !may_fill_lanes(nest, block)) block--;
     if (first >= last || block < first) return;
@@ -79,10 +77,29 @@ static void fit_vectors_to_blocks(Scheduler *s, Nest *nest) {
     nest->parts = (int)(extent / lanes);
 }
 
+// A depth that is contiguous in both operands is summed as a row is. The number of results, which grows with a cache,
+// then changes neither the order of summation nor the kernel.
+static bool sums_rows(const Nest *nest) {
+    int last = nest->loop_count - 1;
+    if (nest_first_reduced(nest) != last || nest->loops[last].extent <= QUAD) return false;
+    EACH (access, nest->accesses)
+        if (is_strided(access, last)) return false;
+    return true;
+}
+
+static void finish_dot(Scheduler *s, Nest *nest) {
+    coalesce_loops(&nest, 1, 0, nest->loop_count);
+    nest_sort_loops(nest, 0);
+    if (sums_rows(nest))
+        nest->loops[nest->loop_count - 1].is_in_row = true;
+    else
+        fit_vectors_to_blocks(s, nest);
+}
+
 void add_dot(Scheduler *s, const Node *node, const Place *place) {
     Type domain = reduced_domain(node);
     Root root = {domain.rank,        .reduced_axes = reduced_axes(node),
-                 .build = build_dot, .finish = fit_vectors_to_blocks,
+                 .build = build_dot, .finish = finish_dot,
                  .may_unroll = true, .value = node->outputs,
                  .place = place};
     memcpy(root.shape, sizes_of(&domain).at, sizeof(AxisSizes));

@@ -55,14 +55,16 @@ static int tallest_block(const Target *target, const Multiplier *multiplier, int
     return (int)min64((target->vector_registers - parts - (is_fused ? 1 : 2)) / parts, MAX_BLOCK_ROWS);
 }
 
-// Another shape than the usual one must gain a little, since the usual panel is whole cache lines. Constant weights are
-// packed once for all plans, so their shape ignores the number of rows.
+// Another shape than the usual one must gain a little, since the usual panel is whole cache lines. Each shape is
+// another kernel, so it ignores the number of rows. It follows the columns only if they are a weight's, which never
+// change, or too few for the usual panel.
 static void choose_block(const Target *target, Sizes sizes, int lanes, bool has_weights, bool left_has_columns,
                          Method *method) {
-    bool is_tuned = has_weights || sizes.batch * sizes.rows * sizes.columns * sizes.depth >= LEAST_TUNED_WORK;
-    if (has_weights) sizes.rows = 24;
     Method best = *method;
     best.parts = target->vector_registers / 8;
+    bool is_large = sizes.batch * sizes.rows * sizes.columns * sizes.depth >= LEAST_TUNED_WORK;
+    bool is_tuned = has_weights || sizes.columns <= lanes * (is_large ? best.parts - 1 : 1);
+    sizes.rows = 24;
     best.block_rows = tallest_block(target, method->multiplier, best.parts);
     double least = 0.96 * sweep_cycles(sizes, lanes, &best, left_has_columns);
     for (int parts = 3; is_tuned && parts; parts--) {
@@ -76,10 +78,12 @@ static void choose_block(const Target *target, Sizes sizes, int lanes, bool has_
 }
 
 // How many rows of a panel that is read in place stay in half of L1. Addresses that are equal modulo a page compete for
-// one set of 8 lines, so a pitch that is a multiple of a large power of two leaves room for few.
+// one set of 8 lines, so a pitch that is a multiple of a large power of two leaves room for few. A full slab may take
+// all of L1, since a shorter one would give deeper products a kernel of their own.
 static int64_t resident_steps(int64_t pitch) {
     enum { PAGE = 4096, LINE = 64, WAYS = 8 };
-    return PAGE / clamp64(pitch & -pitch, LINE, PAGE) * WAYS / 2;
+    int64_t lines = PAGE / clamp64(pitch & -pitch, LINE, PAGE) * WAYS;
+    return lines >= SLAB_STEPS ? lines : lines / 2;
 }
 
 // Returns the cycles that it takes to bring the right operand to the blocks, given those of the multiply-adds.
@@ -120,6 +124,9 @@ static Method estimate(const Target *target, const Nest *nest, int element_size,
     method.cycles = INFINITY;
     if (!accesses[method.right].at.stride[method.columns] || (left_stride && (left_stride != 1 || sizes.rows == 1)))
         return method;
+    // So few lanes do not repay a transposed result, which no later stage could share rows with.
+    bool is_staged = accesses[CONTRACTION_RESULT].at.stride[method.columns] != 1;
+    if (is_staged && sizes.columns < QUAD) return method;
     choose_block(target, sizes, lanes, has_weights, left_stride, &method);
     double results = sizes.batch * sizes.rows * sizes.columns;
     method.cycles =
@@ -128,7 +135,7 @@ static Method estimate(const Target *target, const Nest *nest, int element_size,
     double packing = choose_packing(target, nest, sizes, element_size, has_weights, &method);
     method.cycles += packing;
     method.cycles += left_operand_cycles(target, nest, sizes, element_size, &method);
-    if (accesses[CONTRACTION_RESULT].at.stride[method.columns] != 1) method.cycles += 100 + 0.7 * results;
+    if (is_staged) method.cycles += 100 + 0.7 * results;
     return method;
 }
 
