@@ -15,6 +15,8 @@ from test_onnx_narrow import model_of
 PAIRS = list(itertools.product([np.uint8, np.int8], repeat=2))
 CONVOLUTIONS = [
     ((2, 3, 9, 8), (20, 3, 3, 3), {"pads": [1, 2, 0, 1], "strides": [2, 1]}),
+    ((2, 32, 7, 10), (40, 32, 3, 3), {"pads": [1, 1, 1, 0]}),
+    ((1, 3, 12, 13), (16, 3, 7, 7), {"pads": [3, 3, 3, 3], "strides": [2, 2]}),
     ((1, 40, 6, 6), (33, 40, 1, 1), {}),
     ((1, 6, 7, 7), (4, 3, 2, 2), {"group": 2, "dilations": [2, 2], "pads": [1, 1, 1, 1]}),
     ((1, 16, 5, 5), (16, 1, 3, 3), {"group": 16, "pads": [1, 1, 1, 1]}),

@@ -91,15 +91,53 @@ jit_status infer_conv_integer(Node *node) {
 }
 
 // sum(x - zx) over each patch, for each output channel of `sums`, or for all of them at once.
-static Value *patch_sums(Value *patches, Value *zx, const Sliding *sliding, int64_t groups, const Type *sums) {
-    int group_axis = patches->type.rank - 1, channels = sums->rank - 1;
-    Value *total =
-        centred_sum(with_axis_split(patches, group_axis, groups), zx, tap_axes(sliding) | bit(group_axis + 1));
+static Value *patch_sums(Value *x, Value *zx, const Sliding *sliding, int64_t groups, const Type *sums) {
+    if (!x) return NULL;
+    int group_axis = x->type.rank - 1, channels = sums->rank - 1;
+    Value *total = centred_sum(with_axis_split(x, group_axis, groups), zx, tap_axes(sliding) | bit(group_axis + 1));
     Type shape = *sums;
     shape.dim[channels] = dim_of(groups);
     total = with_shape(total, &shape);
     if (groups == 1) return total;
     return DO_WITH(REPEAT, total, INT_ATTR("repeats", size_at(sums, channels) / groups), INT_ATTR("axis", channels));
+}
+
+// Instructions multiply up to 4 neighbours along the depth at once. With few channels, as in an image, that depth also
+// runs over the last axis of the kernel, and taps of 0 make it whole.
+static int64_t spare_taps(const Node *node, const SlidingAxis *last) {
+    enum { GROUP = 4 };
+    int64_t channels = size_at(input_type(node, 1), 1), spare = 0;
+    if (!value_constant(node_input(node, 1)) || int_attr(node, "groups") > 1 || last->dilation > 1) return 0;
+    while ((last->taps + spare) * channels % GROUP) spare++;
+    return channels < GROUP && 2 * spare < last->taps ? spare : 0;
+}
+
+// A new constant, since a product would take a `pad` for a formula that decodes its weights on every run.
+static Value *with_spare_taps(Value *weight, int64_t spare) {
+    if (!spare) return weight;
+    Graph *graph = weight->producer->graph;
+    Type type = weight->type;
+    int64_t taps = size_at(&type, type.rank - 1), width = taps + spare;
+    type.dim[type.rank - 1] = dim_of(width);
+    Tensor padded = tensor_create(graph->arena, &type);
+    for (int64_t i = 0, count = type_elements(&type); i < count; i++)
+        tensor_set(&padded, i,
+                   i % width < taps ? tensor_get(value_constant(weight), i / width * taps + i % width) : (Scalar){0});
+    return graph_constant(graph, &padded);
+}
+
+static Value *byte_patches(const Node *node, const Sliding *sliding) {
+    return patches(channels_last(node_input(node, 0)), sliding, "constant", node_input(node, 2));
+}
+
+static Value *raw_convolution(const Node *node, Sliding sliding) {
+    SlidingAxis *last = &sliding.axis[sliding.rank - 1];
+    int64_t spare = spare_taps(node, last);
+    last->taps += spare;
+    last->after += spare;
+    Value *x = byte_patches(node, &sliding);
+    Value *weight = with_spare_taps(node_input(node, 1), spare);
+    return filtered(x, taps_first(weight, int_attr(node, "groups")), &sliding, JIT_I32);
 }
 
 // The padding is the zero point, which stands for 0.
@@ -109,9 +147,9 @@ DEFINITION(conv_integer) {
     int64_t groups = int_attr(node, "groups");
     Sliding sliding;
     slide_over_input(node, sizes_of(&weight->type).at + 2, false, &sliding);
-    Value *x = patches(channels_last(node_input(node, 0)), &sliding, "constant", node_input(node, 2));
-    Value *sums = filtered(x, taps_first(weight, groups), &sliding, JIT_I32);
+    Value *sums = raw_convolution(node, sliding);
     if (zx) sums = minus(sums, times(zx, reduced(OP_SUM, as_sum(weight), axes_between(1, weight->type.rank), false)));
-    if (zw && sums) sums = minus(sums, times(zw, patch_sums(x, zx, &sliding, groups, &sums->type)));
+    if (zw && sums)
+        sums = minus(sums, times(zw, patch_sums(byte_patches(node, &sliding), zx, &sliding, groups, &sums->type)));
     return channels_first(sums);
 }
