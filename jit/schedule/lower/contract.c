@@ -140,7 +140,7 @@ static void order_depth_as_left(Nest *products, int left) {
 static ContractionOperand describe_operand(Scheduler *s, const Value *value) {
     const Place *stored = storage_of(s, value);
     return (ContractionOperand){stored ? buffer_at(s, stored->buffer)->dtype : value->type.dtype,
-                                is_constant_operand(s, value), !stored};
+                                notes_of(s, value)->is_constant, !stored};
 }
 
 // How the operands are read.

@@ -173,15 +173,15 @@ static const Multiplier *multiplier_for(const Target *target, const Nest *nest, 
 }
 
 // A computed left operand is made a tile at a time, but a right one would have to be stored whole. That rules it out
-// for decoded weights, unless they are the smaller operand.
+// for decoded weights: a constant, or the larger operand.
 static Method try_method(const Target *target, const Nest *nest, jit_dtype dtype, const ContractionOperand *operands,
                          Method method) {
     const ContractionOperand *right = &operands[method.right];
     method.multiplier = multiplier_for(target, nest, dtype, operands, &method);
     method.cycles = INFINITY;
-    if (!method.multiplier ||
-        (right->is_computed && elements_of(nest, method.right) > elements_of(nest, !method.right)))
-        return method;
+    bool is_weights = (right->is_constant && !operands[!method.right].is_constant) ||
+                      elements_of(nest, method.right) > elements_of(nest, !method.right);
+    if (!method.multiplier || (right->is_computed && is_weights)) return method;
     method = estimate(target, nest, dtype_size(dtype), right->is_constant, method);
     for (int i = 0; i < 2; i++) method.cycles += operands[i].is_computed ? DECODING_CYCLES * elements_of(nest, i) : 0;
     return method;

@@ -45,9 +45,3 @@ const Place *converted_place(Scheduler *s, const Value *value, jit_dtype dtype) 
         keeps_every_element(node) ? place_through_view(s, node, converted_place(s, node_input(node, 0), dtype)) : NULL;
     return notes->converted = place ? place : copy_to_temporary(s, value, dtype);
 }
-
-bool is_constant_operand(const Scheduler *s, const Value *value) {
-    while (value->producer->op->fuses_as == VIEW || is_exact_cast(value->producer))
-        value = node_input(value->producer, 0);
-    return node_is(value->producer, OP_PARAMETER) && buffer_at(s, notes_of(s, value)->place->buffer)->is_constant;
-}

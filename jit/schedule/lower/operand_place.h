@@ -11,5 +11,3 @@ const Place *storage_of(Scheduler *s, const Value *value);
 const Place *likely_place(Scheduler *s, const Value *value);
 // The value in exactly this dtype, in a temporary if it is not stored that way.
 const Place *converted_place(Scheduler *s, const Value *value, jit_dtype dtype);
-// Whether the value is a view or a cast of an input that is the same in every run.
-bool is_constant_operand(const Scheduler *s, const Value *value);

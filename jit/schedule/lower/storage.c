@@ -146,9 +146,19 @@ static void weigh(Scheduler *s, const Node *node, Demand *all, Reuse reuse) {
     if (notes->is_stored || notes->place) own->cycles = load;
 }
 
+static void note_constants(Scheduler *s) {
+    EACH_NODE (node, s->executor->body) {
+        if (!node->output_count) continue;
+        ValueNotes *notes = notes_of(s, node->outputs);
+        notes->is_constant = !node_is(node, OP_PARAMETER) || buffer_at(s, notes->place->buffer)->is_constant;
+        for (int i = 0; i < node->input_count; i++) notes->is_constant &= notes_of(s, node_input(node, i))->is_constant;
+    }
+}
+
 void choose_stored_values(Scheduler *s) {
     const Graph *body = s->executor->body;
     Demand *all = NEW(s->arena, Demand, body->value_ids);
+    note_constants(s);
     for (const Node *node = body->last; node; node = node->previous)
         if (node->output_count) find_contexts(s, node->outputs, all);
     Reuse reuse = reuse_in(body);

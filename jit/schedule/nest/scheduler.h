@@ -22,6 +22,7 @@ typedef struct {
 // What the scheduler knows of one value of the body.
 typedef struct {
     bool is_needed, is_stored;
+    bool is_constant;         // depends only on inputs that are the same in every run
     const Place *destination; // where it must be stored, if it or a view of it is an output
     const Place *place;       // where it can be loaded from, once it is stored
     const Place *converted;   // a copy for contractions, in the dtype that they multiply in

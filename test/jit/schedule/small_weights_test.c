@@ -85,6 +85,15 @@ START_TEST(weights_are_decoded_and_never_stored_wide) {
     }
 }
 
+START_TEST(a_long_prompt_leaves_no_wide_copy_behind) {
+    const char *text = "def f(x: f32[300, 128], w: i8[128, 40], s: f32[40]):\n  return x @ (f32(w) * s)";
+    Tensor values[MAX_INPUTS + 1];
+    int inputs = run_reference(text, fill_with_any_bytes, values);
+    jit_program *program =
+        run_and_compare(text, "constant_inputs=w,s", values, inputs, (Tolerance){256, .floor = 64 * SMALL_MAGNITUDE});
+    ck_assert_int_le(jit_program_counter(program, "precomputed_bytes"), 128L * 40);
+}
+
 // Runs of 255 beside runs of -128 are what a saturating instruction gets wrong.
 static void fill_with_extremes(Tensor *tensor, Random *random) {
     static const uint8_t extremes[] = {0x80, 0xff, 0x80, 0xff, 0x7f, 0};
@@ -149,6 +158,7 @@ START_TEST(each_target_multiplies_bytes_with_its_own_instruction) {
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, weights_are_decoded_and_never_stored_wide, 0, COUNT_OF(formats) * COUNT_OF(row_counts));
+    tcase_add_test(tests, a_long_prompt_leaves_no_wide_copy_behind);
     tcase_add_loop_test(tests, integer_products_are_exact, 0, 16);
     tcase_add_loop_test(tests, fields_of_a_byte_are_taken_apart_in_registers, 0,
                         COUNT_OF(products_of_fields) * COUNT_OF(row_counts));
