@@ -56,6 +56,9 @@ typedef struct {
     jit_dtype dtype;
     int32_t base;
     int32_t streams; // stores bypass the cache
+    // An earlier access with the same strides, or NONE. This one lies `distance` elements further, so the two need only
+    // one pointer and one multiplication for each loop.
+    int32_t leader, distance;
     Quantity stride[MAX_LOOPS];
 } KernelAccess;
 

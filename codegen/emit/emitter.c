@@ -172,10 +172,18 @@ static LLVMValueRef base_address(const Emitter *e, const KernelAccess *access) {
     return element_at(e, JIT_U8, buffer, argument(e, e->i64, access->base + 1));
 }
 
+static LLVMValueRef follow_leader(const Emitter *e, const KernelAccess *access, Addresses addresses) {
+    return element_at(e, access->dtype, addresses[access->leader], integer(e, access->distance));
+}
+
 Addresses enter_loop(const Emitter *e, const Stage *stage, Addresses outside, int loop) {
     Addresses inside = NEW(e->module->arena, LLVMValueRef, stage->access_count);
     for (int i = 0; i < stage->access_count; i++) {
         const KernelAccess *access = &stage->accesses[i];
+        if (access->leader != NONE) {
+            inside[i] = quantity_is(access->stride[loop], 0) ? outside[i] : follow_leader(e, access, inside);
+            continue;
+        }
         LLVMValueRef offset = index_mul(e, e->index[loop], quantity(e, access->stride[loop]));
         inside[i] = access->space == IN_NUMBERS ? index_add(e, outside[i], offset)
                                                 : element_at(e, access->dtype, outside[i], offset);
@@ -185,7 +193,10 @@ Addresses enter_loop(const Emitter *e, const Stage *stage, Addresses outside, in
 
 Addresses stage_addresses(const Emitter *e, const Stage *stage, int shared_loops) {
     Addresses addresses = NEW(e->module->arena, LLVMValueRef, stage->access_count);
-    for (int i = 0; i < stage->access_count; i++) addresses[i] = base_address(e, &stage->accesses[i]);
+    for (int i = 0; i < stage->access_count; i++) {
+        const KernelAccess *access = &stage->accesses[i];
+        addresses[i] = access->leader == NONE ? base_address(e, access) : follow_leader(e, access, addresses);
+    }
     for (int loop = 0; loop < shared_loops; loop++) addresses = enter_loop(e, stage, addresses, loop);
     return addresses;
 }

@@ -70,9 +70,21 @@ static int64_t bytes_reached(const Scheduler *s, const Nest *nest, const Access 
     return min64(nest_work(nest), buffer->elements) * dtype_size(buffer->dtype);
 }
 
+// An earlier access that walks the same buffer in the same way, a few elements away.
+static int find_leader(const Nest *nest, const Access *access) {
+    if (nest->kind != STAGE_GENERAL || access->buffer == NONE || access->is_ahead) return NONE;
+    for (const Access *other = nest->accesses.items; other < access; other++) {
+        Affine moved = other->at;
+        moved.offset = access->at.offset;
+        if (other->buffer != access->buffer || other->is_ahead || !affine_equal(nest, &moved, &access->at)) continue;
+        if (abs64(access->at.offset - other->at.offset) <= MAX_SMALL_STRIDE) return (int)(other - nest->accesses.items);
+    }
+    return NONE;
+}
+
 static KernelAccess describe_access(Describer *d, const Nest *nest, const Access *access, int shared) {
-    KernelAccess described = {IN_NUMBERS, JIT_I64, .base = d->launch.arguments.count,
-                              .streams = access->bypasses_cache};
+    KernelAccess described = {IN_NUMBERS, JIT_I64, .base = d->launch.arguments.count, .streams = access->bypasses_cache,
+                              .leader = find_leader(nest, access)};
     if (access->buffer == NONE) {
         add_argument(d, access->at.offset);
     } else {
@@ -88,6 +100,8 @@ static KernelAccess describe_access(Describer *d, const Nest *nest, const Access
                            bytes_reached(d->scheduler, nest, access)});
         add_argument(d, buffer->is_scratch ? location + offset : offset);
     }
+    if (described.leader != NONE)
+        described.distance = (int32_t)(access->at.offset - nest->accesses.items[described.leader].at.offset);
     for (int loop = 0; loop < nest->loop_count; loop++) {
         int64_t stride = access->at.stride[loop];
         described.stride[loop] = is_fixed_stride(d->scheduler->target, nest, access, loop)
