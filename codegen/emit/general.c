@@ -206,7 +206,7 @@ static Vec emit_expr(const StageEmitter *s, int index, Addresses addresses) {
     case EXPR_INDEX: return emit_checked_index(s, expr->argument, operands[0], operands[1], step);
     case EXPR_ACCUMULATE: return emit_accumulate(s, expr, operands[0]);
     case EXPR_PREFETCH:
-        prefetch(s->e, run.first, (int64_t)step.lanes * step.parts * run.stride.value * dtype_size(run.dtype),
+        prefetch(s->e, run.first, (int64_t)step.lanes * step.parts * abs64(run.stride.value) * dtype_size(run.dtype),
                  INTO_FIRST_LEVEL);
         break;
     case EXPR_STORE: store_values(s, run, step, operands, expr->operand_count); break;

@@ -38,6 +38,7 @@ static bool is_fixed_stride(const Target *target, const Nest *nest, const Access
                              (access == nest->accesses.items ? 1 : nest->lanes * nest->parts);
     if (nest->kind == STAGE_TRANSPOSE) return stride == 1 && role != LOOP_PLAIN;
     if (role != LOOP_VECTOR) return stride == 0;
+    if (access->is_ahead) return true; // it decides how many lines a step prefetches
     return (stride >= -1 && stride <= MAX_SMALL_STRIDE) ||
            (stride > 0 && stride <= MAX_BUILT_IN_STRIDE && repays_own_code(target, nest_work(nest)) &&
             is_quad_access(nest, access));

@@ -65,7 +65,11 @@ const Place *copy_to_temporary(Scheduler *s, const Value *value, jit_dtype dtype
 }
 
 const Place *store_in_temporary(Scheduler *s, const Value *value) {
-    const Place *place = copy_to_temporary(s, value, value->type.dtype);
+    // A reshape needs row-major order, and asks again if it finds a concat in another.
+    bool may_follow = node_is(value->producer, OP_CONCAT) && !notes_of(s, value)->place;
+    const Place *place = may_follow ? temporary_like_source(s, value, value->type.dtype)
+                                    : temporary_place(s, &value->type, value->type.dtype, value->name);
+    write_value(s, value, place);
     notes_of(s, value)->is_stored = true;
     return notes_of(s, value)->place = place;
 }

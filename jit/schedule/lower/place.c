@@ -76,10 +76,20 @@ const Place *temporary_place(Scheduler *s, const Type *type, jit_dtype dtype, co
     return place;
 }
 
+static bool has_contraction(const Scheduler *s) {
+    EACH_NODE (node, s->executor->body)
+        if (node->op->fuses_as == CONTRACTION) return true;
+    return false;
+}
+
 // Follows the largest operand back through ops that keep the axes. Returns the first place that it finds, or NULL.
 static const Place *source_place(Scheduler *s, const Value *value) {
     const Node *node = value->producer;
     OpClass class = node->op->fuses_as;
+    // Before a contraction, a permute asks for the layout that suits it.
+    if (node_is(node, OP_PERMUTE_DIMS) && !has_contraction(s))
+        return place_through_view(s, node, source_place(s, node_input(node, 0)));
+    if (class != VIEW && notes_of(s, value)->place) return notes_of(s, value)->place;
     if (class != ELEMENTWISE && class != JOIN && class != SCAN && !node_is(node, OP_SLICE)) return NULL;
     const Value *largest = node_input(node, 0);
     for (int i = 1; i < node->operand_count; i++)
@@ -87,8 +97,7 @@ static const Place *source_place(Scheduler *s, const Value *value) {
     if (largest->type.rank != value->type.rank) return NULL;
     for (int axis = 0; axis < value->type.rank; axis++)
         if (size_at(&largest->type, axis) == 1 && size_at(&value->type, axis) > 1) return NULL;
-    if (largest->producer->op->fuses_as == VIEW || !notes_of(s, largest)->place) return source_place(s, largest);
-    return notes_of(s, largest)->place;
+    return source_place(s, largest);
 }
 
 const Place *temporary_like_source(Scheduler *s, const Value *value, jit_dtype dtype) {

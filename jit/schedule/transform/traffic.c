@@ -11,9 +11,10 @@
 
 // Limits.
 enum {
-    MAX_PREFETCHES = 8,         // in one stage
-    LEAST_RAGGED_STREAM = 8192, // a row with a tail needs this many elements to use streaming stores
-    LEAD_BYTES = 2048,          // of the machine: about what memory delivers while one request is under way
+    WIDEST_PREFETCHED_STRIDE = 16, // a limit: each cache line of a step takes an instruction
+    MAX_PREFETCHES = 8,            // in one stage
+    LEAST_RAGGED_STREAM = 8192,    // a row with a tail needs this many elements to use streaming stores
+    LEAD_BYTES = 2048,             // of the machine: about what memory delivers while one request is under way
 };
 
 static bool is_callers(const Scheduler *s, const Access *access) {
@@ -54,14 +55,22 @@ static int busiest_stage_like(const Group *group, int stage) {
     return busiest;
 }
 
-// Whether the access reads or writes an input or output contiguously, or reads it at a small stride, and never visits
-// an element twice.
+// Whether the access walks an input or output in small steps, and never visits an element twice.
 static bool is_stream(const Scheduler *s, const Nest *nest, const Access *access) {
     if (!is_callers(s, access) || access->is_indexed || access->is_ahead) return false;
     int along = nest_loop_with_role(nest, nest->kind == STAGE_TRANSPOSE && !access->writes ? LOOP_ACROSS : LOOP_VECTOR);
-    int64_t widest = access->writes || nest->kind != STAGE_GENERAL ? 1 : MAX_SMALL_STRIDE;
-    return along != NONE && access->at.stride[along] >= 1 && access->at.stride[along] <= widest &&
-           affine_loops(nest, &access->at) == bit(nest->loop_count) - 1;
+    if (along == NONE || affine_loops(nest, &access->at) != bit(nest->loop_count) - 1) return false;
+    int64_t stride = access->at.stride[along];
+    if (nest->kind != STAGE_GENERAL) return stride == 1;
+    return access->writes ? stride >= 1 && stride <= MAX_SMALL_STRIDE
+                          : stride >= -1 && stride <= WIDEST_PREFETCHED_STRIDE;
+}
+
+// The lead has the direction of the innermost loop that goes at least that far.
+static int lead_of(const Nest *nest, const Access *access, jit_dtype dtype) {
+    int loop = nest->loop_count - 1;
+    while (loop && abs64(access->at.stride[loop]) * nest->loops[loop].extent * dtype_size(dtype) < LEAD_BYTES) loop--;
+    return access->at.stride[loop] < 0 ? -LEAD_BYTES : LEAD_BYTES;
 }
 
 static bool works_in_tiles(const Group *group) {
@@ -100,7 +109,7 @@ static void plan_stage(Scheduler *s, const Group *group, int stage, bool *is_pla
         jit_dtype dtype = buffer_at(s, access->buffer)->dtype;
         Access ahead = *access;
         ahead.is_ahead = true;
-        ahead.lead_bytes = fetcher != stage || works_in_tiles(group) ? 0 : LEAD_BYTES;
+        ahead.lead_bytes = fetcher != stage || works_in_tiles(group) ? 0 : lead_of(nest, access, dtype);
         add_prefetch(group->nests.items[fetcher], ahead, dtype);
     }
 }
