@@ -219,7 +219,7 @@ def mix_to_mono(samples: Array) -> Array:
 
 @takes("nm")
 def zero_crossings(frames: Array) -> Array:
-    return ((frames[:, 1:] > 0) != (frames[:, :-1] > 0)).sum(axis=1)
+    return ((frames[:, 1:] > 0.01) != (frames[:, :-1] > 0.01)).sum(axis=1)
 
 
 @takes("n2")

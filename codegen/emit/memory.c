@@ -102,6 +102,30 @@ static LLVMValueRef load_and_pick(const Emitter *e, jit_dtype dtype, LLVMValueRe
     return shuffle(e, whole, whole, picks, lanes);
 }
 
+// Narrow elements that 32-bit lanes will compute on. Each four of them come from one load of 16 bytes, so a single
+// shuffle, which on x86 cannot leave those 16 bytes, both picks and widens them. LLVM cancels the truncation against
+// the widening that follows.
+static bool can_pick_into_words(const Emitter *e, jit_dtype dtype, int stride, int lanes) {
+    int width = NARROWEST_REGISTER_BYTES / dtype_size(dtype);
+    return lanes * 4 == e->module->target->vector_bytes && (QUAD - 1) * stride < width && (lanes - 1) * stride >= width;
+}
+
+static LLVMValueRef pick_into_words(const Emitter *e, jit_dtype dtype, LLVMValueRef first, int stride, int lanes) {
+    int width = NARROWEST_REGISTER_BYTES / dtype_size(dtype), count = lanes / QUAD, picks[MAX_LANES];
+    LLVMValueRef pieces[MAX_LANES / QUAD];
+    for (int i = 0; i < count * width; i++) picks[i] = count * width; // a zero
+    for (int i = 0; i < count; i++) {
+        int start = (int)min64(i * QUAD * stride, (lanes - 1) * stride + 1 - width);
+        pieces[i] = load_from(e, vector_type(e, dtype, width), element_at(e, dtype, first, integer(e, start)));
+        for (int lane = i * QUAD; lane < (i + 1) * QUAD; lane++)
+            picks[lane * width / QUAD] = i * width + lane * stride - start;
+    }
+    LLVMValueRef whole = join_lanes(e->module, pieces, count);
+    whole = shuffle(e, whole, LLVMConstNull(LLVMTypeOf(whole)), picks, count * width);
+    whole = LLVMBuildBitCast(e->builder, whole, vector_type(e, JIT_U32, lanes), "");
+    return LLVMBuildTrunc(e->builder, whole, vector_type(e, dtype, lanes), "");
+}
+
 // A tail with a small stride uses one wide masked access that covers all of its elements. That access fills at least
 // the narrowest register, because LLVM 19 to 22 pads a shorter mask with zeros and can lose them when it spills the
 // mask.
@@ -137,6 +161,8 @@ static LLVMValueRef load_part(const Emitter *e, Run run, VectorStep step, int pa
     if (step.live && run.stride.value > 0 && has_masks_for(e, run.dtype)) return load_masked(e, run, step);
     if (step.live) return load_lane_by_lane(e, run, step, part);
     LLVMValueRef address = part_address(e, run, step.lanes, part);
+    if (run.stride.value > 1 && can_pick_into_words(e, run.dtype, run.stride.value, step.lanes))
+        return pick_into_words(e, run.dtype, address, run.stride.value, step.lanes);
     if (run.stride.value > 1) return load_and_pick(e, run.dtype, address, run.stride.value, step.lanes);
     LLVMValueRef vector = load_from(e, type, address);
     return run.stride.value < 0 ? reverse(e, vector, step.lanes) : vector;
@@ -252,33 +278,6 @@ static void store_as_aligned(const Emitter *e, Run run, VectorStep step, const L
     branch_end(e, &aligned);
 }
 
-static void store_full(const Emitter *e, Run run, VectorStep step, const LLVMValueRef *elements) {
-    int64_t bytes = min64(step.lanes * dtype_size(run.dtype), e->module->target->vector_bytes);
-    store_as_aligned(e, run, step, elements, run.streams && !step.repeated ? (int)bytes : 0);
-}
-
-static void store_partial(const Emitter *e, Run run, VectorStep step, LLVMValueRef elements, int count) {
-    if (run.stride.value < 0 || !has_masks_for(e, run.dtype)) {
-        store_lane_by_lane(e, run, step, 0, elements, count);
-        return;
-    }
-    elements = take_lanes(e->module, elements, 0, covering_lanes(run, step));
-    masked_store(e->module, elements, run.first, 1, covering_mask(e, run, step, count));
-}
-
-// Before AVX-512, even a native masked store is slow on some CPUs, so only the very last vector of a row takes one.
-static void store_tail(const Emitter *e, Run run, VectorStep step, LLVMValueRef elements, int count) {
-    if (e->module->target->isa == ISA_AVX512) {
-        store_partial(e, run, step, elements, count);
-        return;
-    }
-    Branch partial = branch_if(e, is_less(e, step.live, integer(e, step.lanes)), "partial");
-    store_partial(e, run, step, elements, count);
-    branch_otherwise(e, &partial);
-    store_full(e, run, step, &elements);
-    branch_end(e, &partial);
-}
-
 // One part of the values in memory order: lane 0 of each, then lane 1 of each, and so on.
 static LLVMValueRef interleave(const Emitter *e, const Vec *values, int count, int part) {
     int lanes = values->lanes, picks[MAX_JOINED_LANES];
@@ -293,18 +292,56 @@ static LLVMValueRef interleave(const Emitter *e, const Vec *values, int count, i
     return to_memory(e, values->dtype, whole);
 }
 
+// LLVM passes a vector of three registers to another block one element at a time, so it is cut up before a branch.
+static void store_full(const Emitter *e, Run run, VectorStep step, const Vec *values, int count) {
+    int bytes = (int)min64(step.lanes * dtype_size(run.dtype), e->module->target->vector_bytes);
+    if (!run.streams || step.live || step.repeated || bytes < LEAST_STREAMING_BYTES) bytes = 0;
+    int cuts = bytes ? count : 1;
+    LLVMValueRef elements[MAX_PARTS * MAX_SMALL_STRIDE] = {0};
+    for (int part = 0; part < step.parts; part++) {
+        LLVMValueRef whole = interleave(e, values, count, part);
+        for (int i = 0; i < cuts; i++)
+            elements[part * cuts + i] = take_lanes(e->module, whole, i * step.lanes, step.lanes * count / cuts);
+    }
+    run.stride.value /= cuts;
+    step.parts *= cuts;
+    store_as_aligned(e, run, step, elements, bytes);
+}
+
+static void store_partial(const Emitter *e, Run run, VectorStep step, const Vec *values, int count) {
+    LLVMValueRef elements = interleave(e, values, count, 0);
+    if (run.stride.value < 0 || !has_masks_for(e, run.dtype)) {
+        store_lane_by_lane(e, run, step, 0, elements, count);
+        return;
+    }
+    elements = take_lanes(e->module, elements, 0, covering_lanes(run, step));
+    masked_store(e->module, elements, run.first, 1, covering_mask(e, run, step, count));
+}
+
+// Before AVX-512, even a native masked store is slow on some CPUs, so only the very last vector of a row takes one.
+static void store_tail(const Emitter *e, Run run, VectorStep step, const Vec *values, int count) {
+    if (e->module->target->isa == ISA_AVX512) {
+        store_partial(e, run, step, values, count);
+        return;
+    }
+    Branch partial = branch_if(e, is_less(e, step.live, integer(e, step.lanes)), "partial");
+    store_partial(e, run, step, values, count);
+    branch_otherwise(e, &partial);
+    store_full(e, run, step, values, count);
+    branch_end(e, &partial);
+}
+
 void emit_store(const Emitter *e, Run run, VectorStep step, const Vec *values, int count) {
     if (count == QUAD && !quantity_is(run.stride, QUAD)) {
         store_quads(e, run, step, values);
         return;
     }
-    LLVMValueRef elements[MAX_PARTS] = {0};
-    for (int part = 0; part < step.parts; part++) elements[part] = interleave(e, values, count, part);
     bool is_dense = quantity_is(run.stride, count) || (count == 1 && quantity_is(run.stride, -1));
     if (!is_dense)
-        for (int part = 0; part < step.parts; part++) store_lane_by_lane(e, run, step, part, elements[part], count);
+        for (int part = 0; part < step.parts; part++)
+            store_lane_by_lane(e, run, step, part, interleave(e, values, count, part), count);
     else if (step.live)
-        store_tail(e, run, step, elements[0], count);
+        store_tail(e, run, step, values, count);
     else
-        store_full(e, run, step, elements);
+        store_full(e, run, step, values, count);
 }

@@ -202,6 +202,17 @@ static TailKind choose_tail(const Describer *d, const Nest *nest, int vector, in
     return overwrites ? TAIL_BLENDED : TAIL_SHIFTED;
 }
 
+// Whether the nest is a map over a reduction's totals, such as a norm's square root. It has a small share of the work,
+// so interleaving its vectors would only take time to compile.
+static bool maps_totals(const Group *group, const Nest *nest) {
+    if (nest_first_reduced(nest) < nest->loop_count || nest->kind != STAGE_GENERAL) return false;
+    EACH (finishing, group->finish)
+        if (*finishing == nest) return true;
+    EACH (other, group->nests)
+        if (nest_row_loops(*other) && nest->loop_count <= nest_first_reduced(*other)) return true;
+    return false;
+}
+
 static Stage describe_stage(Describer *d, Nest *nest, const KernelLoop *shared_loops, int shared) {
     Arena *arena = d->scheduler->arena;
     int vector = nest_loop_with_role(nest, LOOP_VECTOR);
@@ -231,6 +242,8 @@ static bool is_plain_copy(const Scheduler *s, const Group *group) {
 }
 
 static Launch describe_group(Scheduler *s, Schedule *schedule, const Group *group) {
+    EACH (nest, group->nests) (*nest)->parts *= !maps_totals(group, *nest);
+    EACH (nest, group->finish) (*nest)->parts *= !maps_totals(group, *nest);
     Describer d = {s, schedule, contracts(group), .launch = {.chunks = 1, .is_plain_copy = is_plain_copy(s, group)}};
     d.launch.nanoseconds = estimate_kernel(s, group, (int64_t[MAX_LOOPS]){0}).nanoseconds;
     EACH (nest, group->nests)
