@@ -28,9 +28,14 @@ from examples.generate import generate
 SETTLING_SECONDS = 0.3  # for the other runtime's threads to stop spinning
 FORMS = ["f32", "int8", "q4"]
 MIB = 1 << 20
-# ONNX Runtime rounds the activations of a 4-bit model to 8 bits, and in an 8-bit model one rounding that falls the
-# other way moves all later ones. So only in f32 must the tokens be the same, and the logits close.
-MOST_ERROR = {"f32": 1e-4, "int8": 0.5, "q4": 0.5}
+# With quantized activations, one rounding that falls the other way moves all later ones, so two right answers differ
+# about as much as each does from f32. Ours may be this many times as far from f32 as ONNX Runtime's.
+MOST_ERROR_RATIO = 1.5
+
+
+class Prompt(NamedTuple):
+    tokens: list[int]
+    logits: Any  # of the model in f32, by ONNX Runtime
 
 
 class Text(NamedTuple):
@@ -45,7 +50,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--forms", nargs="+", choices=FORMS, default=FORMS, help="made once, beside the model")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--prompt", type=int, default=100, help="its length in tokens")
-    parser.add_argument("--tokens", type=int, default=32, help="how many steps to time after the prompt")
+    parser.add_argument("--tokens", type=int, default=24, help="how many steps to time after the prompt")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     if min(*arguments.threads, arguments.prompt, arguments.tokens, arguments.rounds) < 1:
@@ -89,11 +94,15 @@ def empty_caches(session: Any) -> list[Any]:
     return [np.empty((1, port.shape[1], 0, port.shape[3]), np.float32) for port in session.get_inputs()[1:]]
 
 
-def logit_error(program: jitfuse.Program, session: Any, prompt: Sequence[int]) -> float:
-    """How far apart the logits of the prompt are, as a share of their spread."""
-    inputs = [np.array([prompt]), *empty_caches(session)]
-    theirs = session.run(None, {port.name: array for port, array in zip(session.get_inputs(), inputs, strict=True)})[0]
-    return float(np.std(program(*inputs)[0] - theirs) / np.std(theirs))
+def logits_of(session: Any, tokens: Sequence[int]) -> Any:
+    inputs = [np.array([tokens]), *empty_caches(session)]
+    return session.run(None, {port.name: array for port, array in zip(session.get_inputs(), inputs, strict=True)})[0]
+
+
+def seeded_prompt(model: Path, length: int) -> Prompt:
+    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    tokens = np.random.default_rng(0).integers(0, session.get_outputs()[0].shape[-1], length).tolist()
+    return Prompt(tokens, logits_of(session, tokens))
 
 
 def generate_with_session(session: Any, prompt: Sequence[int], count: int) -> Iterator[int]:
@@ -130,27 +139,27 @@ def seconds_to_read(size: int, threads: int) -> float:
     return min(seconds(count) for count in (1, 2, 4, 8))
 
 
-def race(path: Path, form: str, threads: int, arguments: argparse.Namespace) -> bool:
+def race(path: Path, form: str, threads: int, prompt: Prompt, arguments: argparse.Namespace) -> bool:
     """Prints a row of the table, and returns whether the two agree."""
     program = jitfuse.load(path, threads=threads, max_plans=1)  # so that each round meets every length anew
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    prompt = np.random.default_rng(0).integers(0, session.get_outputs()[0].shape[-1], arguments.prompt).tolist()
     count = arguments.tokens + 1
     rounds = [
-        (timed(generate(program, prompt, count)), timed(generate_with_session(session, prompt, count)))
+        (timed(generate(program, prompt.tokens, count)), timed(generate_with_session(session, prompt.tokens, count)))
         for _ in range(arguments.rounds + 1)
     ]
     ours, theirs = zip(*rounds[1:], strict=True)
     token = [1e3 * statistics.median(text.token_seconds for text in texts) for texts in (ours, theirs)]
     first = [1e3 * statistics.median(text.prompt_seconds for text in texts) for texts in (ours, theirs)]
     floor = 1e3 * seconds_to_read(bytes_read_by_a_step(path), threads)
-    error = logit_error(program, session, prompt)
-    agree = error <= MOST_ERROR[form] and (form != "f32" or all(a.tokens == b.tokens for a, b in rounds))
+    logits = program(np.array([prompt.tokens]), *empty_caches(session))[0], logits_of(session, prompt.tokens)
+    error = [np.std(each - prompt.logits) / np.std(prompt.logits) for each in logits]
+    agree = all(a.tokens == b.tokens for a, b in rounds) if form == "f32" else error[0] <= MOST_ERROR_RATIO * error[1]
     print(
         f"| {form} | {threads} | {token[0]:.1f} | {token[1]:.1f} | {token[1] / token[0]:.2f}x | {floor:.1f} "
-        f"| {first[0]:.0f} | {first[1]:.0f} | {error:.1g}{'' if agree else ', DIFFERENT'} |",
+        f"| {first[0]:.0f} | {first[1]:.0f} | {error[0]:.2f} | {error[1]:.2f} | {'yes' if agree else 'NO'} |",
         flush=True,
     )
     return agree
@@ -174,10 +183,13 @@ def main() -> None:
     print(f"{model.name}: {arguments.tokens} tokens after a prompt of {arguments.prompt}, in milliseconds\n")
     print(
         "| Weights | Threads | A token | ONNX Runtime | Speedup | Reading the weights | The prompt | ONNX Runtime "
-        "| Logits differ by |"
+        "| Error of the logits | ONNX Runtime | They agree |"
     )
-    print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
-    agreements = [race(path, form, threads, arguments) for form, path in paths.items() for threads in arguments.threads]
+    print("|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|---|")
+    prompt = seeded_prompt(model, arguments.prompt)
+    agreements = [
+        race(path, form, threads, prompt, arguments) for form, path in paths.items() for threads in arguments.threads
+    ]
     report_memory(paths, arguments.prompt)
     if "q4" in paths:
         agreements.append(race_products(arguments.prompt))

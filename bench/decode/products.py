@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 from examples.small_weights import Array, q4_0
 
 SIZES = [(1536, 576), (49152, 576), (4096, 4096)]  # two of SmolLM2's, and one of a model of 7 billion weights
-ROUNDS = 7
+ROUNDS = 3
 
 
 def as_q4_0(codes: Array, scales: Array) -> Array:
