@@ -102,28 +102,34 @@ static Value *patch_sums(Value *x, Value *zx, const Sliding *sliding, int64_t gr
     return DO_WITH(REPEAT, total, INT_ATTR("repeats", size_at(sums, channels) / groups), INT_ATTR("axis", channels));
 }
 
-// Instructions multiply up to 4 neighbours along the depth at once. With few channels, as in an image, that depth also
-// runs over the last axis of the kernel, and taps of 0 make it whole.
-static int64_t spare_taps(const Node *node, const SlidingAxis *last) {
+// Instructions multiply up to 4 neighbours along the depth at once. With fewer channels than that, as in an image, the
+// neighbours must run on over the last axis of the kernel. Returns how many taps that takes, or 0 if it does not apply.
+static int64_t taps_in_groups(const Node *node, const SlidingAxis *last) {
     enum { GROUP = 4 };
-    int64_t channels = size_at(input_type(node, 1), 1), spare = 0;
+    int64_t channels = size_at(input_type(node, 1), 1), taps = last->taps;
     if (!value_constant(node_input(node, 1)) || int_attr(node, "groups") > 1 || last->dilation > 1) return 0;
-    while ((last->taps + spare) * channels % GROUP) spare++;
-    return channels < GROUP && 2 * spare < last->taps ? spare : 0;
+    while (taps * channels % GROUP) taps++;
+    return channels < GROUP && 2 * taps < 3 * last->taps ? taps : 0;
 }
 
-// A new constant, since a product would take a `pad` for a formula that decodes its weights on every run.
-static Value *with_spare_taps(Value *weight, int64_t spare) {
-    if (!spare) return weight;
-    Graph *graph = weight->producer->graph;
-    Type type = weight->type;
-    int64_t taps = size_at(&type, type.rank - 1), width = taps + spare;
-    type.dim[type.rank - 1] = dim_of(width);
-    Tensor padded = tensor_create(graph->arena, &type);
-    for (int64_t i = 0, count = type_elements(&type); i < count; i++)
-        tensor_set(&padded, i,
-                   i % width < taps ? tensor_get(value_constant(weight), i / width * taps + i % width) : (Scalar){0});
-    return graph_constant(graph, &padded);
+// The weight, stored channels-last as x is, with zeros for the added taps. It is a new constant, since a product would
+// take a `pad` for a formula that decodes its weights on every run.
+static Value *with_taps(Value *weight, int64_t width) {
+    const Tensor *given = value_constant(weight);
+    int last = given->type.rank - 1;
+    int64_t channels = size_at(&given->type, 1), taps = size_at(&given->type, last);
+    int64_t rows = count_over(&given->type, axes_between(2, last));
+    Type type = given->type;
+    memmove(type.dim + 1, type.dim + 2, (size_t)(last - 1) * sizeof *type.dim);
+    type.dim[last - 1] = dim_of(width);
+    type.dim[last] = dim_of(channels);
+    Tensor made = tensor_create(weight->producer->graph->arena, &type);
+    for (int64_t i = 0, count = type_elements(&type); i < count; i++) {
+        int64_t channel = i % channels, tap = i / channels % width, row = i / channels / width;
+        int64_t source = ((row / rows * channels + channel) * rows + row % rows) * taps + tap;
+        tensor_set(&made, i, tap < taps ? tensor_get(given, source) : (Scalar){0});
+    }
+    return channels_first(graph_constant(weight->producer->graph, &made));
 }
 
 static Value *byte_patches(const Node *node, const Sliding *sliding) {
@@ -132,11 +138,14 @@ static Value *byte_patches(const Node *node, const Sliding *sliding) {
 
 static Value *raw_convolution(const Node *node, Sliding sliding) {
     SlidingAxis *last = &sliding.axis[sliding.rank - 1];
-    int64_t spare = spare_taps(node, last);
-    last->taps += spare;
-    last->after += spare;
+    Value *weight = node_input(node, 1);
+    int64_t taps = taps_in_groups(node, last);
+    if (taps) {
+        weight = with_taps(weight, taps);
+        last->after += taps - last->taps;
+        last->taps = taps;
+    }
     Value *x = byte_patches(node, &sliding);
-    Value *weight = with_spare_taps(node_input(node, 1), spare);
     return filtered(x, taps_first(weight, int_attr(node, "groups")), &sliding, JIT_I32);
 }
 
