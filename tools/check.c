@@ -1,6 +1,7 @@
 #include "tools/check.h"
 
 #include "jit/api/program.h"
+#include "lib/graph/control.h"
 #include "lib/reference/interpreter.h"
 #include "tools/compare.h"
 #include "tools/inputs.h"
@@ -9,7 +10,7 @@
 #include <math.h>
 #include <stdio.h>
 
-static bool is_operator(const Node *node) { return node->op->fuses_as != STRUCTURAL || node_is(node, OP_EXECUTOR); }
+static bool is_operator(const Node *node) { return node->op->fuses_as != STRUCTURAL || body_count(node); }
 
 static bool report_new_nan(Arena *arena, const Node *node, const Tensor *inputs, const Tensor *output) {
     int64_t at = first_nan(output);

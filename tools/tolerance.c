@@ -4,6 +4,7 @@
 // with noise of the size of a few roundings, and an element may be off by a few times as much as the noise moves it.
 #include "tools/tolerance.h"
 
+#include "lib/graph/control.h"
 #include "lib/reference/interpreter.h"
 #include "lib/reference/ulp.h"
 #include "tools/compare.h"
@@ -67,7 +68,7 @@ static const char *unexplained_difference(Arena *arena, NoisyRun *run, const Sub
 
 // Whether its result depends on the order of a sum, or is a formula that the reference evaluates in more precision.
 static bool is_inexact(const Node *node) {
-    if (node_is(node, OP_EXECUTOR)) return true;
+    if (body_count(node)) return true;
     const Op *op = node->op;
     bool sums = op->code == OP_SUM || op->code == OP_PROD || op->fuses_as == SCAN || op->fuses_as == CONTRACTION;
     return (sums || op->approximates) && dtype_in(node->outputs->type.dtype, FLOATS);

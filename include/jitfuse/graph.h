@@ -78,6 +78,18 @@ JIT_API jit_id jit_graph_apply_host(jit_graph *graph, const jit_host_op *op, con
 JIT_API jit_id jit_graph_apply_onnx(jit_graph *graph, const char *op_type, int32_t opset, const jit_id *inputs,
                                     size_t input_count, const jit_attr *attrs, size_t attr_count, size_t output_count);
 
+// Control flow: see docs/control-flow.md. A body is another graph of the same engine, and is copied. Its inputs stand
+// for the operands, of which they fix only the dtypes. It needs at least one output.
+//
+// The outputs of `then` if the condition, one bool, holds, and else those of `otherwise`.
+JIT_API jit_id jit_graph_if(jit_graph *graph, jit_id condition, const jit_graph *then, const jit_graph *otherwise,
+                            const jit_id *operands, size_t operand_count);
+// Runs `body` on an i64 index and the operands, `count` times. Its first outputs replace the first operands in the next
+// turn. The attribute "stacked" counts the last outputs, which are stacked over all turns instead. With "conditional",
+// the loop also ends once its first operand, one bool, is false.
+JIT_API jit_id jit_graph_loop(jit_graph *graph, jit_id count, const jit_graph *body, const jit_id *operands,
+                              size_t operand_count, const jit_attr *attrs, size_t attr_count);
+
 // How many results the operator has whose first result is `first`, and one of them.
 JIT_API size_t jit_graph_result_count(const jit_graph *graph, jit_id first);
 JIT_API jit_id jit_graph_result(jit_graph *graph, jit_id first, size_t index);

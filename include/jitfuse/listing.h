@@ -24,8 +24,8 @@ typedef struct jit_result {
 } jit_result;
 
 struct jit_operator {
-    // A name from docs/ops.md, or of the user's own op, or "parameter", "constant", "executor" or "result". The last
-    // reads one output of the graph.
+    // A name from docs/ops.md, or of the user's own op, or "parameter", "constant", "executor", "if", "loop" or
+    // "result". The last reads one output of the graph.
     const char *op;
     const char *name;      // of the output, for a "result"; otherwise as in messages; may be NULL
     const char *source_op; // the op that the user wrote, from which this one was made
@@ -41,6 +41,7 @@ struct jit_operator {
     size_t attr_count;
 
     // The graphs that it owns. An executor has one, whose parameters and results stand for its own inputs and results.
+    // A loop has one too, and an "if" two: see docs/control-flow.md.
     const jit_listing *const *bodies;
     size_t body_count;
     // In a program's listing, the symbols of the kernels that an executor calls, in order.

@@ -4,6 +4,7 @@
 #include "jit/plan/operand.h"
 #include "lib/base/arguments.h"
 #include "lib/formats/onnx.h"
+#include "lib/graph/control.h"
 #include "lib/graph/foreign_op.h"
 #include "lib/graph/host_op.h"
 #include "lib/graph/spec.h"
@@ -351,4 +352,69 @@ jit_id jit_graph_apply_onnx(jit_graph *graph, const char *op_type, int32_t opset
     if (setjmp(guard.out_of_memory)) return fail_building(&guard, graph);
     Arena *scratch = guard_enter(&guard);
     return finish_building(&guard, apply_onnx(scratch, graph, node, inputs, input_count, attrs, attr_count));
+}
+
+// ---- Control flow
+
+// The copy shares names and origins with the original, so it holds that one's arena.
+static const Graph *adopt_body(jit_graph *graph, const char *op, const jit_graph *body) {
+    if (has_failed(graph) || graph_handle_can_be_held(body, &graph->graph->error)) return NULL;
+    const char *fault = body == graph                                     ? "is the graph itself"
+                        : graph->is_lent                                  ? "cannot be added by a pass"
+                        : body->graph->registry != graph->graph->registry ? "belongs to another engine"
+                        : !body->graph->results.count                     ? "has no outputs"
+                        : graph->is_body ? "cannot be added to a graph that is a body already"
+                                         : NULL;
+    if (fault) return (void)FAIL_GRAPH(graph, JIT_ERR_ARGUMENT, "%s: a body %s", op, fault), NULL;
+    ((jit_graph *)body)->is_body = true;
+    arena_hold(graph->arena, body->arena);
+    return graph_copy(graph->arena, body->graph);
+}
+
+static void read_loop_attrs(jit_graph *graph, const jit_attr *attrs, size_t count, Control *control) {
+    if (count && !attrs) (void)FAIL_GRAPH(graph, JIT_ERR_ARGUMENT, "loop: attrs is NULL");
+    for (size_t i = 0; attrs && i < count; i++) {
+        const char *name = attrs[i].name ? attrs[i].name : "";
+        bool is_count = attrs[i].kind == JIT_ATTR_INT && attrs[i].as.i >= 0 && attrs[i].as.i <= MAX_OPERATORS;
+        if (is_count && !strcmp(name, "stacked"))
+            control->stacked = (int)attrs[i].as.i;
+        else if (is_count && !strcmp(name, "conditional"))
+            control->conditional = attrs[i].as.i;
+        else
+            (void)FAIL_GRAPH(graph, JIT_ERR_ARGUMENT,
+                             "loop: cannot take this '%s'; it takes stacked, a count, and conditional, 0 or 1", name);
+    }
+}
+
+static jit_id add_control(Arena *scratch, jit_graph *graph, OpCode code, Control control, jit_id first,
+                          const jit_id *operands, size_t operand_count) {
+    const char *op = ops[code].name;
+    ValueList inputs = {0};
+    PUSH(scratch, &inputs, value_of(graph, first, op, code == OP_IF ? "condition" : "count"));
+    Value **values = values_of(scratch, graph, op, operands, operand_count, false);
+    if (!has_room(graph)) return JIT_NONE;
+    for (size_t i = 0; i < operand_count; i++) PUSH(scratch, &inputs, values[i]);
+    return publish_results(graph, graph_add_control(graph->graph, code, control, inputs.items, inputs.count));
+}
+
+jit_id jit_graph_if(jit_graph *graph, jit_id condition, const jit_graph *then, const jit_graph *otherwise,
+                    const jit_id *operands, size_t operand_count) {
+    if (has_failed(graph)) return JIT_NONE;
+    Guard guard;
+    if (setjmp(guard.out_of_memory)) return fail_building(&guard, graph);
+    Arena *scratch = guard_enter(&guard);
+    Control control = {.bodies = {adopt_body(graph, "if", then)}};
+    control.bodies[1] = adopt_body(graph, "if", otherwise);
+    return finish_building(&guard, add_control(scratch, graph, OP_IF, control, condition, operands, operand_count));
+}
+
+jit_id jit_graph_loop(jit_graph *graph, jit_id count, const jit_graph *body, const jit_id *operands,
+                      size_t operand_count, const jit_attr *attrs, size_t attr_count) {
+    if (has_failed(graph)) return JIT_NONE;
+    Guard guard;
+    if (setjmp(guard.out_of_memory)) return fail_building(&guard, graph);
+    Arena *scratch = guard_enter(&guard);
+    Control control = {.bodies = {adopt_body(graph, "loop", body)}};
+    read_loop_attrs(graph, attrs, attr_count, &control);
+    return finish_building(&guard, add_control(scratch, graph, OP_LOOP, control, count, operands, operand_count));
 }

@@ -17,8 +17,9 @@ struct jit_graph {
     uint32_t tag; // the upper half of each id
     LIST(KnownValue) values;
     int operator_count;
-    bool is_lent;   // to a user's pass, so its arena is a draft's and cannot be held or released
-    bool is_parsed; // so it has values without ids
+    bool is_lent;          // to a user's pass, so its arena is a draft's and cannot be held or released
+    _Atomic(bool) is_body; // of another graph, which holds it; so it may hold no more, or they could hold each other
+    bool is_parsed;        // so it has values without ids
 };
 
 // A handle with no graph yet, in a new child of `scratch`. Detaching its arena hands it to the caller.

@@ -4,6 +4,7 @@
 #include "jit/api/program.h"
 #include "lib/base/arguments.h"
 #include "lib/base/stack.h"
+#include "lib/graph/control.h"
 
 typedef struct {
     jit_listing shown;
@@ -27,6 +28,7 @@ typedef struct {
 typedef struct {
     Arena *arena;
     Map bodies; // from a graph to its listing, since executors share bodies
+    Map nodes;  // the listed executors, by their nodes
 } Lister;
 
 Node *listed_node(const jit_operator *op) { return ((const ListedNode *)op)->node; }
@@ -103,6 +105,7 @@ static ListedGraph *list_nodes(Lister *lister, const Graph *graph, const jit_gra
     EACH_NODE (node, graph) {
         ListedNode *listed = NEW(arena, ListedNode, 1);
         listed->node = node;
+        if (node_is(node, OP_EXECUTOR)) *map_slot(arena, &lister->nodes, (const void *)&node, sizeof(Node *)) = listed;
         jit_operator *op = &listed->shown;
         *op = (jit_operator){node->op->name, node_is(node, OP_RESULT) ? node->label : node->origin->name,
                              node->origin->op, &listing->shown, .index = listing->shown.operator_count++};
@@ -110,10 +113,11 @@ static ListedGraph *list_nodes(Lister *lister, const Graph *graph, const jit_gra
         list_inputs(arena, op, node, values);
         list_results(arena, op, node, values);
         list_attrs(arena, op, node);
-        if (!node_is(node, OP_EXECUTOR)) continue;
-        const jit_listing *body = list_body(lister, node->body);
-        op->bodies = COPY(arena, const jit_listing *, (const void *)&body, 1);
-        op->body_count = 1;
+        if (!body_count(node)) continue;
+        const jit_listing **bodies = NEW(arena, const jit_listing *, body_count(node));
+        for (int i = 0; i < body_count(node); i++) bodies[i] = list_body(lister, body_at(node, i));
+        op->bodies = bodies;
+        op->body_count = (size_t)body_count(node);
     }
     return listing;
 }
@@ -195,13 +199,11 @@ static jit_status from_program(Arena *scratch, void *argument, jit_error *error)
     Draft draft = {arena, planner, .passes = {.verifies = planner->settings.watch.verifies}};
     TRY(draft_fuse(&draft, &request, planner_pipeline(planner), error));
     TRY(draft_schedule(&draft, &request, error));
-    ListedGraph *listing = list_nodes(&(Lister){.arena = arena}, draft.graph, NULL);
-    const jit_operator *const *op = listing->shown.operators;
-    EACH (task, draft.tasks) { // tasks are in the order of their nodes
-        if (!(*task)->kernel) continue;
-        while (listed_node(*op) != (*task)->node) op++;
-        list_kernel(&draft, *task, (ListedNode *)*op);
-    }
+    Lister lister = {.arena = arena};
+    ListedGraph *listing = list_nodes(&lister, draft.graph, NULL);
+    EACH (task, draft.tasks)
+        if ((*task)->kernel)
+            list_kernel(&draft, *task, map_get(&lister.nodes, (const void *)&(*task)->node, sizeof(Node *)));
     return hand_over(arena, listing, asked->listing);
 }
 

@@ -27,6 +27,8 @@ static void print_task(Text *text, const Draft *draft, const Task *task) {
         text_printf(text, "%s: %" PRId64 " chunk%s, %" PRId64 " bytes of scratch, about %" PRId64 " ns",
                     kernel_symbol(draft->arena, task->kernel), launch->chunks, launch->chunks == 1 ? "" : "s",
                     launch->scratch_bytes, (int64_t)launch->nanoseconds);
+    else if (task->mark)
+        text_put(text, mark_name(task));
     else if (task->slice)
         text_printf(text, "find slice %d", task->slice->slice);
     else

@@ -29,7 +29,7 @@ static void add_traffic(Arena *arena, const Task *task, Traffic *traffic) {
 static Traffic traffic_of_run(const Draft *draft) {
     Traffic traffic = {0};
     EACH (task, draft->tasks)
-        if (!(*task)->is_precomputed && !(*task)->slice) add_traffic(draft->arena, *task, &traffic);
+        if (!(*task)->is_precomputed && !(*task)->slice && !(*task)->mark) add_traffic(draft->arena, *task, &traffic);
     return traffic;
 }
 
@@ -44,7 +44,12 @@ static void print_tasks(Text *text, const Draft *draft) {
     int kernels = 0;
     EACH (item, draft->tasks) {
         const Task *task = *item;
-        if (task->slice) continue;
+        if (task->mark) {
+            text_printf(text, "%s: ", mark_name(task));
+            print_origin(text, task->node->origin);
+            text_put(text, "\n");
+        }
+        if (task->slice || task->mark) continue;
         if (task->is_precomputed)
             text_put(text, "once, on constants: ");
         else if (task->launch->kernel)

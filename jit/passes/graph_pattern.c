@@ -1,5 +1,6 @@
 #include "jit/passes/graph_pattern.h"
 
+#include "lib/graph/control.h"
 #include "lib/graph/operands.h"
 
 static bool fits_parameter(const Value *value, const void *model) {
@@ -69,7 +70,7 @@ bool captures_attribute(const Value *parameter) {
 static jit_status check_model(const Graph *model, jit_error *error) {
     int values = 0;
     EACH_NODE (node, model) {
-        if (computes_attribute(node) || node_is(node, OP_EXECUTOR))
+        if (computes_attribute(node) || body_count(node))
             return fail_at_origin(error, node->origin, JIT_ERR_UNSUPPORTED,
                                   "a pattern cannot hold an executor or a computed attribute");
         if (!node_is(node, OP_CONSTANT)) values += node->output_count;

@@ -1,6 +1,8 @@
 // Merges operators into op sequences, and records the reason for each boundary between two sequences.
 #include "jit/passes/grouping.h"
 
+#include "lib/graph/control.h"
+
 // Readers of a tensor this large merge even with no edge between them, to read it once.
 enum { SHARED_READ_BYTES = 4096 };
 
@@ -94,6 +96,7 @@ static const char *why_apart(const Grouping *grouping, const Node *producer, con
     const Notes *from = notes_of(grouping, producer), *to = notes_of(grouping, consumer);
     if (producer->op->fuses_as == AT_OFFSETS || consumer->op->fuses_as == AT_OFFSETS)
         return "a run-time offset moves a pointer between kernels";
+    if (node_is_control(producer) || node_is_control(consumer)) return "control flow runs between kernels";
     if (from->role == ROLE_BARRIER || to->role == ROLE_BARRIER) return "the host runs one of them";
     if (grouping->goal == GROUP_BY_ORIGIN && producer->origin != consumer->origin) return "fusion is off";
     if (from->level == to->level && from->is_ragged) return "too many sizes change independently for one kernel";

@@ -3,6 +3,8 @@
 // that is enough, or else the whole operand.
 #include "jit/passes/in_place.h"
 
+#include "lib/graph/control.h"
+
 Value *add_copy(Value *value, Node *before, const Origin *origin) {
     Graph *graph = before->graph, *body = graph_create_like(graph->arena, graph);
     body->name = "copy";
@@ -100,7 +102,7 @@ static void put_readers_first(Arena *scratch, Graph *graph) {
     EACH_NODE (node, graph) {
         survey(&o, node);
         if (!node_is(node, OP_RESULT)) PUSH(scratch, &o.nodes, node);
-        if (!node_is(node, OP_HOST)) continue;
+        if (node_is_control(node) ? !node->control->has_effects : !node_is(node, OP_HOST)) continue;
         if (host) o.turns[host->id].next_with_effects = node;
         o.turns[node->id].awaited += host != NULL;
         host = node;
@@ -140,8 +142,9 @@ static bool is_read_after(const Copier *c, const Value *value, const Node *updat
 
 static bool may_be_overwritten(const Copier *c, const Value *x, const Node *update) {
     const Node *writer = x->producer;
-    if (node_is(writer, OP_EXECUTOR) ? writer->input_count && writer->id < c->node_ids && c->is_constant[writer->id]
-                                     : !node_is(writer, OP_UPDATE_SLICE))
+    if (node_is(writer, OP_EXECUTOR)    ? writer->input_count && writer->id < c->node_ids && c->is_constant[writer->id]
+        : node_is(writer, OP_PARAMETER) ? !writer->is_carried
+                                        : !node_is(writer, OP_UPDATE_SLICE) && !node_is_control(writer))
         return false;
     return !is_read_after(c, x, update);
 }
@@ -166,13 +169,15 @@ static void save_slices(const Copier *c, Value *x, Node *update) {
     }
 }
 
-static bool reads(const Node *node, const Value *x) {
-    for (int i = 0; i < node->input_count; i++)
-        for (const Value *value = node_input(node, i);; value = node_input(value->producer, 0)) {
-            if (value == x) return true;
-            if (!node_is(value->producer, OP_DYNAMIC_SLICE)) break;
-        }
-    return false;
+// How many of the node's inputs are x or dynamic slices of it.
+static int reads(const Node *node, const Value *x) {
+    int count = 0;
+    for (int i = 0; i < node->input_count; i++) {
+        const Value *value = node_input(node, i);
+        while (value != x && node_is(value->producer, OP_DYNAMIC_SLICE)) value = node_input(value->producer, 0);
+        count += value == x;
+    }
+    return count;
 }
 
 // The executor moves down to the update, which it could not do past another update that overwrites what it reads.
@@ -199,6 +204,18 @@ static void prepare_update(const Copier *c, Node *update) {
     graph_move_before(node_input(update, 1)->producer, update);
 }
 
+static void prepare_loop(const Copier *c, Node *loop) {
+    for (int i = 1; i <= carried_count(loop); i++) {
+        Value *x = node_input(loop, i);
+        if (reads(loop, x) == 1 && may_be_overwritten(c, x, loop))
+            save_slices(c, x, loop);
+        else if (!copy_operand(loop, i))
+            return;
+    }
+}
+
+static bool overwrites(const Node *node) { return node_is(node, OP_UPDATE_SLICE) || node_is(node, OP_LOOP); }
+
 static void add_copies(Arena *scratch, Graph *graph) {
     Copier c = {scratch, graph->node_ids, NEW(scratch, int, graph->node_ids), NEW(scratch, bool, graph->node_ids), 0};
     int position = 0;
@@ -210,15 +227,15 @@ static void add_copies(Arena *scratch, Graph *graph) {
             c.is_constant[node->id] &= c.is_constant[node_input(node, i)->producer->id];
     }
     EACH_NODE (node, graph) {
-        if (!node_is(node, OP_UPDATE_SLICE) || graph->error.status) continue;
-        prepare_update(&c, node);
+        if (!overwrites(node) || graph->error.status) continue;
+        (node_is(node, OP_LOOP) ? prepare_loop : prepare_update)(&c, node);
         c.last_update = position_of(&c, node);
     }
 }
 
 void arrange_updates(Arena *scratch, Graph *graph) {
     const Node *update = graph->first;
-    while (update && !node_is(update, OP_UPDATE_SLICE)) update = update->next;
+    while (update && !overwrites(update)) update = update->next;
     if (!update) return;
     put_readers_first(scratch, graph);
     add_copies(scratch, graph);

@@ -1,5 +1,7 @@
 #include "jit/passes/node_key.h"
 
+#include "lib/graph/control.h"
+
 // Larger constants are equal only if they are the same memory, so that weights are never read.
 enum { COMPARED_BYTES = 1024 };
 
@@ -41,7 +43,9 @@ static void put_attr(Text *key, const Attr *attr) {
 }
 
 void append_node_key(Text *key, const Node *node) {
-    put_word(key, node_is(node, OP_EXECUTOR) ? (intptr_t)node->body : (intptr_t)node->op);
+    put_word(key, node_is_control(node)        ? (intptr_t)node->control
+                  : node_is(node, OP_EXECUTOR) ? (intptr_t)node->body
+                                               : (intptr_t)node->op);
     put_word(key, node->input_count);
     for (int i = 0; i < node->input_count; i++) put_word(key, node_input(node, i)->id);
     for (int i = 0; i < node->op->attr_count; i++) put_attr(key, &node->attrs[i]);

@@ -1,6 +1,7 @@
 // Gives each node its role in grouping: an input, a node cloned into its users, a member of one group, or a barrier.
 #include "jit/passes/grouping.h"
 #include "jit/passes/rule_parts.h"
+#include "lib/graph/control.h"
 #include "lib/graph/operands.h"
 #include "lib/graph/visitor.h"
 
@@ -23,7 +24,7 @@ static void note_constant(void *state, Node *node) {
 // When we partition a graph for a host, only its own ops are barriers.
 static bool is_barrier(const Grouping *grouping, const Node *node) {
     if (node->op->fuses_as == OPAQUE) return true;
-    return grouping->goal != GROUP_FOR_HOST && (node_is(node, OP_EXECUTOR) || node->op->fuses_as == AT_OFFSETS);
+    return grouping->goal != GROUP_FOR_HOST && (body_count(node) || node->op->fuses_as == AT_OFFSETS);
 }
 
 static bool must_be_stored(const Grouping *grouping, const Value *value) {

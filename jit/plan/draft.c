@@ -2,6 +2,7 @@
 
 #include "jit/passes/in_place.h"
 
+#include "lib/graph/control.h"
 #include "lib/graph/host_op.h"
 #include "lib/graph/offsets.h"
 
@@ -13,23 +14,27 @@ jit_status draft_fuse(Draft *draft, const Request *request, const char *pipeline
 
 // ---- Numbers
 
-// Returns the notes on each executor, by node id. Twins get one body, so that they can share a schedule.
-static const ExecutorNotes **put_in_numbers(Draft *draft, const Request *request) {
-    const FusedGraph *fused = draft->fused;
-    const int64_t *values = dim_values_for(draft->arena, fused, request);
-    bool is_symbolic = fused->graph->symbols && symbols_value_count(fused->graph->symbols);
-    draft->graph = graph_with_numbers(draft->arena, fused->graph, values);
-    const ExecutorNotes **notes_of = NEW(draft->arena, const ExecutorNotes *, draft->graph->node_ids);
-    const Graph **bodies = NEW(draft->arena, const Graph *, fused->executors.count);
-    const ExecutorNotes *notes = fused->executors.items;
-    EACH_NODE (node, draft->graph) {
+// A graph or a body of control flow, while its tasks are added.
+typedef struct {
+    Graph *graph;
+    const ExecutorNotes **notes_of; // by node id
+    int noted;                      // the copies that are added later have no twins
+    PlanBuffer **of_value;          // by value id
+} Region;
+
+// Twins get one body, so that they can share a schedule.
+static Region put_in_numbers(Draft *draft, const Graph *source) {
+    bool is_symbolic = source->symbols && symbols_value_count(source->symbols);
+    Graph *graph = graph_with_numbers(draft->arena, source, draft->dim_values);
+    const ExecutorNotes **notes_of = NEW(draft->arena, const ExecutorNotes *, graph->node_ids);
+    EACH_NODE (node, graph) {
         if (!node_is(node, OP_EXECUTOR)) continue;
-        const Graph **body = &bodies[notes->twin];
-        if (!*body) *body = is_symbolic ? graph_with_numbers(draft->arena, node->body, values) : node->body;
+        const ExecutorNotes *notes = notes_of[node->id] = &draft->fused->executors.items[draft->executors_seen++];
+        const Graph **body = &draft->numbered_bodies[notes->twin];
+        if (!*body) *body = is_symbolic ? graph_with_numbers(draft->arena, node->body, draft->dim_values) : node->body;
         node->body = *body;
-        notes_of[node->id] = notes++;
     }
-    return notes_of;
+    return (Region){graph, notes_of, graph->node_ids, NULL};
 }
 
 // ---- Ports
@@ -47,14 +52,14 @@ static void describe_ports(Draft *draft, const Request *request) {
             request->outputs ? request->outputs[i] : row_major_operand(input_type(draft->graph->results.items[i], 0));
 }
 
-static Value *port_value(const Draft *draft, int port) {
-    const Graph *graph = draft->graph;
+static Value *port_value(const Graph *graph, int port) {
     int inputs = graph->parameters.count;
     return port < inputs ? graph->parameters.items[port]->outputs : node_input(graph->results.items[port - inputs], 0);
 }
 
 // The value that had the same buffer before, or NULL.
 static Value *overwritten_by(const Value *value) {
+    if (node_is(value->producer, OP_LOOP)) return node_input(value->producer, 1 + value_index(value));
     return node_is(value->producer, OP_UPDATE_SLICE) ? node_input(value->producer, 0) : NULL;
 }
 
@@ -74,22 +79,24 @@ static void copy_for_host_readers(Value *value, bool for_all) {
 }
 
 // Host ops are also promised aligned data, so misaligned weights from a mapped file are copied too, as are slices.
-static void copy_for_host_ops(Draft *draft) {
-    Graph *graph = draft->graph;
-    for (int i = 0; i < port_count(draft->planner); i++) {
-        if (draft->ports[i].operand.is_row_major) continue;
-        Value *value = port_value(draft, i);
+// A body has no `ports`, and its placeholders and results may be any of these.
+static void copy_for_host_ops(const Graph *graph, const Port *ports) {
+    for (int i = 0; i < graph->parameters.count + graph->results.count; i++) {
+        if (ports && ports[i].operand.is_row_major) continue;
+        Value *value = port_value(graph, i);
         Node *writer = value->producer;
         if (i >= graph->parameters.count && needs_row_major(writer))
             node_replace_input(graph->results.items[i - graph->parameters.count], 0,
                                add_copy(value, writer->next, writer->origin));
         else
-            for (; value; value = overwritten_by(value)) copy_for_host_readers(value, false);
+            for (; value; value = overwritten_by(value)) copy_for_host_readers(value, !ports);
     }
     EACH_NODE (node, graph)
-        if (node_is(node, OP_DYNAMIC_SLICE) ||
+        if (node_is(node, OP_DYNAMIC_SLICE) || (!ports && node_is(node, OP_UPDATE_SLICE)) ||
             (node_is(node, OP_CONSTANT) && (uintptr_t)node->constant->data % dtype_size(node->constant->type.dtype)))
             copy_for_host_readers(node->outputs, true);
+        else
+            for (int i = 0; !ports && i < carried_count(node); i++) copy_for_host_readers(&node->outputs[i], false);
 }
 
 // ---- Buffers and tasks
@@ -112,13 +119,22 @@ static PlanBuffer *buffer_for(Draft *draft, PlanBuffer **of_value, const Value *
     return of_value[value->id];
 }
 
-// The operand and the result of an update_slice share a buffer, so a whole chain of them may lie in an output.
-static void share_updated_buffers(Draft *draft, PlanBuffer **of_value) {
-    for (const Node *node = draft->graph->last; node; node = node->previous) {
-        if (!node_is(node, OP_UPDATE_SLICE)) continue;
-        PlanBuffer *buffer = of_value[overwritten_by(node->outputs)->id] = buffer_for(draft, of_value, node->outputs);
-        if (buffer->storage == PRECOMPUTED) buffer->storage = IN_BLOCK;
-    }
+static void mark_varying(PlanBuffer *buffer) {
+    if (buffer->storage == PRECOMPUTED) buffer->storage = IN_BLOCK;
+}
+
+// The operand and the result of an update_slice share a buffer, as do those that a loop carries, so a whole chain of
+// them may lie in an output. A chain that starts at a placeholder lies in that one's buffer.
+static void share_updated_buffers(Draft *draft, const Region *region) {
+    PlanBuffer **of_value = region->of_value;
+    EACH_NODE (node, region->graph)
+        for (Value *value = node->outputs; value < node->outputs + node->output_count; value++)
+            if (overwritten_by(value) && !of_value[value->id])
+                of_value[value->id] = of_value[overwritten_by(value)->id];
+    for (const Node *node = region->graph->last; node; node = node->previous)
+        for (Value *value = node->outputs; value < node->outputs + node->output_count; value++)
+            if (overwritten_by(value))
+                mark_varying(of_value[overwritten_by(value)->id] = buffer_for(draft, of_value, value));
 }
 
 Operand buffer_operand(const Draft *draft, const PlanBuffer *buffer) {
@@ -306,6 +322,115 @@ static jit_status add_operator(Draft *draft, PlanBuffer **of_value, const Node *
     return JIT_OK;
 }
 
+// ---- Control flow
+
+static jit_status add_region(Draft *draft, const Region *region, jit_error *error);
+
+// Where in a body's order its memory is last read, through any slice or update.
+typedef struct {
+    int *position;  // by node id
+    Value **whole;  // by value id: the first value in its buffer
+    int *last_read; // by the id of such a value
+} Lifetimes;
+
+static Lifetimes find_lifetimes(Arena *arena, const Graph *body) {
+    Lifetimes l = {NEW(arena, int, body->node_ids), NEW(arena, Value *, body->value_ids),
+                   NEW(arena, int, body->value_ids)};
+    int position = 0;
+    EACH_NODE (node, body) {
+        l.position[node->id] = ++position;
+        for (int i = 0; i < node->input_count; i++) l.last_read[l.whole[node_input(node, i)->id]->id] = position;
+        for (Value *value = node->outputs; value < node->outputs + node->output_count; value++) {
+            const Value *source = node_is(node, OP_DYNAMIC_SLICE) ? node_input(node, 0) : overwritten_by(value);
+            l.whole[value->id] = source ? l.whole[source->id] : value;
+        }
+    }
+    return l;
+}
+
+// A carried value is computed straight into its buffer if the old value is dead by then. Otherwise it is computed
+// elsewhere, and copied at the end of the turn.
+static void carry_in_place(Draft *draft, const Node *loop, Graph *body) {
+    Lifetimes l = find_lifetimes(draft->arena, body);
+    ValueList late = {0};
+    for (int i = 0; i < loop->output_count; i++) {
+        Value *next = result_value(body, i), *first = l.whole[next->id], *old = placeholder_of(loop, body, 1 + i);
+        bool is_in_place = first == old || (!node_is(first->producer, OP_PARAMETER) &&
+                                            l.last_read[old->id] < l.position[first->producer->id]);
+        // One that lies in another's buffer must leave it before that is written.
+        if (!is_in_place && node_is(first->producer, OP_PARAMETER))
+            next = add_copy(next, body->results.items[0], loop->origin);
+        PUSH(draft->arena, &late, is_in_place ? NULL : next);
+    }
+    for (int i = 0; i < late.count; i++)
+        if (late.items[i])
+            node_replace_input(body->results.items[i], 0,
+                               add_copy(late.items[i], body->results.items[0], loop->origin));
+}
+
+static void add_mark(Draft *draft, const Node *node, Mark mark, PlanBuffer **buffers, int count) {
+    add_plain_task(draft, node, buffers, count, count)->mark = mark;
+    find_varying_tasks(draft, draft->tasks.count - 1);
+}
+
+// `inputs` has the index of a loop in place of its count.
+static jit_status add_body(Draft *draft, Node *node, int index, PlanBuffer *const *inputs, PlanBuffer *const *outputs,
+                           jit_error *error) {
+    Region body = put_in_numbers(draft, body_at(node, index));
+    node_replace_body(node, index, body.graph);
+    copy_for_host_ops(body.graph, NULL);
+    if (node_is(node, OP_LOOP)) carry_in_place(draft, node, body.graph);
+    body.of_value = NEW(draft->arena, PlanBuffer *, body.graph->value_ids);
+    for (int i = node_is(node, OP_IF); i < node->input_count; i++)
+        body.of_value[placeholder_of(node, body.graph, i)->id] = inputs[i];
+    for (int i = 0; i < node->output_count; i++) body.of_value[result_value(body.graph, i)->id] = outputs[i];
+    return add_region(draft, &body, error);
+}
+
+// The first mark binds what steers the node: a condition; or a count, an index and any carried condition. The last
+// binds all that must stay in the block from one turn to the next.
+static jit_status add_control(Draft *draft, PlanBuffer **of_value, Node *node, jit_error *error) {
+    int count = node->input_count + node->output_count;
+    PlanBuffer **inputs = NEW(draft->arena, PlanBuffer *, count), **outputs = inputs + node->input_count;
+    for (int i = 0; i < node->input_count; i++) inputs[i] = buffer_for(draft, of_value, node_input(node, i));
+    for (int i = 0; i < node->output_count; i++)
+        mark_varying(outputs[i] = buffer_for(draft, of_value, &node->outputs[i]));
+    note_turn(draft, inputs[0], false, ++draft->turn);
+    LIST(PlanBuffer *) steering = {0}, lasting = {0};
+    PUSH(draft->arena, &steering, inputs[0]);
+    if (node_is(node, OP_LOOP)) {
+        mark_varying(inputs[0] = add_buffer(draft, placeholder_of(node, body_at(node, 0), 0), sizeof(int64_t)));
+        PUSH(draft->arena, &steering, inputs[0]);
+        if (node->control->conditional) PUSH(draft->arena, &steering, inputs[1]);
+    }
+    for (int i = 0; i < body_count(node); i++) {
+        add_mark(draft, node, i ? BEGINS_ELSE : BEGINS_CONTROL, steering.items, i ? 0 : steering.count);
+        TRY(add_body(draft, node, i, inputs, outputs, error));
+    }
+    for (int i = 0; node_is(node, OP_LOOP) && i < count; i++)
+        if (whole_buffer(inputs[i])->storage == IN_BLOCK) PUSH(draft->arena, &lasting, inputs[i]);
+    add_mark(draft, node, ENDS_CONTROL, lasting.items, lasting.count);
+    return JIT_OK;
+}
+
+// ---- Whole graphs
+
+static jit_status add_region(Draft *draft, const Region *region, jit_error *error) {
+    PlanBuffer **of_value = region->of_value;
+    share_updated_buffers(draft, region);
+    EACH_NODE (node, region->graph) {
+        if (node_is_control(node)) TRY(add_control(draft, of_value, node, error));
+        if (node_is(node, OP_DYNAMIC_SLICE)) add_slice(draft, of_value, node, node->outputs, ++draft->turn);
+        if (!node_is(node, OP_EXECUTOR) && !node_is(node, OP_HOST)) continue;
+        // The executor before an update_slice writes the update where it belongs.
+        if (node->next && node_is(node->next, OP_UPDATE_SLICE))
+            add_slice(draft, of_value, node->next, node->outputs, ++draft->turn);
+        const ExecutorNotes *notes = node->id < region->noted ? region->notes_of[node->id] : NULL;
+        TRY(add_operator(draft, of_value, node, notes, ++draft->turn, error));
+    }
+    return JIT_OK;
+}
+
 static void identify_kernels(Draft *draft) {
     Text room = {.arena = draft->arena};
     Map by_key = {0}, by_address = {0};
@@ -326,15 +451,17 @@ jit_status draft_schedule(Draft *draft, const Request *request, jit_error *error
     const Planner *planner = draft->planner;
     draft->input_version = request->version;
     if (!draft->fused) TRY(finish_fusing(planner, draft->graph, &draft->passes, &draft->fused, error));
-    const ExecutorNotes **notes_of = put_in_numbers(draft, request);
-    int noted = draft->graph->node_ids; // the copies for host ops come later, and have no twins
+    draft->dim_values = dim_values_for(draft->arena, draft->fused, request);
+    draft->numbered_bodies = NEW(draft->arena, const Graph *, draft->fused->executors.count);
+    Region whole = put_in_numbers(draft, draft->fused->graph);
+    draft->graph = whole.graph;
     for (int i = 0; i < planner->output_count; i++)
         TRY(request_check_output(planner, request, i, input_type(draft->graph->results.items[i], 0), error));
     describe_ports(draft, request);
-    copy_for_host_ops(draft);
-    PlanBuffer **of_value = NEW(draft->arena, PlanBuffer *, draft->graph->value_ids);
+    copy_for_host_ops(draft->graph, draft->ports);
+    whole.of_value = NEW(draft->arena, PlanBuffer *, draft->graph->value_ids);
     for (int i = 0; i < port_count(planner); i++) {
-        PlanBuffer *buffer = buffer_for(draft, of_value, port_value(draft, i));
+        PlanBuffer *buffer = buffer_for(draft, whole.of_value, port_value(draft->graph, i));
         buffer->storage = IN_PORT;
         buffer->port = i;
         if (i >= planner->input_count || !planner->constant_inputs[i]) continue;
@@ -342,16 +469,7 @@ jit_status draft_schedule(Draft *draft, const Request *request, jit_error *error
         buffer->address = (char *)request->inputs[i].constant;
         draft->ports[i].turn = INT_MAX; // later runs read it too
     }
-    share_updated_buffers(draft, of_value);
-    int turn = 0;
-    EACH_NODE (node, draft->graph) {
-        if (node_is(node, OP_DYNAMIC_SLICE)) add_slice(draft, of_value, node, node->outputs, ++turn);
-        if (!node_is(node, OP_EXECUTOR) && !node_is(node, OP_HOST)) continue;
-        // The executor before an update_slice writes the update where it belongs.
-        if (node->next && node_is(node->next, OP_UPDATE_SLICE))
-            add_slice(draft, of_value, node->next, node->outputs, ++turn);
-        TRY(add_operator(draft, of_value, node, node->id < noted ? notes_of[node->id] : NULL, ++turn, error));
-    }
+    TRY(add_region(draft, &whole, error));
     identify_kernels(draft);
     return place_buffers(draft, error);
 }

@@ -37,12 +37,16 @@ typedef struct PlanBuffer {
     struct Precomputed *fresh;
 } PlanBuffer;
 
-// A kernel launch, a host op, or the finding of a slice. The last two have a launch with no kernel and one binding for
-// each tensor.
+// The tasks of the bodies of `if` and `loop` lie between marks.
+typedef enum { NO_MARK, BEGINS_CONTROL, BEGINS_ELSE, ENDS_CONTROL } Mark;
+
+// A kernel launch, a host op, the finding of a slice, or a mark. The last three have a launch with no kernel and one
+// binding for each tensor.
 typedef struct Task {
     const Node *node;
     const Launch *launch;
     PlanBuffer **buffers; // by the launch's numbers
+    Mark mark;
     bool is_precomputed;
     bool must_run_now;       // it is precomputed, and the program lacks its results
     WantedKernel *kernel;    // shared by the tasks that call the same one; NULL if it calls none
@@ -69,6 +73,9 @@ typedef struct {
     const char *nests_step; // and if this is not NULL, only after that step
     Text *choices;          // if not NULL, the scheduler prints the estimates behind its choices here
     Map schedules;          // by an executor's body and layouts
+    const int64_t *dim_values;
+    const Graph **numbered_bodies; // of executors, by their twin
+    int executors_seen, turn;
     Port *ports;
     LIST(PlanBuffer *) buffers;
     TaskList tasks;
@@ -91,6 +98,11 @@ static inline PlanBuffer *bound_buffer(const Task *task, const Binding *binding)
 }
 
 static inline PlanBuffer *whole_buffer(PlanBuffer *buffer) { return buffer->whole ? buffer->whole : buffer; }
+
+// "loop", "if", "else" or "end".
+static inline const char *mark_name(const Task *task) {
+    return task->mark == BEGINS_CONTROL ? task->node->op->name : task->mark == BEGINS_ELSE ? "else" : "end";
+}
 
 // The type and layout of a buffer that is not a temporary.
 Operand buffer_operand(const Draft *draft, const PlanBuffer *buffer);

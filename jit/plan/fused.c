@@ -1,8 +1,10 @@
 #include "jit/plan/fused.h"
 
+#include "jit/passes/bodies.h"
 #include "jit/passes/node_key.h"
 #include "jit/passes/passes.h"
 #include "lib/base/stack.h"
+#include "lib/graph/control.h"
 #include "lib/reference/specialize.h"
 
 #include <assert.h>
@@ -34,12 +36,13 @@ jit_status run_passes_for(Arena *arena, const Planner *planner, const Request *r
     passes->cancel = &planner->settings.cancel;
     passes->user_passes = planner->settings.user_passes;
     if (!planner->settings.passes) TRY(pass_manager_run(&passes->user_passes, *graph, passes, error));
-    return run_pipeline(pipeline, *graph, passes, error);
+    hoist_out_of_loops(*graph);
+    return run_pipeline_throughout(pipeline, *graph, passes, error);
 }
 
 static bool has_only_primitives(const Graph *body) {
     EACH_NODE (node, body)
-        if (node->op->fuses_as == COMPOSITE || node_is(node, OP_EXECUTOR)) return false;
+        if (node->op->fuses_as == COMPOSITE || body_count(node)) return false;
     return true;
 }
 
@@ -47,7 +50,10 @@ static bool has_only_primitives(const Graph *body) {
 static bool is_ready_to_schedule(const Graph *graph, const char *pipeline) {
     if (!pipeline) return true;
     EACH_NODE (node, graph)
-        if (node_is(node, OP_EXECUTOR) && !has_only_primitives(node->body)) return false;
+        for (int i = 0; i < body_count(node); i++)
+            if (node_is_control(node) ? !is_ready_to_schedule(body_at(node, i), pipeline)
+                                      : !has_only_primitives(node->body))
+                return false;
     const char *last = strrchr(pipeline, ',');
     return last && (!strcmp(last, ",fuse") || !strcmp(last, ",isolate"));
 }
@@ -66,30 +72,33 @@ static OriginList describe_body(Arena *arena, const Graph *body, Text *key) {
     return origins;
 }
 
-static void find_twins(Arena *arena, FusedGraph *fused) {
-    Arena *scratch = arena_create(arena);
+static void find_twins(Arena *scratch, FusedGraph *fused, const Graph *graph, Map *first_with) {
+    Arena *arena = fused->graph->arena;
     Text key = {.arena = scratch};
-    Map first_with = {0};
-    EACH_NODE (node, fused->graph) {
+    EACH_NODE (node, graph) {
         if (!node_is(node, OP_EXECUTOR)) continue;
         key.size = 0;
         OriginList origins = describe_body(arena, node->body, &key);
         Digest digest = digest_add((Digest){0}, key.data, key.size);
-        void **first = map_slot(scratch, &first_with, &digest, sizeof digest);
+        void **first = map_slot(scratch, first_with, &digest, sizeof digest);
         if (!*first) *first = COPY(scratch, int, &fused->executors.count, 1);
         PUSH(arena, &fused->executors, (ExecutorNotes){*(int *)*first, origins});
     }
-    arena_release(scratch);
+    EACH_NODE (node, graph)
+        for (int i = 0; node_is_control(node) && i < body_count(node); i++)
+            find_twins(scratch, fused, body_at(node, i), first_with);
 }
 
 jit_status finish_fusing(const Planner *planner, Graph *graph, PassContext *passes, const FusedGraph **fused,
                          jit_error *error) {
     if (!is_ready_to_schedule(graph, planner->settings.passes))
-        TRY(run_pipeline(planner->settings.fuses ? "decompose,dce,fuse" : "decompose,dce,isolate", graph, passes,
-                         error));
+        TRY(run_pipeline_throughout(planner->settings.fuses ? "decompose,dce,fuse" : "decompose,dce,isolate", graph,
+                                    passes, error));
     if (graph->symbols) symbols_seal(graph->symbols);
     FusedGraph *made = COPY(graph->arena, FusedGraph, &(FusedGraph){.graph = graph}, 1);
-    find_twins(graph->arena, made);
+    Arena *scratch = arena_create(graph->arena);
+    find_twins(scratch, made, graph, &(Map){0});
+    arena_release(scratch);
     *fused = made;
     return JIT_OK;
 }

@@ -15,7 +15,7 @@ typedef struct {
 // Immutable, and shared between threads.
 typedef struct {
     const Graph *graph;
-    LIST(ExecutorNotes) executors; // in the graph's order
+    LIST(ExecutorNotes) executors; // in the graph's order, and then likewise for each body of its control flow
 } FusedGraph;
 
 // The pipeline that the options ask for.

@@ -4,6 +4,7 @@
 #include "lib/base/arithmetic.h"
 #include "lib/base/locks.h"
 #include "lib/base/stack.h"
+#include "lib/graph/control.h"
 
 typedef struct {
     Draft *draft;
@@ -49,14 +50,46 @@ static void count_plan(const Draft *draft) {
     planner->plans_made++;
 }
 
-static void add_step(Plan *plan, const Draft *draft, const Task *task) {
-    Arena *arena = plan->entry.arena;
-    Step step = step_from_task(arena, draft, task);
-    PUSH(arena, &plan->steps, step);
-    plan->nanoseconds += step.nanoseconds;
+static double add_steps(Plan *plan, const Draft *draft, int *next, StepList *steps);
+
+// Takes the tasks up to the mark that ends the node. The count of turns is not known yet, so the estimate guesses it.
+static void add_bodies(Plan *plan, const Draft *draft, const Node *node, int *next, Step *step) {
+    enum { TYPICAL_TURNS = 64, TURN_NANOSECONDS = 20, UNCHECKED_NANOSECONDS = 100000 };
+    ControlStep *control = NEW(plan->entry.arena, ControlStep, 1);
+    double nanoseconds = TURN_NANOSECONDS;
+    for (int i = 0; i < body_count(node); i++, ++*next)
+        nanoseconds += add_steps(plan, draft, next, &control->bodies[i]);
+    control->is_loop = node_is(node, OP_LOOP);
+    control->is_conditional = node->control->conditional;
+    control->turns_between_checks = node->control->has_effects ? 1 : (int64_t)(UNCHECKED_NANOSECONDS / nanoseconds);
+    step->control = control;
+    step->nanoseconds = control->is_loop ? TYPICAL_TURNS * nanoseconds : nanoseconds;
+}
+
+static Step make_step(Plan *plan, const Draft *draft, int *next) {
+    const Task *task = draft->tasks.items[(*next)++];
+    Step step = step_from_task(plan->entry.arena, draft, task);
+    if (task->mark) add_bodies(plan, draft, task->node, next, &step);
     plan->scratch_stride = max64(plan->scratch_stride, round_up(task->launch->scratch_bytes, SCRATCH_ALIGNMENT));
     plan->most_parts = (int)max64(plan->most_parts, worthwhile_parts(MAX_THREADS, step.chunks, step.nanoseconds));
     if (step.host) plan->most_host_tensors = (int)max64(plan->most_host_tensors, step.host->count);
+    return step;
+}
+
+static bool ends_body(const Task *task) { return task->mark == BEGINS_ELSE || task->mark == ENDS_CONTROL; }
+
+// Takes the tasks from `next` to the end of their body or of the draft. Returns their estimated time.
+static double add_steps(Plan *plan, const Draft *draft, int *next, StepList *steps) {
+    double nanoseconds = 0;
+    while (*next < draft->tasks.count && !ends_body(draft->tasks.items[*next])) {
+        if (draft->tasks.items[*next]->is_precomputed) {
+            ++*next;
+            continue;
+        }
+        PUSH(plan->entry.arena, steps, make_step(plan, draft, next));
+        nanoseconds += steps->items[steps->count - 1].nanoseconds;
+    }
+    return nanoseconds;
 }
 
 static void take_from_draft(Plan *plan, const Draft *draft) {
@@ -67,8 +100,7 @@ static void take_from_draft(Plan *plan, const Draft *draft) {
     plan->ports = ports;
     plan->block_bytes = draft->block_bytes;
     plan->slice_count = draft->slice_count;
-    EACH (task, draft->tasks)
-        if (!(*task)->is_precomputed) add_step(plan, draft, *task);
+    plan->nanoseconds = add_steps(plan, draft, &(int){0}, &plan->steps);
     EACH (buffer, draft->buffers)
         if ((*buffer)->storage == IN_CONSTANT && (*buffer)->port < 0)
             blob_hold(arena, value_constant((*buffer)->value)->blob);

@@ -7,7 +7,7 @@
 typedef struct {
     Entry entry;
     const Port *ports;
-    LIST(Step) steps;
+    StepList steps;
     int64_t block_bytes;
     double nanoseconds;     // a rough estimate of a run on one thread
     int64_t scratch_stride; // for each part of a step

@@ -77,7 +77,7 @@ Step step_from_task(Arena *arena, const Draft *draft, const Task *task) {
     }
     if (task->slice)
         step.slice = make_slice_step(arena, draft, task);
-    else if (!launch->kernel)
+    else if (!launch->kernel && !task->mark)
         step.host = make_host_step(arena, draft, task);
     if (draft->planner->settings.names_steps) step.name = name_of(arena, launch);
     return step;
@@ -124,7 +124,33 @@ static jit_status find_slice(const Step *step, KernelFrame *frame, jit_error *er
     return status;
 }
 
-static jit_status run_without_kernel(const Step *step, const Workspace *workspace, jit_error *error) {
+static jit_status run_steps(const StepList *steps, const Workspace *workspace, const Team *team, jit_error *error) {
+    EACH (step, *steps) TRY(step_run(step, workspace, team, error));
+    return JIT_OK;
+}
+
+static void *steering(const Step *step, const Workspace *workspace, int index) {
+    return (void *)address_of(workspace->frame, &step->arguments[2 * index]); // NOLINT(performance-no-int-to-ptr)
+}
+
+static jit_status run_control(const Step *step, const Workspace *workspace, const Team *team, jit_error *error) {
+    const ControlStep *control = step->control;
+    if (!control->is_loop)
+        return run_steps(&control->bodies[!*(uint8_t *)steering(step, workspace, 0)], workspace, team, error);
+    int64_t count = scalar_load(JIT_I64, steering(step, workspace, 0)).i, *index = steering(step, workspace, 1);
+    const uint8_t *condition = control->is_conditional ? steering(step, workspace, 2) : NULL;
+    for (int64_t turn = 0, unchecked = 0; turn < count && (!condition || *condition); turn++) {
+        *index = turn;
+        TRY(run_steps(control->bodies, workspace, team, error));
+        if (++unchecked < control->turns_between_checks) continue;
+        unchecked = 0;
+        TRY(check_cancel(&team->cancel, error));
+    }
+    return JIT_OK;
+}
+
+static jit_status run_without_kernel(const Step *step, const Workspace *workspace, const Team *team, jit_error *error) {
+    if (step->control) return run_control(step, workspace, team, error);
     return step->slice ? find_slice(step, workspace->frame, error) : run_host_op(step, workspace, error);
 }
 
@@ -164,17 +190,19 @@ static jit_status run_on_team(const Step *step, const Workspace *workspace, cons
 }
 
 jit_status step_run(const Step *step, const Workspace *workspace, const Team *team, jit_error *error) {
-    if (!step->function) return run_without_kernel(step, workspace, error);
+    if (!step->function) return run_without_kernel(step, workspace, team, error);
     if (copies_onto_itself(step, workspace->frame)) return JIT_OK;
     if (step->nanoseconds >= 2 * SMALLEST_PART_NANOSECONDS) return run_on_team(step, workspace, team, error);
     int32_t failed_check = run_chunks(step, workspace, 0, step->chunks, 0);
     return failed_check ? report_index(step, workspace->frame, failed_check, error) : JIT_OK;
 }
 
-jit_status step_run_part(const Step *step, const Workspace *workspace, int part, int parts, jit_error *error) {
+jit_status step_run_part(const Step *step, const Workspace *workspace, const jit_cancel *cancel, int part, int parts,
+                         jit_error *error) {
     parts = worthwhile_parts((size_t)parts, step->chunks, step->nanoseconds);
     if (part >= parts || copies_onto_itself(step, workspace->frame)) return JIT_OK;
-    if (!step->function) return run_without_kernel(step, workspace, error);
+    if (!step->function)
+        return run_without_kernel(step, workspace, &(Team){.threads.count = 1, .cancel = *cancel}, error);
     int32_t failed_check = run_chunks(step, workspace, share_begin(step->chunks, part, parts),
                                       share_begin(step->chunks, part + 1, parts), part);
     return failed_check ? report_index(step, workspace->frame, failed_check, error) : JIT_OK;

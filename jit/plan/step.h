@@ -1,4 +1,5 @@
-// One step of a run, with every argument fixed: a kernel launch, a host op, or the finding of a slice.
+// One step of a run, with every argument fixed: a kernel launch, a host op, the finding of a slice, or control flow
+// with the steps of its bodies.
 #pragma once
 
 #include "jit/plan/draft.h"
@@ -25,8 +26,18 @@ typedef struct {
     int count, slot;
 } SliceStep;
 
+typedef struct Step Step;
+typedef LIST(Step) StepList;
+
+// `arguments` has a slot and an offset for the condition of an `if`; or for a loop's count, index and any condition.
 typedef struct {
-    KernelFunction function; // NULL for a host op or a slice
+    StepList bodies[2];
+    bool is_loop, is_conditional;
+    int64_t turns_between_checks; // for cancelling
+} ControlStep;
+
+struct Step {
+    KernelFunction function; // NULL unless it is a launch
     const int64_t *arguments;
     int64_t chunks;
     double nanoseconds;
@@ -34,8 +45,9 @@ typedef struct {
     const IndexCheck *checks;
     const HostStep *host;
     const SliceStep *slice;
+    const ControlStep *control;
     const char *name; // the ops that it computes, if the planner names steps
-} Step;
+};
 
 // What a step may write besides its buffers.
 typedef struct {
@@ -51,5 +63,6 @@ Step step_from_task(Arena *arena, const Draft *draft, const Task *task);
 KernelFrame *frame_create(Arena *arena, int ports_and_slices);
 
 jit_status step_run(const Step *step, const Workspace *workspace, const Team *team, jit_error *error);
-// Runs one of several equal parts of the step, on the calling thread.
-jit_status step_run_part(const Step *step, const Workspace *workspace, int part, int parts, jit_error *error);
+// Runs one of several equal parts of the step, on the calling thread. Control flow has one part.
+jit_status step_run_part(const Step *step, const Workspace *workspace, const jit_cancel *cancel, int part, int parts,
+                         jit_error *error);

@@ -112,7 +112,7 @@ jit_status call_run_part(jit_call *call, size_t step, size_t part, size_t part_c
     const Step *chosen = &plan->steps.items[step];
     bool is_timed = call->profile && part == 0;
     int64_t start = is_timed ? now_nanoseconds() : 0;
-    jit_status status = step_run_part(chosen, &call->workspace, (int)part, (int)part_count, error);
+    jit_status status = step_run_part(chosen, &call->workspace, &call->team.cancel, (int)part, (int)part_count, error);
     if (is_timed) profile_record(call->profile, call->bound.timers[step], start);
     return status;
 }

@@ -1,6 +1,8 @@
 // Copying nodes and graphs, and the executor, whose outputs are inferred by copying its body.
 #include "lib/graph/node.h"
 
+#include "lib/graph/control.h"
+
 #include <assert.h>
 
 static bool fits_placeholders(const Graph *body, Value *const *inputs) {
@@ -53,6 +55,8 @@ static const Attr *attrs_for(Graph *graph, const Node *node, Value *const *input
 
 static Node *add_like(Graph *graph, const Node *node, Value *const *inputs) {
     if (node_is(node, OP_EXECUTOR)) return graph_add_executor(graph, node->body, inputs, node->input_count);
+    if (node_is_control(node))
+        return graph_add_control(graph, node->op->code, *node->control, inputs, node->input_count);
     if (!node_holds_elements(node))
         return graph_add(graph, node->op, inputs, node->operand_count, attrs_for(graph, node, inputs),
                          node->op->attr_count);

@@ -35,6 +35,8 @@ struct Value {
     int id;           // below graph->value_ids and never reused, so passes keep their notes in plain arrays
 };
 
+typedef struct Control Control;
+
 struct Node {
     const Op *op;
     Graph *graph;
@@ -45,10 +47,14 @@ struct Node {
     int id;            // below graph->node_ids and never reused
     const Attr *attrs; // one for each of op->attrs, in that order
     union {
-        const Tensor *constant; // of OP_CONSTANT; and of OP_SIZES, with the hints of its dims
-        const Graph *body;      // of OP_EXECUTOR
-        const char *label;      // of OP_RESULT: the name of the graph's output
-        bool is_constant_input; // of OP_PARAMETER: the planner sets it, for an input that seldom changes
+        const Tensor *constant;     // of OP_CONSTANT; and of OP_SIZES, with the hints of its dims
+        const Graph *body;          // of OP_EXECUTOR
+        const char *label;          // of OP_RESULT: the name of the graph's output
+        const Control *control;     // of OP_IF and OP_LOOP
+        struct {                    // of OP_PARAMETER; the planner sets them
+            bool is_constant_input; // it seldom changes
+            bool is_carried;        // by a loop, whose body may overwrite it
+        };
     };
     Node *previous, *next;
 };

@@ -36,6 +36,10 @@
 #define SLIDING                                                                                                        \
     MAYBE(strides, INTS), MAYBE(pads, INTS), MAYBE(dilations, INTS),                                                   \
         CHOICE(auto_pad, "none", "none|valid|same_upper|same_lower")
+#define RECURRENCE                                                                                                     \
+    CHOICE(direction, "forward", "forward|reverse|bidirectional"), FLAG(batch_first, false), MAYBE(hidden_size, INT),  \
+        MAYBE(clip, FLOAT), MAYBE(activations, STRING), MAYBE(activation_alpha, FLOATS),                               \
+        MAYBE(activation_beta, FLOATS)
 #define POOLING NEEDS(kernel_shape, INTS), SLIDING, FLAG(ceil_mode, false)
 
 #define ROW(op, class, count, set) .name = #op, .fuses_as = (class), .arity = (count), .dtypes = (set)
@@ -48,6 +52,9 @@
 #define DEFINED(op, count, set) LIKE(op, op, count, set)
 #define ACTIVATION(op) LIKE(elementwise, op, 1, FLOATS)
 #define STATISTIC(rule, op) LIKE(rule, op, 1, FLOATS), .approximates = true
+#define RECURRENT(op, count, more)                                                                                     \
+    ROW(op, COMPOSITE, count, FLOATS), .optional = (more), .approximates = true, .infer = infer_recurrence,            \
+        .expand = expand_recurrence
 #define RESHAPES(op) ROW(op, COMPOSITE, 1, ALL_DTYPES), .infer = infer_##op, .expand = expand_as_reshape
 
 const Op ops[OP_COUNT] = {

@@ -16,7 +16,7 @@ typedef enum {
 } OpCode;
 
 typedef enum {
-    STRUCTURAL,  // parameters, constants, results and executors
+    STRUCTURAL,  // parameters, constants, results, executors and control flow
     ELEMENTWISE, // operands broadcast against each other; the only attribute is a conversion's dtype
     VIEW,        // moves no data
     GENERATOR,   // computes an element from its position alone

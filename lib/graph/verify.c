@@ -1,5 +1,7 @@
 #include "lib/graph/verify.h"
 
+#include "lib/graph/control.h"
+
 static jit_status broken(const Node *node, const char *cause, jit_error *error) {
     return fail_at_origin(error, node->origin, JIT_ERR_INTERNAL, cause);
 }
@@ -49,6 +51,6 @@ jit_status graph_verify(Arena *scratch, const Graph *graph, jit_error *error) {
     TRY(verify_types(arena, graph, error));
     arena_release(arena);
     EACH_NODE (node, graph)
-        if (node_is(node, OP_EXECUTOR)) TRY(graph_verify(scratch, node->body, error));
+        for (int i = 0; i < body_count(node); i++) TRY(graph_verify(scratch, body_at(node, i), error));
     return JIT_OK;
 }

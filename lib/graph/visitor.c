@@ -1,6 +1,7 @@
 #include "lib/graph/visitor.h"
 
 #include "lib/base/map.h"
+#include "lib/graph/control.h"
 
 typedef struct {
     Node *node;
@@ -19,9 +20,10 @@ typedef struct {
 static void walk_graph(Arena *arena, const Graph *graph, const Visitor *visitor, Map *entered);
 
 bool node_has_effects(const Node *node) {
+    if (node_is_control(node)) return node->control->has_effects;
     if (node_is(node, OP_EXECUTOR))
         EACH_NODE (inner, node->body)
-            if (inner->op->fuses_as == OPAQUE || node_is(inner, OP_EXECUTOR)) return true;
+            if (inner->op->fuses_as == OPAQUE || body_count(inner)) return true;
     return node->op->fuses_as == OPAQUE;
 }
 

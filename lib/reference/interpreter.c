@@ -2,6 +2,7 @@
 #include "lib/reference/interpreter.h"
 
 #include "lib/graph/composites/formula.h"
+#include "lib/reference/control_flow.h"
 #include "lib/reference/primitives.h"
 
 static Primitive *const primitives[] = {
@@ -51,6 +52,7 @@ static jit_status evaluate_as_graph(Arena *owner, Arena *scratch, const Node *no
 static jit_status evaluate(Arena *owner, Arena *scratch, const Node *node, const Tensor *inputs, Tensor *outputs,
                            jit_error *error) {
     if (node_is(node, OP_EXECUTOR)) return reference_run(owner, node->body, inputs, outputs, NULL, error);
+    if (node_is_control(node)) return evaluate_control(owner, scratch, node, inputs, outputs, error);
     if (node->op->fuses_as == OPAQUE)
         return fail_at_origin(error, node->origin, JIT_ERR_UNSUPPORTED,
                               "a host op cannot be interpreted, so its result cannot decide a shape either");

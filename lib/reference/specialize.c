@@ -3,6 +3,7 @@
 #include "lib/reference/specialize.h"
 
 #include "lib/graph/rewrite.h"
+#include "lib/reference/demand.h"
 #include "lib/reference/interpreter.h"
 #include "lib/reference/sizes.h"
 
@@ -47,34 +48,13 @@ jit_status graph_check_inputs(Arena *scratch, const Graph *graph, const Tensor *
 
 // ---- Finding what decides shapes
 
-// A body may compute shapes too, so executors are opened first.
-static const Graph *without_executors(Arena *arena, const Graph *source) {
-    const Node *found = source->first;
-    while (found && !node_is(found, OP_EXECUTOR)) found = found->next;
-    if (!found) return source;
-    Graph *graph = graph_copy(arena, source);
-    graph_inline_executors(graph);
-    return graph;
-}
-
-static bool reads_only_shape(const Node *node) { return node_is(node, OP_SHAPE) || node_is(node, OP_SIZE); }
-
-// By node id: whether a late attribute depends on the node's elements.
-static bool *deciding_nodes(Arena *arena, const Graph *graph) {
-    bool *decides = NEW(arena, bool, graph->node_ids);
-    for (const Node *node = graph->last; node; node = node->previous) {
-        int first = decides[node->id] && !reads_only_shape(node) ? 0 : node->operand_count;
-        for (int i = first; i < node->input_count; i++) decides[node_input(node, i)->producer->id] = true;
-    }
-    return decides;
-}
-
 bool *graph_deciding_parameters(Arena *arena, const Graph *graph) {
     bool *parameters = NEW(arena, bool, graph->parameters.count);
     Arena *scratch = arena_create(arena);
     const Graph *flat = without_executors(scratch, graph);
-    const bool *decides = deciding_nodes(scratch, flat);
-    for (int i = 0; i < flat->parameters.count; i++) parameters[i] = decides[flat->parameters.items[i]->id];
+    const Demand *demands = find_demands(scratch, flat, NULL);
+    for (int i = 0; i < flat->parameters.count; i++)
+        parameters[i] = demands[flat->parameters.items[i]->outputs->id] == NEEDED;
     arena_release(scratch);
     return parameters;
 }
@@ -123,7 +103,7 @@ static void evaluate_operators(Graph *graph) {
 typedef struct {
     Graph *graph;
     Arena *scratch;
-    const bool *decides;
+    const Demand *demands;
     Value **copy_of; // by the source's value ids
     Dim *named;      // by the index of a dim's name: the first dim that had it, if that is symbolic
     int sizes_seen;
@@ -147,7 +127,7 @@ static Dim open_dim(Specializer *s, const Value *parameter, int axis, int64_t si
 
 static void copy_parameter(Specializer *s, const Value *parameter, const Tensor *input) {
     Type type = input->type;
-    bool decides = s->decides[parameter->producer->id];
+    bool decides = s->demands[parameter->id] == NEEDED;
     for (int axis = 0; s->graph->symbols && axis < type.rank; axis++) {
         type.dim[axis] = open_dim(s, parameter, axis, size_at(&input->type, axis));
         if (decides) dim_size(type.dim[axis]);
@@ -161,7 +141,7 @@ static void copy_parameter(Specializer *s, const Value *parameter, const Tensor 
 }
 
 // The node is evaluated in a graph of its own, so that only its results reach the copy.
-static void fold(Specializer *s, const Node *node, Value **inputs) {
+static void fold(const Specializer *s, const Node *node, Value **inputs, Value **outputs) {
     Graph *side = graph_create_like(arena_create(s->scratch), s->graph);
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = node_holds_elements(inputs[i]->producer)
@@ -175,24 +155,170 @@ static void fold(Specializer *s, const Node *node, Value **inputs) {
         Node *known = node_input(side->results.items[i], 0)->producer;
         known->origin = node->origin;
         known->outputs->name = node->outputs[i].name;
-        s->copy_of[node->outputs[i].id] = first_output(graph_add_copy(s->graph, known, NULL));
+        outputs[i] = first_output(graph_add_copy(s->graph, known, NULL));
     }
     arena_release(side->arena);
 }
 
+static bool must_fold(const Specializer *s, const Node *node, Value *const *inputs) {
+    enum { SMALL_ELEMENTS = 1024 };
+    if (reads_only_shape(node)) return true;
+    Demand demand = node_holds_elements(node) ? NOT_WANTED : node_demand(node, s->demands);
+    if (demand != WISHED) return demand == NEEDED;
+    for (int i = 0; i < node->input_count; i++)
+        if (!node_holds_elements(inputs[i]->producer) || type_elements(&inputs[i]->type) > SMALL_ELEMENTS) return false;
+    return node->op->fuses_as != OPAQUE;
+}
+
+static void copy_control(const Specializer *s, const Node *node, ValueList inputs, Value **outputs);
+
 static void copy_nodes(Specializer *s, const Graph *source) {
-    ValueList inputs = {0};
+    ValueList inputs = {0}, outputs = {0};
     for (const Node *node = source->first; node && !s->graph->error.status; node = node->next) {
         if (node_is(node, OP_PARAMETER) || node_is(node, OP_RESULT)) continue;
-        inputs.count = 0;
+        inputs.count = outputs.count = 0;
         for (int i = 0; i < node->input_count; i++) PUSH(s->scratch, &inputs, s->copy_of[node_input(node, i)->id]);
-        if (reads_only_shape(node) || (s->decides[node->id] && !node_is(node, OP_CONSTANT))) {
-            fold(s, node, inputs.items);
-            continue;
+        for (int i = 0; i < node->output_count; i++) PUSH(s->scratch, &outputs, NULL);
+        if (node_is_control(node)) {
+            copy_control(s, node, inputs, outputs.items);
+        } else if (must_fold(s, node, inputs.items)) {
+            fold(s, node, inputs.items, outputs.items);
+        } else {
+            Node *copy = graph_add_copy(s->graph, node, inputs.items);
+            for (int i = 0; copy && i < node->output_count; i++) outputs.items[i] = &copy->outputs[i];
         }
-        Node *copy = graph_add_copy(s->graph, node, inputs.items);
-        for (int i = 0; copy && i < node->output_count; i++) s->copy_of[node->outputs[i].id] = &copy->outputs[i];
+        for (int i = 0; i < node->output_count; i++) s->copy_of[node->outputs[i].id] = outputs.items[i];
     }
+}
+
+// ---- Control flow
+
+// Specializes a body into `graph`, which is either a new body or, if the node is opened, the graph around it.
+static void copy_body(Graph *graph, const Graph *body, const Demand *demands, Value *const *arguments,
+                      Value **results) {
+    Arena *scratch = arena_create(graph->arena);
+    body = without_executors(graph->arena, body);
+    if (graph->error.status || graph_status(body, &graph->error)) return;
+    Specializer s = {graph, scratch, find_demands(scratch, body, demands),
+                     .copy_of = NEW(scratch, Value *, body->value_ids)};
+    for (int i = 0; i < body->parameters.count; i++) s.copy_of[body->parameters.items[i]->outputs->id] = arguments[i];
+    copy_nodes(&s, body);
+    for (int i = 0; i < body->results.count; i++) results[i] = s.copy_of[result_value(body, i)->id];
+    arena_release(scratch);
+}
+
+// A constant moves into the body, where it can decide shapes and be folded.
+static bool moves_inside(const Node *node, ValueList inputs, int input) {
+    return input > carried_count(node) && node_holds_elements(inputs.items[input]->producer);
+}
+
+static ValueList kept_inputs(const Specializer *s, const Node *node, ValueList inputs) {
+    ValueList kept = {0};
+    for (int i = 0; i < inputs.count; i++)
+        if (!moves_inside(node, inputs, i)) PUSH(s->scratch, &kept, inputs.items[i]);
+    return kept;
+}
+
+// The new body has no results yet.
+static Graph *static_body(const Specializer *s, const Node *node, int index, const Demand *demands, ValueList inputs,
+                          Value **results) {
+    const Graph *source = body_at(node, index);
+    Graph *body = graph_create_like(s->graph->arena, s->graph);
+    body->name = source->name;
+    ValueList arguments = {0};
+    for (int i = node_is(node, OP_IF); i < inputs.count; i++)
+        PUSH(s->scratch, &arguments,
+             moves_inside(node, inputs, i) ? first_output(graph_add_copy(body, inputs.items[i]->producer, NULL))
+                                           : graph_parameter(body, placeholder_of(node, source, i)->name,
+                                                             i ? &inputs.items[i]->type : &(Type){.dtype = JIT_I64}));
+    copy_body(body, source, demands, arguments.items, results);
+    return body;
+}
+
+static void refuse(const Specializer *s, const Node *node, jit_status status, const char *cause) {
+    if (!s->graph->error.status) fail_at_origin(&s->graph->error, node->origin, status, cause);
+}
+
+static void copy_if(const Specializer *s, const Node *node, const Demand *demands, ValueList inputs, Value **outputs) {
+    Control control = {0};
+    for (int branch = 0; branch < 2; branch++) {
+        Graph *body = static_body(s, node, branch, demands, inputs, outputs);
+        for (int i = 0; i < node->output_count; i++) graph_result(body, NULL, outputs[i]);
+        if (graph_status(body, &s->graph->error)) return;
+        control.bodies[branch] = body;
+    }
+    for (int i = 0; i < node->output_count; i++) {
+        const Type *a = &result_value(control.bodies[0], i)->type, *b = &result_value(control.bodies[1], i)->type;
+        if (type_equal(a, b)) continue;
+        refuse(s, node, JIT_ERR_SHAPE,
+               arena_printf(s->scratch, "the branches disagree on result %d: %s and %s", i + 1, show(a).text,
+                            show(b).text));
+    }
+    ValueList kept = kept_inputs(s, node, inputs);
+    Node *copy = graph_add_control(s->graph, OP_IF, control, kept.items, kept.count);
+    for (int i = 0; copy && i < node->output_count; i++) outputs[i] = &copy->outputs[i];
+}
+
+static void unroll(const Specializer *s, const Node *node, const Demand *demands, ValueList inputs, Value **outputs) {
+    enum { MAX_UNROLLED_TURNS = 4096 };
+    Graph *graph = s->graph;
+    int carried = carried_count(node);
+    int64_t turns = dim_size(known_turns(inputs.items[0]));
+    const char *obstacle = node->control->conditional         ? "a condition may end the loop"
+                           : !turns && node->control->stacked ? "there is no turn to take a stacked result's shape from"
+                           : turns > MAX_UNROLLED_TURNS       ? "the count is past the limit of 4096 for unrolling"
+                                                              : NULL;
+    if (obstacle)
+        refuse(s, node, JIT_ERR_UNSUPPORTED,
+               arena_printf(s->scratch, "a shape depends on the turns, and %s", obstacle));
+    ValueList *rows = NEW(s->scratch, ValueList, node->output_count);
+    for (int64_t turn = 0; turn < turns && !graph->error.status; turn++) {
+        if (graph->node_ids > MAX_OPERATORS) refuse(s, node, JIT_ERR_LIMIT, "unrolling it makes too many operators");
+        inputs.items[0] = graph_scalar(graph, JIT_I64, (Scalar){.i = turn});
+        copy_body(graph, body_at(node, 0), demands, inputs.items, outputs);
+        for (int i = 0; i < carried && !graph->error.status; i++) {
+            const Type *before = &inputs.items[1 + i]->type, *after = &outputs[i]->type;
+            if (!type_equal(before, after))
+                refuse(s, node, JIT_ERR_SHAPE,
+                       arena_printf(s->scratch, "the turns disagree: %s and %s", show(before).text, show(after).text));
+            inputs.items[1 + i] = outputs[i];
+        }
+        for (int i = carried; i < node->output_count; i++) PUSH(s->scratch, &rows[i], outputs[i]);
+    }
+    graph->origin = node->origin;
+    for (int i = 0; i < node->output_count; i++) {
+        outputs[i] =
+            i < carried ? inputs.items[1 + i] : APPLY_WITH(graph, OP_STACK, rows[i].items, rows[i].count, NULL, 0);
+        if (i >= carried && outputs[i] && demands[i] == NEEDED)
+            fold(s, outputs[i]->producer, rows[i].items, &outputs[i]);
+    }
+}
+
+// An `if` whose condition is known gives way to one branch. What decided it has left guards.
+static void copy_control(const Specializer *s, const Node *node, ValueList inputs, Value **outputs) {
+    ControlDemand demand = control_demand(s->scratch, node, s->demands);
+    const Value *first = inputs.items[0];
+    if (!dim_equal(type_count(&first->type), 1)) {
+        graph_add_copy(s->graph, node, inputs.items); // which refuses it
+        return;
+    }
+    const Tensor *condition = node_is(node, OP_IF) ? ask_for_elements(first) : NULL;
+    if (condition) {
+        copy_body(s->graph, body_at(node, !tensor_get(condition, 0).i), demand.results, inputs.items + 1, outputs);
+    } else if (demand.must_be_opened) {
+        unroll(s, node, demand.results, inputs, outputs);
+    } else if (node_is(node, OP_IF)) {
+        s->graph->origin = node->origin;
+        copy_if(s, node, demand.results, inputs, outputs);
+    } else {
+        Graph *body = static_body(s, node, 0, demand.results, inputs, outputs);
+        s->graph->origin = node->origin;
+        graph_add_static_loop(s->graph, body, *node->control, kept_inputs(s, node, inputs),
+                              (ValueList){outputs, node->output_count, node->output_count});
+    }
+    s->graph->origin = NULL;
+    for (int i = 0; i < node->output_count && !s->graph->error.status; i++)
+        if (!outputs[i]->name) outputs[i]->name = node->outputs[i].name;
 }
 
 jit_status graph_specialize(Arena *arena, const Graph *graph, const Tensor *inputs, Symbols *symbols,
@@ -201,12 +327,9 @@ jit_status graph_specialize(Arena *arena, const Graph *graph, const Tensor *inpu
     const Graph *source = without_executors(arena, graph);
     TRY(graph_status(source, error));
     Arena *scratch = arena_create(arena);
-    Specializer s = {graph_create_like(arena, source),
-                     scratch,
-                     deciding_nodes(scratch, source),
-                     NEW(scratch, Value *, source->value_ids),
-                     NEW(scratch, Dim, source->dim_names.count),
-                     0};
+    Specializer s = {graph_create_like(arena, source),           scratch,
+                     find_demands(scratch, source, NULL),        NEW(scratch, Value *, source->value_ids),
+                     NEW(scratch, Dim, source->dim_names.count), 0};
     s.graph->symbols = symbols;
     for (int i = 0; i < source->parameters.count; i++)
         copy_parameter(&s, source->parameters.items[i]->outputs, &inputs[i]);

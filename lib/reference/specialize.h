@@ -12,8 +12,9 @@ bool *graph_deciding_parameters(Arena *arena, const Graph *graph);
 
 // Checks the inputs, then copies `graph` with their types. In the copy every type is static, no attribute is late,
 // executors are inlined, and `shape`, `size` and all that fed a late attribute are constants or sizes, some of them
-// unused. The parameters and results stay as they are, in order. `data` is read, row-major, only of deciding inputs,
-// and is not kept; `blob` is never read.
+// unused. The bodies of control flow are specialized too, and no loop has stacked results. The parameters and results
+// stay as they are, in order. `data` is read, row-major, only of deciding inputs, and is not kept; `blob` is never
+// read.
 //
 // If `symbols` is not NULL, each dim that the graph leaves open becomes one of them. They are evaluated on the sizes of
 // all the inputs, one after another.

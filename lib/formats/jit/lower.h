@@ -80,6 +80,7 @@ __attribute__((format(printf, 4, 5))) Item refuse(Frame *frame, jit_status statu
 void begin_operator(Frame *frame, const Syntax *expr, const char *op);
 const Function *earlier_function(const Frame *frame, const char *name);
 Item lower_function_call(Frame *frame, const Syntax *call, const Function *function);
+Item call_control(Frame *frame, const Syntax *call); // if_ and loop
 Item call_executor(Frame *frame, const Syntax *call);
 Type lower_type(Frame *frame, const Syntax *expr);
 

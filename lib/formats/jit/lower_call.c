@@ -1,6 +1,7 @@
 // Lowers calls. The op table says how many arguments are operands; the rest are attributes, by position or by name.
 #include "lib/base/arithmetic.h"
 #include "lib/formats/jit/lower.h"
+#include "lib/formats/jit/spelling.h"
 
 // ---- Attributes.
 
@@ -156,6 +157,7 @@ Item lower_call(Frame *frame, const Syntax *call) {
     if (!strcmp(call->text, ops[OP_EXECUTOR].name)) return call_executor(frame, call);
     const Op *op = op_named(frame->graph->registry, call->text);
     if (op) return call_op(frame, call, op);
+    if (bodies_taken_by(call->text)) return call_control(frame, call);
     if (dtype_named(call->text)) return call_dtype(frame, call, dtype_named(call->text));
     Item constant;
     if (lower_stored_constant(frame, call, &constant)) return constant;

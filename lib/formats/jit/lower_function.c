@@ -2,6 +2,8 @@
 #include "lib/base/arithmetic.h"
 #include "lib/base/file.h"
 #include "lib/formats/jit/lower.h"
+#include "lib/formats/jit/spelling.h"
+#include "lib/graph/control.h"
 
 Item refuse(Frame *frame, jit_status status, Position at, const char *format, ...) {
     if (has_failed(frame)) return (Item){0};
@@ -277,7 +279,7 @@ static Graph *make_graph(TextLowering *lowering, Arena *arena, const Function *f
 static int executor_nesting(const Graph *body) {
     int deepest = 0;
     EACH_NODE (node, body)
-        if (node_is(node, OP_EXECUTOR)) deepest = (int)max64(deepest, executor_nesting(node->body));
+        for (int i = 0; i < body_count(node); i++) deepest = (int)max64(deepest, executor_nesting(body_at(node, i)));
     return deepest + 1;
 }
 
@@ -309,6 +311,55 @@ Item call_executor(Frame *frame, const Syntax *call) {
     const Graph *body = has_failed(frame) ? NULL : body_of(frame, call, function, &inputs);
     begin_operator(frame, call, ops[OP_EXECUTOR].name);
     return results_of(frame, graph_add_executor(frame->graph, body, inputs.items, inputs.count), call->at);
+}
+
+static void read_loop_keyword(Frame *frame, const Syntax *keyword, Control *control) {
+    Item item = lower_expression(frame, keyword->first);
+    Attr attr = to_attr(frame, keyword->text, &item);
+    bool is_count = (attr.kind == ATTR_INT || attr.kind == ATTR_BOOL) && attr.i >= 0 && attr.i <= MAX_OPERATORS;
+    if (is_count && !strcmp(keyword->text, "stacked"))
+        control->stacked = (int)attr.i;
+    else if (is_count && !strcmp(keyword->text, "conditional"))
+        control->conditional = attr.i;
+    else
+        refuse(frame, JIT_ERR_ARGUMENT, keyword->at,
+               "loop cannot take this %s; it takes stacked, a count, and conditional, True or False", keyword->text);
+}
+
+// if_(then, otherwise, condition, values...) and loop(body, count, values..., stacked=0, conditional=False).
+Item call_control(Frame *frame, const Syntax *call) {
+    int bodies = bodies_taken_by(call->text);
+    OpCode code = bodies == 2 ? OP_IF : OP_LOOP;
+    const Function *functions[2] = {0};
+    const Syntax *argument = call->first;
+    for (int i = 0; i < bodies; i++, argument = argument->next) {
+        functions[i] = argument && argument->kind == SYNTAX_NAME ? earlier_function(frame, argument->text) : NULL;
+        if (!functions[i] || !argument->next)
+            return refuse(frame, JIT_ERR_ARGUMENT, call->at, "%s takes %s, and then its values", call->text,
+                          code == OP_IF ? "two earlier functions, a condition" : "an earlier function, a count");
+    }
+    Control control = {0};
+    ValueList inputs = {0};
+    for (; argument && !has_failed(frame); argument = argument->next) {
+        if (argument->kind == SYNTAX_KEYWORD && code == OP_IF)
+            return refuse(frame, JIT_ERR_ARGUMENT, argument->at, "%s takes no %s", call->text, argument->text);
+        if (argument->kind == SYNTAX_KEYWORD) {
+            read_loop_keyword(frame, argument, &control);
+            continue;
+        }
+        Item item = lower_expression(frame, argument);
+        append_tensors(frame, &item, &inputs);
+    }
+    if (!inputs.count) return refuse(frame, JIT_ERR_ARGUMENT, call->at, "%s needs operands", call->text);
+    ValueList arguments = {inputs.items + (code == OP_IF), inputs.count - (code == OP_IF), 0};
+    for (int i = 0; i < bodies && !has_failed(frame); i++) {
+        if (functions[i]->parameters.count != arguments.count)
+            return refuse(frame, JIT_ERR_ARGUMENT, call->at, "%s takes %d inputs, not %d", functions[i]->name,
+                          functions[i]->parameters.count, arguments.count);
+        control.bodies[i] = body_of(frame, call, functions[i], &arguments);
+    }
+    begin_operator(frame, call, ops[code].name);
+    return results_of(frame, graph_add_control(frame->graph, code, control, inputs.items, inputs.count), call->at);
 }
 
 // ---- Entry points.

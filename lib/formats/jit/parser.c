@@ -6,6 +6,7 @@
 //   expression = unary {sign unary}, by precedence
 //   unary      = ("-" | "+" | "~") unary | atom {"(" arguments ")" | "[" indices "]" | "." name}
 #include "lib/formats/jit/lexer.h"
+#include "lib/formats/jit/spelling.h"
 #include "lib/graph/graph.h"
 
 enum { COMPARISON_POWER = 1, UNARY_POWER = 8 };
@@ -169,12 +170,17 @@ static Syntax *parse_atom(Parser *p) {
     return items;
 }
 
-static int operators_within(const Parser *p, const Syntax *call) {
-    const Syntax *callee = !strcmp(call->text, ops[OP_EXECUTOR].name) && call->first && call->first->kind == SYNTAX_NAME
-                               ? call->first
-                               : call;
-    const Function *function = map_get(p->functions, callee->text, strlen(callee->text));
+static int operators_of(const Parser *p, const char *name) {
+    const Function *function = map_get(p->functions, name, strlen(name));
     return function ? function->operators : 0;
+}
+
+static int operators_within(const Parser *p, const Syntax *call) {
+    int operators = operators_of(p, call->text);
+    const Syntax *body = call->first;
+    for (int i = 0; i < bodies_taken_by(call->text) && body && body->kind == SYNTAX_NAME; i++, body = body->next)
+        operators += operators_of(p, body->text);
+    return operators;
 }
 
 // `f(x)` and `x.f()` both become a call of f.

@@ -4,6 +4,7 @@
 #include "lib/formats/jit.h"
 #include "lib/formats/jit/spelling.h"
 #include "lib/formats/npy.h"
+#include "lib/graph/control.h"
 
 #include <inttypes.h>
 
@@ -125,12 +126,11 @@ static const char *function_of(const Printer *printer, const Graph *graph) {
 
 static void print_call(Listing *l, const Node *node) {
     Text *text = &l->text;
-    bool is_executor = node_is(node, OP_EXECUTOR), takes_list = node->op->fuses_as == JOIN;
-    text_printf(text, "%s(%s", node->op->name,
-                is_executor  ? function_of(l->printer, node->body)
-                : takes_list ? "["
-                             : "");
-    const char *comma = is_executor ? ", " : "";
+    bool takes_list = node->op->fuses_as == JOIN;
+    text_printf(text, "%s(%s", node_is(node, OP_IF) ? IF_IN_TEXT : node->op->name, takes_list ? "[" : "");
+    const char *comma = "";
+    for (int i = 0; i < body_count(node); i++, comma = ", ")
+        text_printf(text, "%s%s", comma, function_of(l->printer, body_at(node, i)));
     for (int i = 0; i < node->operand_count; i++, comma = ", ") {
         const Value *operand = node_input(node, i);
         text_put(text, comma);
@@ -140,6 +140,8 @@ static void print_call(Listing *l, const Node *node) {
             text_put(text, name_of(l, operand));
     }
     if (takes_list) text_put(text, "]");
+    if (node_is(node, OP_LOOP) && node->control->stacked) text_printf(text, ", stacked=%d", node->control->stacked);
+    if (node_is(node, OP_LOOP) && node->control->conditional) text_put(text, ", conditional=True");
     for (int i = 0; i < node->op->attr_count; i++) {
         const Attr *attr = &node->attrs[i];
         if (is_default_attr(node, i)) continue;
@@ -231,9 +233,11 @@ static void print_labels(Listing *l) {
 
 static void print_function(Printer *printer, const Graph *graph, bool is_body) {
     EACH_NODE (node, graph)
-        if (node_is(node, OP_EXECUTOR) && !function_of(printer, node->body)) print_function(printer, node->body, true);
+        for (int i = 0; i < body_count(node); i++)
+            if (!function_of(printer, body_at(node, i))) print_function(printer, body_at(node, i), true);
     const char *name = spell_identifier(printer->arena, graph->name ? graph->name : "graph");
-    if (is_body && op_named(graph->registry, name)) name = arena_printf(printer->arena, "%s_", name);
+    if (op_named(graph->registry, name) ? is_body : bodies_taken_by(name) > 0)
+        name = arena_printf(printer->arena, "%s_", name);
     name = claim(printer->arena, &printer->function_names, name);
     *map_slot(printer->arena, &printer->function_of, (const void *)&graph, sizeof(const Graph *)) = (void *)name;
 
@@ -263,7 +267,7 @@ void print_jit(Text *text, const Graph *graph) {
 // Text refers to a user's op by its name alone.
 static jit_status require_named_ops(const Graph *graph, jit_error *error) {
     EACH_NODE (node, graph) {
-        if (node_is(node, OP_EXECUTOR)) TRY(require_named_ops(node->body, error));
+        for (int i = 0; i < body_count(node); i++) TRY(require_named_ops(body_at(node, i), error));
         if (node_is(node, OP_HOST) && op_named(graph->registry, node->op->name) != node->op)
             return fail_at_origin(error, node->origin, JIT_ERR_UNSUPPORTED,
                                   "text cannot hold this op; add it to the engine, and apply it by its name");

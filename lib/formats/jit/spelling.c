@@ -7,6 +7,10 @@
 #include <inttypes.h>
 #include <math.h>
 
+int bodies_taken_by(const char *name) {
+    return !strcmp(name, IF_IN_TEXT) ? 2 : !strcmp(name, ops[OP_LOOP].name) || !strcmp(name, ops[OP_EXECUTOR].name);
+}
+
 const char *spell_identifier(Arena *arena, const char *name) {
     Text text = {.arena = arena};
     const char *end = name + strlen(name);

@@ -4,6 +4,11 @@
 #include "lib/base/text.h"
 #include "lib/graph/graph.h"
 
+#define IF_IN_TEXT "if_" // `if` is a keyword
+
+// How many functions a call of this name takes before its operands.
+int bodies_taken_by(const char *name);
+
 // The nearest identifier to any name: "/layer.0/Add" becomes layer_0_Add.
 const char *spell_identifier(Arena *arena, const char *name);
 void spell_string(Text *text, const char *string);

@@ -37,6 +37,29 @@ Body *callee(const Importer *im, Field node) {
     return map_get(&im->functions, name, strlen(name));
 }
 
+Body *subgraph_of(Importer *im, const Body *owner, Field attribute) {
+    Reader *r = im->reader;
+    Field graph = field_of(r, attribute, ATTRIBUTE_GRAPH);
+    if (!graph.tag) return NULL;
+    void **body = map_slot(r->arena, &im->subgraphs, (const void *)&attribute.data, sizeof attribute.data);
+    if (!*body) *body = COPY(r->arena, Body, (&(Body){graph, GRAPH_NODE, .opsets = owner->opsets}), 1);
+    return *body;
+}
+
+// The first of the node's subgraphs that has not been measured. If there is none, `total` has the measures of all.
+static Body *unmeasured_subgraph(Importer *im, const Body *owner, Field node, Body *total) {
+    int count = 0;
+    EACH_FIELD (attribute, im->reader, node, NODE_ATTRIBUTE) {
+        Body *body = subgraph_of(im, owner, attribute);
+        if (!body) continue;
+        if (++count > 2) refuse_file(im->reader, JIT_ERR_FORMAT, "a node has more than two subgraphs");
+        if (!body->height) return body;
+        total->node_count += body->node_count;
+        total->height = (int)max64(total->height, body->height);
+    }
+    return NULL;
+}
+
 typedef struct {
     Map names;
     Text list;
@@ -73,19 +96,23 @@ static void survey(Importer *im, Lacking *lacking) {
         BodyVisit *visit = &path.items[path.count - 1];
         Field rest = visit->rest, node = next_field(r, &rest, visit->body->node_tag);
         Body *function = node.tag ? callee(im, node) : NULL;
+        Body inner = function ? *function : (Body){0};
+        Body *unmeasured =
+            function && !function->height ? function : unmeasured_subgraph(im, visit->body, node, &inner);
         if (!node.tag) {
             visit->body->node_count = visit->node_count;
             visit->body->height = visit->height + 1;
             path.count--;
-        } else if (function && path.count - 1 + max64(function->height, 1) > MAX_CALL_DEPTH) {
-            refuse_file(r, JIT_ERR_LIMIT, "functions nest past the limit of %d", MAX_CALL_DEPTH);
-        } else if (function && !function->height) {
-            PUSH(r->arena, &path, (BodyVisit){.body = function, .rest = function->message});
+        } else if (path.count - 1 + max64(inner.height, unmeasured != NULL) > MAX_CALL_DEPTH) {
+            refuse_file(r, JIT_ERR_LIMIT, "%s nest past the limit of %d", function ? "functions" : "subgraphs",
+                        MAX_CALL_DEPTH);
+        } else if (unmeasured) {
+            PUSH(r->arena, &path, (BodyVisit){.body = unmeasured, .rest = unmeasured->message});
         } else {
             if (!function) note_if_lacking(im, visit->body, node, lacking);
-            if (function && function->height > visit->height) visit->height = function->height;
+            if (inner.height > visit->height) visit->height = inner.height;
             visit->rest = rest;
-            visit->node_count += 1 + (function ? function->node_count : 0);
+            visit->node_count += 1 + inner.node_count;
             if (visit->node_count > MAX_OPERATORS)
                 refuse_file(r, JIT_ERR_LIMIT, "the model is past the limit of %d operators", MAX_OPERATORS);
         }

@@ -25,6 +25,7 @@ Converter convert_attention, convert_batch_norm, convert_bit_shift, convert_cast
     convert_range, convert_reduction, convert_reshape, convert_rms_norm, convert_rotary, convert_scatter_nd,
     convert_shape, convert_shrink, convert_slice, convert_softmax, convert_split, convert_squeeze, convert_trilu,
     convert_variadic, convert_with_list;
+Converter convert_if, convert_loop, convert_recurrence, convert_scan;
 Converter convert_tensor_scatter;
 Converter convert_bit_cast, convert_dynamic_quantize, convert_integer_product, convert_qlinear_conv,
     convert_qlinear_matmul;

@@ -1,4 +1,4 @@
-// What the parts of the model importer share. None of them recurses, so a model's nesting costs no stack.
+// What the parts of the model importer share. They recurse only into subgraphs, whose nesting is limited.
 #pragma once
 
 #include "lib/formats/onnx/reader.h"
@@ -6,7 +6,7 @@
 // Field numbers of onnx.proto.
 enum { GRAPH_NODE = 1, GRAPH_INITIALIZER = 5, GRAPH_INPUT = 11, GRAPH_OUTPUT = 12, GRAPH_SPARSE_INITIALIZER = 15 };
 enum { NODE_INPUT = 1, NODE_OUTPUT = 2, NODE_OP = 4, NODE_ATTRIBUTE = 5, NODE_DOMAIN = 7, NODE_OVERLOAD = 8 };
-enum { ATTRIBUTE_NAME = 1 };
+enum { ATTRIBUTE_NAME = 1, ATTRIBUTE_GRAPH = 6, INFO_NAME = 1 };
 enum {
     FUNCTION_NAME = 1,
     FUNCTION_INPUT = 4,
@@ -19,7 +19,7 @@ enum {
     FUNCTION_OVERLOAD = 13
 };
 
-// A list of nodes: the graph's, or a model-local function's.
+// A list of nodes: the graph's, a subgraph's, or a model-local function's.
 typedef struct {
     Field message;
     uint32_t node_tag;
@@ -32,6 +32,8 @@ typedef struct {
     Graph *graph;
     Body main;
     Map functions; // by qualified name
+    Map subgraphs; // by the address of their attribute
+    int nesting;   // of the subgraph that is being read
     uint64_t ir_version;
 } Importer;
 
@@ -40,7 +42,8 @@ typedef struct {
 // Finds the model's bodies. Refuses the model, before any of it is built, if those that run are too large or hold ops
 // that we lack.
 void read_bodies(Importer *im, Field model, Field graph);
-Body *callee(const Importer *im, Field node); // NULL unless the node calls a function
+Body *callee(const Importer *im, Field node);                        // NULL unless the node calls a function
+Body *subgraph_of(Importer *im, const Body *owner, Field attribute); // NULL unless the attribute holds a graph
 int64_t opset_of(const Importer *im, const Body *body, const char *domain);
 
 // ---- attribute.c
@@ -51,10 +54,16 @@ bool read_attr(Importer *im, const Map *given, Field message, Attr *attr);
 
 // ---- nodes.c
 
-// The names of the graph, or of one call of a function.
-typedef struct {
+// The names of the graph, of a subgraph, or of one call of a function.
+typedef struct Scope {
     const Body *body;
     Map bindings, attrs;
+
+    // Of a subgraph.
+    struct Scope *outer;
+    Graph *graph;
+    OnnxNode *owner;
+    int input_count;
 } Scope;
 
 Value *bound_value(const Scope *scope, Field name); // NULL if it has none yet
@@ -62,5 +71,5 @@ bool is_bound(const Scope *scope, Field name);
 void bind_value(Importer *im, Scope *scope, Field name, Value *value);
 // A dense or sparse one. If we lack its dtype, it is refused only when it is used.
 void bind_initializer(Importer *im, Scope *scope, Field message);
-Value *look_up(Importer *im, const Scope *scope, Field name);
+Value *look_up(Importer *im, Scope *scope, Field name);
 void add_nodes(Importer *im, Scope *scope);

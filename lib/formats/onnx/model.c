@@ -7,16 +7,7 @@
 
 // Field numbers of onnx.proto.
 enum { MODEL_IR_VERSION = 1, MODEL_GRAPH = 7 };
-enum {
-    INFO_NAME = 1,
-    INFO_TYPE = 2,
-    TYPE_TENSOR = 1,
-    ELEMENT_TYPE = 1,
-    SHAPE = 2,
-    SHAPE_DIM = 1,
-    DIM_VALUE = 1,
-    DIM_NAME = 2
-};
+enum { INFO_TYPE = 2, TYPE_TENSOR = 1, ELEMENT_TYPE = 1, SHAPE = 2, SHAPE_DIM = 1, DIM_VALUE = 1, DIM_NAME = 2 };
 
 static int64_t read_dim(Reader *r, Field dim, Graph *graph) {
     Field size = field_of(r, dim, DIM_VALUE);
@@ -71,7 +62,7 @@ static void add_input(Importer *im, Scope *scope, Field info) {
 }
 
 // A declared shape binds nothing: exporters leave that of their example there, and editors that of the old model.
-static void add_output(Importer *im, const Scope *scope, Field info) {
+static void add_output(Importer *im, Scope *scope, Field info) {
     Reader *r = im->reader;
     const char *name = string_of(r, info, INFO_NAME);
     Value *value = look_up(im, scope, field_of(r, info, INFO_NAME));

@@ -4,6 +4,8 @@
 // that edit models often leave them unsorted, and a call puts its function's nodes there.
 #include "lib/formats/onnx/importer.h"
 
+#include "lib/graph/control.h"
+
 // One node in one scope.
 typedef struct {
     Scope *scope, *call; // the second is the function's, once it has been entered
@@ -58,8 +60,36 @@ static Value *read_initializer(Importer *im, Field message) {
     return read_sparse_tensor(im->reader, message, &tensor) ? NULL : graph_constant(im->graph, &tensor);
 }
 
-Value *look_up(Importer *im, const Scope *scope, Field name) {
+// Gives a subgraph a parameter for each value that its owner has captured so far.
+static void add_captured_parameters(const Scope *scope) {
+    const ValueList *captured = &scope->owner->captured;
+    for (int i = scope->graph->parameters.count - scope->input_count; i >= 0 && i < captured->count; i++)
+        graph_parameter(scope->graph, captured->items[i]->name,
+                        &(Type){.dtype = captured->items[i]->type.dtype, .rank = JIT_DYNAMIC});
+}
+
+// A subgraph reads a value of a graph around it through a new parameter. A constant is copied instead.
+static Value *capture(Importer *im, Scope *scope, Field name) {
+    const NameBinding *binding = find(scope->outer, name);
+    if (binding && binding->producer && binding->producer->state != DONE)
+        refuse_file(im->reader, JIT_ERR_FORMAT, "a subgraph uses '%s' before it is computed",
+                    text_of(im->reader->arena, name));
+    Value *outside = look_up(im, scope->outer, name), *inside = NULL;
+    if (!outside || im->reader->error->status) return NULL;
+    if (value_constant(outside)) {
+        inside = first_output(graph_add_copy(scope->graph, outside->producer, NULL));
+    } else {
+        PUSH(im->reader->arena, &scope->owner->captured, outside);
+        add_captured_parameters(scope);
+        inside = scope->graph->parameters.items[scope->graph->parameters.count - 1]->outputs;
+    }
+    bind_value(im, scope, name, inside);
+    return inside;
+}
+
+Value *look_up(Importer *im, Scope *scope, Field name) {
     const NameBinding *binding = find(scope, name);
+    if (!binding && scope->outer) return capture(im, scope, name);
     if (!binding) {
         refuse_file(im->reader, JIT_ERR_FORMAT, "'%s' is used but never defined", text_of(im->reader->arena, name));
         return NULL;
@@ -104,6 +134,11 @@ static void push_producers(Importer *im, const NodeStep *step, StepStack *stack)
     }
 }
 
+static bool takes_subgraphs(const Importer *im, const NodeStep *step) {
+    const char *op = string_of(im->reader, step->message, NODE_OP);
+    return (!strcmp(op, "If") || !strcmp(op, "Loop") || !strcmp(op, "Scan")) && !callee(im, step->message);
+}
+
 // Also makes the node the origin of what is added next.
 static OnnxNode read_node(Importer *im, const NodeStep *step) {
     Reader *r = im->reader;
@@ -117,6 +152,7 @@ static OnnxNode read_node(Importer *im, const NodeStep *step) {
     LIST(Attr) attrs = {0};
     EACH_FIELD (message, r, step->message, NODE_ATTRIBUTE) {
         Attr attr;
+        if (field_of(r, message, ATTRIBUTE_GRAPH).tag && takes_subgraphs(im, step)) continue;
         if (read_attr(im, &step->scope->attrs, message, &attr)) PUSH(r->arena, &attrs, attr);
     }
     const char *domain = string_of(r, step->message, NODE_DOMAIN);
@@ -135,6 +171,64 @@ static OnnxNode read_node(Importer *im, const NodeStep *step) {
     }
     return node;
 }
+
+// ---- Subgraphs
+
+// A subgraph need not declare its inputs' types, so they follow from the node's. 0 if it has no such input.
+static jit_dtype subgraph_input_dtype(const OnnxNode *node, int index) {
+    if (!strcmp(node->op_type, "Loop") && index < 2) return index ? JIT_BOOL : JIT_I64;
+    index += !strcmp(node->op_type, "Scan") && node->opset < 9;
+    return index < node->input_count && node->inputs[index] ? node->inputs[index]->type.dtype : 0;
+}
+
+static void fill_subgraph(Importer *im, Scope *scope) {
+    Reader *r = im->reader;
+    Field message = scope->body->message;
+    EACH_FIELD (tensor, r, message, GRAPH_INITIALIZER) bind_initializer(im, scope, tensor);
+    EACH_FIELD (tensor, r, message, GRAPH_SPARSE_INITIALIZER) bind_initializer(im, scope, tensor);
+    EACH_FIELD (info, r, message, GRAPH_INPUT) {
+        Field name = field_of(r, info, INFO_NAME);
+        Type type = {.dtype = subgraph_input_dtype(scope->owner, scope->input_count), .rank = JIT_DYNAMIC};
+        if (!type.dtype && is_bound(scope, name)) continue; // old files list initializers as inputs
+        if (!type.dtype)
+            refuse_file(r, JIT_ERR_FORMAT, "the node gives nothing for input '%s' of its subgraph",
+                        text_of(r->arena, name));
+        bind_value(im, scope, name, graph_parameter(im->graph, text_of(r->arena, name), &type));
+        scope->input_count++;
+    }
+    add_nodes(im, scope);
+    EACH_FIELD (info, r, message, GRAPH_OUTPUT) {
+        Value *value = look_up(im, scope, field_of(r, info, INFO_NAME));
+        if (!value) refuse_file(r, JIT_ERR_FORMAT, "an output of a subgraph has no value");
+        graph_result(im->graph, NULL, value);
+    }
+}
+
+static void read_subgraphs(Importer *im, const NodeStep *step, OnnxNode *node) {
+    Reader *r = im->reader;
+    Graph *around = im->graph;
+    Scope scopes[2];
+    if (im->nesting++ == MAX_CONTROL_NESTING)
+        refuse_file(r, JIT_ERR_LIMIT, "control flow is nested past the limit of %d", MAX_CONTROL_NESTING);
+    EACH_FIELD (attribute, r, step->message, NODE_ATTRIBUTE) {
+        const Body *body = subgraph_of(im, step->scope->body, attribute);
+        if (!body) continue;
+        Graph *graph = graph_create(around->arena, string_of(r, attribute, ATTRIBUTE_NAME));
+        graph->registry = around->registry;
+        Scope *scope = &scopes[node->subgraph_count];
+        *scope = (Scope){body, .attrs = step->scope->attrs, .outer = step->scope, .graph = graph, .owner = node};
+        node->subgraphs[node->subgraph_count++] = im->graph = graph;
+        r->error = &graph->error;
+        fill_subgraph(im, scope);
+        im->graph = around;
+        r->error = &around->error;
+        if (!r->error->status) graph_status(graph, r->error);
+    }
+    for (int i = 0; i < node->subgraph_count; i++) add_captured_parameters(&scopes[i]);
+    im->nesting--;
+}
+
+// ---- Operators
 
 static void add_operator(Importer *im, const NodeStep *step, const OnnxNode *node) {
     Value **outputs = NEW(im->reader->arena, Value *, node->output_count);
@@ -207,6 +301,7 @@ static void advance(Importer *im, NodeStep *step, StepStack *stack) {
             step->call = enter_call(im, function, &node);
             push_body(im, step->call, stack);
         } else {
+            if (takes_subgraphs(im, step)) read_subgraphs(im, step, &node);
             add_operator(im, step, &node);
             step->state = DONE;
         }

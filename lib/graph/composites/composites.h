@@ -76,6 +76,10 @@ Expand expand_max_pool, expand_average_pool, expand_lp_pool, expand_local_respon
 Infer infer_split_heads, infer_attention, infer_rotary_embedding;
 Expand expand_split_heads, expand_attention, expand_rotary_embedding;
 
+// recurrence.c
+Infer infer_recurrence;
+Expand expand_recurrence;
+
 // cache.c
 Infer infer_update_cache;
 Expand expand_update_cache;
