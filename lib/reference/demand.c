@@ -9,12 +9,12 @@ const Graph *without_executors(Arena *arena, const Graph *source) {
     return graph;
 }
 
-static void raise_to(Demand *demand, Demand least) {
+static void raise_to(ValueDemand *demand, ValueDemand least) {
     if (*demand < least) *demand = least;
 }
 
-Demand node_demand(const Node *node, const Demand *demands) {
-    Demand demand = NOT_WANTED;
+ValueDemand node_demand(const Node *node, const ValueDemand *demands) {
+    ValueDemand demand = NOT_WANTED;
     for (int i = 0; i < node->output_count; i++) raise_to(&demand, demands[node->outputs[i].id]);
     return demand;
 }
@@ -22,14 +22,15 @@ Demand node_demand(const Node *node, const Demand *demands) {
 static void demand_placeholders(Arena *arena, const Node *node, const Graph *body, const ControlDemand *demand) {
     Arena *scratch = arena_create(arena);
     body = without_executors(scratch, body);
-    const Demand *inner = find_demands(scratch, body, demand->results);
+    const ValueDemand *inner = find_demands(scratch, body, demand->results);
     for (int i = node_is(node, OP_IF); i < node->input_count && !body->error.status; i++)
         raise_to(&demand->inputs[i], inner[placeholder_of(node, body, i)->id]);
     arena_release(scratch);
 }
 
-ControlDemand control_demand(Arena *arena, const Node *node, const Demand *demands) {
-    ControlDemand demand = {NEW(arena, Demand, node->input_count), NEW(arena, Demand, node->output_count), false};
+ControlDemand control_demand(Arena *arena, const Node *node, const ValueDemand *demands) {
+    ControlDemand demand = {NEW(arena, ValueDemand, node->input_count), NEW(arena, ValueDemand, node->output_count),
+                            false};
     for (int i = 0; i < node->output_count; i++) demand.results[i] = demands[node->outputs[i].id];
     // What one turn needs of a carried value, the turn before it must give.
     for (bool has_grown = true; has_grown;) {
@@ -49,13 +50,13 @@ ControlDemand control_demand(Arena *arena, const Node *node, const Demand *deman
     return demand;
 }
 
-Demand *find_demands(Arena *arena, const Graph *graph, const Demand *results) {
-    Demand *demands = NEW(arena, Demand, graph->value_ids);
+ValueDemand *find_demands(Arena *arena, const Graph *graph, const ValueDemand *results) {
+    ValueDemand *demands = NEW(arena, ValueDemand, graph->value_ids);
     for (int i = 0; results && i < graph->results.count; i++)
         raise_to(&demands[result_value(graph, i)->id], results[i]);
     for (const Node *node = graph->last; node; node = node->previous) {
-        const Demand *inner = node_is_control(node) ? control_demand(arena, node, demands).inputs : NULL;
-        Demand own = reads_only_shape(node) ? NOT_WANTED : node_demand(node, demands);
+        const ValueDemand *inner = node_is_control(node) ? control_demand(arena, node, demands).inputs : NULL;
+        ValueDemand own = reads_only_shape(node) ? NOT_WANTED : node_demand(node, demands);
         for (int i = 0; i < node->input_count; i++)
             raise_to(&demands[node_input(node, i)->id], inner ? inner[i] : i < node->operand_count ? own : NEEDED);
     }

@@ -52,7 +52,7 @@ bool *graph_deciding_parameters(Arena *arena, const Graph *graph) {
     bool *parameters = NEW(arena, bool, graph->parameters.count);
     Arena *scratch = arena_create(arena);
     const Graph *flat = without_executors(scratch, graph);
-    const Demand *demands = find_demands(scratch, flat, NULL);
+    const ValueDemand *demands = find_demands(scratch, flat, NULL);
     for (int i = 0; i < flat->parameters.count; i++)
         parameters[i] = demands[flat->parameters.items[i]->outputs->id] == NEEDED;
     arena_release(scratch);
@@ -103,7 +103,7 @@ static void evaluate_operators(Graph *graph) {
 typedef struct {
     Graph *graph;
     Arena *scratch;
-    const Demand *demands;
+    const ValueDemand *demands;
     Value **copy_of; // by the source's value ids
     Dim *named;      // by the index of a dim's name: the first dim that had it, if that is symbolic
     int sizes_seen;
@@ -163,7 +163,7 @@ static void fold(const Specializer *s, const Node *node, Value **inputs, Value *
 static bool must_fold(const Specializer *s, const Node *node, Value *const *inputs) {
     enum { SMALL_ELEMENTS = 1024 };
     if (reads_only_shape(node)) return true;
-    Demand demand = node_holds_elements(node) ? NOT_WANTED : node_demand(node, s->demands);
+    ValueDemand demand = node_holds_elements(node) ? NOT_WANTED : node_demand(node, s->demands);
     if (demand != WISHED) return demand == NEEDED;
     for (int i = 0; i < node->input_count; i++)
         if (!node_holds_elements(inputs[i]->producer) || type_elements(&inputs[i]->type) > SMALL_ELEMENTS) return false;
@@ -194,7 +194,7 @@ static void copy_nodes(Specializer *s, const Graph *source) {
 // ---- Control flow
 
 // Specializes a body into `graph`, which is either a new body or, if the node is opened, the graph around it.
-static void copy_body(Graph *graph, const Graph *body, const Demand *demands, Value *const *arguments,
+static void copy_body(Graph *graph, const Graph *body, const ValueDemand *demands, Value *const *arguments,
                       Value **results) {
     Arena *scratch = arena_create(graph->arena);
     body = without_executors(graph->arena, body);
@@ -220,8 +220,8 @@ static ValueList kept_inputs(const Specializer *s, const Node *node, ValueList i
 }
 
 // The new body has no results yet.
-static Graph *static_body(const Specializer *s, const Node *node, int index, const Demand *demands, ValueList inputs,
-                          Value **results) {
+static Graph *static_body(const Specializer *s, const Node *node, int index, const ValueDemand *demands,
+                          ValueList inputs, Value **results) {
     const Graph *source = body_at(node, index);
     Graph *body = graph_create_like(s->graph->arena, s->graph);
     body->name = source->name;
@@ -239,7 +239,8 @@ static void refuse(const Specializer *s, const Node *node, jit_status status, co
     if (!s->graph->error.status) fail_at_origin(&s->graph->error, node->origin, status, cause);
 }
 
-static void copy_if(const Specializer *s, const Node *node, const Demand *demands, ValueList inputs, Value **outputs) {
+static void copy_if(const Specializer *s, const Node *node, const ValueDemand *demands, ValueList inputs,
+                    Value **outputs) {
     Control control = {0};
     for (int branch = 0; branch < 2; branch++) {
         Graph *body = static_body(s, node, branch, demands, inputs, outputs);
@@ -259,7 +260,8 @@ static void copy_if(const Specializer *s, const Node *node, const Demand *demand
     for (int i = 0; copy && i < node->output_count; i++) outputs[i] = &copy->outputs[i];
 }
 
-static void unroll(const Specializer *s, const Node *node, const Demand *demands, ValueList inputs, Value **outputs) {
+static void unroll(const Specializer *s, const Node *node, const ValueDemand *demands, ValueList inputs,
+                   Value **outputs) {
     enum { MAX_UNROLLED_TURNS = 4096 };
     Graph *graph = s->graph;
     int carried = carried_count(node);

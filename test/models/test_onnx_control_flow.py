@@ -67,7 +67,7 @@ def test_a_condition_ends_a_loop(model, go):
 
 
 def test_a_length_that_only_the_data_decide_is_refused(model):
-    with pytest.raises(jitfuse.Error, match=r"y = Loop: .*only the data decide the length"):
+    with pytest.raises(NotImplementedError, match=r"y = Loop: .*only the data decide the length"):
         jitfuse.load(model(WHILE % (", float[?, 3] all", ", all", ", float[3] row")))
 
 
@@ -94,7 +94,7 @@ def test_nesting_has_a_limit(model):
     for level in reversed(range(9)):
         nodes = f"""y{level} = If(p) <then_branch = t () => (float y{level + 1}) {{ {nodes} }},
                                       else_branch = f () => (float z{level}) {{ z{level} = Abs(x) }}>"""
-    with pytest.raises(jitfuse.Error, match="nested past the limit of 8"):
+    with pytest.raises(ValueError, match="nested past the limit of 8"):
         jitfuse.load(model(f"g (bool p, float x) => (float y0) {{ {nodes} }}"))
 
 
@@ -123,9 +123,14 @@ def test_recurrent_layers(tmp_path, op, attributes, has_lengths, direction):
     ways, hidden = 1 + (direction == "bidirectional"), 5
     gates = hidden * {"RNN": 1, "GRU": 3, "LSTM": 4}[op]
     attributes = {name: value * ways if isinstance(value, list) else value for name, value in attributes.items()}
+    lengths = np.array([6, int(op == "RNN"), 2], np.int32)  # ONNX Runtime's RNN leaves an empty entry's state unset
     g = Builder(14)
-    operands = [g.input("x", onnx.TensorProto.FLOAT, "T", 3, 4), g.weight(ways, gates, 4), g.weight(ways, gates, hidden)]
-    operands += [g.weight(ways, 2 * gates), np.array([6, 0, 2], np.int32) if has_lengths else ""]
+    operands = [
+        g.input("x", onnx.TensorProto.FLOAT, "T", 3, 4),
+        g.weight(ways, gates, 4),
+        g.weight(ways, gates, hidden),
+    ]
+    operands += [g.weight(ways, 2 * gates), lengths if has_lengths else ""]
     operands += [g.weight(ways, 3, hidden)]
     if op == "LSTM":
         operands += [g.weight(ways, 3, hidden), g.weight(ways, 3 * hidden)]

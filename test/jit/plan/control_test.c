@@ -41,8 +41,8 @@ static const struct {
     {"a, a", {1, 2}, {1, 2}},
     {"w, a", {10, 20}, {10, 20}},
     {"flip(a) + f32(i), b + w * w", {5, 4}, {303, 1204}},
-    {"update_slice(a, b[:1], i % 2), a", {3, 3}, {3, 3}},
-    {"update_slice(b, w[:1], 0), update_slice(a, w[1:], 1)", {10, 4}, {10, 20}},
+    {"update_slice(a, b[:1], i % 2), a", {3, 1}, {3, 1}},
+    {"update_slice(b, a[:1] + 1, 0), update_slice(a, b[1:] + 10, 1)", {4, 24}, {3, 34}},
     {"update_slice(a, dynamic_slice(a, 1, sizes=1) * 2, 0), b + sum(a)", {4, 2}, {18, 19}},
     {"if_(double, negate, i == 1, a), b", {2, 4}, {3, 4}},
     {"loop(add_to, i + 1, a, b), b + 1", {27, 34}, {6, 7}},
@@ -127,7 +127,7 @@ START_TEST(a_loop_that_never_ends_can_be_cancelled) {
 START_TEST(types_that_disagree_are_refused) {
     float y[4];
     jit_program *program = program_of(BRANCHES "def half(x):\n  return x[:2]\n"
-                                               "def f(p: bool[()], x: f32[4]):\n  return if_(double, half, p, x)",
+                                               "def f(p: bool[()], x: f32[N]):\n  return if_(double, half, p, x)",
                                       "");
     REFUSED(JIT_ERR_SHAPE, "disagree on result 1: f32[4] and f32[2]", run_on, program,
             TENSORS(BOOL(true), F32(y, 4), F32(y, 4)));
