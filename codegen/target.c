@@ -25,17 +25,17 @@
 #define ANY_CORE                                                                                                       \
     .gigahertz = 3, .overlapped_steps = 8, .lone_vector = 1.3, .loop_entry = 2, .stage_entry = 15, .launch = 100,      \
     .l2_byte = 1 / 32., .l3_byte = 1 / 16., .memory_byte = 1 / 6., .run_start_bytes = 128, .lost_run_bytes = 768,      \
-    .followed_runs = 256, .overlap = 0.6, .doubt = 0.06, .usual_threads = 4, .kernel_compile_nanoseconds = 5.4e6,      \
-    .instruction_compile_nanoseconds = 2e4, .runs_per_compile = 1000
+    .followed_runs = 256, .followed_streams = 16, .overlap = 0.6, .doubt = 0.06, .usual_threads = 4,                   \
+    .kernel_compile_nanoseconds = 5.4e6, .instruction_compile_nanoseconds = 2e4, .loading_nanoseconds = 2e6,           \
+    .runs_per_compile = 1000
 
-// AVX2 is fitted to Zen 3, but its masked store lies between AMD's, which is microcoded, and Intel's. With 512 bits,
-// Intel's cores have two vector ports, of which one shuffles, and Zen 4 takes two passes. NEON is Neoverse N1's two
-// pipes, or half of V1's four.
+// AVX2 is fitted to Zen 3, whose masked store is microcoded. With 512 bits, Intel's cores have two vector ports, of
+// which one shuffles, and Zen 4 takes two passes. NEON is the two pipes of a Neoverse N1.
 static const Machine sse4 = {ANY_CORE,    .op = 0.4,    .fma = 0.7,       .divide = 3,     .shuffle = 0.5,
                              .load = 0.4, .store = 0.7, .lane_load = 0.8, .lane_store = 1, .latency = 4};
-static const Machine avx2 = {ANY_CORE,          .op = 0.35,       .divide = 4.5,     .fma = 0.5,
-                             .shuffle = 0.6,    .load = 0.4,      .store = 0.8,      .masked_load = 1,
-                             .masked_store = 8, .lane_load = 0.8, .lane_store = 1.2, .latency = 3.5};
+static const Machine avx2 = {ANY_CORE,           .op = 0.35,       .divide = 4.5,     .fma = 0.5,
+                             .shuffle = 0.6,     .load = 0.4,      .store = 0.8,      .masked_load = 1,
+                             .masked_store = 14, .lane_load = 0.8, .lane_store = 1.2, .latency = 3.5};
 static const Machine avx512 = {ANY_CORE,          .op = 0.55,     .divide = 11,      .fma = 0.6,
                                .shuffle = 1,      .load = 0.6,    .store = 1.2,      .masked_load = 1,
                                .masked_store = 2, .lane_load = 1, .lane_store = 1.3, .latency = 4};

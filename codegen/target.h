@@ -24,11 +24,13 @@ typedef struct {
     double run_start_bytes;               // starting another run costs as much as this many bytes
     double lost_run_bytes;                // and this many more, if a chunk has far more runs than `followed_runs`
     int followed_runs;
-    double overlap; // the share of the shorter of arithmetic and transfers that the longer hides
-    double doubt;   // the share by which two estimates must differ to tell their candidates apart
+    int followed_streams; // of those that one loop walks side by side
+    double overlap;       // the share of the shorter of arithmetic and transfers that the longer hides
+    double doubt;         // the share by which two estimates must differ to tell their candidates apart
     int usual_threads;
     double kernel_compile_nanoseconds, instruction_compile_nanoseconds;
-    double runs_per_compile; // how often a kernel is expected to run
+    double loading_nanoseconds; // the part of a compile that each kernel takes, whatever its stages
+    double runs_per_compile;    // how often a kernel is expected to run
 } Machine;
 
 typedef struct {

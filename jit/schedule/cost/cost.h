@@ -45,4 +45,8 @@ KernelEstimate estimate_kernel(const Scheduler *s, const Group *group, const int
 // A schedule must not depend on the number of threads, so it is judged by the mean of its times on one and on a team.
 double expected_nanoseconds(const Target *target, KernelEstimate kernel);
 
+static inline double overlapped(const Machine *machine, double arithmetic, double transfers) {
+    return arithmetic + transfers - machine->overlap * (arithmetic < transfers ? arithmetic : transfers);
+}
+
 static inline double to_nanoseconds(const Target *target, double cycles) { return cycles / target->machine->gigahertz; }

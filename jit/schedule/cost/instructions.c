@@ -89,7 +89,8 @@ static double access_cycles(const Counter *c, const Expr *expr, int64_t stride, 
     int lanes = c->nest->lanes;
     double width = registers(c->target, expr->dtype, lanes), plain = writes ? m->store : m->load;
     if (count == QUAD && (stride != QUAD || !writes))
-        return lanes * (lane_cycles(m, writes, step) + m->op) + 2 * QUAD * width * m->shuffle;
+        return lanes * (plain + (step == MAIN_STEP ? 0 : 2 * m->op)) +
+               2 * QUAD * width * m->shuffle * (dtype_size(expr->dtype) == 8 ? 2 : 1); // those cross 128-bit halves
     bool is_dense = writes ? stride == count || stride == -1 : stride >= -1 && stride <= MAX_SMALL_STRIDE;
     bool is_masked = step == PARTIAL_TAIL_STEP || (step == WHOLE_TAIL_STEP && !writes);
     if (!is_dense || (is_masked && (stride < 0 || !has_masks(c->target, expr->dtype))))
@@ -148,17 +149,17 @@ static double iterations(const Counter *c, int depth) {
     return c->runs[depth] * (c->vector != NONE && depth > c->vector ? c->steps : 1);
 }
 
+// Straight-line code for a short row has no vector loop, and its one mask is made outside the other loops.
 static double loop_cycles(const Counter *c) {
     const Machine *m = c->machine;
-    double cycles = 0, addresses = (double)c->nest->accesses.count * m->op / 2;
-    for (int loop = 0; loop < c->nest->loop_count; loop++) {
-        double entry = m->loop_entry + addresses;
-        if (loop == c->vector && !has_many_short_rows(c->target, c->nest)) entry += m->loop_entry;
-        cycles += iterations(c, loop) * entry + iterations(c, loop + 1) * m->op;
-    }
-    if (c->vector == NONE) return cycles;
+    bool has_vector_loop = c->vector != NONE && !has_many_short_rows(c->target, c->nest);
+    double cycles = 0, entry = m->loop_entry + (double)c->nest->accesses.count * m->op / 2;
+    for (int loop = 0; loop < c->nest->loop_count; loop++)
+        if (loop != c->vector || has_vector_loop)
+            cycles += iterations(c, loop) * entry + iterations(c, loop + 1) * 2 * m->op;
+    if (!has_vector_loop) return cycles;
     double masks = c->vectors[WHOLE_TAIL_STEP] + c->vectors[PARTIAL_TAIL_STEP];
-    return cycles + c->runs[c->vector] * masks * 4 * m->op;
+    return cycles + c->runs[c->vector] * (m->loop_entry + masks * 4 * m->op);
 }
 
 static double unforeseen_cycles(const Scheduler *s, double bytes) {
@@ -174,9 +175,12 @@ static double stray_line_cycles(const Counter *c, const Expr *expr, int depth) {
     if (pitch <= size) return 0;
     double bytes = (double)min64(pitch, CACHE_LINE), lanes = (double)c->nest->loops[c->vector].extent;
     for (int loop = c->vector + 1; loop < depth; loop++)
-        if (abs64(access->at.stride[loop]) == 1) { // the same few lanes go on along their lines
+        if (access->at.stride[loop] &&
+            abs64(access->at.stride[loop]) * size < CACHE_LINE) { // the same few lanes go on along their lines
             double footprint = cache_taken(bytes, pitch) * c->nest->lanes * (double)max64(c->nest->parts, 1);
-            return c->runs[depth] * lanes * bytes * cycles_per_byte(c->target, footprint * c->nest->accesses.count);
+            return c->runs[depth] * lanes *
+                   (bytes * cycles_per_byte(c->target, footprint * c->nest->accesses.count) +
+                    unforeseen_cycles(c->scheduler, (double)size));
         }
     // Accesses within a line of each other share its cost.
     int sharers = 0;
@@ -187,8 +191,29 @@ static double stray_line_cycles(const Counter *c, const Expr *expr, int depth) {
     if (!comes_back) return 0;
     double again = bytes / sharers * cycles_per_byte(c->target, cache_taken(bytes, pitch) * lanes);
     // The first time, no prefetcher has foreseen a line that is far from the last.
-    double first = (double)pitch > c->machine->run_start_bytes ? unforeseen_cycles(c->scheduler, (double)size) : 0;
+    double first =
+        (double)pitch > c->machine->run_start_bytes ? 2.5 * unforeseen_cycles(c->scheduler, (double)size) : 0;
     return c->runs[depth] * lanes * (again * (access->writes ? 2 : 1) + first);
+}
+
+// Unrolling a loop over planes leaves a stream of addresses for each, and the prefetcher follows only so many.
+static double lost_stream_cycles(const Counter *c) {
+    const Nest *nest = c->nest;
+    if (c->vector == NONE || nest->accesses.count <= c->machine->followed_streams) return 0;
+    double bytes = 0;
+    int streams = 0;
+    const Access *last = NULL;
+    EACH (access, nest->accesses) {
+        if (access->buffer == NONE || access->at.stride[c->vector] != 1 ||
+            affine_loops(nest, &access->at) != bit(nest->loop_count) - 1)
+            continue;
+        int size = dtype_size(buffer_at(c->scheduler, access->buffer)->dtype);
+        if (last && last->buffer == access->buffer && abs64(last->at.offset - access->at.offset) * size < PAGE_BYTES)
+            continue;
+        last = access;
+        if (++streams > c->machine->followed_streams) bytes += (double)nest_work(nest) * size;
+    }
+    return unforeseen_cycles(c->scheduler, bytes);
 }
 
 static double general_cycles(const Scheduler *s, const Nest *single) {
@@ -198,14 +223,14 @@ static double general_cycles(const Scheduler *s, const Nest *single) {
     c.dependences = nest_dependences(&nest);
     count_steps(&c);
     int first_reduced = nest_first_reduced(&nest);
-    double cycles = loop_cycles(&c), chain = 0;
+    double cycles = loop_cycles(&c), strays = lost_stream_cycles(&c), chain = 0;
     for (int i = 0; i < nest.exprs.count; i++) {
         const Expr *expr = &nest.exprs.items[i];
         uint64_t loops = c.dependences[i];
         if (!loops) continue;
         int depth = expr->kind == EXPR_STORE_TOTAL ? first_reduced : 64 - __builtin_clzll(loops);
         cycles += all_runs(&c, expr, depth, c.vector != NONE && loops & bit(c.vector));
-        cycles += stray_line_cycles(&c, expr, depth);
+        strays += stray_line_cycles(&c, expr, depth);
         if (expr->kind != EXPR_ACCUMULATE) continue;
         double combine = op_cycles(s->target, expr->op, expr->dtype, nest.lanes);
         bool scans_lanes = c.vector >= first_reduced && nest_is_sequential(&nest);
@@ -218,13 +243,13 @@ static double general_cycles(const Scheduler *s, const Nest *single) {
         double waits = steps - c.machine->overlapped_steps * iterations(&c, first_reduced);
         if (dtype_in(expr->dtype, FLOATS)) chain = waits * c.machine->latency;
     }
-    return fmax(cycles, chain);
+    return overlapped(c.machine, fmax(cycles, chain), strays);
 }
 
 // ---- The other kinds
 
-// A square that is not whole is copied to the stack and back, row by row. The rows of an output are written a
-// part of a line at a time.
+// A square that is not whole is copied to the stack and back, row by row. Memory is reached a part of a line at a
+// time, with no arithmetic to hide the wait, and an output is not prefetched.
 static double transposing_cycles(const Scheduler *s, const Nest *nest) {
     const Target *target = s->target;
     const Machine *m = target->machine;
@@ -238,8 +263,8 @@ static double transposing_cycles(const Scheduler *s, const Nest *nest) {
                                                  : (double)lanes * (2 * m->lane_load + m->lane_store));
     double planes = (double)nest_work(nest) / (double)rows / (double)columns;
     double bytes = (double)nest_work(nest) * dtype_size(nest->exprs.items->dtype);
-    return planes * (squares * (m->loop_entry + (double)lanes * row) + ragged * (double)lanes * ragged_row) +
-           (is_output(s, nest->accesses.items[1].buffer) ? unforeseen_cycles(s, bytes) / 2 : 0);
+    return planes * (squares * (m->stage_entry + (double)lanes * row) + ragged * (double)lanes * ragged_row) +
+           unforeseen_cycles(s, bytes) * (is_output(s, nest->accesses.items[1].buffer) ? 0.75 : 0.25);
 }
 
 double nest_cycles(const Scheduler *s, const Nest *nest) {

@@ -70,6 +70,7 @@ typedef struct {
     int buffer, stages;
     const Nest *last_stage;
     bool is_read, is_written;
+    int first_skips, later_skips; // the stages that take a few lines from each of many rows in turn
     Footprint footprint;
 } Touch;
 
@@ -81,7 +82,12 @@ static void note_touch(const Scheduler *s, Touches *touches, const Nest *nest, c
     while (i < touches->count && touches->items[i].buffer != access->buffer) i++;
     if (i == touches->count) PUSH(s->arena, touches, (Touch){.buffer = access->buffer});
     Touch *touch = &touches->items[i];
-    touch->stages += touch->last_stage != nest;
+    if (touch->last_stage != nest) {
+        int vector = nest_loop_with_role(nest, LOOP_VECTOR);
+        bool skips = nest->kind == STAGE_GENERAL && vector != NONE && vector < nest->loop_count - 1 &&
+                     (double)abs64(access->at.stride[nest->loop_count - 1]) > s->target->machine->run_start_bytes;
+        *(touch->stages++ ? &touch->later_skips : &touch->first_skips) += skips;
+    }
     touch->last_stage = nest;
     *(access->writes ? &touch->is_written : &touch->is_read) = true;
     if (footprint.bytes > touch->footprint.bytes) touch->footprint = footprint;
@@ -91,13 +97,18 @@ static bool is_local(const Scheduler *s, const Touch *touch) {
     return is_temporary(s, touch->buffer) && touch->is_read && touch->is_written;
 }
 
-static double memory_cycles(const Scheduler *s, const Group *group, const int64_t *tiles, double chunks) {
+// Transfers in long runs are prefetched, and overlap with arithmetic. The start of a run is a stall.
+typedef struct {
+    double transfers, stalls;
+} MemoryCycles;
+
+static MemoryCycles memory_cycles(const Scheduler *s, const Group *group, const int64_t *tiles, double chunks) {
     Touches touches = {0};
     EACH (nest, group->nests)
         EACH (access, (*nest)->accesses)
             if (access->buffer != NONE && !access->is_ahead)
                 note_touch(s, &touches, *nest, access, footprint_of(s, *nest, access, group->shared, tiles));
-    double all = s->external_bytes, chunk = 0, cycles = 0;
+    double all = s->external_bytes, chunk = 0;
     EACH (touch, touches) {
         Footprint *footprint = &touch->footprint;
         if (buffer_at(s, touch->buffer)->is_scratch) footprint->bytes = footprint->runs * footprint->run_bytes * chunks;
@@ -106,16 +117,29 @@ static double memory_cycles(const Scheduler *s, const Group *group, const int64_
                  (is_local(s, touch) ? footprint->run_bytes : cache_taken(footprint->run_bytes, footprint->pitch));
     }
     double near = cycles_per_byte(s->target, chunk), far = cycles_per_byte(s->target, all);
+    MemoryCycles cycles = {0};
     EACH (touch, touches) {
         const Footprint *footprint = &touch->footprint;
-        double restarts = footprint->runs > 1
-                              ? 1 + run_start_bytes(s->target, footprint->runs) / fmax(footprint->run_bytes, CACHE_LINE)
-                              : 1;
         // A line is read before it is written.
-        double first = (is_local(s, touch) ? near : far * restarts) * (touch->is_written ? 1.5 : 1);
-        cycles += footprint->bytes * (first + (touch->stages - 1) * near * (is_local(s, touch) ? 1 : restarts));
+        double first = (is_local(s, touch) ? near : far) * (touch->is_written ? 1.5 : 1);
+        double transfers = footprint->bytes * (first + (touch->stages - 1) * near);
+        cycles.transfers += transfers;
+        double restarts = footprint->runs > 1 && !is_local(s, touch)
+                              ? run_start_bytes(s->target, footprint->runs) / fmax(footprint->run_bytes, CACHE_LINE)
+                              : 0;
+        cycles.stalls +=
+            fmax(transfers * restarts, footprint->bytes * (touch->first_skips * first + touch->later_skips * near));
     }
     return cycles;
+}
+
+// A vector loop that is cut into strips starts again for each.
+static double strip_cycles(const Machine *m, const Nest *nest, int shared, const int64_t *tiles) {
+    int vector = nest_loop_with_role(nest, LOOP_VECTOR);
+    if (!tiles || vector == NONE || vector >= shared || !tiles[vector]) return 0;
+    int64_t extent = nest->loops[vector].extent;
+    double rows = (double)nest_reuse(nest, bit(vector) | ~(bit(nest_first_reduced(nest)) - 1));
+    return rows * (double)(ceil_div(extent, tiles[vector]) - 1) * (2 * m->loop_entry + nest->accesses.count * m->op);
 }
 
 KernelEstimate estimate_kernel(const Scheduler *s, const Group *group, const int64_t *tiles) {
@@ -123,10 +147,11 @@ KernelEstimate estimate_kernel(const Scheduler *s, const Group *group, const int
     double chunks = 1, instructions = 0;
     for (int loop = 0; tiles && loop < group->shared; loop++)
         chunks *= (double)ceil_div(group->nests.items[0]->loops[loop].extent, max64(tiles[loop], 1));
-    EACH (nest, group->nests) instructions += nest_cycles(s, *nest) + chunks * m->stage_entry;
+    EACH (nest, group->nests)
+        instructions += nest_cycles(s, *nest) + chunks * m->stage_entry + strip_cycles(m, *nest, group->shared, tiles);
     EACH (nest, group->finish) instructions += nest_cycles(s, *nest);
-    double memory = memory_cycles(s, group, tiles, chunks);
-    double cycles = fmax(instructions, memory) + (1 - m->overlap) * fmin(instructions, memory);
+    MemoryCycles memory = memory_cycles(s, group, tiles, chunks);
+    double cycles = overlapped(m, instructions, memory.transfers) + memory.stalls;
     return (KernelEstimate){to_nanoseconds(s->target, cycles + m->launch), tiles ? chunks : INFINITY};
 }
 

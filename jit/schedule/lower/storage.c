@@ -18,8 +18,9 @@ typedef struct {
     int context;  // the id of the value that identifies the context
     double share; // how much of the value its context evaluates, from 0 to 1
     int copies;
-    double redundancy; // evaluations of each element beyond the first
-    double cycles;     // of evaluating one element, back to the stored values
+    double redundancy;  // evaluations of each element beyond the first
+    double cycles;      // of evaluating one element, back to the stored values
+    int64_t shift_span; // the elements of the axes that slices shift, on the way to its contexts
     const Value *last_counted_for;
 } Demand;
 
@@ -27,6 +28,19 @@ static bool is_computed_in_place(const Node *node) {
     OpClass class = node->op->fuses_as;
     return class == ELEMENTWISE || class == VIEW || class == GENERATOR || class == JOIN || class == GATHER ||
            class == STRUCTURAL;
+}
+
+static int64_t elements_from(const Type *type, int first_axis) {
+    int64_t elements = 1;
+    for (int axis = first_axis; axis < type->rank; axis++) elements *= size_at(type, axis);
+    return elements;
+}
+
+static int64_t shift_span_of(const Node *slice) {
+    const Type *whole = input_type(slice, 0);
+    int axis = 0;
+    while (axis < whole->rank && size_at(whole, axis) == size_at(&slice->outputs->type, axis)) axis++;
+    return elements_from(whole, axis);
 }
 
 // Adds one use's demand to its operand's total. Elementwise uses from the same context count once, since they share one
@@ -43,6 +57,8 @@ static void count_use(Demand *all, const Use *use, Demand *total, int *contexts)
         if (node_is(user, OP_SLICE) || (node_is(user, OP_GATHER) && use == user->inputs && picks_sparsely(user)))
             asked.share *= seen;
     }
+    if (asked.redundancy <= 0) total->shift_span = max64(total->shift_span, asked.shift_span);
+    if (node_is(user, OP_SLICE)) total->shift_span = max64(total->shift_span, shift_span_of(user));
     total->context = asked.context;
     total->share += asked.share;
     total->copies += asked.copies;
@@ -77,32 +93,16 @@ static void find_contexts(Scheduler *s, const Value *value, Demand *all) {
     all[value->id] = notes->is_stored ? (Demand){value->id, .share = 1, .copies = 1} : total;
 }
 
-static int64_t elements_from(const Type *type, int first_axis) {
-    int64_t elements = 1;
-    for (int axis = first_axis; axis < type->rank; axis++) elements *= size_at(type, axis);
-    return elements;
-}
-
-// How far apart the uses of a value are. Stages pass through one row of the reductions, or one tile of the products, at
-// a time. With neither, the uses are neighbours in a stencil, whose kernel can work on the axes that no slice shifts.
-typedef struct {
-    int64_t elements;
-    bool is_between_stages;
-} Reuse;
-
-static Reuse reuse_in(const Graph *body) {
-    Reuse rows = {0}, stencils = {0};
+// Stages pass through one row of the reductions, or one tile of the products, at a time. Returns the elements of the
+// longest row, or NONE if there are no such stages.
+static int64_t longest_row(const Graph *body) {
+    int64_t longest = NONE;
     EACH_NODE (node, body) {
-        rows.is_between_stages |= node->op->fuses_as == CONTRACTION || node->op->fuses_as == REDUCTION;
+        if (node->op->fuses_as == CONTRACTION) longest = max64(longest, 0);
         if (node->op->fuses_as == REDUCTION)
-            rows.elements = max64(rows.elements, elements_from(input_type(node, 0), next_bit(reduced_axes(node), 0)));
-        if (!node_is(node, OP_SLICE)) continue;
-        const Type *whole = input_type(node, 0);
-        int axis = 0;
-        while (axis < whole->rank && size_at(whole, axis) == size_at(&node->outputs->type, axis)) axis++;
-        stencils.elements = max64(stencils.elements, elements_from(whole, axis));
+            longest = max64(longest, elements_from(input_type(node, 0), next_bit(reduced_axes(node), 0)));
     }
-    return rows.is_between_stages ? rows : stencils;
+    return longest;
 }
 
 // The cycles to evaluate one element from the stored values, given those of the operands.
@@ -124,21 +124,31 @@ static double evaluation_cycles(const Target *target, const Node *node, const De
     return cycles;
 }
 
-static void weigh(Scheduler *s, const Node *node, Demand *all, Reuse reuse) {
+static void weigh(Scheduler *s, const Node *node, Demand *all, int64_t row) {
     const Target *target = s->target;
     const Value *value = node->outputs;
     Demand *own = &all[value->id];
     ValueNotes *notes = notes_of(s, value);
     int size = dtype_size(value->type.dtype), lanes = target->vector_bytes / (int)max64(size, 4);
-    // A value shares the cache with its source and its result.
+    // A row, or the part of a stencil's value that a chunk needs, shares the cache with its source and its result.
     double elements = (double)type_elements(&value->type), uses = own->redundancy + 1;
-    double transfer = size * cycles_per_byte(target, 3 * fmin(elements, (double)reuse.elements) * size);
-    double load = target->machine->load / lanes + (reuse.is_between_stages ? transfer : 0);
+    double transfer =
+        size * cycles_per_byte(target, 3 * fmin(elements, (double)(row == NONE ? own->shift_span : row)) * size);
+    double load = target->machine->load / lanes + (row != NONE ? transfer : 0);
     own->cycles = evaluation_cycles(target, node, all, lanes);
     if (!notes->is_stored && own->redundancy > 0 && own->cycles > load) {
-        // A stage hides half of the store behind its own loads. A stencil's value also has to travel there and back.
-        double store = target->machine->store / lanes;
-        double stored = own->cycles + uses * load + (reuse.is_between_stages ? store / 2 : store + 2 * transfer);
+        // A stage hides half of the store behind its own loads. A stencil's value has to travel there and back, and
+        // each of its rows may end in a masked store.
+        const Machine *m = target->machine;
+        double stored = own->cycles + uses * load + m->store / lanes / 2;
+        int64_t last = value->type.rank ? size_at(&value->type, value->type.rank - 1) : 1;
+        if (row == NONE)
+            stored = overlapped(m, stored + m->store / lanes / 2 + (last % lanes ? m->masked_store / (double)last : 0),
+                                2 * transfer);
+        // Uses that are shifted along so short an axis are unrolled, and then share their work.
+        if (row == NONE && own->shift_span > 1 && own->shift_span <= 2 * QUAD &&
+            repays_own_code(target, type_elements(&value->type) / own->shift_span))
+            uses = 1;
         notes->is_stored = choose_whether(s, "store", value->name ? value->name : node->op->name,
                                           to_nanoseconds(target, elements * uses * own->cycles),
                                           to_nanoseconds(target, elements * stored));
@@ -161,7 +171,7 @@ void choose_stored_values(Scheduler *s) {
     note_constants(s);
     for (const Node *node = body->last; node; node = node->previous)
         if (node->output_count) find_contexts(s, node->outputs, all);
-    Reuse reuse = reuse_in(body);
+    int64_t row = longest_row(body);
     EACH_NODE (node, body)
-        if (node->output_count && notes_of(s, node->outputs)->is_needed) weigh(s, node, all, reuse);
+        if (node->output_count && notes_of(s, node->outputs)->is_needed) weigh(s, node, all, row);
 }

@@ -48,6 +48,26 @@ Nest *defer_store(Scheduler *s, Nest *nest, const Expr *store) {
     return with_plain_loops(copy, loops);
 }
 
+Nest *defer_totals(Scheduler *s, Nest *nest, uint64_t loops) {
+    Nest *final = nest_with_loops_of(nest);
+    uint64_t kept = 0;
+    for (int loop = 0; loop < nest->loop_count; loop++) {
+        if (loops & bit(loop)) nest->loops[loop].is_reduced = false;
+        if (!nest->loops[loop].is_reduced) kept |= bit(loop);
+    }
+    EACH (store, nest->exprs) {
+        if (store->kind != EXPR_STORE_TOTAL) continue;
+        const Expr *accumulator = &nest->exprs.items[store->operand[0]];
+        Access *total = &nest->accesses.items[store->access], partial = {.writes = true};
+        partial.buffer = add_buffer_over(s, nest, kept, accumulator, &partial.at);
+        int term = nest_load(final, partial.buffer, accumulator->dtype, &partial.at);
+        nest_store_total(final, total->buffer, &total->at, nest_accumulate(final, accumulator, term));
+        *total = partial;
+    }
+    nest_keep_loops(final, kept);
+    return final;
+}
+
 static bool is_among(uint64_t loops, const uint64_t *sets, int count) {
     for (int i = 0; i < count; i++)
         if (sets[i] == loops) return true;

@@ -11,3 +11,6 @@ Nest *hoist(Scheduler *s, Nest *nest, const bool *is_chosen, uint64_t loops);
 // Makes a store write a temporary that is contiguous along the vector loop, and returns a later nest that copies it to
 // where it belongs.
 Nest *defer_store(Scheduler *s, Nest *nest, const Expr *store);
+// Makes the nest keep a total for each iteration of `loops`, which it then no longer reduces. Returns a later nest that
+// reduces those totals into the original destinations.
+Nest *defer_totals(Scheduler *s, Nest *nest, uint64_t loops);

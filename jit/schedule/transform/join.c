@@ -103,7 +103,8 @@ static KernelEstimate estimate_group(const Scheduler *s, Group *group) {
     int64_t tiles[MAX_LOOPS] = {0};
     coalesce_group(group);
     bool is_in_order = will_share_segments(group);
-    if (!is_in_order) choose_tiles(s->target, group, tiles);
+    Scheduler trial = trial_of(s);
+    if (!is_in_order) choose_tiles(&trial, group, tiles);
     return estimate_kernel(s, group, is_in_order ? NULL : tiles);
 }
 
@@ -117,7 +118,7 @@ static const char *check_profit(const Scheduler *s, JoinSide a, JoinSide b, cons
     KernelEstimate joined = estimate_group(s, a.group);
     double apart = expected_nanoseconds(target, first) + expected_nanoseconds(target, second);
     if (!choose_whether(s, "end the kernel at", name, expected_nanoseconds(target, joined),
-                        apart + compile_nanoseconds(target, 0)))
+                        apart + target->machine->loading_nanoseconds / target->machine->runs_per_compile))
         return NULL;
     if (joined.nanoseconds < (first.nanoseconds + second.nanoseconds) * (1 - target->machine->doubt))
         return "is needed whole, and takes long enough to share among threads";

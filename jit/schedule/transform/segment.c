@@ -3,6 +3,7 @@
 //
 // This keeps the rounding error close to that of pairwise summation, and lets threads share a reduction with few rows.
 // The tree depends only on the reduced extents and the vector shape, so the number of threads never changes a result.
+#include "jit/schedule/transform/hoist.h"
 #include "jit/schedule/transform/transforms.h"
 
 // Numerical rules, since they shape the tree.
@@ -25,8 +26,8 @@ static int64_t terms_allowed(const Nest *nest, bool along_lanes) {
     return along_lanes ? MAX_EXACT_TERMS : MAX_TERMS;
 }
 
-// Keeps only as many of the innermost iterations reduced as make one segment, tiling a loop if necessary. The outer
-// reduced loops become ordinary loops over segments. Returns how many of those there are.
+// Finds as many of the innermost iterations as make one segment, tiling a loop if necessary. The outer reduced loops
+// are the loops over segments. Returns how many of those there are.
 static int cut_reduced_loops(Nest *nest) {
     int first = nest_first_reduced(nest), vector = nest_loop_with_role(nest, LOOP_VECTOR), loop = nest->loop_count - 1;
     int64_t room = terms_allowed(nest, vector >= first), width = 1;
@@ -38,28 +39,15 @@ static int cut_reduced_loops(Nest *nest) {
     }
     if (loop < first) return 0;
     if (room * width > 1) nest_tile_loop(nest, loop, room * width);
-    for (int i = first; i <= loop; i++) nest->loops[i].is_reduced = false;
     return loop + 1 - first;
 }
 
 // Makes the nest store its totals in temporaries, and returns a new nest that reduces them into the original
 // destinations. The `count` loops from `first` on are the loops over segments.
 static Nest *reduce_partial_totals(Scheduler *s, Nest *nest, int first, int count) {
-    uint64_t kept = bit(first + count) - 1;
-    Nest *final = nest_with_loops_of(nest);
-    for (int loop = first; loop < first + count; loop++) final->loops[loop].is_reduced = true;
-    int vector = nest_loop_with_role(nest, LOOP_VECTOR);
-    if (vector >= first) final->loops[first + count - 1].role = LOOP_VECTOR;
-    EACH (store, nest->exprs) {
-        if (store->kind != EXPR_STORE_TOTAL) continue;
-        const Expr *accumulator = &nest->exprs.items[store->operand[0]];
-        Access *total = &nest->accesses.items[store->access], partial = {.writes = true};
-        partial.buffer = add_buffer_over(s, nest, kept, accumulator, &partial.at);
-        int term = nest_load(final, partial.buffer, accumulator->dtype, &partial.at);
-        nest_store_total(final, total->buffer, &total->at, nest_accumulate(final, accumulator, term));
-        *total = partial;
-    }
-    nest_keep_loops(final, kept);
+    bool is_along_lanes = nest_loop_with_role(nest, LOOP_VECTOR) >= first;
+    Nest *final = defer_totals(s, nest, bit(first + count) - bit(first));
+    if (is_along_lanes) final->loops[first + count - 1].role = LOOP_VECTOR;
     coalesce_loops(&final, 1, first, final->loop_count);
     return final;
 }

@@ -4,6 +4,8 @@
 // A stage must run its vector and ACROSS loops itself, so if such a loop is shared, it is tiled: the loop over tiles
 // stays shared, and each stage gets a private loop over the elements of one tile. If rows are so short that chunks
 // would be tiny, one more loop is tiled, to put several rows in each chunk.
+#include "jit/schedule/cost/choice.h"
+#include "jit/schedule/cost/cost.h"
 #include "jit/schedule/transform/product_tiles.h"
 #include "jit/schedule/transform/transforms.h"
 
@@ -11,6 +13,7 @@
 enum {
     CHUNK_ELEMENTS = 4096, // large enough to amortize starting a chunk, and small enough for L1
     VECTOR_TILE_STEP = 64,
+    STRIP_WIDTHS = 3, // that are tried
     TRANSPOSED_ROWS = 32,
     TRANSPOSED_COLUMNS = 128,
 };
@@ -41,8 +44,12 @@ static int64_t block_tile(const Target *target, const Group *group, int loop) {
     int64_t tile = 0;
     EACH (nest, group->nests) {
         LoopRole role = (*nest)->loops[loop].role;
-        if (role != LOOP_PLAIN && (*nest)->kind == STAGE_TRANSPOSE)
-            tile = max64(tile, transposed_tile(target, *nest, role));
+        if (role == LOOP_PLAIN || (*nest)->kind != STAGE_TRANSPOSE) continue;
+        // If the block's other side is not tiled, as under a scan, this one gets just one step of a main loop.
+        int other = nest_loop_with_role(*nest, role == LOOP_VECTOR ? LOOP_ACROSS : LOOP_VECTOR);
+        bool is_long = other >= group->shared && (*nest)->loops[other].extent > TRANSPOSED_COLUMNS;
+        tile =
+            max64(tile, is_long ? max64(TRANSPOSED_ROWS, target->vector_bytes) : transposed_tile(target, *nest, role));
     }
     return tile;
 }
@@ -58,7 +65,22 @@ static int64_t vector_tile(const Group *group, int loop, const int64_t *tiles) {
     return extent < 2 * tile ? extent : tile; // an uncut row is one sequential run
 }
 
-void choose_tiles(const Target *target, const Group *group, int64_t *tiles) {
+// A chunk of many rows is a strip of them. A narrow strip stays in a nearer cache and leaves more chunks for threads,
+// whereas a wide one has longer runs of addresses.
+static void widen_strip(const Scheduler *s, const Group *group, int loop, int64_t *tiles) {
+    Candidate candidates[STRIP_WIDTHS];
+    int64_t extent = group->nests.items[0]->loops[loop].extent;
+    int count = 0;
+    for (int64_t tile = tiles[loop]; count < STRIP_WIDTHS && tiles[loop] < extent; tile *= 4) {
+        tiles[loop] = extent < 2 * tile ? extent : tile;
+        candidates[count++] =
+            (Candidate){"strips of", tiles[loop], expected_nanoseconds(s->target, estimate_kernel(s, group, tiles))};
+    }
+    if (count) tiles[loop] = candidates[choose_candidate(s, "tile", NULL, candidates, count)].number;
+}
+
+void choose_tiles(const Scheduler *s, const Group *group, int64_t *tiles) {
+    const Target *target = s->target;
     const Loop *loops = group->nests.items[0]->loops;
     int rows = NONE;
     bool has_blocks = contracts(group);
@@ -68,7 +90,11 @@ void choose_tiles(const Target *target, const Group *group, int64_t *tiles) {
         has_blocks |= tiles[loop] > 0;
     }
     for (int loop = group->shared - 1; loop >= 0; loop--) {
-        if (!tiles[loop]) tiles[loop] = min64(vector_tile(group, loop, tiles), loops[loop].extent);
+        if (tiles[loop]) continue;
+        tiles[loop] = min64(vector_tile(group, loop, tiles), loops[loop].extent);
+        if (!has_blocks && tiles[loop] >= VECTOR_TILE_STEP && tiles[loop] < CHUNK_ELEMENTS / 4 &&
+            group->nests.count > 1)
+            widen_strip(s, group, loop, tiles);
         if (!tiles[loop] && rows == NONE) rows = loop;
     }
     if (rows == NONE || has_blocks) return;
@@ -150,7 +176,7 @@ void tile_groups(Scheduler *s) {
         Group *group = *each;
         int64_t tiles[MAX_LOOPS] = {0};
         if (contracts(group)) order_product_loops(s, group);
-        choose_tiles(s->target, group, tiles);
+        choose_tiles(s, group, tiles);
         for (int loop = 0; loop < group->shared && uses_scratch(s, group); loop++)
             shrink_digit(s, group, loop, tiles[loop]);
         EACH (nest, group->nests) tile_nest(s, *nest, group->shared, tiles);

@@ -19,5 +19,5 @@ void segment_reductions(Scheduler *s);  // segment.c
 void tile_groups(Scheduler *s);         // tile.c
 
 // What join.c must foresee of the steps after it.
-bool will_share_segments(const Group *group);                                // segment.c
-void choose_tiles(const Target *target, const Group *group, int64_t *tiles); // tile.c; 0 stands for no tile
+bool will_share_segments(const Group *group);                              // segment.c
+void choose_tiles(const Scheduler *s, const Group *group, int64_t *tiles); // tile.c; 0 stands for no tile

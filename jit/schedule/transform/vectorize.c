@@ -4,7 +4,8 @@
 // - Expressions that ignore some outer loop, and so would be recomputed in each of its iterations.
 // - Accesses that are strided along the vector loop but contiguous along another. They become transposing stages.
 //
-// Each choice is made by trying every candidate on a copy of the nest, and estimating what comes of it.
+// A short contiguous loop may first be widened (widen.c). Each choice is made by trying every candidate on a copy of
+// the nest, and estimating what comes of it.
 #include "jit/schedule/transform/vectorize.h"
 
 #include "jit/schedule/cost/choice.h"
@@ -12,6 +13,7 @@
 #include "jit/schedule/transform/hoist.h"
 #include "jit/schedule/transform/shape.h"
 #include "jit/schedule/transform/transforms.h"
+#include "jit/schedule/transform/widen.h"
 
 static void vectorize(Scheduler *s, Nest *nest, GroupList *groups);
 
@@ -23,13 +25,15 @@ static bool is_precomputed_copy(const Scheduler *s, const Nest *nest) {
     return nest->stands_alone && nest_is_copy(nest) && reads_constant(s, nest, nest->exprs.items);
 }
 
-// A nest that is split off costs a launch at most, and the temporary that it adds stays in the second cache.
+// A nest that is split off usually becomes another stage of the same kernel, and the temporary that it adds stays in
+// the second cache.
 static double estimate_groups(const Scheduler *s, GroupList groups, int first_new_buffer) {
     const Machine *machine = s->target->machine;
-    double cycles = -machine->launch;
+    double cycles = -2 * machine->stage_entry;
     EACH (group, groups) {
         const Nest *nest = (*group)->nests.items[0];
-        if (groups.count == 1 || !is_precomputed_copy(s, nest)) cycles += machine->launch + nest_cycles(s, nest);
+        if (groups.count == 1 || !is_precomputed_copy(s, nest))
+            cycles += 2 * machine->stage_entry + nest_cycles(s, nest);
     }
     for (const Buffer *buffer = buffer_at(s, first_new_buffer); buffer < buffer_at(s, s->buffers.count); buffer++)
         cycles += (double)buffer->elements * dtype_size(buffer->dtype) * machine->l2_byte;
@@ -165,40 +169,92 @@ static uint64_t likely_loops(const Target *target, const Nest *nest, uint64_t le
     return !closest ? legal : longest_closest < target->vector_bytes / 2 ? closest | bit(longest) : closest;
 }
 
-static double estimate_along(const Scheduler *s, const Nest *nest, int vector) {
-    Scheduler trial = trial_of(s);
-    GroupList groups = {0};
-    vectorize_along(&trial, nest_copy(nest), vector, &groups);
-    return estimate_groups(&trial, groups, s->buffers.count);
+// Either a loop, or else a widening.
+typedef struct {
+    int loop;
+    Widening widening;
+} Way;
+
+static void vectorize_in(Scheduler *s, Nest *nest, Way way, GroupList *groups) {
+    if (way.widening.inner == NONE) {
+        vectorize_along(s, nest, way.loop, groups);
+        return;
+    }
+    Helpers helpers = widen(s, nest, way.widening);
+    if (helpers.before) vectorize(s, helpers.before, groups);
+    vectorize_along(s, nest, nest->loop_count - 1, groups);
+    if (helpers.after) vectorize(s, helpers.after, groups);
 }
 
-// The vector loop of a row reduction fixes its order of summation, so it is chosen for one row alone.
-static int choose_vector_loop(const Scheduler *s, const Nest *nest) {
-    uint64_t legal = legal_loops(nest), row = nest_row_loops(nest);
-    if (!(legal & (legal - 1))) return legal ? next_bit(legal, 0) : NONE;
-    if (row) {
-        Nest *one_row = nest_copy(nest);
-        for (int loop = 0; loop < nest->loop_count; loop++)
-            if (!(row & bit(loop))) one_row->loops[loop].extent = 1;
-        nest = one_row;
-    }
-    uint64_t likely = likely_loops(s->target, nest, legal);
-    if (!(likely & (likely - 1))) return next_bit(likely, 0);
-    Candidate candidates[MAX_LOOPS];
-    int loops[MAX_LOOPS], count = 0;
+static Way choose_way(const Scheduler *s, const Nest *nest) {
+    Way ways[MAX_LOOPS + 1] = {{NONE, {.inner = NONE}}};
+    Candidate candidates[MAX_LOOPS + 1];
+    uint64_t legal = legal_loops(nest), likely = legal & (legal - 1) ? likely_loops(s->target, nest, legal) : legal;
+    int count = 0;
     for (int loop = nest->loop_count - 1; loop >= 0; loop--) {
         if (!(likely & bit(loop))) continue;
-        loops[count] = loop;
-        candidates[count++] = (Candidate){"loop of", nest->loops[loop].extent, estimate_along(s, nest, loop)};
+        ways[count] = (Way){loop, {.inner = NONE}};
+        candidates[count++] = (Candidate){"loop of", .number = nest->loops[loop].extent};
     }
-    return loops[choose_candidate(s, "vectorize", nest_name(nest), candidates, count)];
+    Widening widening = find_widening(s->target, nest);
+    if (widening.inner != NONE) {
+        ways[count] = (Way){NONE, widening};
+        candidates[count++] = (Candidate){"widened to", .number = widening.steps * nest->loops[widening.inner].extent};
+    }
+    if (count < 2) return ways[0];
+    for (int i = 0; i < count; i++) {
+        Scheduler trial = trial_of(s);
+        GroupList groups = {0};
+        vectorize_in(&trial, nest_copy(nest), ways[i], &groups);
+        candidates[i].nanoseconds = estimate_groups(&trial, groups, s->buffers.count);
+    }
+    return ways[choose_candidate(s, "vectorize", nest_name(nest), candidates, count)];
+}
+
+// ---- Reductions
+//
+// How a reduction is vectorized fixes its order of summation, which must be the same in any batch. So it is chosen for
+// one item of the batch alone.
+
+// A numerical rule: an item with fewer elements, unless it is a row, may have the batch in the lanes.
+enum { LEAST_ITEM = 256 };
+
+// The loops over rows, or else those that lie outside all reduced loops in memory.
+static uint64_t batch_loops(const Nest *nest) {
+    uint64_t all = bit(nest->loop_count) - 1, row = nest_row_loops(nest), reduced = 0, batch = 0;
+    if (row) return all & ~row;
+    EACH_BIT (loop, all) reduced |= nest->loops[loop].is_reduced ? bit(loop) : 0;
+    EACH (access, nest->accesses) {
+        if (affine_loops(nest, &access->at) != all) continue;
+        int64_t farthest = 0;
+        EACH_BIT (loop, reduced) farthest = max64(farthest, abs64(access->at.stride[loop]));
+        EACH_BIT (loop, all) batch |= abs64(access->at.stride[loop]) > farthest ? bit(loop) : 0;
+        break;
+    }
+    return nest_reuse(nest, batch) >= LEAST_ITEM ? batch : 0;
+}
+
+static Way choose_way_for_any_batch(const Scheduler *s, const Nest *nest) {
+    uint64_t row = nest_row_loops(nest);
+    if (row && !(row & (row - 1))) return (Way){next_bit(row, 0), {.inner = NONE}};
+    if (nest_first_reduced(nest) == nest->loop_count || nest_is_sequential(nest)) return choose_way(s, nest);
+    Scheduler in_cache = *s;
+    in_cache.external_bytes = 0;
+    uint64_t batch = batch_loops(nest);
+    Nest *item = nest_copy(nest);
+    nest_keep_loops(item, ~batch);
+    Way way = choose_way(&in_cache, item);
+    int *indices[] = {&way.loop, &way.widening.inner, &way.widening.outer, &way.widening.across};
+    EACH_BIT (loop, batch)
+        for (int i = 0; i < COUNT_OF(indices); i++) *indices[i] += *indices[i] >= loop;
+    return way;
 }
 
 static void vectorize(Scheduler *s, Nest *nest, GroupList *groups) {
     if (nest->lanes)
         PUSH(s->arena, groups, group_of(nest));
     else
-        vectorize_along(s, nest, choose_vector_loop(s, nest), groups);
+        vectorize_in(s, nest, choose_way_for_any_batch(s, nest), groups);
 }
 
 double vectorized_nanoseconds(const Scheduler *s, const Nest *nest) {

@@ -36,7 +36,7 @@ static const Case cases[] = {
     // Work on a smaller domain
     {"x: f32[40, 50], s: f32[40, 1]", "return x * sigmoid(s)", 1, 0},
     {"x: f32[40, 50], s: f32[50]", "return x * sigmoid(s)", 1, 0},
-    {"x: f32[4000, 50], s: f32[50]", "return x * sigmoid(s)", 2, 256},
+    {"x: f32[4000, 50], s: f32[50]", "return x * sigmoid(s)", 2, 4096},
     // Reductions
     {"x: f32[30, 100]", "return softmax(x * 0.5, axis=-1)", 1, 0},
     {"x: f32[300, 3]", "return softmax(x, axis=-1)", 1, 0},
@@ -58,6 +58,10 @@ static const Case cases[] = {
     {"x: f32[20, 77]", "return cumulative_sum(softmax(x, axis=1), axis=1)", 1, 0},
     {"x: f32[3, 8300]", "return argmax(x, axis=1), argmin(round(x), axis=1)", 1, 1024},
     {"x: i8[8192, 5]", "return argmax(x, axis=0)", 1, 1024},
+    // Short loops that are widened
+    {"x: f32[600, 6], s: f32[6]", "return x * sigmoid(s) + astype(iota(shape=[6]), f32)", 1, 0},
+    {"x: f32[600, 5]", "return sum(x, axis=0), max(x, axis=0)", 1, 0},
+    {"x: f32[2, 90, 8, 5]", "return x - mean(x, axis=[1, 3], keepdims=True)", 1, 0},
     // Very many short rows
     {"x: f32[8200, 6]", "return softmax(x, axis=1)", 1, 0},
     {"x: f32[8200, 21]", "return softmax(x, axis=1)", 1, 0},
