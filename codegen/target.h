@@ -24,6 +24,7 @@ typedef struct {
     double run_start_bytes;               // starting another run costs as much as this many bytes
     double lost_run_bytes;                // and this many more, if a chunk has far more runs than `followed_runs`
     int followed_runs;
+    int ways;             // of the first cache
     int followed_streams; // of those that one loop walks side by side
     double overlap;       // the share of the shorter of arithmetic and transfers that the longer hides
     double doubt;         // the share by which two estimates must differ to tell their candidates apart

@@ -7,6 +7,7 @@
 // Any other value goes through a temporary buffer, from one launch to the next. Last, describe.c turns each group of
 // nests into a kernel description and its arguments.
 #include "jit/schedule/cost/choice.h"
+#include "jit/schedule/cost/cost.h"
 #include "jit/schedule/describe.h"
 #include "jit/schedule/lower/lower_steps.h"
 #include "jit/schedule/lower/place.h"
@@ -76,6 +77,16 @@ static AddressRange add_external_buffer(Scheduler *s, const Value *value, const 
     return range;
 }
 
+// If lowering fails, so will the real one, which reports it.
+static double finish_trial(Scheduler *trial) {
+    if (make_nests(trial) != JIT_OK) return 0;
+    for (int i = 0; i < COUNT_OF(steps); i++) steps[i].run(trial);
+    double nanoseconds = 0;
+    EACH (group, trial->groups)
+        nanoseconds += expected_nanoseconds(trial->target, estimate_kernel(trial, *group, (int64_t[MAX_LOOPS]){0}));
+    return nanoseconds;
+}
+
 jit_status schedule_executor(Arena *arena, const Node *executor, const Layout *layouts, const Target *target,
                              const ScheduleWatch *watch, Schedule *schedule, jit_error *error) {
     const Graph *body = executor->body;
@@ -87,7 +98,7 @@ jit_status schedule_executor(Arena *arena, const Node *executor, const Layout *l
     EACH (parameter, body->parameters) *next++ = add_external_buffer(s, (*parameter)->outputs, layouts++);
     EACH (result, body->results) *next++ = add_external_buffer(s, node_input(*result, 0), layouts++);
 
-    choose_stored_values(s);
+    choose_stored_values(s, finish_trial);
     TRY(make_nests(s));
     TRY(after_step(s, lowering, watch, external));
     for (int i = 0; i < COUNT_OF(steps); i++) {

@@ -196,24 +196,30 @@ static double stray_line_cycles(const Counter *c, const Expr *expr, int depth) {
     return c->runs[depth] * lanes * (again * (access->writes ? 2 : 1) + first);
 }
 
-// Unrolling a loop over planes leaves a stream of addresses for each, and the prefetcher follows only so many.
+// Unrolling a loop over planes leaves a stream of addresses for each. Prefetchers follow only so many, and streams that
+// are whole pages apart evict each other's lines from one set.
 static double lost_stream_cycles(const Counter *c) {
     const Nest *nest = c->nest;
-    if (c->vector == NONE || nest->accesses.count <= c->machine->followed_streams) return 0;
+    if (c->vector == NONE || nest->accesses.count < c->machine->ways) return 0;
     double bytes = 0;
-    int streams = 0;
-    const Access *last = NULL;
+    int streams = 0, rivals = 1;
+    const Access *last[2] = {NULL, NULL}; // load and store
     EACH (access, nest->accesses) {
         if (access->buffer == NONE || access->at.stride[c->vector] != 1 ||
             affine_loops(nest, &access->at) != bit(nest->loop_count) - 1)
             continue;
+        const Access *before = last[access->writes];
+        last[access->writes] = access;
         int size = dtype_size(buffer_at(c->scheduler, access->buffer)->dtype);
-        if (last && last->buffer == access->buffer && abs64(last->at.offset - access->at.offset) * size < PAGE_BYTES)
-            continue;
-        last = access;
-        if (++streams > c->machine->followed_streams) bytes += (double)nest_work(nest) * size;
+        int64_t distance =
+            before && before->buffer == access->buffer ? abs64(before->at.offset - access->at.offset) * size : 0;
+        if (distance < PAGE_BYTES) continue;
+        streams++;
+        rivals += distance % PAGE_BYTES == 0;
+        bytes += (double)nest_work(nest) * size;
     }
-    return unforeseen_cycles(c->scheduler, bytes);
+    double lost = rivals >= c->machine->ways ? 3 : fmax(1 - (double)c->machine->followed_streams / fmax(streams, 1), 0);
+    return unforeseen_cycles(c->scheduler, lost * bytes);
 }
 
 static double general_cycles(const Scheduler *s, const Nest *single) {

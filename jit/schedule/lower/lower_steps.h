@@ -3,5 +3,7 @@
 
 #include "jit/schedule/nest/scheduler.h"
 
-void choose_stored_values(Scheduler *s); // storage.c
-jit_status make_nests(Scheduler *s);     // materialize.c
+// `finish` schedules a trial whose stored values are chosen, and returns its estimate in nanoseconds.
+typedef double FinishTrial(Scheduler *trial);
+void choose_stored_values(Scheduler *s, FinishTrial *finish); // storage.c
+jit_status make_nests(Scheduler *s);                          // materialize.c

@@ -8,11 +8,12 @@
 #include "jit/schedule/cost/choice.h"
 #include "jit/schedule/cost/cost.h"
 #include "jit/schedule/lower/lower_steps.h"
+#include "jit/schedule/nest/neighbours.h"
 #include "lib/graph/operands.h"
 
-#include <math.h>
-
 enum { MAX_COPIES = 27 }; // A limit on code size: a value that would be duplicated more often is stored.
+
+enum { MAX_TRIALS = 3 }; // A limit on the search: this many choices may schedule the whole executor both ways.
 
 typedef struct {
     int context;  // the id of the value that identifies the context
@@ -124,36 +125,77 @@ static double evaluation_cycles(const Target *target, const Node *node, const De
     return cycles;
 }
 
-static void weigh(Scheduler *s, const Node *node, Demand *all, int64_t row) {
+typedef struct {
+    Demand *all;
+    int64_t row; // see longest_row
+    FinishTrial *finish;
+    int trials_left;
+} Weighing;
+
+static void weigh_from(Scheduler *s, const Node *first, Weighing *w);
+
+// A row, or the part of a stencil's value that a chunk needs, shares the cache with its source and its result.
+static double transfer_cycles(const Target *target, const Value *value, const Weighing *w) {
+    int64_t held = min64(type_elements(&value->type), w->row == NONE ? w->all[value->id].shift_span : w->row);
+    int size = dtype_size(value->type.dtype);
+    return size * cycles_per_byte(target, 3.0 * (double)held * size);
+}
+
+static int lanes_for(const Target *target, const Value *value) {
+    return target->vector_bytes / (int)max64(dtype_size(value->type.dtype), 4);
+}
+
+// Between stages, a load fetches its element again. A stencil finds it where its neighbour left it.
+static double load_cycles(const Target *target, const Value *value, const Weighing *w) {
+    return target->machine->load / lanes_for(target, value) + (w->row == NONE ? 0 : transfer_cycles(target, value, w));
+}
+
+static double estimate_by_trial(const Scheduler *s, const Value *value, const Weighing *w, bool is_stored) {
+    int values = s->executor->body->value_ids;
+    Scheduler trial = trial_of(s);
+    Weighing rest = {COPY(s->arena, Demand, w->all, values), .row = w->row};
+    trial.notes = COPY(s->arena, ValueNotes, s->notes, values);
+    notes_of(&trial, value)->is_stored = is_stored;
+    if (is_stored) rest.all[value->id].cycles = load_cycles(s->target, value, w);
+    weigh_from(&trial, value->producer->next, &rest);
+    return w->finish(&trial);
+}
+
+static bool should_store(const Scheduler *s, const Value *value, Weighing *w) {
     const Target *target = s->target;
-    const Value *value = node->outputs;
-    Demand *own = &all[value->id];
-    ValueNotes *notes = notes_of(s, value);
-    int size = dtype_size(value->type.dtype), lanes = target->vector_bytes / (int)max64(size, 4);
-    // A row, or the part of a stencil's value that a chunk needs, shares the cache with its source and its result.
-    double elements = (double)type_elements(&value->type), uses = own->redundancy + 1;
-    double transfer =
-        size * cycles_per_byte(target, 3 * fmin(elements, (double)(row == NONE ? own->shift_span : row)) * size);
-    double load = target->machine->load / lanes + (row != NONE ? transfer : 0);
-    own->cycles = evaluation_cycles(target, node, all, lanes);
-    if (!notes->is_stored && own->redundancy > 0 && own->cycles > load) {
-        // A stage hides half of the store behind its own loads. A stencil's value has to travel there and back, and
-        // each of its rows may end in a masked store.
-        const Machine *m = target->machine;
-        double stored = own->cycles + uses * load + m->store / lanes / 2;
-        int64_t last = value->type.rank ? size_at(&value->type, value->type.rank - 1) : 1;
-        if (row == NONE)
-            stored = overlapped(m, stored + m->store / lanes / 2 + (last % lanes ? m->masked_store / (double)last : 0),
-                                2 * transfer);
-        // Uses that are shifted along so short an axis are unrolled, and then share their work.
-        if (row == NONE && own->shift_span > 1 && own->shift_span <= 2 * QUAD &&
-            repays_own_code(target, type_elements(&value->type) / own->shift_span))
-            uses = 1;
-        notes->is_stored = choose_whether(s, "store", value->name ? value->name : node->op->name,
-                                          to_nanoseconds(target, elements * uses * own->cycles),
-                                          to_nanoseconds(target, elements * stored));
+    const Demand *own = &w->all[value->id];
+    const char *name = value->name ? value->name : value->producer->op->name;
+    int lanes = lanes_for(target, value);
+    // In a stencil over many short rows, all depends on which loops the later steps can collapse, unroll and share.
+    int64_t elements = type_elements(&value->type),
+            last = value->type.rank ? size_at(&value->type, value->type.rank - 1) : 1;
+    if (w->row == NONE && w->trials_left && last <= MAX_BUILT_IN_STRIDE && own->shift_span > 1 &&
+        repays_own_code(target, elements / 4)) {
+        w->trials_left--;
+        return choose_whether(s, "store", name, estimate_by_trial(s, value, w, false),
+                              estimate_by_trial(s, value, w, true));
     }
-    if (notes->is_stored || notes->place) own->cycles = load;
+    // A stage hides half of the store behind its own loads. A stencil's value has to travel there and back.
+    double uses = own->redundancy + 1, store = target->machine->store / lanes;
+    double stored = own->cycles + uses * load_cycles(target, value, w);
+    stored = w->row == NONE ? overlapped(target->machine, stored + store, 2 * transfer_cycles(target, value, w))
+                            : stored + store / 2;
+    return choose_whether(s, "store", name, to_nanoseconds(target, (double)elements * uses * own->cycles),
+                          to_nanoseconds(target, (double)elements * stored));
+}
+
+static void weigh_from(Scheduler *s, const Node *first, Weighing *w) {
+    for (const Node *node = first; node; node = node->next) {
+        const Value *value = node->outputs;
+        if (!node->output_count || !notes_of(s, value)->is_needed) continue;
+        Demand *own = &w->all[value->id];
+        ValueNotes *notes = notes_of(s, value);
+        double load = load_cycles(s->target, value, w);
+        own->cycles = evaluation_cycles(s->target, node, w->all, lanes_for(s->target, value));
+        if (!notes->is_stored && own->redundancy > 0 && own->cycles > load)
+            notes->is_stored = should_store(s, value, w);
+        if (notes->is_stored || notes->place) own->cycles = load;
+    }
 }
 
 static void note_constants(Scheduler *s) {
@@ -165,13 +207,11 @@ static void note_constants(Scheduler *s) {
     }
 }
 
-void choose_stored_values(Scheduler *s) {
+void choose_stored_values(Scheduler *s, FinishTrial *finish) {
     const Graph *body = s->executor->body;
-    Demand *all = NEW(s->arena, Demand, body->value_ids);
+    Weighing w = {NEW(s->arena, Demand, body->value_ids), longest_row(body), finish, MAX_TRIALS};
     note_constants(s);
     for (const Node *node = body->last; node; node = node->previous)
-        if (node->output_count) find_contexts(s, node->outputs, all);
-    int64_t row = longest_row(body);
-    EACH_NODE (node, body)
-        if (node->output_count && notes_of(s, node->outputs)->is_needed) weigh(s, node, all, row);
+        if (node->output_count) find_contexts(s, node->outputs, w.all);
+    weigh_from(s, body->first, &w);
 }

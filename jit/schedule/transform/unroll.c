@@ -133,7 +133,8 @@ static bool is_innermost_in_memory(const Nest *nest, int loop) {
 static bool may_unroll(const Nest *nest, int loop) {
     if (nest->lanes || nest->stands_alone || !fits_unrolled(nest, loop) || !has_long_loop(nest, loop)) return false;
     if ((nest_row_loops(nest) & bit(loop) || nest_is_sequential(nest)) && !reduces_only(nest, loop)) return false;
-    return is_innermost_in_memory(nest, loop);
+    return nest_row_loops(nest) & bit(loop) || is_innermost_in_memory(nest, loop) ||
+           (nest->loops[loop].is_reduced && nest->loops[loop].extent <= MAX_TINY_EXTENT && reduces_only(nest, loop));
 }
 
 // Unrolls the innermost loop that it may, until none of at most `longest` steps is left. Returns the instructions of
@@ -158,11 +159,13 @@ static double unroll_and_merge(Scheduler *s, int64_t longest) {
     return instructions ? compile_nanoseconds(s->target, instructions) : 0;
 }
 
+// No candidate spares the transfers, which hide some of what tells them apart.
 static double estimate_nests(const Scheduler *s) {
     double nanoseconds = 0;
     EACH (group, s->groups)
         if (!(*group)->nests.items[0]->lanes) nanoseconds += vectorized_nanoseconds(s, (*group)->nests.items[0]);
-    return nanoseconds;
+    double transfers = s->external_bytes * cycles_per_byte(s->target, s->external_bytes);
+    return overlapped(s->target->machine, nanoseconds, to_nanoseconds(s->target, transfers));
 }
 
 static double estimate_unrolled(const Scheduler *s, int64_t longest) {
