@@ -149,11 +149,9 @@ static Vec float_to_integer(Vec x, jit_dtype to) {
     double limit = ldexp(1, value_bits);
     Vec number = has_sign ? at_least(where(is_nan(x), splat(x, 0), x), -limit) : larger(x, splat(x, 0));
     if (value_bits <= fraction_bits(x)) return truncate_to_integer(at_most(number, limit - 1), to);
-    // The largest float below the limit lacks only the last bits of the largest integer.
-    int missing_bits = value_bits - fraction_bits(x) - 1;
-    Vec integer = truncate_to_integer(at_most(number, limit - ldexp(1, missing_bits)), to);
-    Vec overflows = vec_cast(LLVMSExt, less_equal(splat(x, limit), number), to);
-    return bit_or(integer, keep_bits(overflows, bit(missing_bits) - 1));
+    double largest = limit - ldexp(1, value_bits - fraction_bits(x) - 1);
+    Vec integer = truncate_to_integer(at_most(number, largest), to);
+    return where(below(number, limit), integer, splat_bits(integer, UINT64_MAX >> (64 - value_bits)));
 }
 
 Vec emit_reinterpret(Vec x, jit_dtype to) { return vec_cast(LLVMBitCast, x, to); }

@@ -167,14 +167,15 @@ static bool is_one_step_of_a_sum(const Nest *nest, int vector) {
            nest->loops[vector].extent == (int64_t)nest->lanes * nest->parts;
 }
 
-// Whether an input and an output have the same addresses, so that the caller may pass one array for both.
+static bool touches(const Nest *nest, int buffer) {
+    EACH (access, nest->accesses)
+        if (access->buffer == buffer) return true;
+    return false;
+}
+
 static bool may_overwrite_its_input(const Scheduler *s, const Nest *nest) {
-    EACH (store, nest->accesses)
-        EACH (load, nest->accesses)
-            if (store->writes && is_output(s, store->buffer) && load->buffer != NONE && is_input(s, load->buffer) &&
-                buffer_at(s, load->buffer)->dtype == buffer_at(s, store->buffer)->dtype &&
-                affine_equal(nest, &store->at, &load->at))
-                return true;
+    EACH (pair, s->safe_within_group)
+        if (touches(nest, pair->input) && touches(nest, pair->output)) return true;
     return false;
 }
 

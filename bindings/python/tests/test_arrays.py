@@ -174,3 +174,25 @@ def test_a_long_run_releases_the_gil(double):
     finally:
         sys.setswitchinterval(interval)
         thread.join()
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("width", [5, 9, 17, 35, 70])
+def test_the_end_of_a_row_is_updated_once_in_place(dtype, width):
+    x, row = (np.arange(7 * width) % 50).astype(dtype).reshape(7, width), np.arange(width).astype(dtype)
+    expected = x + x + row
+    jitfuse.jit(lambda x, row: x + x + row)(x, row, out=x)
+    assert_same(x, expected)
+
+
+@pytest.mark.parametrize("length", [8192, 8193, 8447, 20000])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_long_search_finds_the_first_extreme(length, axis):
+    x = np.zeros((8, length), np.float32)
+    for row, places in enumerate([[0], [255, 256], [length - 1], [length - 256, length - 1], [length - 257, -2]]):
+        x[row, places] = 1
+    x[5, [3, 700, 900]] = np.inf, np.nan, np.nan
+    x[6, [3, length - 1]] = np.inf, np.nan
+    x = np.ascontiguousarray(np.moveaxis(x, 1, axis))
+    largest, smallest = jitfuse.jit(lambda x: (x.argmax(axis), (-x).argmin(axis)))(x)
+    assert largest.tolist() == smallest.tolist() == x.argmax(axis).tolist()
