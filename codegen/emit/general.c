@@ -188,6 +188,26 @@ static void emit_update(const StageEmitter *s, const Expr *expr, Run run, Vec up
     emit_store(s->e, run, s->step, &update, 1);
 }
 
+// Such as the two bytes of a block's scale, put together. LLVM would widen a byte that is in every lane by inserting it
+// into each lane in turn.
+static bool is_scalar_work(const StageEmitter *s, int index, const Vec *operands) {
+    const Expr *expr = &s->stage->exprs[index];
+    return s->vector_loop != NONE && !varies(s, index) && dtype_in(expr->dtype, INTEGERS) &&
+           dtype_in(operands->dtype, INTEGERS) && dtype_size(operands->dtype) < 4;
+}
+
+static Vec emit_in_one_lane(const Emitter *e, const Expr *expr, Vec *operands) {
+    int lanes = operands->lanes;
+    for (Vec *x = operands; x < operands + expr->operand_count; x++) {
+        x->part[0] = fill_lanes(e, LLVMBuildExtractElement(e->builder, x->part[0], integer(e, 0), ""), 1);
+        x->lanes = 1;
+    }
+    Vec result = emit_elementwise(expr->op, expr->dtype, operands);
+    result.part[0] = fill_lanes(e, LLVMBuildExtractElement(e->builder, result.part[0], integer(e, 0), ""), lanes);
+    result.lanes = lanes;
+    return result;
+}
+
 static Vec emit_expr(const StageEmitter *s, int index, Addresses addresses) {
     const Expr *expr = &s->stage->exprs[index];
     VectorStep step = varies(s, index) ? s->step : uniform_step(s);
@@ -201,7 +221,9 @@ static Vec emit_expr(const StageEmitter *s, int index, Addresses addresses) {
     case EXPR_LOAD: return emit_load(s->e, expr->operand_count ? offset_run(s, run, expr->operand[0]) : run, step);
     case EXPR_LOAD_QUAD: return emit_quad_load(s->e, run, step);
     case EXPR_MEMBER: return one_part(s, expr->dtype, operands[0].part[expr->argument]);
-    case EXPR_APPLY: return emit_elementwise(expr->op, expr->dtype, operands);
+    case EXPR_APPLY:
+        return is_scalar_work(s, index, operands) ? emit_in_one_lane(s->e, expr, operands)
+                                                  : emit_elementwise(expr->op, expr->dtype, operands);
     case EXPR_CALL: return emit_call(s, index, operands);
     case EXPR_INDEX: return emit_checked_index(s, expr->argument, operands[0], operands[1], step);
     case EXPR_ACCUMULATE: return emit_accumulate(s, expr, operands[0]);

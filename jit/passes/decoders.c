@@ -50,7 +50,8 @@ static double take_into(Decoder *decoder, const Value *value) {
     decoder->nodes[decoder->count++] = node;
     for (int i = 0; i < node->operand_count; i++) above += take_into(decoder, node_input(node, i));
     if (node->op->fuses_as == VIEW) return above < bytes ? above : bytes;
-    if (above < bytes || (above <= bytes && !dtype_in(value->type.dtype, FLOATS))) return above;
+    bool ties = above <= bytes || node->op->fuses_as == JOIN; // the typical sizes of a concat's parts need not add up
+    if (above < bytes || (ties && !dtype_in(value->type.dtype, FLOATS))) return above;
     decoder->count = count;
     return bytes;
 }
