@@ -60,7 +60,7 @@ typedef struct Op {
     void (*expand)(Graph *graph, const Node *node, Value **results);
     // An elementwise op on one element of each operand. `dtype` is the last operand's; the caller rounds the result.
     Scalar (*reference)(const Scalar *x, jit_dtype dtype);
-    OpCode combiner;   // the elementwise op that a reduction or a scan folds with
+    OpCode combiner;   // the elementwise op that a reduction or a scan folds with, from reduction_identity()
     bool approximates; // a composite that stands for a real function, so that more precision is more right
 
     const ScalarFunction *function; // of OP_USER

@@ -133,7 +133,7 @@ class Compiled(_native.Dispatcher):
         return self._latest
 
     def dump(self, stage: str, /, *args: Any, **kwargs: Any) -> str:
-        """The stage "graph", "fused", "plan", "llvm", "asm" or "dot", for these arguments or else the latest call's."""
+        """A stage, such as "fused", "nests", "plan" or "asm", for these arguments or else the latest call's."""
         if not args and not kwargs:
             return _native.dump(self._latest_variant(), stage)
         variant, arguments = self._select(args, kwargs)

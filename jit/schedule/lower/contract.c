@@ -60,7 +60,8 @@ static int64_t lay_out(const Nest *nest, uint64_t loops, int64_t elements, Affin
 
 // Copies the right operand into panels, [batch][panel][depth][width][group], and returns the access that reads them.
 // Its address is right at the start of each panel. A panel of one block of weights is too short a run for a
-// prefetcher, so those go [panel][batch].
+// prefetcher, so those go [panel][batch]. The width is a panel's columns, and a group is the steps of the depth that
+// one instruction takes.
 static Access pack(Scheduler *s, const Node *node, const Nest *products, const Method *method, int lanes) {
     const Access *source = &products->accesses.items[method->right];
     enum { SHORT_PANEL_BYTES = 2048 };
@@ -150,38 +151,38 @@ typedef struct {
     int64_t field_stride; // of the left operand, from one of those fields to the next
 } Reading;
 
-static Nest *nest_for(Scheduler *s, const Node *node, const Place *const *places, const Place *result, int with_fields,
-                      Reading *reading) {
+static Nest *nest_for(Scheduler *s, const Node *node, const Place *const *places, const Place *result,
+                      int split_operand, Reading *reading) {
     Nest *products = nest_of_products(s, node, places, result);
-    bool is_possible = with_fields == NONE ||
-                       take_out_field_loop(products, with_fields, reading->fields.per_byte, &reading->field_stride);
+    bool is_possible = split_operand == NONE ||
+                       take_out_field_loop(products, split_operand, reading->fields.per_byte, &reading->field_stride);
     return is_possible ? products : NULL;
 }
 
 // Returns the nest of the products, with the operands where the method wants them, or NULL if there is no method.
-// `with_fields` is NONE, or an operand that must be the right one, and be read as fields.
-static Nest *place_operands(Scheduler *s, const Node *node, const Place *result, int with_fields, Reading *reading) {
+// `split_operand` is NONE, or an operand that must be the right one, and be read as fields.
+static Nest *place_operands(Scheduler *s, const Node *node, const Place *result, int split_operand, Reading *reading) {
     jit_dtype dtype = accumulating_dtype(node->outputs->type.dtype);
     Method *method = &reading->method;
     const Value *values[] = {node_input(node, 0), node_input(node, 1)};
     ContractionOperand operands[] = {describe_operand(s, values[0]), describe_operand(s, values[1])};
     const Place *places[] = {likely_place(s, values[0]), likely_place(s, values[1])};
-    reading->fields = with_fields == NONE ? (Fields){.per_byte = 1} : fields_of(s, values[with_fields]);
-    if (with_fields != NONE) {
-        places[with_fields] = reading->fields.place;
-        if (!places[with_fields]) return NULL;
-        operands[with_fields] =
-            (ContractionOperand){JIT_U8, buffer_at(s, places[with_fields]->buffer)->is_constant, false};
+    reading->fields = split_operand == NONE ? (Fields){.per_byte = 1} : fields_of(s, values[split_operand]);
+    if (split_operand != NONE) {
+        places[split_operand] = reading->fields.place;
+        if (!places[split_operand]) return NULL;
+        operands[split_operand] =
+            (ContractionOperand){JIT_U8, buffer_at(s, places[split_operand]->buffer)->is_constant, false};
     }
-    Nest *products = nest_for(s, node, places, result, with_fields, reading);
+    Nest *products = nest_for(s, node, places, result, split_operand, reading);
     if (!products) return NULL;
     *method = choose_method(s->target, products, dtype, operands, NULL);
-    if (method->right == NONE || (with_fields != NONE && method->right != with_fields)) return NULL;
+    if (method->right == NONE || (split_operand != NONE && method->right != split_operand)) return NULL;
     for (int i = 0; i < 2; i++)
-        if (i != with_fields)
+        if (i != split_operand)
             places[i] =
                 converted_place(s, values[i], i == method->right ? operands[i].dtype : method->multiplier->left);
-    products = nest_for(s, node, places, result, with_fields, reading);
+    products = nest_for(s, node, places, result, split_operand, reading);
     if (!products) return NULL;
     if (operands[!method->right].is_computed) order_depth_as_left(products, !method->right);
     *method = choose_method(s->target, products, dtype, operands, method); // the strides may be others now
@@ -202,8 +203,9 @@ static void add_field_loop(Nest *nest, const Reading *reading) {
 bool add_contraction(Scheduler *s, const Node *node, const Place *place) {
     Reading reading;
     Nest *products = NULL;
-    for (int with_fields = 1; !products && with_fields >= NONE; with_fields--)
-        products = place_operands(s, node, place, with_fields, &reading);
+    static const int split_operands[] = {1, 0, NONE};
+    for (int i = 0; !products && i < COUNT_OF(split_operands); i++)
+        products = place_operands(s, node, place, split_operands[i], &reading);
     if (!products) return false;
     Method method = reading.method;
     jit_dtype dtype = method.multiplier->sum;

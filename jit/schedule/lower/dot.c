@@ -98,9 +98,9 @@ static void finish_dot(Scheduler *s, Nest *nest) {
 
 void add_dot(Scheduler *s, const Node *node, const Place *place) {
     Type domain = reduced_domain(node);
-    Root root = {domain.rank,        .reduced_axes = reduced_axes(node),
-                 .build = build_dot, .finish = finish_dot,
-                 .may_unroll = true, .value = node->outputs,
+    Root root = {domain.rank,         .reduced_axes = reduced_axes(node),
+                 .build = build_dot,  .finish = finish_dot,
+                 .sums_pieces = true, .value = node->outputs,
                  .place = place};
     memcpy(root.shape, sizes_of(&domain).at, sizeof(AxisSizes));
     add_root(s, &root);

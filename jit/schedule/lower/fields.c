@@ -7,26 +7,26 @@
 typedef struct {
     const Place *place;
     int64_t shift, bits;
-} Field;
+} BitRange;
 
-static Field field_of(Scheduler *s, const Value *value) {
+static BitRange field_of(Scheduler *s, const Value *value) {
     const Node *node = value->producer;
     const Place *place = find_place(s, value);
-    if (place || !node->input_count) return (Field){place, 0, 8};
+    if (place || !node->input_count) return (BitRange){place, 0, 8};
     if (node->op->fuses_as == VIEW) {
-        Field field = field_of(s, node_input(node, 0));
+        BitRange field = field_of(s, node_input(node, 0));
         field.place = place_through_view(s, node, field.place);
         return field;
     }
     bool masks = node_is(node, OP_BITWISE_AND);
     const Tensor *constant =
         masks || node_is(node, OP_BITWISE_RIGHT_SHIFT) ? value_constant(node_input(node, 1)) : NULL;
-    if (!constant || !type_same_shape(&value->type, input_type(node, 0))) return (Field){0};
-    Field field = field_of(s, node_input(node, 0));
+    if (!constant || !type_same_shape(&value->type, input_type(node, 0))) return (BitRange){0};
+    BitRange field = field_of(s, node_input(node, 0));
     int64_t number = tensor_get(constant, 0).i;
-    if (!masks) return (Field){field.place, field.shift + number, field.bits - number};
-    if (number & (number + 1)) return (Field){0};
-    return (Field){field.place, field.shift, min64(field.bits, __builtin_popcountll((uint64_t)number))};
+    if (!masks) return (BitRange){field.place, field.shift + number, field.bits - number};
+    if (number & (number + 1)) return (BitRange){0};
+    return (BitRange){field.place, field.shift, min64(field.bits, __builtin_popcountll((uint64_t)number))};
 }
 
 static bool is_same_place(const Place *a, const Place *b, const Type *type) {
@@ -40,7 +40,7 @@ static Fields stacked_fields(Scheduler *s, const Node *concat) {
     int count = concat->operand_count, axis = node_axis(concat);
     const Place *bytes = field_of(s, node_input(concat, 0)).place;
     for (int i = 0; i < count; i++) {
-        Field field = field_of(s, node_input(concat, i));
+        BitRange field = field_of(s, node_input(concat, i));
         if (!field.place || size_at(input_type(concat, i), axis) != 1 || field.bits * count != 8 ||
             field.shift != i * field.bits || !is_same_place(field.place, bytes, input_type(concat, i)))
             return (Fields){0};

@@ -77,7 +77,8 @@ const Place *store_in_temporary(Scheduler *s, const Value *value) {
 int accumulate_as(Nest *nest, OpCode reduction, const Node *node, int term) {
     jit_dtype dtype = nest->exprs.items[term].dtype;
     OpCode op = ops[reduction].combiner;
-    if (dtype == JIT_BOOL) op = reduction == OP_MAX ? OP_LOGICAL_OR : OP_LOGICAL_AND;
+    if (dtype == JIT_BOOL && op == OP_MAXIMUM) op = OP_LOGICAL_OR;
+    if (dtype == JIT_BOOL && op == OP_MINIMUM) op = OP_LOGICAL_AND;
     Expr model = {
         .op = op, .value = reduction_identity(reduction, dtype), .name = node->outputs->name, .origin = node->origin};
     return nest_accumulate(nest, &model, term);

@@ -10,7 +10,7 @@ typedef struct Root {
     uint64_t reduced_axes;
     void (*build)(Lowering *l, const struct Root *root, const Index *index);
     void (*finish)(Scheduler *s, Nest *nest); // may be NULL
-    bool may_unroll; // `build` adds up the terms of several indices, so a concat may cut a reduced loop
+    bool sums_pieces; // `build` adds up the terms of several indices, so a concat may cut a reduced loop
     const Value *value;
     const Place *place;
     const Node *writer; // the op that its stores are attributed to

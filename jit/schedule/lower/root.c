@@ -1,4 +1,6 @@
-// Builds the nests of a root. It tries to lower the body, and when lowering reports an obstacle (see lower.h), it
+// A Root (materialize.h) is a recipe for the nests of one stored value, and this file builds them.
+//
+// It tries to lower the body, and when lowering reports an obstacle (see lower.h), it
 // splits a loop, cuts the iteration domain in two or stores a value, and tries again.
 #include "jit/schedule/lower/materialize.h"
 
@@ -35,12 +37,13 @@ static Nest *part_of_domain(const Nest *domain, int loop, int64_t first, int64_t
     return part;
 }
 
-// A reduced loop cannot be cut into two nests. If the seam divides it evenly, each iteration takes a term of every
-// piece.
+// A reduced loop cannot be cut into two nests. If a concat divides it into equal pieces, a dot product takes
+// one term from each piece in every iteration.
 static bool unroll_pieces(const Root *root, Nest *domain, int loop, int64_t length) {
     int64_t extent = domain->loops[loop].extent, pieces = extent / length;
     int count = domain->accesses.count;
-    if (!root->may_unroll || extent % length || pieces * count > (int64_t)MAX_UNROLLED_TERMS * root->rank) return false;
+    if (!root->sums_pieces || extent % length || pieces * count > (int64_t)MAX_UNROLLED_TERMS * root->rank)
+        return false;
     for (int i = count; i < pieces * count; i++) {
         Access step = domain->accesses.items[i % count];
         step.at.offset += i / count * length * step.at.stride[loop];

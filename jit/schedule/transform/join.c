@@ -4,12 +4,13 @@
 // can still share the loop over rows, and then each row stays in cache from one stage to the next. Sharing a loop is
 // legal if no dependence crosses from one of its iterations to another. Whether to join is then the estimator's
 // choice: it saves traffic if a chunk fits in cache, but may leave short runs of memory, or too few chunks for threads.
+// Groups with a contraction follow fixed rules instead, which protect its tiles.
 #include "jit/schedule/cost/choice.h"
 #include "jit/schedule/cost/cost.h"
 #include "jit/schedule/transform/combine.h"
 #include "jit/schedule/transform/transforms.h"
 
-// Limits: on the size of a kernel, and on what a matrix product may give up to share one (see check_contractions).
+// Limits: on the size of a kernel, and on what a matrix product may give up to share one (see check_dropped_loops).
 enum { MAX_STAGES = 16, MOST_PRIVATE_BATCH = 16, MANY_PRODUCT_ROWS = 256 };
 
 // One of the two groups in a join, with the loops that would remain shared, in their new order.
@@ -44,16 +45,16 @@ static bool has_many_rows(const Nest *product) {
 // Returns why a matrix product forbids the join, or NULL. Its row loops must stay shared, so that they can be tiled.
 // Its column loop may become private to the stage, as in attention, unless the right operand is a weight: such a
 // product may have few rows, and then only its columns can be divided among threads. A product with many rows gives
-// them up to have its left operand made in the same chunk. A batch may become private too, if it is small or one of
-// weights: the points of a Winograd convolution, or the blocks of a quantized matrix.
-static const char *check_contractions(const JoinSide *side, bool is_fed) {
+// up sharing its columns to have its left operand made in the same chunk. A batch may become private too, if it is
+// small or one of weights: the points of a Winograd convolution, or the blocks of a quantized matrix.
+static const char *check_dropped_loops(const JoinSide *side, bool is_consumer) {
     EACH (each, side->group->nests) {
         const Nest *nest = *each;
         int64_t batch = 1;
         for (int loop = 0; nest->kind == STAGE_CONTRACT && loop < side->group->shared; loop++) {
             if (!drops(side, loop) || nest->loops[loop].extent == 1) continue;
             if (nest->loops[loop].role == LOOP_ACROSS) return "is needed across the rows of a matrix product";
-            if (nest->loops[loop].role == LOOP_VECTOR && nest->has_weights && !(is_fed && has_many_rows(nest)))
+            if (nest->loops[loop].role == LOOP_VECTOR && nest->has_weights && !(is_consumer && has_many_rows(nest)))
                 return "is needed in whole rows, and a product with weights runs in tiles of columns";
             if (nest->loops[loop].role == LOOP_PLAIN) batch *= nest->loops[loop].extent;
             if (batch > MOST_PRIVATE_BATCH && !nest->has_weights)
@@ -69,13 +70,13 @@ static bool has_product_loop(const JoinSide *side, int kept, LoopRole role) {
     return false;
 }
 
-static const char *check_products(const JoinSide *a, const JoinSide *b) {
+static const char *check_product_pair(const JoinSide *a, const JoinSide *b) {
     for (int kept = 0; kept < a->count; kept++)
         if ((has_product_loop(a, kept, LOOP_VECTOR) && has_product_loop(b, kept, LOOP_ACROSS)) ||
             (has_product_loop(a, kept, LOOP_ACROSS) && has_product_loop(b, kept, LOOP_VECTOR)))
             return "has rows in one product that are columns in another";
-    const char *refusal = check_contractions(a, false);
-    return refusal ? refusal : check_contractions(b, true);
+    const char *refusal = check_dropped_loops(a, false);
+    return refusal ? refusal : check_dropped_loops(b, true);
 }
 
 // Moves the loops that stay shared to the front of each nest. The others become private to each stage.
@@ -145,7 +146,7 @@ static const char *try_to_join(Scheduler *s, Group *earlier, Group *later, const
     // Groups with no dependence gain only from reading a buffer together.
     bool has_product = contracts(earlier) || contracts(later);
     if (!is_dependence(pairs->items[0]) && (!a.count || has_product)) return "is read in another order";
-    const char *refusal = has_product ? check_products(&a, &b) : check_profit(s, a, b, shared_name(s, pairs));
+    const char *refusal = has_product ? check_product_pair(&a, &b) : check_profit(s, a, b, shared_name(s, pairs));
     if (!refusal) join_sides(s->arena, a, b);
     return refusal;
 }
