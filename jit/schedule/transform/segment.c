@@ -11,6 +11,8 @@ enum {
     MAX_TERMS = 32,        // the most terms that one lane of an accumulator adds in sequence
     MAX_EXACT_TERMS = 512, // the same for a max or an integer sum, which have no rounding error
 };
+// Numerical rules, since they fix an order of summation. Hardware prefetchers follow only so many streams.
+enum { MOST_STREAMS = 16, STREAM_GAP = 1024 };
 
 // Limits on which thread adds up what. The tree is the same on either side of them.
 enum {
@@ -19,10 +21,21 @@ enum {
     MAX_FINISHING_WORK = 1 << 17,
 };
 
+// Whether each of many terms comes from a row of its own, too far from the last one to be part of the same stream.
+static bool has_many_streams(const Nest *nest) {
+    int last = nest->loop_count - 1, vector = nest_loop_with_role(nest, LOOP_VECTOR);
+    if (vector == NONE || nest->loops[last].extent <= MOST_STREAMS) return false;
+    EACH (expr, nest->exprs) {
+        const int64_t *stride = expr->kind == EXPR_LOAD ? expr_access(nest, expr)->at.stride : NULL;
+        if (stride && stride[vector] == 1 && abs64(stride[last]) * dtype_size(expr->dtype) >= STREAM_GAP) return true;
+    }
+    return false;
+}
+
 static int64_t terms_allowed(const Nest *nest, bool along_lanes) {
+    if (!along_lanes && has_many_streams(nest)) return MOST_STREAMS;
     EACH (expr, nest->exprs)
         if (rounds_by_order(expr)) return MAX_TERMS;
-    // When the lanes hold different results, each term is a separate stream from memory, so their number stays small.
     return along_lanes ? MAX_EXACT_TERMS : MAX_TERMS;
 }
 
