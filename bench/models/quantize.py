@@ -11,7 +11,7 @@ from bench.peers.source import Array
 CALIBRATION_IMAGES = 4
 
 
-class RandomImages(quantization.CalibrationDataReader):  # type: ignore[misc]
+class RandomImages(quantization.CalibrationDataReader):
     def __init__(self, path: Path) -> None:
         image = onnx.load(path).graph.input[0]
         shape = [dim.dim_value for dim in image.type.tensor_type.shape.dim]

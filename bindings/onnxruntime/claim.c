@@ -9,7 +9,9 @@
 
 // Lists of ops are words between spaces.
 #define FREE_VIEWS " Dropout Flatten Identity Reshape Squeeze Unsqueeze "
-#define OWN_KERNELS " ConvTranspose Einsum GRU GlobalLpPool LRN LSTM LpPool RNN Resize Upsample "
+#define OWN_KERNELS                                                                                                    \
+    " ConvInteger ConvTranspose Einsum GRU GlobalLpPool LRN LSTM LpPool QLinearConv QLinearMatMul RNN Resize "         \
+    "Upsample "
 #define READ_ONLY_SHAPES " Shape Size "
 #define SHAPED_BY_ALL_INPUTS " ConstantOfShape Range "
 #define SHAPED_BY_LATER_INPUTS                                                                                         \
