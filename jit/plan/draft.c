@@ -1,6 +1,7 @@
 #include "jit/plan/draft.h"
 
 #include "jit/passes/in_place.h"
+#include "jit/plan/region.h"
 
 #include "lib/graph/control.h"
 #include "lib/graph/host_op.h"
@@ -14,16 +15,8 @@ jit_status draft_fuse(Draft *draft, const Request *request, const char *pipeline
 
 // ---- Numbers
 
-// A graph or a body of control flow, while its tasks are added.
-typedef struct {
-    Graph *graph;
-    const ExecutorNotes **notes_of; // by node id
-    int noted;                      // the copies that are added later have no twins
-    PlanBuffer **of_value;          // by value id
-} Region;
-
 // Twins get one body, so that they can share a schedule.
-static Region put_in_numbers(Draft *draft, const Graph *source) {
+Region put_in_numbers(Draft *draft, const Graph *source) {
     bool is_symbolic = source->symbols && symbols_value_count(source->symbols);
     Graph *graph = graph_with_numbers(draft->arena, source, draft->dim_values);
     const ExecutorNotes **notes_of = NEW(draft->arena, const ExecutorNotes *, graph->node_ids);
@@ -34,7 +27,7 @@ static Region put_in_numbers(Draft *draft, const Graph *source) {
         if (!*body) *body = is_symbolic ? graph_with_numbers(draft->arena, node->body, draft->dim_values) : node->body;
         node->body = *body;
     }
-    return (Region){graph, notes_of, graph->node_ids, NULL};
+    return (Region){graph, notes_of, graph->node_ids, NULL, NULL};
 }
 
 // ---- Ports
@@ -58,7 +51,7 @@ static Value *port_value(const Graph *graph, int port) {
 }
 
 // The value that had the same buffer before, or NULL.
-static Value *overwritten_by(const Value *value) {
+Value *overwritten_by(const Value *value) {
     if (node_is(value->producer, OP_LOOP)) return node_input(value->producer, 1 + value_index(value));
     return node_is(value->producer, OP_UPDATE_SLICE) ? node_input(value->producer, 0) : NULL;
 }
@@ -80,7 +73,7 @@ static void copy_for_host_readers(Value *value, bool for_all) {
 
 // Host ops are also promised aligned data, so misaligned weights from a mapped file are copied too, as are slices.
 // A body has no `ports`, and its placeholders and results may be any of these.
-static void copy_for_host_ops(const Graph *graph, const Port *ports) {
+void copy_for_host_ops(const Graph *graph, const Port *ports) {
     for (int i = 0; i < graph->parameters.count + graph->results.count; i++) {
         if (ports && ports[i].operand.is_row_major) continue;
         Value *value = port_value(graph, i);
@@ -102,7 +95,7 @@ static void copy_for_host_ops(const Graph *graph, const Port *ports) {
 // ---- Buffers and tasks
 
 // A buffer starts as PRECOMPUTED. find_varying_tasks moves it to the block if its writer depends on the run's inputs.
-static PlanBuffer *add_buffer(Draft *draft, const Value *value, int64_t bytes) {
+PlanBuffer *draft_add_buffer(Draft *draft, const Value *value, int64_t bytes) {
     PlanBuffer *buffer = NEW(draft->arena, PlanBuffer, 1);
     *buffer = (PlanBuffer){.storage = PRECOMPUTED, .bytes = bytes, .value = value, .port = -1, .last_task = -1};
     const Tensor *constant = value ? value_constant(value) : NULL;
@@ -114,12 +107,12 @@ static PlanBuffer *add_buffer(Draft *draft, const Value *value, int64_t bytes) {
     return buffer;
 }
 
-static PlanBuffer *buffer_for(Draft *draft, PlanBuffer **of_value, const Value *value) {
-    if (!of_value[value->id]) of_value[value->id] = add_buffer(draft, value, type_bytes(&value->type));
+PlanBuffer *buffer_for(Draft *draft, PlanBuffer **of_value, const Value *value) {
+    if (!of_value[value->id]) of_value[value->id] = draft_add_buffer(draft, value, type_bytes(&value->type));
     return of_value[value->id];
 }
 
-static void mark_varying(PlanBuffer *buffer) {
+void mark_varying(PlanBuffer *buffer) {
     if (buffer->storage == PRECOMPUTED) buffer->storage = IN_BLOCK;
 }
 
@@ -151,7 +144,7 @@ static void find_strides(const Draft *draft, const PlanBuffer *buffer, int64_t *
         type_row_major_strides(&buffer->value->type, strides);
 }
 
-static void note_turn(Draft *draft, PlanBuffer *buffer, bool writes, int turn) {
+void note_turn(Draft *draft, PlanBuffer *buffer, bool writes, int turn) {
     buffer = whole_buffer(buffer);
     if (buffer->storage != IN_PORT) return;
     Port *port = &draft->ports[buffer->port];
@@ -166,7 +159,7 @@ static Task *add_task(Draft *draft, const Node *node, const Launch *launch, Plan
 }
 
 // A task with no kernel. It reads the first `read` of its buffers, and writes the others.
-static Task *add_plain_task(Draft *draft, const Node *node, PlanBuffer **buffers, int read, int count) {
+Task *add_plain_task(Draft *draft, const Node *node, PlanBuffer **buffers, int read, int count) {
     Launch *launch = NEW(draft->arena, Launch, 1);
     for (int i = 0; i < count; i++)
         PUSH(draft->arena, &launch->bindings, (Binding){i, 2 * i, i >= read, buffers[i]->bytes});
@@ -211,8 +204,8 @@ static void find_in_place_inputs(Draft *draft, const Node *node, const Schedule 
     }
 }
 
-static jit_status schedule_for(Draft *draft, const Node *node, PlanBuffer *const *operands, const Schedule **schedule,
-                               jit_error *error) {
+jit_status schedule_for(Draft *draft, const Node *node, PlanBuffer *const *operands, const Schedule **schedule,
+                        jit_error *error) {
     int count = node->input_count + node->output_count;
     Layout *layouts = NEW(draft->arena, Layout, count);
     for (int i = 0; i < count; i++) {
@@ -256,7 +249,7 @@ static jit_status add_executor_tasks(Draft *draft, const Node *node, const Execu
     TRY(schedule_for(draft, node, operands, &schedule, error));
     PlanBuffer **buffers = NEW(draft->arena, PlanBuffer *, count + schedule->temporary_bytes.count);
     memcpy((void *)buffers, (void *)operands, (size_t)count * sizeof(PlanBuffer *));
-    EACH (bytes, schedule->temporary_bytes) buffers[count++] = add_buffer(draft, NULL, *bytes);
+    EACH (bytes, schedule->temporary_bytes) buffers[count++] = draft_add_buffer(draft, NULL, *bytes);
     EACH (launch, schedule->launches) add_task(draft, node, with_own_origins(draft, launch, notes), buffers);
     find_in_place_inputs(draft, node, schedule, buffers);
     return JIT_OK;
@@ -272,7 +265,7 @@ static bool touches_what_varies(const Task *task) {
 
 // Marks the tasks that must run on every call. Several launches may write one buffer, so marking a later one can affect
 // an earlier one, and we iterate to a fixed point.
-static void find_varying_tasks(Draft *draft, int first) {
+void find_varying_tasks(Draft *draft, int first) {
     for (bool changed = true; changed;) {
         changed = false;
         for (int i = first; i < draft->tasks.count; i++) {
@@ -322,110 +315,23 @@ static jit_status add_operator(Draft *draft, PlanBuffer **of_value, const Node *
     return JIT_OK;
 }
 
-// ---- Control flow
-
-static jit_status add_region(Draft *draft, const Region *region, jit_error *error);
-
-// Where in a body's order its memory is last read, through any slice or update.
-typedef struct {
-    int *position;  // by node id
-    Value **whole;  // by value id: the first value in its buffer
-    int *last_read; // by the id of such a value
-} Lifetimes;
-
-static Lifetimes find_lifetimes(Arena *arena, const Graph *body) {
-    Lifetimes l = {NEW(arena, int, body->node_ids), NEW(arena, Value *, body->value_ids),
-                   NEW(arena, int, body->value_ids)};
-    int position = 0;
-    EACH_NODE (node, body) {
-        l.position[node->id] = ++position;
-        for (int i = 0; i < node->input_count; i++) l.last_read[l.whole[node_input(node, i)->id]->id] = position;
-        for (Value *value = node->outputs; value < node->outputs + node->output_count; value++) {
-            const Value *source = node_is(node, OP_DYNAMIC_SLICE) ? node_input(node, 0) : overwritten_by(value);
-            l.whole[value->id] = source ? l.whole[source->id] : value;
-        }
-    }
-    return l;
-}
-
-// A carried value is computed straight into its buffer if the old value is dead by then. Otherwise it is computed
-// elsewhere, and copied at the end of the turn.
-static void carry_in_place(Draft *draft, const Node *loop, Graph *body) {
-    Lifetimes l = find_lifetimes(draft->arena, body);
-    ValueList late = {0};
-    for (int i = 0; i < loop->output_count; i++) {
-        Value *next = result_value(body, i), *first = l.whole[next->id], *old = placeholder_of(loop, body, 1 + i);
-        bool is_in_place = first == old || (!node_is(first->producer, OP_PARAMETER) &&
-                                            l.last_read[old->id] < l.position[first->producer->id]);
-        // One that lies in another's buffer must leave it before that is written.
-        if (!is_in_place && node_is(first->producer, OP_PARAMETER))
-            next = add_copy(next, body->results.items[0], loop->origin);
-        PUSH(draft->arena, &late, is_in_place ? NULL : next);
-    }
-    for (int i = 0; i < late.count; i++)
-        if (late.items[i])
-            node_replace_input(body->results.items[i], 0,
-                               add_copy(late.items[i], body->results.items[0], loop->origin));
-}
-
-static void add_mark(Draft *draft, const Node *node, Mark mark, PlanBuffer **buffers, int count) {
-    add_plain_task(draft, node, buffers, count, count)->mark = mark;
-    find_varying_tasks(draft, draft->tasks.count - 1);
-}
-
-// `inputs` has the index of a loop in place of its count.
-static jit_status add_body(Draft *draft, Node *node, int index, PlanBuffer *const *inputs, PlanBuffer *const *outputs,
-                           jit_error *error) {
-    Region body = put_in_numbers(draft, body_at(node, index));
-    node_replace_body(node, index, body.graph);
-    copy_for_host_ops(body.graph, NULL);
-    if (node_is(node, OP_LOOP)) carry_in_place(draft, node, body.graph);
-    body.of_value = NEW(draft->arena, PlanBuffer *, body.graph->value_ids);
-    for (int i = node_is(node, OP_IF); i < node->input_count; i++)
-        body.of_value[placeholder_of(node, body.graph, i)->id] = inputs[i];
-    for (int i = 0; i < node->output_count; i++) body.of_value[result_value(body.graph, i)->id] = outputs[i];
-    return add_region(draft, &body, error);
-}
-
-// The first mark binds what steers the node: a condition; or a count, an index and any carried condition. The last
-// binds all that must stay in the block from one turn to the next.
-static jit_status add_control(Draft *draft, PlanBuffer **of_value, Node *node, jit_error *error) {
-    int count = node->input_count + node->output_count;
-    PlanBuffer **inputs = NEW(draft->arena, PlanBuffer *, count), **outputs = inputs + node->input_count;
-    for (int i = 0; i < node->input_count; i++) inputs[i] = buffer_for(draft, of_value, node_input(node, i));
-    for (int i = 0; i < node->output_count; i++)
-        mark_varying(outputs[i] = buffer_for(draft, of_value, &node->outputs[i]));
-    note_turn(draft, inputs[0], false, ++draft->turn);
-    LIST(PlanBuffer *) steering = {0}, lasting = {0};
-    PUSH(draft->arena, &steering, inputs[0]);
-    if (node_is(node, OP_LOOP)) {
-        mark_varying(inputs[0] = add_buffer(draft, placeholder_of(node, body_at(node, 0), 0), sizeof(int64_t)));
-        PUSH(draft->arena, &steering, inputs[0]);
-        if (node->control->conditional) PUSH(draft->arena, &steering, inputs[1]);
-    }
-    for (int i = 0; i < body_count(node); i++) {
-        add_mark(draft, node, i ? BEGINS_ELSE : BEGINS_CONTROL, steering.items, i ? 0 : steering.count);
-        TRY(add_body(draft, node, i, inputs, outputs, error));
-    }
-    for (int i = 0; node_is(node, OP_LOOP) && i < count; i++)
-        if (whole_buffer(inputs[i])->storage == IN_BLOCK) PUSH(draft->arena, &lasting, inputs[i]);
-    add_mark(draft, node, ENDS_CONTROL, lasting.items, lasting.count);
-    return JIT_OK;
-}
-
 // ---- Whole graphs
 
-static jit_status add_region(Draft *draft, const Region *region, jit_error *error) {
+jit_status add_region(Draft *draft, const Region *region, jit_error *error) {
     PlanBuffer **of_value = region->of_value;
     share_updated_buffers(draft, region);
     EACH_NODE (node, region->graph) {
         if (node_is_control(node)) TRY(add_control(draft, of_value, node, error));
         if (node_is(node, OP_DYNAMIC_SLICE)) add_slice(draft, of_value, node, node->outputs, ++draft->turn);
         if (!node_is(node, OP_EXECUTOR) && !node_is(node, OP_HOST)) continue;
+        bool is_added_copy = node->id >= region->noted;
+        const PlanBuffer *copied_to = is_added_copy ? of_value[node->outputs->id] : NULL;
+        if (copied_to && copied_to == of_value[node_input(node, 0)->id]) continue;
+        if (region->successor_of && !is_added_copy) TRY(overwrite_carried_values(draft, region, node, error));
         // The executor before an update_slice writes the update where it belongs.
         if (node->next && node_is(node->next, OP_UPDATE_SLICE))
             add_slice(draft, of_value, node->next, node->outputs, ++draft->turn);
-        const ExecutorNotes *notes = node->id < region->noted ? region->notes_of[node->id] : NULL;
+        const ExecutorNotes *notes = is_added_copy ? NULL : region->notes_of[node->id];
         TRY(add_operator(draft, of_value, node, notes, ++draft->turn, error));
     }
     return JIT_OK;

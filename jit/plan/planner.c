@@ -2,6 +2,7 @@
 
 #include "jit/passes/passes.h"
 #include "lib/base/arguments.h"
+#include "lib/graph/control.h"
 #include "lib/graph/defaults.h"
 #include "lib/graph/spec.h"
 #include "lib/reference/specialize.h"
@@ -22,6 +23,16 @@ static jit_port make_port(Arena *arena, const Graph *graph, const char *name, in
     return port;
 }
 
+static void list_weights(Arena *arena, Planner *planner, const Graph *graph) {
+    EACH_NODE (node, graph) {
+        if (node_is(node, OP_CONSTANT))
+            *map_slot(arena, &planner->weights, (const void *)&node->constant->data, sizeof(void *)) =
+                NEW(arena, KnownContent, 1);
+        for (int i = 0; node_is_control(node) && i < body_count(node); i++)
+            list_weights(arena, planner, body_at(node, i));
+    }
+}
+
 static void describe_graph(Arena *arena, Planner *planner, const Graph *graph) {
     planner->input_count = graph->parameters.count;
     planner->output_count = graph->results.count;
@@ -36,10 +47,7 @@ static void describe_graph(Arena *arena, Planner *planner, const Graph *graph) {
     }
     planner->ports = ports;
     planner->decides = graph_deciding_parameters(arena, graph);
-    EACH_NODE (node, graph)
-        if (node_is(node, OP_CONSTANT))
-            *map_slot(arena, &planner->weights, (const void *)&node->constant->data, sizeof(void *)) =
-                NEW(arena, KnownContent, 1);
+    list_weights(arena, planner, graph);
 }
 
 static void list_defaults(Arena *arena, Planner *planner, const Graph *source) {

@@ -3,6 +3,7 @@
 //     request.c     the types and layouts of the caller's tensors, which are the key of a plan
 //     fused.c       runs the passes, once for all sizes that pass the same guards
 //     draft.c       puts in the sizes, and schedules each distinct executor into launches
+//     control.c     does that for the bodies of `if` and `loop`
 //     placement.c   gives each intermediate an offset in one block of memory
 //     precompute.c  runs the launches that read only constants, once
 //     step.c        fixes every argument of a launch

@@ -8,8 +8,8 @@ jit_status onnx_load(Graph *graph, const char *path, jit_error *error);
 // The same from memory; the graph holds the blob. External data is looked for in `folder`, or refused if that is NULL.
 jit_status onnx_parse(Graph *graph, Blob *model, const char *folder, jit_error *error);
 
-// One node. Its attributes have ONNX's names and the kinds INT, FLOAT, INTS and STRING, which is also a list of strings
-// between commas; a tensor, or a list of floats, is a LATE_ATTR whose value is a constant of the graph.
+// One node. Its attributes have ONNX's names and the kinds INT, FLOAT, INTS and STRING, which for "activations" is a
+// list of strings between commas; a tensor, or a list of floats, is a LATE_ATTR whose value is a constant of the graph.
 typedef struct {
     const char *op_type;
     const char *domain; // NULL, "" or "ai.onnx" for the standard one

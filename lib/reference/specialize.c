@@ -82,7 +82,7 @@ static void compute(const Node *node, Value **results) {
 // Replaces each operator by its elements. Only `shape` and `size` read parameters.
 static void evaluate_operators(Graph *graph) {
     for (Node *node = graph->first; node && !graph->error.status;) {
-        if (node->op->fuses_as == STRUCTURAL) {
+        if (node->op->fuses_as == STRUCTURAL && !node_is_control(node)) {
             node = node->next;
             continue;
         }
@@ -160,14 +160,26 @@ static void fold(const Specializer *s, const Node *node, Value **inputs, Value *
     arena_release(side->arena);
 }
 
-static bool must_fold(const Specializer *s, const Node *node, Value *const *inputs) {
-    enum { SMALL_ELEMENTS = 1024 };
-    if (reads_only_shape(node)) return true;
-    ValueDemand demand = node_holds_elements(node) ? NOT_WANTED : node_demand(node, s->demands);
-    if (demand != WISHED) return demand == NEEDED;
-    for (int i = 0; i < node->input_count; i++)
-        if (!node_holds_elements(inputs[i]->producer) || type_elements(&inputs[i]->type) > SMALL_ELEMENTS) return false;
+// Whether the node reads only known elements and gives few, so that folding it is cheap and fixes no size of a tensor.
+static bool is_cheap_to_fold(const Node *node) {
+    enum { FEW_ELEMENTS = 64 };
+    for (int i = 0; i < node->input_count + node->output_count; i++) {
+        const Value *value = i < node->input_count ? node_input(node, i) : &node->outputs[i - node->input_count];
+        if (i < node->input_count && !node_holds_elements(value->producer)) return false;
+        if (!type_is_fixed(&value->type) || type_elements(&value->type) > FEW_ELEMENTS) return false;
+    }
     return node->op->fuses_as != OPAQUE;
+}
+
+static void copy_operator(const Specializer *s, const Node *node, Value **inputs, Value **outputs) {
+    ValueDemand demand = node_holds_elements(node) ? NOT_WANTED : node_demand(node, s->demands);
+    if (demand != NEEDED && !reads_only_shape(node)) {
+        Node *copy = graph_add_copy(s->graph, node, inputs);
+        for (int i = 0; copy && i < node->output_count; i++) outputs[i] = &copy->outputs[i];
+        if (!copy || demand != WISHED || !is_cheap_to_fold(copy)) return;
+        graph_remove(copy);
+    }
+    fold(s, node, inputs, outputs);
 }
 
 static void copy_control(const Specializer *s, const Node *node, ValueList inputs, Value **outputs);
@@ -179,14 +191,10 @@ static void copy_nodes(Specializer *s, const Graph *source) {
         inputs.count = outputs.count = 0;
         for (int i = 0; i < node->input_count; i++) PUSH(s->scratch, &inputs, s->copy_of[node_input(node, i)->id]);
         for (int i = 0; i < node->output_count; i++) PUSH(s->scratch, &outputs, NULL);
-        if (node_is_control(node)) {
+        if (node_is_control(node))
             copy_control(s, node, inputs, outputs.items);
-        } else if (must_fold(s, node, inputs.items)) {
-            fold(s, node, inputs.items, outputs.items);
-        } else {
-            Node *copy = graph_add_copy(s->graph, node, inputs.items);
-            for (int i = 0; copy && i < node->output_count; i++) outputs.items[i] = &copy->outputs[i];
-        }
+        else
+            copy_operator(s, node, inputs.items, outputs.items);
         for (int i = 0; i < node->output_count; i++) s->copy_of[node->outputs[i].id] = outputs.items[i];
     }
 }

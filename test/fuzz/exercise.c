@@ -3,6 +3,7 @@
 #include "jit/api/builder.h"
 #include "lib/formats/graphviz.h"
 #include "lib/formats/jit.h"
+#include "lib/graph/control.h"
 #include "lib/reference/interpreter.h"
 #include "lib/reference/specialize.h"
 #include "test/support/agreement.h"
@@ -41,6 +42,13 @@ static bool has_large_value(Arena *arena, const Graph *graph, bool in_constants)
         for (int i = 0; i < node->output_count; i++)
             if (!is_spared[node->id] && is_large(&node->outputs[i].type)) return true;
     }
+    return false;
+}
+
+// A loop need not end, and the limits on size do not look into bodies.
+static bool has_control_flow(const Graph *graph) {
+    EACH_NODE (node, graph)
+        if (node_is_control(node)) return true;
     return false;
 }
 
@@ -113,6 +121,7 @@ jit_status exercise_graph(Arena *arena, jit_graph *handle) {
     if (!is_new(&dump)) return JIT_OK;
     parse_dump(arena, dump);
 
+    if (has_control_flow(graph)) return JIT_OK;
     const Tensor *inputs = make_inputs(arena, graph);
     const bool *decides = graph_deciding_parameters(arena, graph);
     for (int i = 0; i < graph->parameters.count; i++)

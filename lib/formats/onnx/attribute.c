@@ -36,6 +36,7 @@ static Attr read_value(Importer *im, Field message) {
         return FLOAT_ATTR(NULL, scalar_load(JIT_F32, &(uint64_t){field_of(r, message, ONE_FLOAT).number}).f);
     case KIND_STRING: return STRING_ATTR(NULL, string_of(r, message, ONE_STRING));
     case KIND_STRINGS: {
+        if (strcmp(string_of(r, message, ATTRIBUTE_NAME), "activations") != 0) return (Attr){0};
         Text list = {.arena = r->arena};
         EACH_FIELD (item, r, message, MANY_STRINGS)
             text_printf(&list, "%s%s", list.size ? "," : "", text_of(r->arena, item));

@@ -27,6 +27,7 @@ START_TEST(a_condition_on_shapes_is_a_guard) {
         MUST(run_on, program, TENSORS(F32(ramp(n), n), F32(y, 1)));
         ck_assert(2 * y[0] == (float)(n * (n - 1)));
     }
+    ck_assert_int_eq(jit_program_counter(program, "graphs_fused"), 1);
     MUST(run_on, program, TENSORS(F32(ramp(2), 2), F32(y, 2)));
     ASSERT_FLOATS(y, 0, 1);
 }
@@ -82,6 +83,15 @@ START_TEST(a_count_makes_no_new_plan_and_state_stays_in_place) {
     ck_assert_int_eq(jit_program_counter(program, "plans_made"), 1);
     REFUSED(JIT_ERR_INDEX, "offset 1000 is out of range", run_on, program,
             TENSORS(F32(x, 1000, 100), I64(1000), F32(x, 1000, 100)));
+}
+
+START_TEST(elementwise_work_on_a_carried_value_needs_no_second_buffer) {
+    jit_program *program =
+        program_of("def step(i, x):\n  return x * 2 + 1\ndef f(x: f32[50000]):\n  return loop(step, 3, x)", "");
+    float *x = ramp(50000);
+    MUST(run_on, program, TENSORS(F32(x, 50000), F32(x, 50000)));
+    ASSERT_EACH(i, 50000, x[i] == (float)(8 * i + 7));
+    ck_assert_int_lt(jit_program_counter(program, "intermediate_bytes"), 1000);
 }
 
 START_TEST(results_are_stacked_for_any_length) {
@@ -184,6 +194,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_condition_on_shapes_is_a_guard);
     tcase_add_loop_test(tests, carried_values_are_those_of_the_turn_before, 0, 3 * COUNT_OF(turns));
     tcase_add_test(tests, a_count_makes_no_new_plan_and_state_stays_in_place);
+    tcase_add_test(tests, elementwise_work_on_a_carried_value_needs_no_second_buffer);
     tcase_add_test(tests, results_are_stacked_for_any_length);
     tcase_add_test(tests, what_does_not_change_leaves_the_loop);
     tcase_add_test(tests, a_loop_that_never_ends_can_be_cancelled);

@@ -1,0 +1,36 @@
+// What the two parts of drafting share: draft.c adds the tasks of a graph, and control.c those of `if` and `loop`.
+#pragma once
+
+#include "jit/plan/draft.h"
+
+// A graph or a body of control flow, while its tasks are added.
+typedef struct {
+    Graph *graph;
+    const ExecutorNotes **notes_of; // by node id
+    int noted;                      // the copies that are added later have no twins
+    PlanBuffer **of_value;          // by value id
+    // In a loop's body, by value id: the placeholder that the value replaces, if its executor is that one's last
+    // reader.
+    const Value **successor_of;
+} Region;
+
+// ---- draft.c
+
+Region put_in_numbers(Draft *draft, const Graph *source);
+Value *overwritten_by(const Value *value);
+void copy_for_host_ops(const Graph *graph, const Port *ports);
+PlanBuffer *draft_add_buffer(Draft *draft, const Value *value, int64_t bytes);
+PlanBuffer *buffer_for(Draft *draft, PlanBuffer **of_value, const Value *value);
+void mark_varying(PlanBuffer *buffer);
+void note_turn(Draft *draft, PlanBuffer *buffer, bool writes, int turn);
+Task *add_plain_task(Draft *draft, const Node *node, PlanBuffer **buffers, int read, int count);
+void find_varying_tasks(Draft *draft, int first);
+jit_status schedule_for(Draft *draft, const Node *node, PlanBuffer *const *operands, const Schedule **schedule,
+                        jit_error *error);
+jit_status add_region(Draft *draft, const Region *region, jit_error *error);
+
+// ---- control.c
+
+jit_status add_control(Draft *draft, PlanBuffer **of_value, Node *node, jit_error *error);
+// Puts the executor's outputs in the buffers of the placeholders that they replace, where its schedule allows that.
+jit_status overwrite_carried_values(Draft *draft, const Region *body, const Node *node, jit_error *error);
