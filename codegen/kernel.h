@@ -8,6 +8,7 @@
 #pragma once
 
 #include "codegen/codegen.h"
+#include "codegen/target.h"
 #include "lib/graph/graph.h"
 
 enum {
@@ -66,7 +67,7 @@ typedef enum {
     EXPR_CONSTANT,     // `value`, built into the code
     EXPR_ARGUMENT,     // the element whose bytes start arguments[argument]
     EXPR_POSITION,     // the address of an access IN_NUMBERS
-    EXPR_LOAD,         // an operand, if it has one, is added to the address
+    EXPR_LOAD,         // an operand is added to the address: an i64, or an i32 within a table of `argument` entries
     EXPR_LOAD_QUAD,    // of four consecutive elements for each lane, in a stage of one part and at least four lanes
     EXPR_MEMBER,       // element `argument` of a quad
     EXPR_APPLY,        // the elementwise `op`
@@ -91,6 +92,12 @@ typedef struct {
     const char *name; // for dumps
     const Origin *origin;
 } Expr;
+
+// A table has entries of four bytes. If all lanes share it, they pick theirs with permutes, which SSE lacks.
+enum { MAX_TABLE_ENTRIES = 16 };
+static inline bool permutes_table(const Target *target, const Expr *expr, bool is_shared_by_lanes) {
+    return expr->kind == EXPR_LOAD && expr->argument && is_shared_by_lanes && target->isa != ISA_SSE4;
+}
 
 static inline bool is_store(const Expr *expr) { return expr->kind >= EXPR_STORE; }
 

@@ -58,12 +58,19 @@ static Run run_of(const StageEmitter *s, const Expr *expr, Addresses addresses) 
 }
 
 // If all lanes have the same offset, as in an embedding look-up, we add it to the base address and need no gather.
-static Run offset_run(const StageEmitter *s, Run run, int offset) {
+static Run offset_run(const StageEmitter *s, Run run, int offset, const Vec *offsets) {
     if (varies(s, offset))
-        run.offsets = &s->values[offset];
+        run.offsets = offsets;
     else
-        run.first = element_at(s->e, run.dtype, run.first, lane_of(s->e, s->values[offset].part[0], 0));
+        run.first = element_at(s->e, run.dtype, run.first, lane_of(s->e, offsets->part[0], 0));
     return run;
+}
+
+static Vec emit_indexed_load(const StageEmitter *s, const Expr *expr, Run run, Vec offsets, VectorStep step) {
+    if (varies(s, expr->operand[0]) && permutes_table(s->e->module->target, expr, quantity_is(run.stride, 0)))
+        return emit_table_load(s->e, run, expr->argument, offsets);
+    if (offsets.dtype != JIT_I64) offsets = vec_cast(LLVMZExt, offsets, JIT_I64);
+    return emit_load(s->e, offset_run(s, run, expr->operand[0], &offsets), step);
 }
 
 static Vec emit_argument(const StageEmitter *s, const Expr *expr) {
@@ -218,7 +225,8 @@ static Vec emit_expr(const StageEmitter *s, int index, Addresses addresses) {
     case EXPR_CONSTANT: return vec_constant(s->e->module, expr->dtype, step.lanes, 1, expr->value);
     case EXPR_ARGUMENT: return emit_argument(s, expr);
     case EXPR_POSITION: return emit_position(s, run, step);
-    case EXPR_LOAD: return emit_load(s->e, expr->operand_count ? offset_run(s, run, expr->operand[0]) : run, step);
+    case EXPR_LOAD:
+        return expr->operand_count ? emit_indexed_load(s, expr, run, operands[0], step) : emit_load(s->e, run, step);
     case EXPR_LOAD_QUAD: return emit_quad_load(s->e, run, step);
     case EXPR_MEMBER: return one_part(s, expr->dtype, operands[0].part[expr->argument]);
     case EXPR_APPLY:
@@ -232,7 +240,9 @@ static Vec emit_expr(const StageEmitter *s, int index, Addresses addresses) {
                  INTO_FIRST_LEVEL);
         break;
     case EXPR_STORE: store_values(s, run, step, operands, expr->operand_count); break;
-    case EXPR_STORE_UPDATE: emit_update(s, expr, offset_run(s, run, expr->operand[1]), operands[0]); break;
+    case EXPR_STORE_UPDATE:
+        emit_update(s, expr, offset_run(s, run, expr->operand[1], &operands[1]), operands[0]);
+        break;
     case EXPR_STORE_TOTAL: break; // waits for the reduced loops to end
     }
     return (Vec){0};

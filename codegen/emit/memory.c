@@ -184,6 +184,46 @@ Vec emit_load(const Emitter *e, Run run, VectorStep step) {
     return from_memory(e, loaded);
 }
 
+// A register of entries, from the table's `pieces` of one register each.
+static LLVMValueRef pick_entries(const Emitter *e, const LLVMValueRef *pieces, int entries, Vec positions) {
+    Module *module = e->module;
+    if (module->target->isa == ISA_NEON) { // tbl picks bytes, and entry i is bytes 4i to 4i + 3
+        Vec first = vec_constant(module, JIT_I32, QUAD, 1, (Scalar){.i = 0x03020100});
+        Vec step = vec_constant(module, JIT_I32, QUAD, 1, (Scalar){.i = 0x04040404});
+        LLVMValueRef picks = vec_binary(LLVMAdd, vec_binary(LLVMMul, positions, step), first).part[0];
+        LLVMValueRef arguments[] = {pieces[0], pieces[1], pieces[2], pieces[3], picks};
+        LLVMTypeRef bytes = vector_type(e, JIT_U8, NARROWEST_REGISTER_BYTES);
+        for (int i = 0; i < COUNT_OF(arguments); i++)
+            arguments[i] = LLVMBuildBitCast(e->builder, arguments[i], bytes, "");
+        return call_intrinsic(module, "llvm.aarch64.neon.tbl4", &bytes, 1, arguments, COUNT_OF(arguments));
+    }
+    const char *permute = module->target->isa == ISA_AVX2 ? "llvm.x86.avx2.permd" : "llvm.x86.avx512.permvar.si.512";
+    LLVMValueRef low = call_intrinsic(module, permute, NULL, 0, (LLVMValueRef[]){pieces[0], positions.part[0]}, 2);
+    if (entries <= positions.lanes) return low;
+    LLVMValueRef high = call_intrinsic(module, permute, NULL, 0, (LLVMValueRef[]){pieces[1], positions.part[0]}, 2);
+    Vec last_low = vec_constant(module, JIT_I32, positions.lanes, 1, (Scalar){.i = positions.lanes - 1});
+    return LLVMBuildSelect(e->builder, vec_compare_integers(LLVMIntSGT, positions, last_low).part[0], high, low, "");
+}
+
+Vec emit_table_load(const Emitter *e, Run run, int entries, Vec positions) {
+    Module *module = e->module;
+    int width = module->target->vector_bytes / dtype_size(JIT_I32);
+    LLVMValueRef table = load_from(e, vector_type(e, JIT_I32, entries), run.first), pieces[QUAD] = {0};
+    for (int i = 0; i < MAX_TABLE_ENTRIES / width; i++) pieces[i] = take_lanes(module, table, i * width, width);
+    Vec loaded = {module, run.dtype, positions.lanes, positions.parts, {0}};
+    for (int part = 0; part < positions.parts; part++) {
+        LLVMValueRef picked[MAX_LANES / QUAD];
+        int count = (int)ceil_div(positions.lanes, width);
+        for (int i = 0; i < count; i++) {
+            Vec some = {module, JIT_I32, width, 1, {take_lanes(module, positions.part[part], i * width, width)}};
+            picked[i] = LLVMBuildBitCast(e->builder, pick_entries(e, pieces, entries, some),
+                                         vector_type(e, run.dtype, width), "");
+        }
+        loaded.part[part] = take_lanes(module, join_lanes(module, picked, count), 0, positions.lanes);
+    }
+    return loaded;
+}
+
 // Transposes each square of four lanes of the four vectors, by the two rounds of unpacking that every target has.
 static void transpose_quads(const Emitter *e, LLVMValueRef *vectors, int lanes) {
     for (int round = 0; round < 2; round++) {

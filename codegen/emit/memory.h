@@ -30,6 +30,8 @@ Vec live_mask(const Emitter *e, VectorStep step);
 
 // Idle lanes hold zero or a copy of a live one. A stride of 0 gives every part the same value.
 Vec emit_load(const Emitter *e, Run run, VectorStep step);
+// Each lane takes the entry at its i32 position, from the table of `entries` at the start of the run.
+Vec emit_table_load(const Emitter *e, Run run, int entries, Vec positions);
 // Four consecutive elements at each lane's place, as the four parts of the result. The step has one part.
 Vec emit_quad_load(const Emitter *e, Run run, VectorStep step);
 // Stores `count` vectors to consecutive elements at each lane's place. At a stride of 0, lane 0 is stored.

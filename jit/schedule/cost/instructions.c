@@ -111,6 +111,8 @@ static double expr_cycles(const Counter *c, const Expr *expr, bool varies, StepK
     }
     if (expr->kind == EXPR_POSITION) return 2 * op_cycles(c->target, OP_ADD, JIT_I64, nest->lanes);
     if (!varies || expr->kind == EXPR_PREFETCH) return is_store(expr) ? m->store : m->load;
+    if (permutes_table(c->target, expr, !expr_access(nest, expr)->at.stride[c->vector]))
+        return m->load + 3 * m->shuffle;
     if (expr->kind == EXPR_LOAD && expr->operand_count && c->dependences[expr->operand[0]] & bit(c->vector))
         return nest->lanes * (lane_cycles(m, false, step) + m->shuffle);
     int count = expr->kind == EXPR_LOAD_QUAD ? QUAD : expr->kind == EXPR_STORE ? expr->operand_count : 1;

@@ -148,9 +148,10 @@ int checked_position(Nest *nest, const Node *node, int position, int64_t size) {
 }
 
 int add_to_offset(Nest *nest, int offset, int position, int64_t stride) {
+    position = nest_cast(nest, position, JIT_I64);
     if (stride != 1)
         position = nest_apply(nest, OP_MULTIPLY, position, nest_constant(nest, JIT_I64, (Scalar){.i = stride}));
-    return offset == NONE ? position : nest_apply(nest, OP_ADD, offset, position);
+    return offset == NONE ? position : nest_apply(nest, OP_ADD, nest_cast(nest, offset, JIT_I64), position);
 }
 
 static bool depends_on(const Nest *nest, int expr, int operand) {
@@ -165,11 +166,52 @@ static bool depends_on(const Nest *nest, int expr, int operand) {
 // An out-of-range index must be reported even if the element does not depend on it, as on an axis of size 1. Makes the
 // element depend on the bounds check, so that dead code elimination keeps the check.
 static int after_check(Nest *nest, int element, int position) {
-    if (depends_on(nest, element, position)) return element;
+    if (nest->exprs.items[position].kind != EXPR_INDEX || depends_on(nest, element, position)) return element;
     Expr either = {EXPR_APPLY, OP_WHERE, nest->exprs.items[element].dtype, .operand_count = 3};
     either.operand[0] = nest_cast(nest, position, JIT_BOOL);
     either.operand[1] = either.operand[2] = element;
     return nest_add(nest, either, NULL);
+}
+
+// Masks and right shifts by a constant commute with widening. Done afterwards, they work on whole registers, and the
+// fields of one byte share a widening load. Returns NONE for any other expression.
+static int widened_field(Nest *nest, int field) {
+    Expr expr = nest->exprs.items[field];
+    if (expr.kind != EXPR_APPLY || (expr.op != OP_BITWISE_AND && expr.op != OP_BITWISE_RIGHT_SHIFT) ||
+        !dtype_in(expr.dtype, INTEGERS) || dtype_size(expr.dtype) >= 4 ||
+        nest->exprs.items[expr.operand[1]].kind != EXPR_CONSTANT)
+        return NONE;
+    int source = widened_field(nest, expr.operand[0]);
+    if (source == NONE) source = nest_cast(nest, expr.operand[0], JIT_I32);
+    return nest_apply(nest, expr.op, source, nest_constant(nest, JIT_I32, nest->exprs.items[expr.operand[1]].value));
+}
+
+// The largest value of an integer that is known not to be negative, or else INT64_MAX.
+static int64_t upper_bound(const Nest *nest, int index) {
+    const Expr *expr = &nest->exprs.items[index];
+    int bits = 8 * dtype_size(expr->dtype);
+    int64_t bound = expr->dtype == JIT_U8 || expr->dtype == JIT_U16 ? (INT64_C(1) << bits) - 1 : INT64_MAX;
+    if (expr->kind != EXPR_APPLY || !dtype_in(expr->dtype, INTEGERS)) return bound;
+    if (expr->op == OP_ASTYPE) {
+        int64_t source = upper_bound(nest, expr->operand[0]);
+        return source >> (bits - 1) ? bound : source;
+    }
+    for (int i = expr->op == OP_BITWISE_AND ? 0 : 1; i < expr->operand_count; i++) {
+        const Expr *constant = &nest->exprs.items[expr->operand[i]];
+        if (constant->kind != EXPR_CONSTANT || constant->value.i < 0) continue;
+        if (expr->op == OP_BITWISE_AND) return min64(constant->value.i, upper_bound(nest, expr->operand[!i]));
+        if (expr->op != OP_BITWISE_RIGHT_SHIFT || constant->value.i >= bits) continue;
+        int64_t source = upper_bound(nest, expr->operand[0]);
+        if (source < INT64_MAX) return source >> constant->value.i;
+    }
+    return bound;
+}
+
+// A position that cannot be out of range needs no check. It is an i32, and a checked one is an i64.
+static int picked_position(Nest *nest, const Node *node, int position, int64_t size) {
+    if (upper_bound(nest, position) >= min64(size, INT32_MAX)) return checked_position(nest, node, position, size);
+    int field = widened_field(nest, position);
+    return field != NONE ? field : nest_cast(nest, position, JIT_I32);
 }
 
 static int lower_gather(Lowering *l, const Node *node, const Index *index) {
@@ -187,25 +229,12 @@ static int lower_gather(Lowering *l, const Node *node, const Index *index) {
     for (int i = 1; i < node->operand_count; i++) {
         int axis = axes[i - 1], position = lower_value(l, node_input(node, i), index);
         inner->axis[axis] = (Affine){0};
-        picked[axis] = checked_position(l->nest, node, position, size_at(type, axis));
+        picked[axis] = picked_position(l->nest, node, position, size_at(type, axis));
     }
     inner->picked = picked;
     int element = lower_value(l, source, inner);
     for (int i = 1; i < node->operand_count; i++) element = after_check(l->nest, element, picked[axes[i - 1]]);
     return element;
-}
-
-// Masks and right shifts by a constant commute with widening. Done afterwards, they work on whole registers, and the
-// fields of one byte share a widening load. Returns NONE for any other expression.
-static int widened_field(Nest *nest, int field) {
-    Expr expr = nest->exprs.items[field];
-    if (expr.kind != EXPR_APPLY || (expr.op != OP_BITWISE_AND && expr.op != OP_BITWISE_RIGHT_SHIFT) ||
-        !dtype_in(expr.dtype, INTEGERS) || dtype_size(expr.dtype) >= 4 ||
-        nest->exprs.items[expr.operand[1]].kind != EXPR_CONSTANT)
-        return NONE;
-    int source = widened_field(nest, expr.operand[0]);
-    if (source == NONE) source = nest_cast(nest, expr.operand[0], JIT_I32);
-    return nest_apply(nest, expr.op, source, nest_constant(nest, JIT_I32, nest->exprs.items[expr.operand[1]].value));
 }
 
 static int lower_elementwise(Lowering *l, const Node *node, const Index *index) {
@@ -246,15 +275,20 @@ static int lower_node(Lowering *l, const Node *node, const Index *index) {
 
 static int lower_load(Lowering *l, const Value *value, const Place *place, const Index *index) {
     const Type *type = &value->type;
+    Expr load = {EXPR_LOAD, .dtype = buffer_at(l->scheduler, place->buffer)->dtype};
     int offset = NONE;
     for (int axis = 0; index->picked && axis < type->rank; axis++) {
         int position = index->picked[index->rank - type->rank + axis];
-        if (position != NONE && size_at(type, axis) > 1)
-            offset = add_to_offset(l->nest, offset, position, place->stride[axis]);
+        int64_t size = size_at(type, axis);
+        if (position == NONE || size == 1) continue;
+        bool is_table = offset == NONE && l->nest->exprs.items[position].dtype == JIT_I32 && place->stride[axis] == 1 &&
+                        size <= MAX_TABLE_ENTRIES && dtype_size(load.dtype) == 4;
+        load.argument = is_table ? (int)size : 0;
+        offset = is_table ? position : add_to_offset(l->nest, offset, position, place->stride[axis]);
     }
     Access access = {place->buffer, .is_indexed = offset != NONE, .at = address_in(l->nest, place, type, index)};
-    Expr load = {EXPR_LOAD, .dtype = buffer_at(l->scheduler, place->buffer)->dtype, .operand_count = offset != NONE,
-                 .operand = {offset}};
+    load.operand_count = offset != NONE;
+    load.operand[0] = offset;
     return nest_cast(l->nest, nest_add(l->nest, load, &access), type->dtype);
 }
 

@@ -93,7 +93,7 @@ static int operands_expected(const Nest *nest, const Expr *expr) {
 
 static jit_dtype dtype_expected(const Nest *nest, const Expr *expr, int operand) {
     switch (expr->kind) {
-    case EXPR_LOAD: return JIT_I64;
+    case EXPR_LOAD: return expr->argument ? JIT_I32 : JIT_I64;
     case EXPR_STORE_UPDATE: return operand ? JIT_I64 : expr->dtype;
     case EXPR_CALL: return expr->function->arguments[operand];
     case EXPR_APPLY:

@@ -7,9 +7,11 @@
 enum { MOST_SEPARATE_LANES = 16 };
 enum { MOST_SIZE_EMITTED_TWICE = 1000 }; // a larger body is emitted only once, as the masked tail loop
 
-static bool goes_lane_by_lane(const Nest *nest, const uint64_t *dependences, const Expr *expr, int loop) {
+static bool goes_lane_by_lane(const Target *target, const Nest *nest, const uint64_t *dependences, const Expr *expr,
+                              int loop) {
+    if (expr->access == NONE || permutes_table(target, expr, !expr_access(nest, expr)->at.stride[loop])) return false;
     bool is_gathered = expr->kind == EXPR_LOAD && expr->operand_count && dependences[expr->operand[0]] & bit(loop);
-    return is_gathered || (expr->access != NONE && expr_size(nest, expr, loop) == LANE_BY_LANE_SIZE);
+    return is_gathered || expr_size(nest, expr, loop) == LANE_BY_LANE_SIZE;
 }
 
 // The loop's largest stride among the stores, or among the other accesses if no store depends on it.
@@ -78,7 +80,7 @@ void choose_vector_shape(const Target *target, Nest *nest) {
     for (int i = 0; i < nest->exprs.count; i++) {
         const Expr *expr = &nest->exprs.items[i];
         if (!(dependences[i] & bit(vector))) continue;
-        bool is_wide = goes_lane_by_lane(nest, dependences, expr, vector);
+        bool is_wide = goes_lane_by_lane(target, nest, dependences, expr, vector);
         bool is_in_quad = is_wide && moves_in_a_quad(nest, expr, vector);
         code += is_in_quad ? SHUFFLED_SIZE : expr_size(nest, expr, vector);
         scattered += is_wide && !is_in_quad;

@@ -156,7 +156,40 @@ START_TEST(each_target_multiplies_bytes_with_its_own_instruction) {
                     cases[_i].instruction);
 }
 
+static const struct {
+    const char *table, *index;
+    bool is_checked;
+} look_ups[] = {
+    {"f32[16]", "w & 15", false},     {"i32[16]", "w >> 4", false},     {"f32[5]", "(i8(w) >> 2) & 3", false},
+    {"f32[11]", "i64(w) & 9", false}, {"f64[16]", "w >> 4", false},     {"f32[256]", "w", false},
+    {"f32[16]", "i8(w) >> 4", true},  {"f32[256]", "i32(i8(w))", true},
+};
+
+static const char *look_up(int i) {
+    return arena_printf(test_arena, "def f(w: u8[203], t: %s):\n  return take(t, %s)", look_ups[i].table,
+                        look_ups[i].index);
+}
+
+START_TEST(only_an_index_that_may_be_out_of_range_is_checked) {
+    Tensor values[MAX_INPUTS + 1];
+    int inputs = run_reference(look_up(_i), fill_with_any_bytes, values);
+    for (int i = 0; i < COUNT_OF(target_names); i++) {
+        if (!runs_here(target_names[i])) continue;
+        const char *settings = arena_printf(test_arena, "target=%s", target_names[i]);
+        jit_program *program = run_and_compare(look_up(_i), settings, values, inputs, (Tolerance){0});
+        ck_assert_int_eq(strstr(dump_of(program, "plan"), "checked_index") != NULL, look_ups[_i].is_checked);
+    }
+}
+
+START_TEST(a_small_table_is_permuted) {
+    static const char *const cases[][2] = {
+        {"target=x86-64-v3", "vperm"}, {"target=x86-64-v4", "vperm"}, {"target=aarch64", "tbl"}};
+    for (int i = 0; i < 3; i++) ASSERT_CONTAINS(dump_of(program_of(look_up(i), cases[_i][0]), "asm"), cases[_i][1]);
+}
+
 void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, only_an_index_that_may_be_out_of_range_is_checked, 0, COUNT_OF(look_ups));
+    tcase_add_loop_test(tests, a_small_table_is_permuted, 0, 3);
     tcase_add_loop_test(tests, weights_are_decoded_and_never_stored_wide, 0, COUNT_OF(formats) * COUNT_OF(row_counts));
     tcase_add_test(tests, a_long_prompt_leaves_no_wide_copy_behind);
     tcase_add_loop_test(tests, integer_products_are_exact, 0, 16);
