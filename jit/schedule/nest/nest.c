@@ -91,7 +91,9 @@ bool nest_scans_along(const Nest *nest, int loop) {
 }
 
 bool nest_is_copy(const Nest *nest) {
-    return nest->exprs.count == 2 && nest->exprs.items[0].kind == EXPR_LOAD && nest->exprs.items[1].kind == EXPR_STORE;
+    int count = nest->exprs.count;
+    while (count && nest->exprs.items[count - 1].kind == EXPR_PREFETCH) count--;
+    return count == 2 && nest->exprs.items[0].kind == EXPR_LOAD && nest->exprs.items[1].kind == EXPR_STORE;
 }
 
 bool affine_equal(const Nest *nest, const Affine *a, const Affine *b) {
