@@ -62,3 +62,15 @@ int choose_candidate(const Scheduler *s, const char *question, const char *subje
 bool choose_whether(const Scheduler *s, const char *question, const char *subject, double if_not, double if_so) {
     return choose_candidate(s, question, subject, (Candidate[]){{"no", 0, if_not}, {"yes", 0, if_so}}, 2);
 }
+
+Scheduler begin_trial(const Scheduler *s) {
+    Scheduler trial = *s;
+    trial.arena = arena_create(s->arena);
+    trial.choices = NULL;
+    return trial;
+}
+
+double end_trial(Scheduler *trial, double estimate) {
+    arena_release(trial->arena);
+    return estimate;
+}

@@ -28,10 +28,7 @@ int choose_candidate(const Scheduler *s, const char *question, const char *subje
 // Chooses between "no" and "yes".
 bool choose_whether(const Scheduler *s, const char *question, const char *subject, double if_not, double if_so);
 
-// A scheduler on which to try a candidate out, with copies of the nests. It forgets the buffers that it adds, and its
-// own choices are neither printed nor forced.
-static inline Scheduler trial_of(const Scheduler *s) {
-    Scheduler trial = *s;
-    trial.choices = NULL;
-    return trial;
-}
+// A scheduler on which to try a candidate out, with copies of the nests in its own arena. It forgets the buffers that
+// it adds, and its own choices are neither printed nor forced.
+Scheduler begin_trial(const Scheduler *s);
+double end_trial(Scheduler *trial, double estimate); // frees it, and returns the estimate

@@ -152,13 +152,13 @@ static double load_cycles(const Target *target, const Value *value, const Weighi
 
 static double estimate_by_trial(const Scheduler *s, const Value *value, const Weighing *w, bool is_stored) {
     int values = s->executor->body->value_ids;
-    Scheduler trial = trial_of(s);
-    Weighing rest = {COPY(s->arena, Demand, w->all, values), .row = w->row};
-    trial.notes = COPY(s->arena, ValueNotes, s->notes, values);
+    Scheduler trial = begin_trial(s);
+    Weighing rest = {COPY(trial.arena, Demand, w->all, values), .row = w->row};
+    trial.notes = COPY(trial.arena, ValueNotes, s->notes, values);
     notes_of(&trial, value)->is_stored = is_stored;
     if (is_stored) rest.all[value->id].cycles = load_cycles(s->target, value, w);
     weigh_from(&trial, value->producer->next, &rest);
-    return w->finish(&trial);
+    return end_trial(&trial, w->finish(&trial));
 }
 
 static bool should_store(const Scheduler *s, const Value *value, Weighing *w) {

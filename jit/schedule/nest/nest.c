@@ -16,11 +16,12 @@ Nest *nest_with_loops_of(const Nest *model) {
     return nest;
 }
 
-Nest *nest_copy(const Nest *nest) {
-    Nest *copy = COPY(nest->arena, Nest, nest, 1);
-    copy->accesses.items = COPY(nest->arena, Access, nest->accesses.items, nest->accesses.count);
+Nest *nest_copy(Arena *arena, const Nest *nest) {
+    Nest *copy = COPY(arena, Nest, nest, 1);
+    copy->arena = arena;
+    copy->accesses.items = COPY(arena, Access, nest->accesses.items, nest->accesses.count);
     copy->accesses.capacity = nest->accesses.count;
-    copy->exprs.items = COPY(nest->arena, Expr, nest->exprs.items, nest->exprs.count);
+    copy->exprs.items = COPY(arena, Expr, nest->exprs.items, nest->exprs.count);
     copy->exprs.capacity = nest->exprs.count;
     return copy;
 }
@@ -153,8 +154,10 @@ static bool same_expr(const Expr *a, const Expr *b) {
 }
 
 int nest_add(Nest *nest, Expr expr, const Access *access_or_null) {
+    int accesses = nest->accesses.count;
     expr.access = access_or_null ? add_access(nest, access_or_null) : NONE;
-    int newest_operand = NONE; // an equal expression can only come after it
+    // An equal expression can only come after the newest operand, and there is none if the access is new.
+    int newest_operand = expr.access == accesses ? nest->exprs.count : NONE;
     for (int i = 0; i < expr.operand_count; i++) newest_operand = (int)max64(newest_operand, expr.operand[i]);
     for (int i = newest_operand + 1; i < nest->exprs.count; i++)
         if (same_expr(&nest->exprs.items[i], &expr)) return i;

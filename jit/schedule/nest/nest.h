@@ -59,7 +59,7 @@ typedef struct {
 
 Nest *nest_create(Arena *arena);
 Nest *nest_with_loops_of(const Nest *model); // the same loops and flags, and no accesses or expressions
-Nest *nest_copy(const Nest *nest);
+Nest *nest_copy(Arena *arena, const Nest *nest);
 int nest_add_loop(Nest *nest, int64_t extent, bool is_reduced);
 
 int64_t nest_work(const Nest *nest);                  // iterations

@@ -36,11 +36,10 @@ Group *group_of(Nest *nest) {
     return group;
 }
 
-Group *group_copy(const Group *group) {
-    Arena *arena = group->nests.items[0]->arena;
+Group *group_copy(Arena *arena, const Group *group) {
     Group *copy = NEW(arena, Group, 1);
     copy->shared = group->shared;
-    EACH (nest, group->nests) PUSH(arena, &copy->nests, nest_copy(*nest));
+    EACH (nest, group->nests) PUSH(arena, &copy->nests, nest_copy(arena, *nest));
     return copy;
 }
 

@@ -86,7 +86,7 @@ int add_buffer(Scheduler *s, jit_dtype dtype, int64_t elements, const char *name
 int add_buffer_over(Scheduler *s, const Nest *nest, uint64_t loops, const Expr *held, Affine *at);
 int64_t bytes_touched(const Scheduler *s, const Nest *nest, const Access *access); // outside the scratch
 Group *group_of(Nest *nest);
-Group *group_copy(const Group *group); // and of its nests
+Group *group_copy(Arena *arena, const Group *group); // and of its nests
 bool contracts(const Group *group);
 
 // Other cores share the last-level cache, so we count on only half of it.

@@ -104,21 +104,23 @@ static KernelEstimate estimate_group(const Scheduler *s, Group *group) {
     int64_t tiles[MAX_LOOPS] = {0};
     coalesce_group(group);
     bool is_in_order = will_share_segments(group);
-    Scheduler trial = trial_of(s);
-    if (!is_in_order) choose_tiles(&trial, group, tiles);
+    if (!is_in_order) choose_tiles(s, group, tiles);
     return estimate_kernel(s, group, is_in_order ? NULL : tiles);
 }
 
 // Returns why two kernels are better than one, or NULL.
 static const char *check_profit(const Scheduler *s, JoinSide a, JoinSide b, const char *name) {
     const Target *target = s->target;
-    KernelEstimate first = estimate_group(s, group_copy(a.group)), second = estimate_group(s, group_copy(b.group));
-    a.group = group_copy(a.group);
-    b.group = group_copy(b.group);
-    join_sides(s->arena, a, b);
-    KernelEstimate joined = estimate_group(s, a.group);
+    Scheduler trial = begin_trial(s);
+    KernelEstimate first = estimate_group(&trial, group_copy(trial.arena, a.group));
+    KernelEstimate second = estimate_group(&trial, group_copy(trial.arena, b.group));
+    a.group = group_copy(trial.arena, a.group);
+    b.group = group_copy(trial.arena, b.group);
+    join_sides(trial.arena, a, b);
+    KernelEstimate joined = estimate_group(&trial, a.group);
+    double together = end_trial(&trial, expected_nanoseconds(target, joined));
     double apart = expected_nanoseconds(target, first) + expected_nanoseconds(target, second);
-    if (!choose_whether(s, "end the kernel at", name, expected_nanoseconds(target, joined),
+    if (!choose_whether(s, "end the kernel at", name, together,
                         apart + target->machine->loading_nanoseconds / target->machine->runs_per_compile))
         return NULL;
     if (joined.nanoseconds < (first.nanoseconds + second.nanoseconds) * (1 - target->machine->doubt))

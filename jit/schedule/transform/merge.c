@@ -83,7 +83,7 @@ static bool has_gaps(const Nest *nest, int loop) {
 static bool should_merge(const Scheduler *s, const Nest *a, const Nest *b) {
     uint64_t row = nest_row_loops(a) ^ nest_row_loops(b);
     if (!row || row & (row - 1) || !has_gaps(nest_row_loops(a) ? b : a, next_bit(row, 0))) return true;
-    Nest *merged = nest_copy(a);
+    Nest *merged = nest_copy(s->arena, a);
     absorb(merged, b);
     return !choose_whether(s, "give a loop of its own to", nest_name(b), vectorized_nanoseconds(s, merged),
                            vectorized_nanoseconds(s, a) + vectorized_nanoseconds(s, b));

@@ -169,11 +169,11 @@ static double estimate_nests(const Scheduler *s) {
 }
 
 static double estimate_unrolled(const Scheduler *s, int64_t longest) {
-    Scheduler trial = trial_of(s);
+    Scheduler trial = begin_trial(s);
     trial.groups = (GroupList){0};
-    EACH (group, s->groups) PUSH(s->arena, &trial.groups, group_copy(*group));
+    EACH (group, s->groups) PUSH(trial.arena, &trial.groups, group_copy(trial.arena, *group));
     double compile = unroll_and_merge(&trial, longest);
-    return compile + estimate_nests(&trial);
+    return end_trial(&trial, compile + estimate_nests(&trial));
 }
 
 static bool has_unit_stride(const Nest *nest, int loop) {

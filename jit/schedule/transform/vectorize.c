@@ -25,9 +25,9 @@ static bool is_precomputed_copy(const Scheduler *s, const Nest *nest) {
     return nest->stands_alone && nest_is_copy(nest) && reads_constant(s, nest, nest->exprs.items);
 }
 
-// A nest that is split off usually becomes another stage of the same kernel, and the temporary that it adds stays in
-// the second cache.
-static double estimate_groups(const Scheduler *s, GroupList groups, int first_new_buffer) {
+// Ends the trial. A nest that is split off usually becomes another stage of the same kernel, and the temporary that it
+// adds stays in the second cache.
+static double estimate_trial(const Scheduler *before, Scheduler *s, GroupList groups) {
     const Machine *machine = s->target->machine;
     double cycles = -2 * machine->stage_entry;
     EACH (group, groups) {
@@ -35,9 +35,9 @@ static double estimate_groups(const Scheduler *s, GroupList groups, int first_ne
         if (groups.count == 1 || !is_precomputed_copy(s, nest))
             cycles += 2 * machine->stage_entry + nest_cycles(s, nest);
     }
-    for (const Buffer *buffer = buffer_at(s, first_new_buffer); buffer < buffer_at(s, s->buffers.count); buffer++)
+    for (const Buffer *buffer = buffer_at(s, before->buffers.count); buffer < buffer_at(s, s->buffers.count); buffer++)
         cycles += (double)buffer->elements * dtype_size(buffer->dtype) * machine->l2_byte;
-    return to_nanoseconds(s->target, cycles);
+    return end_trial(s, to_nanoseconds(s->target, cycles));
 }
 
 static void add_shaped(Scheduler *s, Nest *nest, GroupList *groups) {
@@ -98,23 +98,23 @@ static bool should_transpose(const Scheduler *s, const Nest *nest) {
     if (nest_is_copy(nest) ? !has_load || nest->accesses.items[1].at.stride[nest_loop_with_role(nest, LOOP_VECTOR)] != 1
                            : !has_load && !transposable(nest, EXPR_STORE))
         return false;
-    Scheduler trial = trial_of(s);
+    Scheduler trial = begin_trial(s);
     GroupList groups = {0};
-    add_transposed(&trial, nest_copy(nest), &groups);
+    add_transposed(&trial, nest_copy(trial.arena, nest), &groups);
     return choose_whether(s, "transpose for", nest_name(nest), estimate_as_it_is(s, nest),
-                          estimate_groups(&trial, groups, s->buffers.count));
+                          estimate_trial(s, &trial, groups));
 }
 
 // ---- Redone work
 
 static bool should_hoist(const Scheduler *s, const Nest *nest, const bool *is_chosen, uint64_t loops) {
-    Scheduler trial = trial_of(s);
+    Scheduler trial = begin_trial(s);
     GroupList groups = {0};
-    Nest *late = nest_copy(nest), *early = hoist(&trial, late, is_chosen, loops);
+    Nest *late = nest_copy(trial.arena, nest), *early = hoist(&trial, late, is_chosen, loops);
     vectorize(&trial, early, &groups);
     add_shaped(&trial, late, &groups);
     return choose_whether(s, "hoist work from", nest_name(nest), estimate_as_it_is(s, nest),
-                          estimate_groups(&trial, groups, s->buffers.count));
+                          estimate_trial(s, &trial, groups));
 }
 
 static void hoist_redone_work(Scheduler *s, Nest *nest, GroupList *groups) {
@@ -152,6 +152,10 @@ static uint64_t legal_loops(const Nest *nest) {
 // The loops worth trying: the one that each access walks most closely, and the longest if all of those are short. An
 // access that most loops ignore counts only if no other does.
 static uint64_t likely_loops(const Target *target, const Nest *nest, uint64_t legal) {
+    // A copy does best to store whole vectors, and transpose what it loads if it must.
+    for (int loop = 0; nest_is_copy(nest) && loop < nest->loop_count; loop++)
+        if (nest->accesses.items[1].at.stride[loop] == 1 && nest->loops[loop].extent >= target->vector_bytes)
+            return bit(loop);
     uint64_t closest = 0;
     int64_t longest_closest = 0;
     int longest = next_bit(legal, 0);
@@ -203,10 +207,10 @@ static Way choose_way(const Scheduler *s, const Nest *nest) {
     }
     if (count < 2) return ways[0];
     for (int i = 0; i < count; i++) {
-        Scheduler trial = trial_of(s);
+        Scheduler trial = begin_trial(s);
         GroupList groups = {0};
-        vectorize_in(&trial, nest_copy(nest), ways[i], &groups);
-        candidates[i].nanoseconds = estimate_groups(&trial, groups, s->buffers.count);
+        vectorize_in(&trial, nest_copy(trial.arena, nest), ways[i], &groups);
+        candidates[i].nanoseconds = estimate_trial(s, &trial, groups);
     }
     return ways[choose_candidate(s, "vectorize", nest_name(nest), candidates, count)];
 }
@@ -241,7 +245,7 @@ static Way choose_way_for_any_batch(const Scheduler *s, const Nest *nest) {
     Scheduler in_cache = *s;
     in_cache.external_bytes = 0;
     uint64_t batch = batch_loops(nest);
-    Nest *item = nest_copy(nest);
+    Nest *item = nest_copy(s->arena, nest);
     nest_keep_loops(item, ~batch);
     Way way = choose_way(&in_cache, item);
     int *indices[] = {&way.loop, &way.widening.inner, &way.widening.outer, &way.widening.across};
@@ -258,10 +262,10 @@ static void vectorize(Scheduler *s, Nest *nest, GroupList *groups) {
 }
 
 double vectorized_nanoseconds(const Scheduler *s, const Nest *nest) {
-    Scheduler trial = trial_of(s);
+    Scheduler trial = begin_trial(s);
     GroupList groups = {0};
-    vectorize(&trial, nest_copy(nest), &groups);
-    return estimate_groups(&trial, groups, s->buffers.count);
+    vectorize(&trial, nest_copy(trial.arena, nest), &groups);
+    return estimate_trial(s, &trial, groups);
 }
 
 void vectorize_nests(Scheduler *s) {
