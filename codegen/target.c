@@ -22,12 +22,27 @@
     ISA_NEON, .triple = "aarch64-unknown-linux-gnu", .cpu = "generic", .vector_bytes = 16, .vector_registers = 32,     \
         .has_fma = true, .machine = &neon
 
+#define PRODUCT_COSTS                                                                                                  \
+    {.latency = 4,                                                                                                     \
+     .block_start_steps = 3,                                                                                           \
+     .slab_start_steps = 5,                                                                                            \
+     .lone_part = 1.15,                                                                                                \
+     .eviction = 0.3,                                                                                                  \
+     .doubt = 0.04,                                                                                                    \
+     .packed_byte = {1 / 12., 1 / 5., 1 / 2.5},                                                                        \
+     .unforeseen_byte = 1 / 4.,                                                                                        \
+     .decode = 0.2,                                                                                                    \
+     .lone_element = 0.7,                                                                                              \
+     .long_dot = 1.2,                                                                                                  \
+     .short_dot = 2.5,                                                                                                 \
+     .column_dot = 3.2,                                                                                                \
+     .fold = 6}
 #define ANY_CORE                                                                                                       \
     .gigahertz = 3, .overlapped_steps = 8, .lone_vector = 1.3, .loop_entry = 2, .stage_entry = 15, .launch = 100,      \
     .l2_byte = 1 / 32., .l3_byte = 1 / 16., .memory_byte = 1 / 6., .run_start_bytes = 128, .lost_run_bytes = 768,      \
     .followed_runs = 256, .followed_streams = 16, .ways = 8, .overlap = 0.6, .doubt = 0.06, .usual_threads = 4,        \
     .kernel_compile_nanoseconds = 5.4e6, .instruction_compile_nanoseconds = 2e4, .loading_nanoseconds = 2e6,           \
-    .runs_per_compile = 1000
+    .runs_per_compile = 1000, .products = PRODUCT_COSTS
 
 // AVX2 is fitted to Zen 3, whose masked store is microcoded. With 512 bits, Intel's cores have two vector ports, of
 // which one shuffles, and Zen 4 takes two passes. NEON is the two pipes of a Neoverse N1.
@@ -36,7 +51,7 @@ static const Machine sse4 = {ANY_CORE,    .op = 0.4,    .fma = 0.7,       .divid
 static const Machine avx2 = {ANY_CORE,           .op = 0.35,       .divide = 4.5,     .fma = 0.5,
                              .shuffle = 0.6,     .load = 0.4,      .store = 0.8,      .masked_load = 1,
                              .masked_store = 14, .lane_load = 0.8, .lane_store = 1.2, .latency = 3.5};
-static const Machine avx512 = {ANY_CORE,          .op = 0.55,     .divide = 11,      .fma = 0.6,
+static const Machine avx512 = {ANY_CORE,          .op = 0.55,     .divide = 11,      .fma = 0.5,
                                .shuffle = 1,      .load = 0.6,    .store = 1.2,      .masked_load = 1,
                                .masked_store = 2, .lane_load = 1, .lane_store = 1.3, .latency = 4};
 static const Machine neon = {ANY_CORE,    .op = 0.45,   .divide = 7,      .fma = 0.5,      .shuffle = 0.5,

@@ -8,6 +8,19 @@ typedef enum { ISA_SSE4, ISA_AVX2, ISA_AVX512, ISA_NEON, ISA_COUNT } Isa;
 
 enum { PAGE_BYTES = 4096 };
 
+// What a matrix product costs besides its multiply-adds, in cycles unless a name says otherwise.
+typedef struct {
+    double latency;                             // of a multiply-add
+    double block_start_steps, slab_start_steps; // starting one takes as long as this many steps of the depth
+    double lone_part;                           // how much slower a block is that is one vector wide
+    double eviction;                            // the share that is lost if a slab does not stay in the first cache
+    double doubt;                               // the share that a block of an unusual shape must gain
+    double packed_byte[3];                      // from the second cache, the third, and memory
+    double unforeseen_byte;
+    double decode, lone_element;                  // to compute an operand's element; to handle one outside a vector
+    double long_dot, short_dot, column_dot, fold; // of a plain reduction: for each vector, and to fold the lanes
+} ProductCosts;
+
 // What the estimator (jit/schedule/cost) knows of the CPUs that usually run a target. Times are in cycles, and those of
 // instructions are reciprocal throughputs.
 typedef struct {
@@ -32,6 +45,7 @@ typedef struct {
     double kernel_compile_nanoseconds, instruction_compile_nanoseconds;
     double loading_nanoseconds; // the part of a compile that each kernel takes, whatever its stages
     double runs_per_compile;    // how often a kernel is expected to run
+    ProductCosts products;
 } Machine;
 
 typedef struct {

@@ -1,7 +1,8 @@
 // The estimator answers one question: how long would this take on this target?
 //
 // instructions.c counts what the emitter will write for a nest: arithmetic, shuffles, masked and lane-by-lane accesses,
-// and loops. kernel.c adds the bytes that a kernel moves, at the level of cache that holds them, and its launch. Every
+// and loops. kernel.c adds the bytes that a kernel moves, at the level of cache that holds them, and its launch.
+// products.c does the same for contractions. Every
 // parameter comes from the target's Machine. Nothing is timed, so a schedule depends only on the graph and the target.
 #pragma once
 
@@ -18,6 +19,7 @@ double nest_cycles(const Scheduler *s, const Nest *nest);
 // About how many instructions the code of an expression has, for one vector along `loop`, which may be NONE.
 int expr_size(const Nest *nest, const Expr *expr, int loop);
 int64_t nest_size(const Nest *nest); // of all its expressions, if memory were contiguous
+// The sizes of strided accesses, for the limits on code size.
 enum { SHUFFLED_SIZE = 4, LANE_BY_LANE_SIZE = 12 };
 
 // Code that fits only one extent or stride must save more than this in each run, or it would not repay its compile.

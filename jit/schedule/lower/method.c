@@ -1,27 +1,21 @@
-// Every way to run a contraction is given an estimate in cycles, and the lowest wins.
+// Every way to run a contraction is given an estimate in cycles (cost/products.c), and the lowest wins.
 //
 // The left operand is always read where it lies, so any strides will do. That is what makes a convolution a
 // contraction with no copy of its windows. The right operand must be contiguous along the columns, and is packed into
 // panels if it is not, or if so many rows read it that its strides would cost more than the copy.
 #include "jit/schedule/lower/method.h"
 
+#include "jit/schedule/cost/products.h"
+
 #include <math.h>
 
 // Numerical rules. With constant weights, they fix the order of summation whatever the number of rows.
-enum { SLAB_STEPS = 256, LEAST_WEIGHT_COLUMNS = 5 };
-// Each step of an operand that is read in place is another stream from memory, and prefetchers follow only so many.
-enum { STREAMED_SLAB_STEPS = 8 };
-// Below this many products, a block shape other than the usual one would not repay its compile.
+enum { SLAB_STEPS = 256, LEAST_WEIGHT_COLUMNS = 5, ROWS_OF_WEIGHTS = 24 };
+// A limit: below this many products, a block shape other than the usual one would not repay its compile.
 enum { LEAST_TUNED_WORK = 1 << 20 };
 
-#define DECODING_CYCLES 0.2 // for each element of an operand that is computed
-
-typedef struct {
-    double batch, rows, columns, depth;
-} Sizes;
-
-static Sizes product_sizes(const Nest *nest, const Method *method) {
-    Sizes sizes = {1, 1, (double)nest->loops[method->columns].extent, 1};
+static ProductSizes product_sizes(const Nest *nest, const Method *method) {
+    ProductSizes sizes = {1, 1, (double)nest->loops[method->columns].extent, 1};
     for (int loop = 0; loop < nest->loop_count; loop++) {
         if (loop == method->columns) continue;
         bool moves_right = nest->accesses.items[method->right].at.stride[loop];
@@ -32,21 +26,8 @@ static Sizes product_sizes(const Nest *nest, const Method *method) {
     return sizes;
 }
 
-// One step of one block: two multiply-adds or two loads a cycle, and no faster than one multiply-add can finish.
-static double step_cycles(int rows, int parts, bool left_has_columns) {
-    int loads = parts + (left_has_columns ? rows * parts : rows);
-    return fmax(fmax(rows * parts, loads) / 2, 4);
-}
-
-// One step of all the rows and columns.
-static double sweep_cycles(Sizes sizes, int lanes, const Method *method, bool left_has_columns) {
-    int height = method->block_rows, last = height, width = lanes * method->parts;
-    double full_blocks = ceil(sizes.rows / height) - 1, left_over = sizes.rows - full_blocks * height;
-    while (next_lower_block(height, last) >= left_over) last = next_lower_block(height, last);
-    double panels = floor(sizes.columns / width), last_vectors = ceil((sizes.columns - panels * width) / lanes);
-    double panel = full_blocks * step_cycles(height, method->parts, left_has_columns) +
-                   step_cycles(last, method->parts, left_has_columns);
-    return panels * panel + last_vectors * (full_blocks + 1) * (step_cycles(height, 1, left_has_columns) + 0.5);
+static ProductBlock block_of(const Method *method, int lanes, bool left_has_columns) {
+    return (ProductBlock){method->block_rows, method->parts, lanes, left_has_columns};
 }
 
 // Besides its sums, a block needs a register for each vector of the panel's row and one for the left factor.
@@ -58,69 +39,51 @@ static int tallest_block(const Target *target, const Multiplier *multiplier, int
 // Another shape than the usual one must gain a little, since the usual panel is whole cache lines. Each shape is
 // another kernel, so it ignores the number of rows. It follows the columns only if they are a weight's, which never
 // change, or too few for the usual panel.
-static void choose_block(const Target *target, Sizes sizes, int lanes, bool has_weights, bool left_has_columns,
+static void choose_block(const Target *target, ProductSizes sizes, int lanes, bool has_weights, bool left_has_columns,
                          Method *method) {
     Method best = *method;
     best.parts = target->vector_registers / 8;
     bool is_large = sizes.batch * sizes.rows * sizes.columns * sizes.depth >= LEAST_TUNED_WORK;
+    const ProductCosts *costs = &target->machine->products;
     bool is_tuned = has_weights || sizes.columns <= lanes * (is_large ? best.parts - 1 : 1);
-    sizes.rows = 24;
+    sizes.rows = ROWS_OF_WEIGHTS;
     best.block_rows = tallest_block(target, method->multiplier, best.parts);
-    double least = 0.96 * sweep_cycles(sizes, lanes, &best, left_has_columns);
+    double least = (1 - costs->doubt) * sweep_cycles(target, sizes, block_of(&best, lanes, left_has_columns));
     for (int parts = 3; is_tuned && parts; parts--) {
         method->parts = parts;
         method->block_rows = tallest_block(target, method->multiplier, parts);
-        double cycles = sweep_cycles(sizes, lanes, method, left_has_columns) * (parts == 1 ? 1.15 : 1);
+        double cycles = sweep_cycles(target, sizes, block_of(method, lanes, left_has_columns)) *
+                        (parts == 1 ? costs->lone_part : 1);
         if (cycles < least) best = *method;
         least = fmin(least, cycles);
     }
     *method = best;
 }
 
-// How many rows of a panel that is read in place stay in half of L1. Addresses that are equal modulo a page compete for
-// one set of 8 lines, so a pitch that is a multiple of a large power of two leaves room for few. A full slab may take
-// all of L1, since a shorter one would give deeper products a kernel of their own.
-static int64_t resident_steps(int64_t pitch) {
-    enum { PAGE = 4096, LINE = 64, WAYS = 8 };
-    int64_t lines = PAGE / clamp64(pitch & -pitch, LINE, PAGE) * WAYS;
-    return lines >= SLAB_STEPS ? lines : lines / 2;
-}
-
 // Returns the cycles that it takes to bring the right operand to the blocks, given those of the multiply-adds.
-static double choose_packing(const Target *target, const Nest *nest, Sizes sizes, int element_size, bool has_weights,
-                             Method *method) {
+static double choose_packing(const Target *target, const Nest *nest, ProductSizes sizes, int element_size,
+                             bool has_weights, Method *method) {
     const int64_t *stride = nest->accesses.items[method->right].at.stride;
-    double elements = sizes.batch * sizes.columns * sizes.depth, bytes = elements * element_size;
+    double elements = sizes.batch * sizes.columns * sizes.depth;
     method->is_packed = true;
     method->slab = SLAB_STEPS;
     if (has_weights) return 0;
-    if (stride[method->columns] != 1 || method->multiplier->group > 1) return 200 + 0.8 * elements;
-    int64_t pitch = max64(abs64(stride[nest->loop_count - 1]) * element_size, 1), resident = resident_steps(pitch);
-    int64_t slab = clamp64(min64(resident, target->l2_bytes / 8 / pitch), STREAMED_SLAB_STEPS, SLAB_STEPS);
-    double loss = ((double)slab < sizes.depth ? 5.0 / (double)slab : 0) +
-                  (fmin((double)slab, sizes.depth) > (double)resident ? 0.3 : 0);
-    double packing = 200 + bytes / (bytes < (double)target->l2_bytes              ? 12
-                                    : stays_in_caches(target, 2 * (int64_t)bytes) ? 5
-                                                                                  : 2.5);
-    if (packing < loss * method->cycles) return packing;
+    if (stride[method->columns] != 1 || method->multiplier->group > 1)
+        return packing_cycles(target, elements, element_size, false);
+    Streaming streaming =
+        stream_in_place(target, abs64(stride[nest->loop_count - 1]) * element_size, sizes.depth, SLAB_STEPS);
+    double packing = packing_cycles(target, elements, element_size, true);
+    if (packing < streaming.loss * method->cycles) return packing;
     method->is_packed = false;
-    method->slab = slab;
-    return loss * method->cycles;
-}
-
-// A left operand whose steps are far apart gives each tile of rows a short run of addresses that nothing prefetches.
-static double left_operand_cycles(const Target *target, const Nest *nest, Sizes sizes, int element_size,
-                                  const Method *method) {
-    int64_t step_bytes = abs64(nest->accesses.items[!method->right].at.stride[nest->loop_count - 1]) * element_size;
-    double bytes = sizes.batch * sizes.rows * sizes.depth * element_size;
-    return step_bytes > 512 && bytes > (double)target->l2_bytes ? bytes / 4 : 0;
+    method->slab = streaming.slab;
+    return streaming.loss * method->cycles;
 }
 
 static Method estimate(const Target *target, const Nest *nest, int element_size, bool has_weights, Method method) {
     const Access *accesses = nest->accesses.items;
     int64_t left_stride = accesses[!method.right].at.stride[method.columns];
     int lanes = target->vector_bytes / element_size;
-    Sizes sizes = product_sizes(nest, &method);
+    ProductSizes sizes = product_sizes(nest, &method);
     method.cycles = INFINITY;
     if (!accesses[method.right].at.stride[method.columns] || (left_stride && (left_stride != 1 || sizes.rows == 1)))
         return method;
@@ -129,32 +92,13 @@ static Method estimate(const Target *target, const Nest *nest, int element_size,
     if (is_staged && sizes.columns < QUAD) return method;
     choose_block(target, sizes, lanes, has_weights, left_stride, &method);
     double results = sizes.batch * sizes.rows * sizes.columns;
-    method.cycles =
-        sizes.batch * (30 + 2 * sizes.rows +
-                       (sizes.depth / method.multiplier->group + 3) * sweep_cycles(sizes, lanes, &method, left_stride));
+    method.cycles = product_cycles(target, sizes, block_of(&method, lanes, left_stride), method.multiplier->group);
     double packing = choose_packing(target, nest, sizes, element_size, has_weights, &method);
     method.cycles += packing;
-    method.cycles += left_operand_cycles(target, nest, sizes, element_size, &method);
-    if (is_staged) method.cycles += 100 + 0.7 * results;
+    method.cycles +=
+        left_operand_cycles(target, sizes, accesses[!method.right].at.stride[nest->loop_count - 1], element_size);
+    if (is_staged) method.cycles += target->machine->launch + target->machine->products.lone_element * results;
     return method;
-}
-
-// The general stage loads both factors for every product, and needs a loop along which both are contiguous or fixed.
-static double reduction_cycles(const Nest *nest, int lanes) {
-    double work = (double)nest_work(nest), results = 1, least = 0.7 * work;
-    for (int loop = 0; loop < nest->loop_count; loop++)
-        results *= nest->loops[loop].is_reduced ? 1 : (double)nest->loops[loop].extent;
-    for (int loop = 0; loop < nest->loop_count; loop++) {
-        int64_t a = nest->accesses.items[0].at.stride[loop], b = nest->accesses.items[1].at.stride[loop];
-        int64_t extent = nest->loops[loop].extent;
-        if (abs64(a) > 1 || abs64(b) > 1) continue;
-        double vectors = work / (double)extent * (double)ceil_div(extent, lanes);
-        least = fmin(least, vectors * (!nest->loops[loop].is_reduced ? 3.2
-                                       : extent < 4 * lanes          ? 2.5
-                                                                     : 1.2) +
-                                (nest->loops[loop].is_reduced ? 6 * results : 0));
-    }
-    return least;
 }
 
 static double elements_of(const Nest *nest, int operand) {
@@ -183,15 +127,18 @@ static Method try_method(const Target *target, const Nest *nest, jit_dtype dtype
                       elements_of(nest, method.right) > elements_of(nest, !method.right);
     if (!method.multiplier || (right->is_computed && is_weights)) return method;
     method = estimate(target, nest, dtype_size(dtype), right->is_constant, method);
-    for (int i = 0; i < 2; i++) method.cycles += operands[i].is_computed ? DECODING_CYCLES * elements_of(nest, i) : 0;
+    for (int i = 0; i < 2; i++)
+        method.cycles += operands[i].is_computed ? target->machine->products.decode * elements_of(nest, i) : 0;
     return method;
 }
 
 // Weights with enough columns are always the packed operand, so that a row's sum does not depend on the other rows.
 Method choose_method(const Target *target, const Nest *nest, jit_dtype dtype, const ContractionOperand operands[2],
                      const Method *kept) {
-    Method best = {NONE, .cycles = kept ? INFINITY : reduction_cycles(nest, target->vector_bytes / dtype_size(dtype))};
-    if (operands[0].is_computed || operands[1].is_computed) best.cycles += DECODING_CYCLES * (double)nest_work(nest);
+    Method best = {NONE,
+                   .cycles = kept ? INFINITY : dot_cycles(target, nest, target->vector_bytes / dtype_size(dtype))};
+    if (operands[0].is_computed || operands[1].is_computed)
+        best.cycles += target->machine->products.decode * (double)nest_work(nest);
     bool is_settled = false;
     for (int right = 1; right >= 0 && nest_first_reduced(nest) < nest->loop_count; right--)
         for (int loop = nest->loop_count - 1; loop >= 0; loop--) {

@@ -1,5 +1,6 @@
 #include "jit/schedule/transform/product_tiles.h"
 
+// Limits on the size of a tile.
 enum {
     USUAL_ROWS = 96, // enough to reuse each piece of the right operand that is brought into L1
     LEAST_ROWS = 24,
