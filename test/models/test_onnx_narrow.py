@@ -101,8 +101,29 @@ def test_quantizing_takes_the_type_of_the_zero_point(agrees, name, shape, block)
     agrees(nodes, {"x": x}, {"scale": random.uniform(0.5, 2, shape).astype(np.float32), "zero": zero})
 
 
+def branching(*nodes):
+    branch = helper.make_graph(nodes, "branch", [], [onnx.ValueInfoProto(name="r")])
+    return node("If", ["flag"], ["y"], then_branch=branch, else_branch=branch)
+
+
+@pytest.mark.parametrize("zero", ["zero", "moved"])
+def test_a_subgraph_sees_the_type_of_what_it_captures(agrees, zero):
+    choice = branching(node("QuantizeLinear", ["x", "one", zero], ["q"]), node("DequantizeLinear", ["q", "one"], ["r"]))
+    feeds = {"x": np.float32([-99, -3, 99]), "flag": np.array(True)}
+    agrees(
+        [node("Identity", ["zero"], ["moved"]), choice], feeds, {"one": np.float32(1), "zero": every_code("INT4", ())}
+    )
+
+
+def test_a_narrow_result_of_a_subgraph_is_refused(run):
+    with pytest.raises(NotImplementedError, match="output of a subgraph has ONNX data type INT4"):
+        run([branching(node("Identity", ["w"], ["r"]))], {"flag": np.array(True)}, {"w": every_code("INT4")})
+
+
 def test_a_narrow_result_is_refused(run):
-    with pytest.raises(NotImplementedError, match=r"'y' has ONNX data type INT4, which is supported only .* inside a model"):
+    with pytest.raises(
+        NotImplementedError, match=r"'y' has ONNX data type INT4, which is supported only .* inside a model"
+    ):
         run([node("Transpose", ["w"], ["y"])], {}, {"w": every_code("INT4", (2, 2))})
 
 

@@ -68,12 +68,26 @@ static void add_captured_parameters(const Scope *scope) {
                         &(Type){.dtype = captured->items[i]->type.dtype, .rank = JIT_DYNAMIC});
 }
 
+// The initializer of a narrow type that the name stands for, if any, here or further out.
+static Field narrow_initializer(Importer *im, const Scope *scope, Field name) {
+    while (scope && !find(scope, name)) scope = scope->outer;
+    Field tensor = scope ? find(scope, name)->initializer : (Field){0};
+    bool is_dense = tensor.tag == GRAPH_INITIALIZER;
+    return is_dense && narrow_type((int64_t)field_of(im->reader, tensor, TENSOR_DATA_TYPE).number) ? tensor
+                                                                                                   : (Field){0};
+}
+
 // A subgraph reads a value of a graph around it through a new parameter. A constant is copied instead.
 static Value *capture(Importer *im, Scope *scope, Field name) {
     const NameBinding *binding = find(scope->outer, name);
     if (binding && binding->producer && binding->producer->state != DONE)
         refuse_file(im->reader, JIT_ERR_FORMAT, "a subgraph uses '%s' before it is computed",
                     text_of(im->reader->arena, name));
+    Field packed = narrow_initializer(im, scope->outer, name);
+    if (packed.tag) { // decoded outside, it would be stored at full width
+        bind_value(im, scope, name, read_constant(im->reader, scope->graph, packed));
+        return bound_value(scope, name);
+    }
     Value *outside = look_up(im, scope->outer, name), *inside = NULL;
     if (!outside || im->reader->error->status) return NULL;
     if (value_constant(outside)) {
@@ -83,7 +97,8 @@ static Value *capture(Importer *im, Scope *scope, Field name) {
         add_captured_parameters(scope);
         inside = scope->graph->parameters.items[scope->graph->parameters.count - 1]->outputs;
     }
-    bind_value(im, scope, name, inside);
+    Map *types = &im->reader->narrow_types;
+    bind_value(im, scope, name, noted_as(types, inside, narrow_type_of(types, outside)));
     return inside;
 }
 
@@ -181,9 +196,15 @@ static jit_dtype subgraph_input_dtype(const OnnxNode *node, int index) {
     return index < node->input_count && node->inputs[index] ? node->inputs[index]->type.dtype : 0;
 }
 
+static void refuse_narrow_port(Reader *r, const Value *value) {
+    const NarrowType *type = narrow_type_of(&r->narrow_types, value);
+    if (type) refuse_file(r, JIT_ERR_UNSUPPORTED, "an input or output of a subgraph has ONNX data type %s", type->name);
+}
+
 static void fill_subgraph(Importer *im, Scope *scope) {
     Reader *r = im->reader;
     Field message = scope->body->message;
+    for (int i = 0; i < scope->owner->input_count; i++) refuse_narrow_port(r, scope->owner->inputs[i]);
     EACH_FIELD (tensor, r, message, GRAPH_INITIALIZER) bind_initializer(im, scope, tensor);
     EACH_FIELD (tensor, r, message, GRAPH_SPARSE_INITIALIZER) bind_initializer(im, scope, tensor);
     EACH_FIELD (info, r, message, GRAPH_INPUT) {
@@ -200,6 +221,7 @@ static void fill_subgraph(Importer *im, Scope *scope) {
     EACH_FIELD (info, r, message, GRAPH_OUTPUT) {
         Value *value = look_up(im, scope, field_of(r, info, INFO_NAME));
         if (!value) refuse_file(r, JIT_ERR_FORMAT, "an output of a subgraph has no value");
+        refuse_narrow_port(r, value);
         graph_result(im->graph, NULL, value);
     }
 }
