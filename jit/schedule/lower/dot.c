@@ -8,7 +8,7 @@
 #include "jit/schedule/lower/materialize.h"
 #include "lib/graph/operands.h"
 
-enum { LEAST_COPIED_REUSE = 16 };
+enum { LEAST_COPIED_REUSE = 16 }; // A limit: an operand that is read less often is never copied.
 
 static int lower_factor(Lowering *l, const Node *node, int operand, const Index *index) {
     return nest_cast(l->nest, lower_value(l, node_input(node, operand), index),
