@@ -96,15 +96,15 @@ class Worker:
         return str(importlib.import_module(f"bench.peers.adapters.{self.peer}").version())
 
     def prepare(self, job: tuple[Case, Path], _settings: Settings) -> float:
-        """Returns the seconds from the function to its first result, which must be right."""
+        """Returns the CPU seconds from the function to its first result, which must be right."""
         self.call = tuple
         case, folder = job
         inputs = [np.load(folder / f"{i}.npy") for i in range(len(case.arguments))]
         expected = np.load(folder / "expected.npy", mmap_mode="r")
-        start = time.perf_counter()
+        start = time.process_time()
         self.call = PEERS[self.peer](case.function(), inputs, expected)
         result = np.asarray(self.call())
-        seconds = time.perf_counter() - start
+        seconds = time.process_time() - start
         if self.peer != "numpy":
             transposed = self.peer == "xla" and np.isfortran(expected)
             require_close(result.T if transposed else result, expected, case.arguments[0].dtype)
