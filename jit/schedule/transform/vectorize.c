@@ -107,6 +107,7 @@ static bool should_transpose(const Scheduler *s, const Nest *nest) {
 
 // ---- Redone work
 
+// Smaller gains than a launch come and go with the tail of a length, and each change of mind would be a compile.
 static bool should_hoist(const Scheduler *s, const Nest *nest, const bool *is_chosen, uint64_t loops) {
     Scheduler trial = begin_trial(s);
     GroupList groups = {0};
@@ -114,7 +115,7 @@ static bool should_hoist(const Scheduler *s, const Nest *nest, const bool *is_ch
     vectorize(&trial, early, &groups);
     add_shaped(&trial, late, &groups);
     return choose_whether(s, "hoist work from", nest_name(nest), estimate_as_it_is(s, nest),
-                          estimate_trial(s, &trial, groups));
+                          estimate_trial(s, &trial, groups) + to_nanoseconds(s->target, s->target->machine->launch));
 }
 
 static void hoist_redone_work(Scheduler *s, Nest *nest, GroupList *groups) {
