@@ -210,7 +210,9 @@ static bool maps_totals(const Group *group, const Nest *nest) {
     EACH (finishing, group->finish)
         if (*finishing == nest) return true;
     EACH (other, group->nests)
-        if (nest_row_loops(*other) && nest->loop_count <= nest_first_reduced(*other)) return true;
+        if (nest_row_loops(*other) && nest->loop_count <= nest_first_reduced(*other) &&
+            2 * nest_work(nest) <= nest_work(*other)) // a long row has a loop over segments, which is not reduced
+            return true;
     return false;
 }
 

@@ -85,6 +85,7 @@ static void note_touch(const Scheduler *s, Touches *touches, const Nest *nest, c
     if (touch->last_stage != nest) {
         int vector = nest_loop_with_role(nest, LOOP_VECTOR);
         bool skips = nest->kind == STAGE_GENERAL && vector != NONE && vector < nest->loop_count - 1 &&
+                     nest->loops[nest->loop_count - 1].extent > s->target->machine->followed_streams &&
                      (double)abs64(access->at.stride[nest->loop_count - 1]) > s->target->machine->run_start_bytes;
         *(touch->stages++ ? &touch->later_skips : &touch->first_skips) += skips;
     }
@@ -124,7 +125,8 @@ static MemoryCycles memory_cycles(const Scheduler *s, const Group *group, const 
         double first = (is_local(s, touch) ? near : far) * (touch->is_written ? 1.5 : 1);
         double transfers = footprint->bytes * (first + (touch->stages - 1) * near);
         cycles.transfers += transfers;
-        double restarts = footprint->runs > 1 && !is_local(s, touch)
+        // A few runs are as many streams, which go on from chunk to chunk.
+        double restarts = footprint->runs > s->target->machine->followed_streams && !is_local(s, touch)
                               ? run_start_bytes(s->target, footprint->runs) / fmax(footprint->run_bytes, CACHE_LINE)
                               : 0;
         cycles.stalls +=
