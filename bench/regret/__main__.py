@@ -40,7 +40,7 @@ def schedules_of(graph: Graph, path: Path, target: str) -> list[Schedule]:
     """The chosen schedule, and then each that differs from it by one forced choice."""
     path.write_text(graph.text())
     dtype = {"f32": np.float32, "f64": np.float64}[graph.dtype]
-    inputs = [np.random.default_rng(0).random(shape, dtype) for shape in graph.inputs.values()]
+    inputs = [np.random.default_rng(0).random(shape).astype(dtype) for shape in graph.inputs.values()]
     chosen = load(path, target, "")
     out = chosen(*inputs)
     schedules = [Schedule("as chosen", partial(chosen, *inputs, out=out))]
