@@ -7,6 +7,7 @@
 #include "lib/reference/interpreter.h"
 #include "lib/reference/sizes.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 // ---- Checking inputs
@@ -233,13 +234,15 @@ static Graph *static_body(const Specializer *s, const Node *node, int index, con
     const Graph *source = body_at(node, index);
     Graph *body = graph_create_like(s->graph->arena, s->graph);
     body->name = source->name;
-    ValueList arguments = {0};
-    for (int i = node_is(node, OP_IF); i < inputs.count; i++)
-        PUSH(s->scratch, &arguments,
-             moves_inside(node, inputs, i) ? first_output(graph_add_copy(body, inputs.items[i]->producer, NULL))
-                                           : graph_parameter(body, placeholder_of(node, source, i)->name,
-                                                             i ? &inputs.items[i]->type : &(Type){.dtype = JIT_I64}));
-    copy_body(body, source, demands, arguments.items, results);
+    Value **arguments = NEW(s->scratch, Value *, inputs.count);
+    int first = node_is(node, OP_IF);
+    for (int i = first; i < inputs.count; i++) {
+        const Type *type = i ? &inputs.items[i]->type : &(Type){.dtype = JIT_I64};
+        arguments[i] = moves_inside(node, inputs, i)
+                           ? first_output(graph_add_copy(body, inputs.items[i]->producer, NULL))
+                           : graph_parameter(body, placeholder_of(node, source, i)->name, type);
+    }
+    copy_body(body, source, demands, arguments + first, results);
     return body;
 }
 
@@ -307,6 +310,7 @@ static void unroll(const Specializer *s, const Node *node, const ValueDemand *de
 // An `if` whose condition is known gives way to one branch. What decided it has left guards.
 static void copy_control(const Specializer *s, const Node *node, ValueList inputs, Value **outputs) {
     ControlDemand demand = control_demand(s->scratch, node, s->demands);
+    assert(inputs.items);
     const Value *first = inputs.items[0];
     if (!dim_equal(type_count(&first->type), 1)) {
         graph_add_copy(s->graph, node, inputs.items); // which refuses it

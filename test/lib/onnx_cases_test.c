@@ -66,7 +66,7 @@ START_TEST(each_case_passes_or_is_refused_as_unsupported) {
     fflush(stdout);
     globfree(&folders);
     ck_assert_int_eq(wrong, 0);
-    ck_assert_int_ge(passed, 1440);
+    ck_assert_int_ge(passed, 1509);
 }
 
 START_TEST(every_cut_of_a_model_is_refused) {

@@ -190,7 +190,7 @@ Value *convert_scan(const Conversion *c) {
     ValueList operands = operands_from(c, is_batched);
     int64_t scanned = int_or(c, "num_scan_inputs", 0), given = operands.count - c->node->captured.count;
     if (c->graph->error.status) return NULL;
-    if (scanned < 1 || scanned > given || step->parameters.count != operands.count ||
+    if (!operands.items || scanned < 1 || scanned > given || step->parameters.count != operands.count ||
         step->results.count < given - scanned)
         return refuse_node(c, JIT_ERR_FORMAT, "its inputs, its body and attribute 'num_scan_inputs' do not fit");
     int states = (int)(given - scanned), stacked = step->results.count - states;

@@ -229,7 +229,7 @@ static void fill_subgraph(Importer *im, Scope *scope) {
 static void read_subgraphs(Importer *im, const NodeStep *step, OnnxNode *node) {
     Reader *r = im->reader;
     Graph *around = im->graph;
-    Scope scopes[2];
+    Scope scopes[2] = {0};
     if (im->nesting++ == MAX_CONTROL_NESTING)
         refuse_file(r, JIT_ERR_LIMIT, "control flow is nested past the limit of %d", MAX_CONTROL_NESTING);
     EACH_FIELD (attribute, r, step->message, NODE_ATTRIBUTE) {
@@ -246,7 +246,7 @@ static void read_subgraphs(Importer *im, const NodeStep *step, OnnxNode *node) {
         r->error = &around->error;
         if (!r->error->status) graph_status(graph, r->error);
     }
-    for (int i = 0; i < node->subgraph_count; i++) add_captured_parameters(&scopes[i]);
+    for (const Scope *scope = scopes; scope < scopes + 2 && scope->owner; scope++) add_captured_parameters(scope);
     im->nesting--;
 }
 

@@ -116,6 +116,29 @@ START_TEST(what_does_not_change_leaves_the_loop) {
     ASSERT_CONTAINS(strstr(text, "loop: "), "multiply");
 }
 
+static void add_first_two(const float *x, float *sum) { *sum = x[0] + x[1]; }
+
+// The op reads its input as row-major, whereas the carried value lies in an output with gaps.
+START_TEST(a_host_op_runs_in_each_turn_on_row_major_tensors) {
+    jit_host_op op = {.size = sizeof op,
+                      .name = "first_two",
+                      .output_count = 1,
+                      .outputs = &(jit_spec){JIT_F32, 1, {1}},
+                      .native = (void (*)(void))add_first_two,
+                      .arguments =
+                          (jit_native_argument[]){{JIT_NATIVE_DATA, .tensor = 0}, {JIT_NATIVE_DATA, .tensor = 1}},
+                      .argument_count = 2};
+    MUST(jit_engine_add_host_op, NULL, &op);
+    jit_program *program =
+        program_of("def step(i, x, last):\n  x = update_slice(x, first_two(x), i % 2)\n  return x, first_two(x)\n"
+                   "def f(x: f32[2]):\n  return loop(step, 3, x, x[:1])",
+                   "");
+    float y[3] = {0}, last;
+    MUST(run_on, program, TENSORS(F32(FLOATS_OF(1, 2), 2), STRIDED(F32(y, 2), 2), F32(&last, 1)));
+    ASSERT_FLOATS(y, 8, 0, 5);
+    ck_assert(last == 13);
+}
+
 static int32_t is_set(void *flag) { return *(bool *)flag; }
 
 START_TEST(a_loop_that_never_ends_can_be_cancelled) {
@@ -195,6 +218,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, carried_values_are_those_of_the_turn_before, 0, 3 * COUNT_OF(turns));
     tcase_add_test(tests, a_count_makes_no_new_plan_and_state_stays_in_place);
     tcase_add_test(tests, elementwise_work_on_a_carried_value_needs_no_second_buffer);
+    tcase_add_test(tests, a_host_op_runs_in_each_turn_on_row_major_tensors);
     tcase_add_test(tests, results_are_stacked_for_any_length);
     tcase_add_test(tests, what_does_not_change_leaves_the_loop);
     tcase_add_test(tests, a_loop_that_never_ends_can_be_cancelled);
