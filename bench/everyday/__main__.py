@@ -28,7 +28,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--keep", type=Path, metavar="FILE", help="save rivals' times here, and reuse those it has")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every round's time")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be positive")
     return arguments
