@@ -80,6 +80,7 @@ static Access pack(Scheduler *s, const Node *node, const Nest *products, const M
     elements *= ceil_div(products->loops[method->columns].extent, width);
     if (!is_short) elements = lay_out(products, batch, elements, &at);
     int buffer = add_buffer(s, dtype, elements, node_input(node, method->right)->name);
+    buffer_at(s, buffer)->is_constant = buffer_at(s, source->buffer)->is_constant;
 
     Nest *copy = nest_with_loops_of(products);
     int store = nest_store(copy, buffer, &at, nest_load(copy, source->buffer, dtype, &source->at));
@@ -176,7 +177,7 @@ static Nest *place_operands(Scheduler *s, const Node *node, const Place *result,
     }
     Nest *products = nest_for(s, node, places, result, split_operand, reading);
     if (!products) return NULL;
-    *method = choose_method(s->target, products, dtype, operands, NULL);
+    *method = choose_method(s, products, dtype, operands, NULL);
     if (method->right == NONE || (split_operand != NONE && method->right != split_operand)) return NULL;
     for (int i = 0; i < 2; i++)
         if (i != split_operand)
@@ -185,7 +186,7 @@ static Nest *place_operands(Scheduler *s, const Node *node, const Place *result,
     products = nest_for(s, node, places, result, split_operand, reading);
     if (!products) return NULL;
     if (operands[!method->right].is_computed) order_depth_as_left(products, !method->right);
-    *method = choose_method(s->target, products, dtype, operands, method); // the strides may be others now
+    *method = choose_method(s, products, dtype, operands, method); // the strides may be others now
     return method->right == NONE ? NULL : products;
 }
 
@@ -227,7 +228,6 @@ bool add_contraction(Scheduler *s, const Node *node, const Place *place) {
     nest->parts = method.parts;
     nest->block_rows = method.block_rows;
     nest->multiplier = (int)(method.multiplier - multipliers);
-    nest->has_weights = buffer_at(s, accesses[method.right].buffer)->is_constant;
     nest->fields = reading.fields.per_byte;
     if (group > 1) nest_keep_loops(nest, ~bit(nest->loop_count - 1)); // the multiplier takes a group at once
     for (int loop = 0; loop < nest_first_reduced(nest); loop++)

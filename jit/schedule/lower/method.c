@@ -5,6 +5,8 @@
 // panels if it is not, or if so many rows read it that its strides would cost more than the copy.
 #include "jit/schedule/lower/method.h"
 
+#include "jit/schedule/cost/choice.h"
+#include "jit/schedule/cost/cost.h"
 #include "jit/schedule/cost/products.h"
 
 #include <math.h>
@@ -73,10 +75,11 @@ static double choose_packing(const Target *target, const Nest *nest, ProductSize
     Streaming streaming =
         stream_in_place(target, abs64(stride[nest->loop_count - 1]) * element_size, sizes.depth, SLAB_STEPS);
     double packing = packing_cycles(target, elements, element_size, true);
-    if (packing < streaming.loss * method->cycles) return packing;
-    method->is_packed = false;
-    method->slab = streaming.slab;
-    return streaming.loss * method->cycles;
+    double in_place = streaming.loss * method->cycles;
+    method->is_packed = packing < in_place;
+    method->saved_cycles = fabs(packing - in_place);
+    method->streamed_slab = streaming.slab;
+    return fmin(packing, in_place);
 }
 
 static Method estimate(const Target *target, const Nest *nest, int element_size, bool has_weights, Method method) {
@@ -132,9 +135,21 @@ static Method try_method(const Target *target, const Nest *nest, jit_dtype dtype
     return method;
 }
 
+// The estimates have settled this already, but it may be explained or forced.
+static void confirm_packing(const Scheduler *s, Method *method) {
+    static const char *const labels[] = {"in place", "packed"};
+    Candidate candidates[] = {
+        {labels[method->is_packed], 0, to_nanoseconds(s->target, method->cycles)},
+        {labels[!method->is_packed], 0, to_nanoseconds(s->target, method->cycles + method->saved_cycles)}};
+    if (choose_candidate(s, "read the right operand", NULL, candidates, COUNT_OF(candidates)))
+        method->is_packed = !method->is_packed;
+    if (!method->is_packed) method->slab = method->streamed_slab;
+}
+
 // Weights with enough columns are always the packed operand, so that a row's sum does not depend on the other rows.
-Method choose_method(const Target *target, const Nest *nest, jit_dtype dtype, const ContractionOperand operands[2],
+Method choose_method(const Scheduler *s, const Nest *nest, jit_dtype dtype, const ContractionOperand operands[2],
                      const Method *kept) {
+    const Target *target = s->target;
     Method best = {NONE,
                    .cycles = kept ? INFINITY : dot_cycles(target, nest, target->vector_bytes / dtype_size(dtype))};
     if (operands[0].is_computed || operands[1].is_computed)
@@ -151,5 +166,6 @@ Method choose_method(const Target *target, const Nest *nest, jit_dtype dtype, co
             best = method;
             is_settled = settles;
         }
+    if (kept && best.streamed_slab) confirm_packing(s, &best);
     return best;
 }

@@ -16,6 +16,8 @@ typedef struct {
     int block_rows, parts;
     int64_t slab; // the most steps of the depth that are summed in registers
     double cycles;
+    int64_t streamed_slab; // the slab if the operand is read in place; 0 if it cannot be
+    double saved_cycles;   // by not reading it the other way
 } Method;
 
 typedef struct {
@@ -24,5 +26,5 @@ typedef struct {
 } ContractionOperand;
 
 // `kept` is NULL, or an earlier answer whose right operand and multiplier must be kept.
-Method choose_method(const Target *target, const Nest *nest, jit_dtype dtype, const ContractionOperand operands[2],
+Method choose_method(const Scheduler *s, const Nest *nest, jit_dtype dtype, const ContractionOperand operands[2],
                      const Method *kept);

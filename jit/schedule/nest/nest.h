@@ -54,7 +54,6 @@ typedef struct {
     int lanes, parts;                   // 0 lanes until the nest is vectorized
     int block_rows, multiplier, fields; // of a contraction
     bool stands_alone;                  // it shares a kernel with no other nest
-    bool has_weights;                   // a contraction whose right operand is constant
 } Nest;
 
 Nest *nest_create(Arena *arena);

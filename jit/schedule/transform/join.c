@@ -38,6 +38,10 @@ static int common_twin(const Group *later, const AccessPairs *pairs, int loop) {
 
 static bool drops(const JoinSide *side, int loop) { return loop < side->group->shared && !(side->kept & bit(loop)); }
 
+static bool has_weights(const Scheduler *s, const Nest *product) {
+    return buffer_at(s, product->accesses.items[1].buffer)->is_constant;
+}
+
 static bool has_many_rows(const Nest *product) {
     return nest_reuse(product, affine_loops(product, &product->accesses.items[1].at)) >= MANY_PRODUCT_ROWS;
 }
@@ -47,17 +51,17 @@ static bool has_many_rows(const Nest *product) {
 // product may have few rows, and then only its columns can be divided among threads. A product with many rows gives
 // up sharing its columns to have its left operand made in the same chunk. A batch may become private too, if it is
 // small or one of weights: the points of a Winograd convolution, or the blocks of a quantized matrix.
-static const char *check_dropped_loops(const JoinSide *side, bool is_consumer) {
+static const char *check_dropped_loops(const Scheduler *s, const JoinSide *side, bool is_consumer) {
     EACH (each, side->group->nests) {
         const Nest *nest = *each;
         int64_t batch = 1;
         for (int loop = 0; nest->kind == STAGE_CONTRACT && loop < side->group->shared; loop++) {
             if (!drops(side, loop) || nest->loops[loop].extent == 1) continue;
             if (nest->loops[loop].role == LOOP_ACROSS) return "is needed across the rows of a matrix product";
-            if (nest->loops[loop].role == LOOP_VECTOR && nest->has_weights && !(is_consumer && has_many_rows(nest)))
+            if (nest->loops[loop].role == LOOP_VECTOR && has_weights(s, nest) && !(is_consumer && has_many_rows(nest)))
                 return "is needed in whole rows, and a product with weights runs in tiles of columns";
             if (nest->loops[loop].role == LOOP_PLAIN) batch *= nest->loops[loop].extent;
-            if (batch > MOST_PRIVATE_BATCH && !nest->has_weights)
+            if (batch > MOST_PRIVATE_BATCH && !has_weights(s, nest))
                 return "is needed across a large batch of matrix products";
         }
     }
@@ -70,13 +74,13 @@ static bool has_product_loop(const JoinSide *side, int kept, LoopRole role) {
     return false;
 }
 
-static const char *check_product_pair(const JoinSide *a, const JoinSide *b) {
+static const char *check_product_pair(const Scheduler *s, const JoinSide *a, const JoinSide *b) {
     for (int kept = 0; kept < a->count; kept++)
         if ((has_product_loop(a, kept, LOOP_VECTOR) && has_product_loop(b, kept, LOOP_ACROSS)) ||
             (has_product_loop(a, kept, LOOP_ACROSS) && has_product_loop(b, kept, LOOP_VECTOR)))
             return "has rows in one product that are columns in another";
-    const char *refusal = check_dropped_loops(a, false);
-    return refusal ? refusal : check_dropped_loops(b, true);
+    const char *refusal = check_dropped_loops(s, a, false);
+    return refusal ? refusal : check_dropped_loops(s, b, true);
 }
 
 // Moves the loops that stay shared to the front of each nest. The others become private to each stage.
@@ -148,7 +152,7 @@ static const char *try_to_join(Scheduler *s, Group *earlier, Group *later, const
     // Groups with no dependence gain only from reading a buffer together.
     bool has_product = contracts(earlier) || contracts(later);
     if (!is_dependence(pairs->items[0]) && (!a.count || has_product)) return "is read in another order";
-    const char *refusal = has_product ? check_product_pair(&a, &b) : check_profit(s, a, b, shared_name(s, pairs));
+    const char *refusal = has_product ? check_product_pair(s, &a, &b) : check_profit(s, a, b, shared_name(s, pairs));
     if (!refusal) join_sides(s->arena, a, b);
     return refusal;
 }
