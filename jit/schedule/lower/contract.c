@@ -41,7 +41,7 @@ static int transposable_loop(const Nest *copy) {
 // Filling one panel after another would read a single cache line from each row of the source. So fill a few rows of
 // every panel, and then the next few.
 static void read_rows_in_bands(Nest *copy) {
-    enum { BAND_ROWS = 16 };
+    enum { BAND_ROWS = 16 }; // a limit on the streams that are read at once
     int last = copy->loop_count - 1;
     if (copy->loops[last].role == LOOP_VECTOR) return;
     nest_tile_loop(copy, last, BAND_ROWS);
@@ -64,7 +64,7 @@ static int64_t lay_out(const Nest *nest, uint64_t loops, int64_t elements, Affin
 // one instruction takes.
 static Access pack(Scheduler *s, const Node *node, const Nest *products, const Method *method, int lanes) {
     const Access *source = &products->accesses.items[method->right];
-    enum { SHORT_PANEL_BYTES = 2048 };
+    enum { SHORT_PANEL_BYTES = 2048 }; // a limit: up to this, a panel is laid out with the others of its columns
     jit_dtype dtype = buffer_at(s, source->buffer)->dtype;
     uint64_t loops = affine_loops(products, &source->at);
     int first_reduced = nest_first_reduced(products), group = method->multiplier->group;
