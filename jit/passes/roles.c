@@ -93,6 +93,8 @@ static void note_read(Arena *arena, Notes *notes, Value *source, int input) {
 }
 
 static bool is_cloned(const Grouping *grouping, const Node *node, const Notes *notes) {
+    if (node_is(node, OP_DEFAULT_INPUT) && grouping->goal == GROUP_FOR_HOST && value_constant(node_input(node, 0)))
+        return true;
     if (must_be_stored(grouping, node->outputs)) return false;
     return notes_of(grouping, node)->decodes ||
            (notes->clone_size <= MAX_CLONE_SIZE && is_cheap_to_redo(grouping, node, notes));
@@ -113,8 +115,6 @@ static void note_operator(void *state, Node *node) {
     }
     if (is_barrier(grouping, node))
         notes = (Notes){.role = ROLE_BARRIER, .reads = notes.reads};
-    else if (node_is(node, OP_DEFAULT_INPUT) && grouping->goal == GROUP_FOR_HOST && value_constant(node_input(node, 0)))
-        notes.role = ROLE_CLONED;
     else if (is_cloned(grouping, node, &notes))
         notes.role = ROLE_CLONED;
     *notes_of(grouping, node) = notes;

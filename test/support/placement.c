@@ -34,7 +34,7 @@ static void random_strides(Random *random, const Type *type, int64_t *strides) {
         int64_t axis = is_transposed ? order[i] : i;
         if (one_in(random, 6)) span *= 2 + random_below(random, 2);
         strides[axis] = one_in(random, 5) ? -span : span;
-        span *= max64(size_at(type, axis), 1) + one_in(random, 4);
+        span *= max64(size_at(type, (int)axis), 1) + one_in(random, 4);
     }
 }
 

@@ -315,7 +315,7 @@ static Value *gather(Maker *maker) {
         Type type = result;
         for (int axis = 0; axis < type.rank; axis++)
             if (axis != axes[i] && one_in(maker->random, 2)) type.dim[axis] = dim_of(1);
-        operands[1 + i] = new_indices(maker, type, size_at(&x->type, axes[i]));
+        operands[1 + i] = new_indices(maker, type, size_at(&x->type, (int)axes[i]));
     }
     Node *node = graph_add(maker->graph, &ops[OP_GATHER], operands, 1 + count, ATTRS(INTS_ATTR("axes", axes, count)));
     return rearranged(maker, x, first_output(node));
@@ -349,7 +349,7 @@ static Part random_part(Maker *maker, const Value *x) {
     Part part = {1 + random_below(maker->random, x->type.rank), .type = x->type};
     random_permutation(maker->random, x->type.rank, part.axes);
     for (int i = 0; i < part.count; i++) {
-        int64_t size = size_at(&x->type, part.axes[i]);
+        int64_t size = size_at(&x->type, (int)part.axes[i]);
         part.type.dim[part.axes[i]] = dim_of(part.sizes[i] = size - random_below(maker->random, max64(size, 1)));
     }
     return part;
@@ -360,7 +360,7 @@ static Value *at_offsets(Maker *maker, Value *x, const Part *part, Value *update
     Value *operands[2 + JIT_MAX_RANK] = {x, update};
     int count = update ? 2 : 1;
     for (int i = 0; i < part->count; i++) {
-        Value *offset = new_indices(maker, (Type){0}, size_at(&x->type, part->axes[i]) - part->sizes[i] + 1);
+        Value *offset = new_indices(maker, (Type){0}, size_at(&x->type, (int)part->axes[i]) - part->sizes[i] + 1);
         operands[count++] = APPLY(maker->graph, OP_MAXIMUM, offset, graph_number(maker->graph, offset->type.dtype, 0));
     }
     Attr attrs[] = {INTS_ATTR("axes", part->axes, part->count), INTS_ATTR("sizes", part->sizes, part->count)};

@@ -39,6 +39,7 @@ static Fields stacked_fields(Scheduler *s, const Node *concat) {
     const Type *type = &concat->outputs->type;
     int count = concat->operand_count, axis = node_axis(concat);
     const Place *bytes = field_of(s, node_input(concat, 0)).place;
+    if (!bytes) return (Fields){0};
     for (int i = 0; i < count; i++) {
         BitRange field = field_of(s, node_input(concat, i));
         if (!field.place || size_at(input_type(concat, i), axis) != 1 || field.bits * count != 8 ||
