@@ -70,7 +70,8 @@ START_TEST(a_workload_fuses_and_vectorizes) {
     ASSERT_OK(jit_compile_graph(graph, NULL, &program, &error), error);
     int64_t launches = jit_program_counter(program, "launches"); // 0 if nothing was planned
     ck_assert_msg(launches >= 1 && launches <= most_launches(path), "%s takes %d kernels", path, (int)launches);
-    ck_assert_msg(jit_program_counter(program, "intermediate_bytes") < largest_port(program) / 8, "%s stores much",
+    // The partial totals of a sum of columns take a sixteenth of its input, and layernorm_backward has two.
+    ck_assert_msg(jit_program_counter(program, "intermediate_bytes") < largest_port(program) / 6, "%s stores much",
                   path);
     ASSERT_OK(jit_program_dump(program, "nests:vectorize", NULL, 0, &nests, &error), error);
     double share = vectorized_share(nests);
