@@ -77,10 +77,10 @@ static const Case cases[] = {
     // Products. A right operand that is not constant is read in place, or else takes a launch to pack.
     {"x: f32[2, 25, 40], w: f32[40, 70], b: f32[70]", "return relu(x @ w + b)", 1, 48 * 128 * 4},
     {"x: f64[13, 40], w: f64[70, 40]", "return x @ w.T", 2, 48 * 96 * 8},
-    {"x: f64[101, 600], w: f64[600, 70]", "return x @ w / 64.0", 1, 640 * 96 * 8},
+    {"x: f64[101, 600], w: f64[600, 128]", "return x @ w / 64.0", 2, 608 * 128 * 8},
     {"x: f16[9, 40], w: f16[40, 70]", "return x @ w + x[::-1] @ w", 2, 3 * 9 * 40 * 4},
     {"x: f32[8, 300], w: f32[300, 1001]", "return x @ w / 16.0", 1, 0},
-    {"x: f32[3001, 8], y: f32[3001, 7]", "return x.T @ y / 256.0", 1, 0},
+    {"x: f32[3001, 8], y: f32[3001, 16]", "return x.T @ y / 256.0", 1, 0},
     {"x: f32[40], w: f32[70, 40]", "return w @ x", 1, 0},
     {"x: i32[9, 40], w: i32[40, 70]", "return x @ w", 1, 0},
     {"q: f32[2, 3, 200, 16], k: f32[2, 3, 200, 16], v: f32[2, 3, 200, 16]",
