@@ -38,3 +38,13 @@ def nf4(x: Array, blocks: Array, levels: Array) -> Array:
     scale, pairs = blocks[..., :4].view(np.float32), blocks[..., 4:36]
     codes = np.stack([pairs >> 4, pairs & 15], axis=-1)
     return linear(x, levels[:16][codes] * scale[..., None])
+
+
+def q4_0_by_integers(x: Array, blocks: Array) -> Array:
+    scale, pairs = blocks[..., :2].view(np.float16)[..., 0], blocks[..., 2:18]
+    codes = np.stack([pairs & 15, pairs >> 4], axis=2).astype(np.int32)
+    x = x.reshape(len(x), -1, 2, 16)
+    step = np.maximum(np.abs(x).max(axis=(2, 3)) / 127, 1e-37)  # a block of zeros must not divide by zero
+    rounded = np.round(x / step[..., None, None]).astype(np.int8).astype(np.int32)
+    sums = np.einsum("rbhk,nbhk->rbn", rounded, codes) - 8 * rounded.sum(axis=(2, 3), dtype=np.int32)[..., None]
+    return (sums.astype(np.float32) * step[..., None] * scale.T).sum(axis=1)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from examples.small_weights import NF4_LEVELS, nf4, q4_0, q8_0
+from examples.small_weights import NF4_LEVELS, nf4, q4_0, q4_0_by_integers, q8_0
 
 ROOT = Path(__file__).parents[2]
 
@@ -55,6 +55,20 @@ def test_a_format_gives_its_definition(name, rows, outputs, count):
         assert_allclose(run(x, blocks, *others), wanted, atol=1e-5 * np.abs(wanted).max())
 
 
+@pytest.mark.parametrize(("rows", "outputs", "count"), [(1, 70, 6), (21, 33, 3)])
+def test_integers_give_the_definition_on_inputs_that_8_bits_hold(rows, outputs, count):
+    random = np.random.default_rng(outputs)
+    blocks = random.integers(0, 256, (outputs, count, 18), np.uint8)
+    blocks[..., :2] = random.standard_normal((outputs, count, 1)).astype(np.float16).view(np.uint8)
+    x = random.integers(-127, 128, (rows, count, 32)).astype(np.float32)
+    x[..., 5] = 127
+    x *= random.choice(np.float32([0, 0.25, 8]), (rows, count, 1))
+    x = x.reshape(rows, -1)
+    wanted = x @ widened(blocks, from_q4_0).T
+    for run in q4_0_by_integers, jitfuse.jit(q4_0_by_integers):
+        assert_allclose(run(x, blocks), wanted, atol=1e-5 * np.abs(wanted).max())
+
+
 @pytest.mark.parametrize("name", FORMATS)
 def test_the_decoded_weights_are_not_stored(name):
     function, others, definition, _, size = FORMATS[name]
@@ -77,5 +91,6 @@ def test_the_c_example_is_held_to_the_definitions():
 @pytest.mark.parametrize(("language", "suffix"), [("python", "py"), ("c", "c")])
 def test_the_manual_quotes_the_examples(language, suffix):
     section = (ROOT / "docs/weights.md").read_text().split("## Small weights")[1]
-    quoted = re.search(rf"^```{language}\n(.*?)^```", section, re.DOTALL | re.MULTILINE)[1]
-    assert quoted in (ROOT / f"examples/small_weights.{suffix}").read_text()
+    quoted = re.findall(rf"^```{language}\n(.*?)^```", section, re.DOTALL | re.MULTILINE)
+    assert quoted
+    assert all(code in (ROOT / f"examples/small_weights.{suffix}").read_text() for code in quoted)
