@@ -1,5 +1,6 @@
 """jitfuse.load: a program from an .onnx or .jit file."""
 
+import operator
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,6 +11,7 @@ import numpy as np
 from . import _native
 from ._arrays import Array, DType, as_input
 from ._compiled import Compiled, Guard, GuardKind, Options, Variant, bind, spell_options
+from ._conditions import Step
 
 _PICKLED_TEXT = "pickled.jit"
 _MAX_REPLACING = 8  # programs for different sets of replaced defaults
@@ -62,7 +64,7 @@ class Program(Compiled):
         }
         self._latest = Variant(None, (Guard(GuardKind.ARRAY),) * len(inputs), program)
         self._has_own_out = "out" in self._names or "out" in self._default_names
-        if not self._constants:  # or else every call must go through _select
+        if not self._constants:  # or else a call with other arrays than the last must go through _select
             self._keep(self._latest)
 
     def _select(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Variant, tuple[Any, ...]]:
@@ -89,6 +91,8 @@ class Program(Compiled):
             if held is not None and held.ctypes.data != arrays[index].ctypes.data:
                 _native.inputs_changed(self._latest_variant().program)
             self._constants[index] = arrays[index]
+        are_held = tuple(Step(operator.is_, True, (index, (held,))) for index, held in self._constants.items())
+        self._variants = (self._latest_variant()._replace(conditions=are_held),)
 
     def inputs_changed(self) -> None:
         """Call this after writing to an array that is passed as one of `constant_inputs`."""
