@@ -34,6 +34,10 @@ _ASKED_BY = {
 }
 
 
+class Substitute:
+    """Acts for a module, a function or an object in a copy of the traced function, but is not that thing."""
+
+
 class Path(NamedTuple):
     """A variable, then attributes (strings) and constant subscripts (each in a list)."""
 
@@ -47,6 +51,8 @@ class Path(NamedTuple):
         for step in self.steps:
             if issubclass(type(thing), StandIn):
                 return None if step in ("dtype", "shape", "ndim", "size") else thing
+            if issubclass(type(thing), Substitute):
+                return thing
             if isinstance(step, str):
                 thing = inspect.getattr_static(thing, step, None)
             elif type(thing) is dict:

@@ -36,7 +36,7 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._bytecode import mentions
+from ._bytecode import Substitute, mentions
 from ._tracer import StandIn
 from ._watches import (
     ABSENT,
@@ -168,7 +168,7 @@ class Captures:
         self._drain()
 
     def add_code(self, code: CodeType, namespace: dict[str, Any]) -> None:
-        self._visit_code(code, namespace)
+        self._visit_code(code, getattr(namespace, "original", namespace))  # a copy's globals lead to the real ones
         if code.co_name.startswith("__") and origin_of(namespace.get("__name__")) is Origin.USER:
             self._learn([code.co_name])  # such as __call__, which its caller does not name
         self._drain()
@@ -228,7 +228,7 @@ class Captures:
             self._visit_function(function)
 
     def _visit_function(self, function: FunctionType) -> None:
-        code, namespace = function.__code__, function.__globals__
+        code, namespace = function.__code__, getattr(function.__globals__, "original", function.__globals__)
         origin = origin_of(namespace.get("__name__"))
         if origin is Origin.PACKAGE and (code, id(namespace)) not in self._code:
             self._dormant[code].append(function)
@@ -376,6 +376,8 @@ class Captures:
             self._learn([thing])
         elif issubclass(kind, StandIn):
             self.stand_ins.append((thing, place))
+        elif issubclass(kind, Substitute):
+            self._pending.append((object.__getattribute__(thing, "original"), place))
         elif kind is CellType:
             self._watch_attribute(thing, "cell_contents", place)
         elif kind is FunctionType:

@@ -18,8 +18,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._bytecode import Question, Site, current_call, mentions
+from ._bytecode import Question, Site, Substitute, current_call, mentions
 from ._captures import Captures, Origin, origin_of
+from ._known import Known
+from ._namespaces import original_of
 from ._numbers import Number
 from ._trace import Trace
 from ._tracer import StandIn, TracedArray, Tracer
@@ -192,6 +194,8 @@ class Observer:
         """Reads the operands from the frame's variables as they are now."""
         for site in sites:
             subjects = site.subjects(frame)
+            if self._trace.is_adapted:
+                subjects = self._see_through(site, subjects, frame)
             if site.question is Question.IDENTITY:
                 self.identified.update({id(thing): thing for thing in subjects})
             elif site.question is Question.TYPE or _probes_protocol(subjects):
@@ -203,6 +207,16 @@ class Observer:
                 for thing in subjects + [object] * (site.has_call and is_users):
                     if is_users or not issubclass(type(thing), ModuleType | type):
                         self._captures.open(thing)
+
+    def _see_through(self, site: Site, subjects: list[Any], frame: FrameType) -> list[Any]:
+        """A proxy has the attributes of its original, but neither its type nor its identity."""
+        proxies = [thing for thing in subjects if issubclass(type(thing), Substitute | Known)]
+        if proxies and site.question in (Question.TYPE, Question.IDENTITY):
+            self._trace.refuse(
+                f"a jitted function that fills or indexes arrays of its own cannot test the type or identity at "
+                f"{frame.f_code.co_filename}:{site.line}; use isinstance or =="
+            )
+        return [*map(original_of, subjects), *[object] * bool(proxies)]
 
     def _answer_type(self, subjects: list[Any], where: str) -> None:
         for thing in subjects:

@@ -15,10 +15,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _functions, _native, _products  # noqa: F401 (_functions and _products teach tracers NumPy)
+from . import _creation, _functions, _native, _products  # noqa: F401 (all but _native teach tracers NumPy)
 from ._captures import Captures
 from ._compiled import Guard, GuardKind, Options, Variant, array_guard
 from ._conditions import Slot
+from ._known import without_known
+from ._namespaces import Adapter
 from ._numbers import Number
 from ._observer import Observer
 from ._structure import Structure, flatten, rebuild
@@ -35,6 +37,7 @@ class Call(NamedTuple):
     structure: Structure
     key: object  # as in Variant
     foreign: tuple[Any, ...] = ()  # the arguments that were converted to NumPy's arrays
+    is_adapted: bool = False  # whether to trace a copy of the function; see _namespaces.py
 
 
 class NumPyRaises(ValueError):
@@ -140,6 +143,9 @@ class _Recording:
         roots = [(thing, name) for thing, name in zip(passed, names, strict=True) if not isinstance(thing, StandIn)]
         self.captures = Captures([(call.function, getattr(call.function, "__name__", "self")), *roots])
         self._observer = Observer(self.trace, self.captures)
+        self._function, self.trace.is_adapted = call.function, call.is_adapted
+        if call.is_adapted:
+            self._function, *passed = map(Adapter(self.trace).adapt, [call.function, *passed])
         self.error: Exception | None = None
         token = current_trace.set(self.trace)
         try:
@@ -161,7 +167,7 @@ class _Recording:
         with np.errstate():  # a new one, which also keeps other jitted functions off their direct path
             modes = np.geterr()
             with self._observer.following():
-                result = self._call.function(*args, **kwargs)
+                result = without_known(self._function(*args, **kwargs))
             if np.geterr() != modes:
                 raise Refusal("a jitted function cannot leave np.seterr changed; use `with np.errstate(...)`")
         for (name, thing), was in zip(named, before, strict=True):
@@ -254,6 +260,9 @@ def _impure(effect: str | None) -> TypeError:
 def compile_call(call: Call, options: Options) -> tuple[Variant, Variant]:
     """The variant for this call, and the one for later calls, which is nearly always the same."""
     first = _record(call)
+    if first.trace.refusals:
+        first.undo()
+        first = _record(call := call._replace(is_adapted=True))
     if failure := first.failure():
         first.undo()
         raise failure

@@ -58,6 +58,7 @@ class Trace:
         self.refusals: list[Refusal] = []
         self.observer: Any = None  # the profile hook, while it follows the function
         self.is_open = True
+        self.is_adapted = False  # whether the function runs as a copy; see _namespaces.py
         self._operands: dict[int, tuple[int, ...]] = {}  # of each value, in order
         self._fallible: dict[int, int] = {}  # the sources of each value that some sizes do not fit
         self._outputs: list[int] = []

@@ -140,11 +140,6 @@ def assign_to_a_view(x):
     x.T[0] = 1
 
 
-def accumulate_in_an_ordinary_array(x):
-    total = np.zeros(6)
-    total += x[0]
-
-
 def write_under_a_reshape(x):
     t = x + 1
     flat = t.T.reshape(-1)
@@ -175,7 +170,6 @@ def grow_in_place(x):
         (lambda x: x.argsort(), TypeError, "argsort"),
         (lambda x: x if x.sum() > 0 else -x, TypeError, "cannot branch on an array's value"),
         (lambda x: x * math.sqrt(x[0, 0]), TypeError, "into a Python number"),
-        (lambda x: np.asarray(x), TypeError, "np.asarray"),
         (lambda x: x[x > 0], TypeError, "boolean mask"),
         (lambda x: x[x.argmax() :], TypeError, "cannot slice by an array's value"),
         (lambda x: x["price"], IndexError, "valid indices"),
@@ -191,7 +185,6 @@ def grow_in_place(x):
         (add_in_place, TypeError, "cannot write to its argument x"),
         (assign_to_a_view, TypeError, "cannot write to its argument x"),
         (lambda x: np.exp(x, out=x), TypeError, "cannot write to its argument x"),
-        (accumulate_in_an_ordinary_array, TypeError, "np.zeros_like"),
         (write_under_a_reshape, TypeError, "may or may not share memory"),
         (narrow_in_place, TypeError, "same_kind"),
         (grow_in_place, ValueError, "broadcast"),

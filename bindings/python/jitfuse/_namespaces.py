@@ -1,0 +1,258 @@
+"""Gives a function a NumPy whose every call we see, without patching anything.
+
+np.zeros(n), np.asarray(x) and table[x] ask no argument how to proceed, so tracers alone cannot follow them. A function
+that is refused is therefore traced once more, as a copy: the same code, with globals and closure cells that hand out
+adapted things. A function is adapted by copying it in turn, an array by making it Known, and a module or an object by a
+proxy that adapts its attributes. Functions that need none of this never meet it.
+"""
+
+import builtins
+import dis
+import operator
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial, reduce
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from . import _native
+from ._arrays import is_array_like
+from ._bytecode import Substitute
+from ._captures import Origin, origin_of
+from ._known import Known, call
+from ._structure import flatten, rebuild
+from ._trace import Trace
+from ._tracer import Tracer
+
+# These are left as they are: the observer must see what they read, and they take no traced array anyway.
+_IMPURE_MODULES = ("numpy.random", "numpy.testing", "numpy.ma", "numpy.typing", "scipy.io", "scipy.datasets")
+_IMPURE_FUNCTIONS = {"fromfile", "load", "loadtxt", "genfromtxt", "frombuffer", "from_dlpack"}
+_INDEXED = tuple(map(type, (np.mgrid, np.ogrid, np.r_, np.c_)))
+_NUMBERS = frozenset(np.dtype(code).type for code in "?bhilqBHILQefdFD")
+_SPECIAL = """call getitem setitem delitem len iter next contains bool enter exit neg pos abs invert lt le gt ge index
+    float int add sub mul truediv floordiv mod pow matmul and or xor"""
+
+
+@cache
+def _written(code: CodeType) -> frozenset[str] | None:
+    """The cells that it assigns to, or None if it needs its real globals: to write them, or for a class's body."""
+    steps = list(dis.get_instructions(code))
+    inner = [_written(const) for const in code.co_consts if isinstance(const, CodeType)]
+    opnames = {step.opname for step in steps}
+    if None in inner or "globals" in code.co_names or opnames & {"STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}:
+        return None
+    cells = frozenset(step.argval for step in steps if step.opname in ("STORE_DEREF", "DELETE_DEREF"))
+    return cells.union(*filter(None, inner))
+
+
+def _is_numpys(module: Any) -> bool:
+    return str(module).partition(".")[0] in ("numpy", "scipy") and not str(module).startswith(_IMPURE_MODULES)
+
+
+def original_of(thing: Any) -> Any:
+    return object.__getattribute__(thing, "original") if issubclass(type(thing), Proxy) else thing
+
+
+class Proxy(Substitute):
+    """For a module, or for an object of the user's, whose methods then get the proxy as self."""
+
+    def __init__(self, original: Any, adapter: "Adapter") -> None:
+        object.__getattribute__(self, "__dict__").update(original=original, adapter=adapter)
+
+    def __getattribute__(self, name: str) -> Any:
+        own = object.__getattribute__(self, "__dict__")
+        item = getattr(own["original"], name)
+        return item if name == "__class__" else own["adapter"].adapt(item, name)
+
+    def __setattr__(self, name: str, thing: Any) -> None:
+        setattr(original_of(self), name, original_of(thing))
+
+    def __delattr__(self, name: str) -> None:
+        delattr(original_of(self), name)
+
+    def __eq__(self, other: object) -> Any:
+        return original_of(self) == original_of(other)
+
+    def __hash__(self) -> int:
+        return hash(original_of(self))
+
+    def __repr__(self) -> str:
+        return repr(original_of(self))
+
+    def __str__(self) -> str:
+        return str(original_of(self))
+
+
+@cache
+def _proxy_class(kind: type) -> type[Proxy]:
+    """Python looks for special methods in the class."""
+
+    def forward(name: str) -> Callable[..., Any]:
+        return lambda self, /, *args, **kwargs: getattr(self, name)(*args, **kwargs)
+
+    names = [f"__{side}{name}__" for name in _SPECIAL.split() for side in ("", "r", "i")]
+    present = [name for name in names if any(name in vars(cls) for cls in kind.__mro__)]
+    return type(kind.__name__, (Proxy,), {name: forward(name) for name in present})
+
+
+class _Numpys(Proxy):
+    """For a function, a ufunc, an array or scalar type, or a thing such as np.mgrid."""
+
+    def __getattribute__(self, name: str) -> Any:
+        original = original_of(self)
+        if name in ("dtype", "__numpy_dtype__") and original in _NUMBERS:  # which makes it a dtype to NumPy
+            return np.dtype(original)
+        item = getattr(original, name)
+        return partial(_call_numpy, item) if isinstance(original, np.ufunc) and callable(item) else item
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _call_numpy(original_of(self), *args, **kwargs)
+
+    def __getitem__(self, key: Any) -> Any:
+        original = original_of(self)
+        return call(type(original).__getitem__, original, key) if type(original) in _INDEXED else original[key]
+
+    def __instancecheck__(self, thing: Any) -> bool:
+        return isinstance(thing, original_of(self))
+
+    def __subclasscheck__(self, kind: type) -> bool:
+        return issubclass(original_of(kind), original_of(self))
+
+    def __or__(self, other: Any) -> Any:
+        return original_of(self) | original_of(other)
+
+    def __ror__(self, other: Any) -> Any:
+        return original_of(other) | original_of(self)
+
+
+def _call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    leaves, structure = flatten((args, kwargs))
+    args, kwargs = rebuild(structure, (original_of(x) if type(x) is _Numpys else x for x in leaves))
+    if function is np.empty or function is np.ndarray:  # whose leftovers would become constants of the program
+        array = call(function, *args, **kwargs)
+        if type(array) is Known and array.current().flags.owndata and array.dtype.kind in "biufc":
+            array.fill(0)
+        return array
+    return call(function, *args, **kwargs)
+
+
+def _extreme(builtin: Any, is_better: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Python's max or min, which keeps the earlier of two unless the later is better."""
+    if kwargs or not args:
+        return builtin(*args, **kwargs)
+    things = list(args[0] if len(args) == 1 else args)
+    if not any(isinstance(x, Tracer) for x in things) or any(np.ndim(x) for x in things):
+        return builtin(things)
+    if len({x.dtype for x in things if hasattr(x, "dtype")}) > 1:  # the result's dtype would depend on the values
+        return builtin(things)
+    return reduce(lambda best, x: np.where(is_better(x, best), x, best)[()], things)  # type: ignore[call-overload]
+
+
+class _Globals(dict[str, Any]):
+    """Python asks a subclass of dict for each global as it is used, so the copy sees what the original would."""
+
+    def __init__(self, original: dict[str, Any], adapter: "Adapter") -> None:
+        super().__init__(__name__=original.get("__name__"), __builtins__=adapter.builtins)
+        self.update({name: original[name] for name in ("__package__", "__spec__", "__file__") if name in original})
+        self.original, self._adapter = original, adapter
+
+    def __missing__(self, name: str) -> Any:
+        return self._adapter.adapt(self.original[name], name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.original
+
+
+class Adapter:
+    """Adapts each thing once for a trace."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._adapted: dict[int, tuple[Any, Any]] = {}  # by id, with the original, so that no id is reused
+        self._globals: dict[int, _Globals] = {}
+        self.builtins = vars(builtins) | {
+            "__import__": lambda *args, **kwargs: self.adapt(builtins.__import__(*args, **kwargs)),
+            "max": partial(_extreme, max, operator.gt),
+            "min": partial(_extreme, min, operator.lt),
+        }
+
+    def adapt(self, thing: Any, name: str = "an array") -> Any:
+        if type(thing) in (int, float, bool, str):
+            return thing
+        if id(thing) not in self._adapted:
+            self._adapted[id(thing)] = thing, self._make(thing, name)
+        return self._adapted[id(thing)][1]
+
+    def _make(self, thing: Any, name: str) -> Any:
+        kind: Any = type(thing)
+        if kind is np.ndarray:
+            return Known.of(self._trace, thing, captured_as=name)
+        if kind is MethodType:
+            return MethodType(self.adapt(thing.__func__), self.adapt(thing.__self__)) if _is_ours(thing) else thing
+        if kind is partial:
+            args, keywords = self._adapt_items((thing.args, thing.keywords))
+            return partial(self.adapt(thing.func), *args, **keywords)
+        if kind is ModuleType:
+            is_followed = _is_numpys(thing.__name__) or origin_of(thing.__name__) <= Origin.PACKAGE
+            return Proxy(thing, self) if is_followed and thing.__name__ != "os" else thing
+        if _is_numpy_callable(thing):
+            return _Numpys(thing, self)
+        if kind is FunctionType:
+            return self._copy(thing)
+        if issubclass(kind, _native.Dispatcher) and hasattr(thing, "__wrapped__"):
+            return type(thing)(self.adapt(thing.__wrapped__), thing._options)
+        is_users = all(
+            origin_of(cls.__module__) is Origin.USER or cls.__module__ in ("abc", "typing") for cls in kind.__mro__[:-1]
+        )
+        return (
+            _proxy_class(kind)(thing, self) if is_users and kind is not object and not is_array_like(thing) else thing
+        )
+
+    def _adapt_items(self, things: Any) -> Any:
+        leaves, structure = flatten(things)
+        return rebuild(structure, map(self.adapt, leaves))
+
+    def _copy(self, function: FunctionType) -> FunctionType:
+        code, namespace = function.__code__, function.__globals__
+        is_wrapper = hasattr(function, "__wrapped__") and function.__closure__
+        if type(namespace) is _Globals or (written := _written(code)) is None:
+            return function
+        if origin_of(namespace.get("__name__")) <= Origin.PACKAGE:
+            if id(namespace) not in self._globals:
+                self._globals[id(namespace)] = _Globals(namespace, self)
+            namespace = self._globals[id(namespace)]
+        elif not is_wrapper:
+            return function
+        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        fresh = {name: CellType() for name, cell in cells.items() if name not in written and _may_be_adapted(cell)}
+        copied = FunctionType(code, namespace, function.__name__, None, tuple((cells | fresh).values()))
+        self._adapted[id(function)] = function, copied  # it may be in its own closure
+        for name, cell in fresh.items():
+            cell.cell_contents = self.adapt(cells[name].cell_contents, name)
+        copied.__dict__, copied.__qualname__ = function.__dict__, function.__qualname__
+        copied.__defaults__ = tuple(map(self.adapt, function.__defaults__ or ()))
+        copied.__kwdefaults__ = {name: self.adapt(x, name) for name, x in (function.__kwdefaults__ or {}).items()}
+        return copied
+
+
+def _is_ours(method: MethodType) -> bool:
+    return type(method.__func__) is FunctionType and origin_of(method.__func__.__module__) <= Origin.PACKAGE
+
+
+def _may_be_adapted(cell: CellType) -> bool:
+    """A cell with anything else stays shared, since another function may yet assign to it."""
+    with suppress(ValueError):  # it is empty
+        return not isinstance(cell.cell_contents, int | float | str | list | dict | tuple | None)
+    return False
+
+
+def _is_numpy_callable(thing: Any) -> bool:
+    kind = type(thing)
+    if kind is type:
+        return thing is np.ndarray or thing in _NUMBERS
+    if kind in (FunctionType, BuiltinFunctionType, type(np.sum)):
+        is_method = kind is BuiltinFunctionType and not isinstance(thing.__self__, ModuleType | None)
+        return _is_numpys(thing.__module__) and thing.__name__ not in _IMPURE_FUNCTIONS and not is_method
+    return kind is np.ufunc or kind in _INDEXED

@@ -1,0 +1,214 @@
+"""Arrays that a function makes or captures: they are constants until a traced value is written to them."""
+
+import functools
+import sys
+import types
+
+import jitfuse
+import numpy
+import numpy as np
+import pytest
+from agreement import assert_agrees, assert_same, normal
+from numpy import ndarray, zeros
+
+MAKERS = {
+    "zeros": lambda: np.zeros((3, 4)),
+    "ones": lambda: np.ones((3, 4), dtype=np.float32),
+    "full": lambda: np.full((3, 4), 7, np.int32),
+    "eye": lambda: np.eye(3, 4),
+    "arange": lambda: np.arange(12.0).reshape(3, 4),
+    "linspace": lambda: np.linspace(0, 1, 12).reshape(4, 3).T,
+    "array": lambda: np.array([[1.0, 2, 3, 4]] * 3),
+    "asarray": lambda: np.asarray([[1.0, 2, 3, 4]] * 3),
+    "arithmetic": lambda: 2 * np.cos(np.ones((3, 4))) - 1,
+    "mgrid": lambda: np.mgrid[0:3, 0:4][1],
+    "meshgrid": lambda: np.meshgrid(np.arange(4.0), np.arange(3.0))[0],
+    "fromfunction": lambda: np.fromfunction(lambda i, j: i * j, (3, 4)),
+    "like": lambda: np.zeros_like(np.eye(3, 4)),
+    "fortran": lambda: np.ones((3, 4), order="F"),
+    "full name": lambda: numpy.zeros((3, 4)),
+    "imported name": lambda: zeros((3, 4)),
+}
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_a_new_array_can_be_filled(name):
+    make = MAKERS[name]
+
+    def fill(x):
+        z = make()
+        z[0, 0] = 5
+        z[1] = x
+        z[2, 1] = x[0]
+        z[:, 3] *= 2
+        return z
+
+    assert_agrees(fill, normal(4))
+
+
+def test_empty_arrays_and_local_imports():
+    def fill(x):
+        import numpy as xp
+        from numpy import empty
+
+        a, b, c = xp.empty(3), empty(3, xp.float32), ndarray((3,), dtype=x.dtype)
+        a[:], b[:], c[:] = x, x + 1, x + 2
+        return a, b, c, isinstance(a, ndarray), b.dtype == xp.float32
+
+    assert_agrees(fill, normal(3))
+
+
+def test_views_made_before_the_first_traced_write_see_it():
+    def fill(x):
+        z = np.zeros((3, 4))
+        row, flat, turned, copied = z[1], z.reshape(-1), z.T[::-1], z.copy()
+        halves = np.split(z, 2, axis=1)
+        row += x
+        turned[0] -= 1
+        halves[0][2] = x[:2]
+        return z, row + 0, flat + 0, turned + 0, copied, halves[1] + 0
+
+    assert_agrees(fill, normal(4))
+
+
+def test_arrays_that_no_traced_value_reaches_stay_constants():
+    def fill(x):
+        shape, order, weights = np.array([2, 2]) + 1, np.arange(3)[::-1], np.linspace(0, 1, 3)
+        z = np.zeros(shape)
+        for i in order:
+            if weights[i] > 0 and weights.any():
+                z[i, order] = x * float(weights[i]) + len(weights.tolist())
+        return z
+
+    assert_agrees(fill, normal(3))
+
+
+def test_in_place_operators_and_out():
+    def total(x):
+        a, b, c = np.zeros(3), np.ones(3), np.zeros(3)
+        a += x
+        np.multiply(b, x, out=b)
+        np.add(x, 1, c)
+        return a, b, c
+
+    assert_agrees(total, normal(3))
+
+
+def test_arrays_from_traced_values():
+    def build(x):
+        c, s = x[0], x[1]
+        matrix = np.array([[c, -s], [s, 1]])
+        whole = np.asarray(x)
+        return (
+            *(matrix, np.array(x, np.float32), np.array([x, 2 * x], ndmin=3), whole + 0, np.float32(c), np.int64(x)),
+            *(np.full(2, c), np.linspace(c, s, 5), np.linspace(0, x, 4, endpoint=False), np.sum([c, s])),
+            np.ascontiguousarray(matrix.T),
+        )
+
+    assert_agrees(build, normal(3))
+
+
+def test_builtin_max_and_min():
+    assert_agrees(lambda x: (max(x[0], x[1]), min(x[0], x[1], x[2]), max(x), max(2, 3) * x), normal(3))
+    assert_agrees(lambda x: (max(x[0], x[1]), max(x[1], x[0])), np.array([np.nan, 1.0]))
+
+
+def padded(x):
+    z = np.zeros(len(x) + 2)
+    z[1:-1] = x
+    return z
+
+
+def doubled(function):
+    @functools.wraps(function)
+    def wrapper(x):
+        return 2 * function(x)
+
+    return wrapper
+
+
+class Grid:
+    def __init__(self):
+        self.table = np.arange(10.0)
+
+    def pad(self, x):
+        return padded(x)
+
+    def __call__(self, x):
+        return self.pad(x) + self.table[(x > 0).sum()]
+
+
+library = types.ModuleType("library")
+exec("import numpy\ndef pad(x):\n z = numpy.ones(9)\n z[:3] = x\n return z", vars(library))
+grid, jitted_helper, decorated, bound = Grid(), jitfuse.jit(padded), doubled(padded), functools.partial(padded)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(lambda x: padded(x), lambda x: library.pad(x), lambda x: grid.pad(x), lambda x: grid(x), grid, grid.pad),
+        *(lambda x: jitted_helper(x), lambda x: decorated(x), lambda x: bound(x), lambda x, pad=padded: pad(x)),
+    ],
+)
+def test_helpers_however_they_are_reached(function):
+    assert_agrees(function, normal(3))
+
+
+TABLE, SCALE = np.arange(10.0), 1.0
+
+
+def test_a_captured_table_is_indexed_and_watched(monkeypatch):
+    enclosed = np.arange(20).reshape(10, 2)
+
+    def look_up(i):
+        return TABLE[i] * SCALE, enclosed[i, 1], enclosed[i[0]], TABLE.take(i)
+
+    jitted, i = jitfuse.jit(look_up), np.array([3, -1, 0])
+    assert_same(jitted(i), look_up(i))
+    assert_same(jitted(i[:2]), look_up(i[:2]))
+    assert jitted.counter("traces") == 1
+    enclosed[3] = -1
+    assert_same(jitted(i), look_up(i))
+    for name, new in ("TABLE", -TABLE), ("SCALE", 3.0):
+        monkeypatch.setattr(sys.modules[__name__], name, new)
+        assert_same(jitted(i), look_up(i))
+    with pytest.raises(IndexError):
+        jitted(np.array([10]))
+
+
+calls = 0
+
+
+def counting(x):
+    global calls
+    calls += 1
+    return padded(x)
+
+
+def writing_to_table(x):
+    TABLE[:3] = x
+    return x
+
+
+def asking_for_type(x):
+    z = padded(x) if len(x) else x
+    y = np.ones(2)
+    return z if type(y) is np.ndarray else -z
+
+
+def lending(x):
+    z = np.zeros(3)
+    flat = z.flat
+    z[:] = x
+    return x * flat[0]
+
+
+@pytest.mark.parametrize(
+    "function", [counting, lambda x: padded(counting(x)), writing_to_table, asking_for_type, lending]
+)
+def test_what_a_copy_would_get_wrong_is_refused(function):
+    with pytest.raises(TypeError):
+        jitfuse.jit(function)(normal(3))
+    assert calls == 0
+    assert_same(TABLE, np.arange(10.0))
+    assert np is numpy and zeros is numpy.zeros
