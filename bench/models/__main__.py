@@ -31,7 +31,11 @@ TRANSFORMERS = ("minilm", "distilgpt2", "llama")
 VISION = ("resnet18", "resnet50", "mobilenetv3_small_100", "efficientnet_b0", "convnext_tiny")
 QUANTIZED = ("minilm_int8", "resnet50_int8")
 USUAL_MODELS = (*TRANSFORMERS, *VISION, *QUANTIZED, "whisper_tiny_encoder")
-MODELS = (*USUAL_MODELS, "mobilenetv2_100", "regnety_004", "densenet121", "vgg11_bn", "unet")
+MODELS = (
+    *USUAL_MODELS,
+    *("mobilenetv2_100", "regnety_004", "densenet121", "vgg11_bn", "unet", "lraspp", "detr_resnet50", "swin_tiny"),
+    *("dinov2_small", "bilstm", "gru_tagger", "crnn", "wav2vec2", "whisper_tiny_decoder", "t5_small", "seq2seq"),
+)
 BATCHES_AND_LENGTHS = ((1, 1), (1, 9), (2, 16), (3, 37), (8, 4), (1, 200))
 SIDE = 1024
 

@@ -11,6 +11,7 @@ import torch
 from huggingface_hub import hf_hub_download
 from transformers import AutoModelForCausalLM, AutoModelForImageClassification, LlamaConfig, WhisperModel
 
+from bench.models.networks import NETWORKS, UNet, calibrated
 from bench.models.quantize import quantize_statically
 
 TIMM_WEIGHTS = {
@@ -37,46 +38,6 @@ class Logits(torch.nn.Module):
 
     def forward(self, input_ids: Any, attention_mask: Any) -> Any:
         return self.model(input_ids, attention_mask=attention_mask, use_cache=False).logits
-
-
-def conv_block(inputs: int, outputs: int) -> Any:
-    layers = torch.nn.Conv2d(inputs, outputs, 3, padding=1), torch.nn.BatchNorm2d(outputs), torch.nn.ReLU()
-    return torch.nn.Sequential(*layers)
-
-
-class UNet(torch.nn.Module):
-    """Comes back up once by a transposed convolution and once by resizing. Image sizes must be multiples of 4."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.top, self.middle, self.bottom = conv_block(3, 16), conv_block(16, 32), conv_block(32, 64)
-        self.transposed = torch.nn.ConvTranspose2d(64, 32, 4, stride=2, padding=1)
-        self.resize = torch.nn.Upsample(scale_factor=2, mode="bilinear")
-        self.middle_up, self.top_up = conv_block(64, 32), conv_block(48, 16)
-        self.pool, self.head = torch.nn.MaxPool2d(2), torch.nn.Conv2d(16, 2, 1)
-
-    def forward(self, image: Any) -> Any:
-        top = self.top(image)
-        middle = self.middle(self.pool(top))
-        bottom = self.bottom(self.pool(middle))
-        middle = self.middle_up(torch.cat([middle, self.transposed(bottom)], 1))
-        return self.head(self.top_up(torch.cat([top, self.resize(middle)], 1)))
-
-
-def calibrated(model: Any) -> Any:
-    """Gives a new network the scales of a trained one, so that every layer counts in its result.
-
-    Fresh batch norms normalize nothing, and fresh residual branches are often scaled by about zero.
-    """
-    for module in model.modules():
-        if isinstance(module, torch.nn.BatchNorm2d):
-            module.momentum = 1.0  # keep the statistics of the one batch below
-    with torch.no_grad():
-        for parameter in model.parameters():
-            if parameter.ndim == 1:
-                parameter.add_(0.1 * torch.rand_like(parameter))
-        model.train()(torch.randn(4, 3, 128, 128))
-    return model
 
 
 def export_logits(model: Any, path: Path) -> None:
@@ -130,6 +91,9 @@ def make(name: str, path: Path) -> None:
             export_dynamic(calibrated(timm.create_model(name)), path, dynamo=False)
         case "unet":
             export_dynamic(calibrated(UNet()), path, dynamo=False)
+        case _ if name in NETWORKS:
+            module, inputs, dynamo = NETWORKS[name]()
+            torch.onnx.export(module.eval(), inputs, path, dynamo=dynamo, external_data=False, verbose=False)
         case _:
             sys.exit(f"no model is named {name}")
 
