@@ -1,5 +1,6 @@
 #include "tools/inputs.h"
 
+#include "jit/passes/phases.h"
 #include "lib/base/map.h"
 #include "lib/base/text.h"
 #include "lib/formats/format.h"
@@ -210,6 +211,8 @@ jit_status gather_inputs(Arena *arena, const Model *model, const Arguments *argu
     TRY(read_given_and_sizes(arena, model, arguments, gathered, &sizes, error));
     Tensor *inputs = *gathered;
     const bool *decides = graph_deciding_parameters(arena, graph);
+    PhaseGraphs phases;
+    TRY(cut_into_phases(arena, graph, &phases, error));
     bool *is_made_up = NEW(arena, bool, graph->parameters.count);
     for (int i = 0; i < graph->parameters.count; i++) {
         if (inputs[i].blob) continue;
@@ -217,7 +220,7 @@ jit_status gather_inputs(Arena *arena, const Model *model, const Arguments *argu
             return refuse_input(arena, model, arena_printf(arena, "the input %s is missing", parameter(graph, i)->name),
                                 error);
         TRY(choose_type(graph, parameter(graph, i), sizes, &inputs[i].type, error));
-        is_made_up[i] = missing == MADE_UP || decides[i];
+        is_made_up[i] = missing == MADE_UP || decides[i] || phases.count;
         if (is_made_up[i]) inputs[i] = tensor_create(arena, &inputs[i].type);
     }
     return make_up(arena, model, arguments, missing, inputs, is_made_up, error);

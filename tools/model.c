@@ -79,20 +79,31 @@ jit_tensor *as_public(Arena *arena, const Tensor *tensors, size_t count) {
     return views;
 }
 
+typedef struct {
+    Arena *arena;
+    Tensor *results;
+} ResultMaker;
+
+static jit_status make_results(void *context, jit_tensor *outputs, size_t count) {
+    const ResultMaker *maker = context;
+    for (size_t i = 0; i < count; i++) {
+        Type type = fixed_type(outputs[i].dtype, outputs[i].rank, outputs[i].shape);
+        maker->results[i] = tensor_create(maker->arena, &type);
+        outputs[i].data = maker->results[i].data;
+    }
+    return JIT_OK;
+}
+
 jit_status run_program(Arena *arena, jit_program *program, const Tensor *inputs, Run *run, jit_error *error) {
     *run = (Run){.program = program,
                  .input_count = jit_program_input_count(program),
                  .output_count = jit_program_output_count(program)};
     run->inputs = as_public(arena, inputs, run->input_count);
-    jit_spec *specs = NEW(arena, jit_spec, run->output_count);
-    TRY(jit_program_output_specs(program, run->inputs, run->input_count, specs, run->output_count, error));
     run->results = NEW(arena, Tensor, run->output_count);
-    for (size_t i = 0; i < run->output_count; i++) {
-        Type type = fixed_type(specs[i].dtype, specs[i].rank, specs[i].shape);
-        run->results[i] = tensor_create(arena, &type);
-    }
+    TRY(jit_program_run_with_provider(program, run->inputs, run->input_count, make_results,
+                                      &(ResultMaker){arena, run->results}, error));
     run->outputs = as_public(arena, run->results, run->output_count);
-    return jit_program_run(program, run->inputs, run->input_count, run->outputs, run->output_count, error);
+    return JIT_OK;
 }
 
 jit_status compile_and_run(Arena *arena, const Model *model, const Arguments *arguments, Pair extra,

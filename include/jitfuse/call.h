@@ -7,6 +7,7 @@
 
 #include <jitfuse/options.h>
 
+// Refuses a program in which a size depends on data, and names the op.
 JIT_API jit_status jit_call_create(jit_program *program, jit_call **call, jit_error *error);
 JIT_API void jit_call_destroy(jit_call *call);
 

@@ -16,6 +16,15 @@ JIT_API void jit_program_destroy(jit_program *program);
 JIT_API jit_status jit_program_run(jit_program *program, const jit_tensor *inputs, size_t input_count,
                                    const jit_tensor *outputs, size_t output_count, jit_error *error);
 
+// Gives the outputs their memory. They arrive with their dtypes and shapes, which last until the run returns. It sets
+// `data` of each, and `strides` where it wants another layout than row-major. Any status but JIT_OK ends the run.
+typedef jit_status (*jit_output_provider)(void *context, jit_tensor *outputs, size_t output_count);
+
+// Runs, and calls the provider once, on this thread, as soon as the outputs' shapes are known. This is the way to run a
+// graph whose sizes depend on data. The memory stays the caller's, also if the run then fails.
+JIT_API jit_status jit_program_run_with_provider(jit_program *program, const jit_tensor *inputs, size_t input_count,
+                                                 jit_output_provider provider, void *context, jit_error *error);
+
 // An input or output as the graph declares it. The program owns it, and later versions may add fields at the end.
 typedef struct jit_port {
     const char *name;
@@ -40,6 +49,7 @@ JIT_API const jit_port *jit_program_default(const jit_program *program, size_t i
 JIT_API void jit_program_inputs_changed(jit_program *program);
 
 // The outputs that these inputs give. Here and in dumps, `data` may be NULL unless the input's value decides a shape.
+// If a size depends on data, this needs all the data, and runs as much of the graph as it takes to find that size.
 JIT_API jit_status jit_program_output_specs(jit_program *program, const jit_tensor *inputs, size_t input_count,
                                             jit_spec *outputs, size_t output_count, jit_error *error);
 
@@ -74,6 +84,7 @@ JIT_API void jit_string_destroy(char *text);
 
 // Returns -1 for any name but these.
 //
+//   of the graph           phases (1, or more if sizes depend on data; the others are then sums over the phases)
 //   so far                 graphs_fused, plans_made, kernels_compiled, kernels_from_disk
 //   now                    plans_cached, precomputed_bytes (packed weights and other results of constants alone)
 //   of the plan made last  launches (kernel calls in a run), kernels (distinct ones), intermediate_bytes

@@ -193,6 +193,7 @@ static jit_status from_program(Arena *scratch, void *argument, jit_error *error)
     const ListingArguments *asked = argument;
     Arena *arena = arena_create(scratch);
     arena_hold(arena, asked->program->arena);
+    TRY(require_one_phase(&asked->program->phases, "the program has no single plan to list", error));
     Planner *planner = asked->program->planner;
     Request request;
     TRY(request_for_dump(arena, planner, asked->inputs, asked->input_count, &request, error));

@@ -112,7 +112,8 @@ static jit_status assemble(Arena *scratch, jit_program *program, const jit_graph
     TRY(planner_create(arena, debugger->program.source, &planning, kernels, &program->planner, error));
     debugger->program.planner = program->planner;
     program->runner = runner_create(arena, program->planner, choose_team(engine, options), profile);
-    return JIT_OK;
+    debugger->program.phases = &program->phases;
+    return phases_create(arena, program->runner, &program->phases, error);
 }
 
 static bool is_static(const Planner *planner) {
@@ -159,7 +160,7 @@ static jit_status request_like(Arena *arena, jit_program *program, const Example
 static jit_status plan_ahead(Arena *parent, jit_program *program, const Examples *like, const jit_dim_range *sizes,
                              size_t count, jit_error *error) {
     Arena *scratch = arena_create(parent);
-    Planner *planner = program->planner;
+    Planner *planner = program->phases.items->runner->planner;
     Request request;
     TRY(check_cancel(&planner->settings.cancel, error));
     TRY(like ? request_like(scratch, program, like, sizes, count, &request, error)
@@ -177,7 +178,7 @@ static jit_status compile(Arena *scratch, const jit_graph *graph, const jit_opti
     jit_options options = options_resolve(arena, given);
     if (!options.target) TRY(target_named("host", &options.target, error));
     TRY(assemble(scratch, program, graph, &options, error));
-    if (is_static(program->planner)) TRY(plan_ahead(arena, program, NULL, NULL, 0, error));
+    if (is_static(program->phases.items->runner->planner)) TRY(plan_ahead(arena, program, NULL, NULL, 0, error));
     arena_defer(arena, debug_dump_profile, &program->debugger);
     arena_detach(arena);
     *compiled = program;
@@ -244,6 +245,7 @@ jit_status jit_program_prepare_like(jit_program *program, const jit_dim_range *r
                                     size_t output_count, jit_error *error) {
     REQUIRE(program, error);
     if (range_count) REQUIRE(ranges, error);
+    TRY(require_one_phase(&program->phases, "the outputs' layouts cannot be prepared for", error));
     TRY(check_count("input", inputs, input_count, program->planner->input_count, error));
     TRY(check_count("output", outputs, output_count, program->planner->output_count, error));
     Guard guard;
@@ -279,21 +281,29 @@ const jit_port *jit_program_default(const jit_program *program, size_t index) {
 }
 
 void jit_program_inputs_changed(jit_program *program) {
-    if (program) program->planner->input_version++;
+    if (program)
+        EACH (phase, program->phases) phase->runner->planner->input_version++;
+}
+
+static int64_t planner_counter(Planner *planner, const char *name) {
+    if (!strcmp(name, "phases")) return 1;
+    if (!strcmp(name, "graphs_fused")) return planner->graphs_fused;
+    if (!strcmp(name, "plans_made")) return planner->plans_made;
+    if (!strcmp(name, "plans_cached")) return table_read(&planner->plans->kept_count);
+    if (!strcmp(name, "precomputed_bytes")) return table_read(&planner->precomputed->bytes);
+    if (!strcmp(name, "launches")) return planner->last_launches;
+    if (!strcmp(name, "kernels")) return planner->last_kernels;
+    if (!strcmp(name, "intermediate_bytes")) return planner->last_intermediate_bytes;
+    return -1;
 }
 
 int64_t jit_program_counter(jit_program *program, const char *name) {
     if (!program || !name) return -1;
-    if (!strcmp(name, "graphs_fused")) return program->planner->graphs_fused;
-    if (!strcmp(name, "plans_made")) return program->planner->plans_made;
     if (!strcmp(name, "kernels_compiled")) return program->planner->kernels->counts.compiled;
     if (!strcmp(name, "kernels_from_disk")) return program->planner->kernels->counts.from_disk;
-    if (!strcmp(name, "plans_cached")) return table_read(&program->planner->plans->kept_count);
-    if (!strcmp(name, "precomputed_bytes")) return table_read(&program->planner->precomputed->bytes);
-    if (!strcmp(name, "launches")) return program->planner->last_launches;
-    if (!strcmp(name, "kernels")) return program->planner->last_kernels;
-    if (!strcmp(name, "intermediate_bytes")) return program->planner->last_intermediate_bytes;
-    return -1;
+    int64_t total = 0;
+    EACH (phase, program->phases) total += planner_counter(phase->runner->planner, name);
+    return max64(total, -1);
 }
 
 // ---- Dumps

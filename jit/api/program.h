@@ -8,11 +8,12 @@
 
 #include "jit/api/engine.h"
 #include "jit/api/options.h"
-#include "jit/run/runner.h"
+#include "jit/run/phases.h"
 
 struct jit_program {
     Arena *arena; // its references are the program's: the caller's calls hold it
     Planner *planner;
     Runner *runner;
+    Phases phases; // if there are several, they do the work, and `planner` only describes the whole
     Debugger debugger;
 };

@@ -48,13 +48,13 @@ static void trace_rule(void *debugger, const char *rule, const Node *node, const
     fprintf(stderr, "jitfuse: %s %s%s\n", line.message, refusal ? "refused: " : "applied", refusal ? refusal : "");
 }
 
-static void dump_stages(void *observer, Arena *scratch, const Request *request) {
+static void dump_stages(void *observer, Arena *scratch, Planner *planner, const Request *request) {
     Debugger *debugger = observer;
     for (const PlannedStage *stage = planned_stages; stage->name; stage++) {
         Text text = {.arena = arena_create(scratch)};
         jit_error error;
         const char *name = stage->file;
-        if (dump_planned_stage(debugger->program.planner, request, stage, NULL, &text, &error)) {
+        if (dump_planned_stage(planner, request, stage, NULL, &text, &error)) {
             name = arena_printf(text.arena, "%s.error", name); // a message must not pass for IR or assembly
             text_put(&text, error.message);
         }

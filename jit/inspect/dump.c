@@ -32,7 +32,7 @@ static void print_task(Text *text, const Draft *draft, const Task *task) {
     else if (task->slice)
         text_printf(text, "find slice %d", task->slice->slice);
     else
-        text_printf(text, "host op %s", task->node->op->name);
+        text_printf(text, "%s %s", task->node->op->routine ? "routine" : "host op", task->node->op->name);
     if (launch->multiply_adds > 0) text_printf(text, ", %.0f multiply-adds", launch->multiply_adds);
     text_put(text, "\n");
     EACH (binding, launch->bindings) {
@@ -125,6 +125,35 @@ static jit_status refuse_stage(Arena *scratch, const char *stage, jit_error *err
                 names.data);
 }
 
+static bool can_run(const Planner *planner, const Request *request, const jit_tensor *inputs, size_t input_count) {
+    for (int i = 0; i < planner->input_count; i++)
+        if (!input_count || (request->inputs[i].high && !inputs[i].data)) return false;
+    return planner->settings.target->runs_here;
+}
+
+// A phase can be planned only once those before it have run.
+static jit_status dump_phases(const Phases *phases, const jit_tensor *inputs, size_t input_count,
+                              const PlannedStage *stage, const char *step, Text *text, jit_error *error) {
+    const char *comment = stage->print == print_llvm ? ";" : "#";
+    PhasedRun *run = NULL;
+    for (const ProgramPhase *phase = phases->items;; phase++) {
+        Planner *planner = phase->runner->planner;
+        Request request;
+        TRY(request_for_dump(text->arena, planner, inputs, input_count, &request, error));
+        TRY(dump_planned_stage(planner, &request, stage, step, text, error));
+        int next = (int)(phase - phases->items) + 1;
+        if (next == phases->count) return JIT_OK;
+        text_printf(text, "\n%s phase %d of %d, since a size of %s depends on data\n", comment, next + 1, phases->count,
+                    phase[1].cut.cause->op);
+        if (!can_run(planner, &request, inputs, input_count)) break;
+        if (!run) TRY(phased_run_begin(text->arena, phases, inputs, input_count, &run, error));
+        TRY(phased_run_advance(run, error));
+        inputs = run->inputs, input_count = run->input_count;
+    }
+    text_printf(text, "%s to show it, the phase before must run, which takes the inputs' data\n", comment);
+    return JIT_OK;
+}
+
 jit_status dump_stage(const Inspected *program, const char *stage, const jit_tensor *inputs, size_t input_count,
                       Text *text, jit_error *error) {
     if (!strcmp(stage, "graph")) {
@@ -145,7 +174,5 @@ jit_status dump_stage(const Inspected *program, const char *stage, const jit_ten
     const PlannedStage *known = planned_stages;
     while (known->name && strcmp(known->name, stage) != 0) known++;
     if (!known->name) return refuse_stage(text->arena, stage, error);
-    Request request;
-    TRY(request_for_dump(text->arena, program->planner, inputs, input_count, &request, error));
-    return dump_planned_stage(program->planner, &request, known, step, text, error);
+    return dump_phases(program->phases, inputs, input_count, known, step, text, error);
 }

@@ -6,13 +6,14 @@
 #pragma once
 
 #include "jit/plan/draft.h"
-#include "jit/run/profile.h"
+#include "jit/run/phases.h"
 
 // The parts of a program that dumps read.
 typedef struct {
     const Graph *source; // as it was given
     Planner *planner;
     const Profile *profile; // may be NULL
+    const Phases *phases;
 } Inspected;
 
 // A stage that depends on shapes. `print` is given a draft that has been through the passes.

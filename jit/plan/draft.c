@@ -6,6 +6,7 @@
 #include "lib/graph/control.h"
 #include "lib/graph/host_op.h"
 #include "lib/graph/offsets.h"
+#include "lib/graph/routines/routine.h"
 
 #include <limits.h>
 
@@ -56,17 +57,19 @@ Value *overwritten_by(const Value *value) {
     return node_is(value->producer, OP_UPDATE_SLICE) ? node_input(value->producer, 0) : NULL;
 }
 
-// ---- Copies for host ops that take only row-major tensors
+// ---- Copies for routines, and for host ops that take only row-major tensors
+
+static bool calls_c_function(const Node *node) { return node_is(node, OP_HOST) || node->op->routine; }
 
 static bool needs_row_major(const Node *node) {
-    return node_is(node, OP_HOST) && !host_op_takes_strides(node->op->host);
+    return node->op->routine || (node_is(node, OP_HOST) && !host_op_takes_strides(node->op->host));
 }
 
 static void copy_for_host_readers(Value *value, bool for_all) {
     for (Use *use = value->uses, *next; use; use = next) {
         next = use->next;
         Node *user = use->user;
-        if (for_all ? node_is(user, OP_HOST) : needs_row_major(user))
+        if (for_all ? calls_c_function(user) : needs_row_major(user))
             node_replace_input(user, (int)(use - user->inputs), add_copy(value, user, user->origin));
     }
 }
@@ -165,7 +168,10 @@ Task *add_plain_task(Draft *draft, const Node *node, PlanBuffer **buffers, int r
         PUSH(draft->arena, &launch->bindings, (Binding){i, 2 * i, i >= read, buffers[i]->bytes});
     launch->arguments.count = 2 * launch->bindings.count;
     launch->arguments.items = NEW(draft->arena, int64_t, launch->arguments.count);
-    launch->chunks = 1;
+    RoutineJob job = node->op->routine ? node->op->routine(node) : (RoutineJob){0};
+    launch->chunks = max64(job.rows, 1);
+    launch->scratch_bytes = job.scratch_bytes;
+    launch->nanoseconds = job.nanoseconds;
     PUSH(draft->arena, &launch->origins, node->origin);
     return add_task(draft, node, launch, buffers);
 }
@@ -307,7 +313,7 @@ static jit_status add_operator(Draft *draft, PlanBuffer **of_value, const Node *
         note_turn(draft, buffers[i], writes, turn);
     }
     int first = draft->tasks.count;
-    if (node_is(node, OP_HOST))
+    if (calls_c_function(node))
         add_plain_task(draft, node, buffers, node->input_count, node->input_count + node->output_count);
     else
         TRY(add_executor_tasks(draft, node, notes, buffers, error));
@@ -323,7 +329,7 @@ jit_status add_region(Draft *draft, const Region *region, jit_error *error) {
     EACH_NODE (node, region->graph) {
         if (node_is_control(node)) TRY(add_control(draft, of_value, node, error));
         if (node_is(node, OP_DYNAMIC_SLICE)) add_slice(draft, of_value, node, node->outputs, ++draft->turn);
-        if (!node_is(node, OP_EXECUTOR) && !node_is(node, OP_HOST)) continue;
+        if (!node_is(node, OP_EXECUTOR) && !calls_c_function(node)) continue;
         bool is_added_copy = node->id >= region->noted;
         const PlanBuffer *copied_to = is_added_copy ? of_value[node->outputs->id] : NULL;
         if (copied_to && copied_to == of_value[node_input(node, 0)->id]) continue;

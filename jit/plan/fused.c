@@ -105,10 +105,20 @@ jit_status finish_fusing(const Planner *planner, Graph *graph, PassContext *pass
 
 // ---- Evaluating
 
+static int64_t symbolic_element_count(const Operand *input) {
+    return input->elements && elements_become_symbols(&input->type) ? type_elements(&input->type) : 0;
+}
+
+static int64_t element_of(const Operand *input, int64_t index) {
+    return tensor_get(&(Tensor){.type = input->type, .data = input->elements}, index).i;
+}
+
 static const int64_t *input_sizes(Arena *arena, const Request *request, int input_count) {
     LIST(int64_t) sizes = {0};
-    for (const Operand *input = request->inputs; input < request->inputs + input_count; input++)
+    for (const Operand *input = request->inputs; input < request->inputs + input_count; input++) {
         for (int axis = 0; axis < input->type.rank; axis++) PUSH(arena, &sizes, size_at(&input->type, axis));
+        for (int64_t i = 0; i < symbolic_element_count(input); i++) PUSH(arena, &sizes, element_of(input, i));
+    }
     return sizes.items;
 }
 
@@ -151,7 +161,13 @@ static Digest family_of(const Planner *planner, const Request *request) {
     for (int i = 0; i < planner->input_count; i++) {
         const Operand *input = &request->inputs[i];
         if (planner->ports[i].spec.rank < 0) family = digest_add(family, &input->type.rank, sizeof input->type.rank);
-        if (input->elements) family = digest_add(family, input->elements, (size_t)type_bytes(&input->type));
+        int64_t symbolic = has_symbols(planner) ? symbolic_element_count(input) : 0;
+        if (input->elements && !symbolic)
+            family = digest_add(family, input->elements, (size_t)type_bytes(&input->type));
+        for (int64_t j = 0; j < symbolic; j++) {
+            int64_t entry[] = {i, element_becomes_symbol(element_of(input, j)) ? 2 : element_of(input, j)};
+            family = digest_add(family, entry, sizeof entry);
+        }
         if (!has_symbols(planner)) family = digest_add(family, sizes_of(&input->type).at, sizeof(AxisSizes));
     }
     return family;

@@ -18,7 +18,7 @@ static jit_status schedule_and_report(Arena *scratch, void *argument, jit_error 
     draft->passes = settings->watch;
 
     TRY(draft_schedule(draft, request, error));
-    if (settings->after_draft) settings->after_draft(settings->watch.observer, scratch, request);
+    if (settings->after_draft) settings->after_draft(settings->watch.observer, scratch, draft->planner, request);
     return JIT_OK;
 }
 

@@ -18,6 +18,7 @@
 #include <jitfuse/program.h>
 
 typedef struct Request Request;
+typedef struct Planner Planner;
 
 typedef struct {
     const Target *target;
@@ -33,7 +34,7 @@ typedef struct {
 
     // For debugging. The context's observer is passed to `after_draft` too, which may be NULL.
     PassContext watch;
-    void (*after_draft)(void *observer, Arena *scratch, const Request *request);
+    void (*after_draft)(void *observer, Arena *scratch, Planner *planner, const Request *request);
     bool names_steps;
     const char *forcing; // of the scheduler's choices, or NULL
 } PlanSettings;
@@ -46,7 +47,7 @@ typedef struct {
     Digest digest;
 } KnownContent;
 
-typedef struct {
+struct Planner {
     PlanSettings settings;
     const Graph *graph; // after the passes that need no shapes
     int input_count, output_count;
@@ -61,7 +62,7 @@ typedef struct {
     KernelCache *kernels;
     Table *fused_graphs, *plans, *precomputed;
     _Atomic(int64_t) graphs_fused, plans_made, last_launches, last_kernels, last_intermediate_bytes;
-} Planner;
+};
 
 // Copies `source` and runs the passes that need no shapes. The planner and its plans go when `owner` does.
 jit_status planner_create(Arena *owner, const Graph *source, const PlanSettings *settings, KernelCache *kernels,

@@ -2,9 +2,38 @@
 
 #include "lib/base/float_mode.h"
 #include "lib/graph/host_op.h"
+#include "lib/graph/routines/routine.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+
+static uintptr_t address_of(const KernelFrame *frame, const int64_t *arguments) {
+    return (uintptr_t)frame->buffers[arguments[0]] + (uintptr_t)arguments[1];
+}
+
+// ---- Routines, which are called as kernels are, with a row for a chunk
+
+typedef struct {
+    int64_t places[2 * MAX_ROUTINE_TENSORS]; // a slot and an offset for each tensor
+    RoutineJob job;
+} RoutineArguments;
+
+static int32_t run_routine(const int64_t *arguments, KernelFrame *frame, int64_t begin, int64_t end, void *scratch) {
+    const RoutineJob *job = &((const RoutineArguments *)arguments)->job;
+    void *data[MAX_ROUTINE_TENSORS];
+    for (int i = 0; i < MAX_ROUTINE_TENSORS; i++)
+        data[i] = (void *)address_of(frame, &arguments[2 * i]); // NOLINT(performance-no-int-to-ptr)
+    for (int64_t row = begin; row < min64(end, job->rows); row++) job->run_row(job, data, row, scratch);
+    return 0;
+}
+
+static void make_routine_step(Arena *arena, const Task *task, Step *step) {
+    RoutineArguments *arguments = NEW(arena, RoutineArguments, 1);
+    memcpy(arguments->places, step->arguments, (size_t)task->launch->arguments.count * sizeof(int64_t));
+    arguments->job = task->node->op->routine(task->node);
+    step->function = run_routine;
+    step->arguments = (const int64_t *)arguments;
+}
 
 // ---- Making
 
@@ -77,6 +106,8 @@ Step step_from_task(Arena *arena, const Draft *draft, const Task *task) {
     }
     if (task->slice)
         step.slice = make_slice_step(arena, draft, task);
+    else if (task->node->op->routine)
+        make_routine_step(arena, task, &step);
     else if (!launch->kernel && !task->mark)
         step.host = make_host_step(arena, draft, task);
     if (draft->planner->settings.names_steps) step.name = name_of(arena, launch);
@@ -88,10 +119,6 @@ KernelFrame *frame_create(Arena *arena, int ports_and_slices) {
 }
 
 // ---- Running
-
-static uintptr_t address_of(const KernelFrame *frame, const int64_t *arguments) {
-    return (uintptr_t)frame->buffers[arguments[0]] + (uintptr_t)arguments[1];
-}
 
 static bool copies_onto_itself(const Step *step, const KernelFrame *frame) {
     return step->copies_from && address_of(frame, step->copies_from) == address_of(frame, step->copies_to);

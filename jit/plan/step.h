@@ -1,5 +1,5 @@
-// One step of a run, with every argument fixed: a kernel launch, a host op, the finding of a slice, or control flow
-// with the steps of its bodies.
+// One step of a run, with every argument fixed: a kernel launch, a routine, a host op, the finding of a slice, or
+// control flow with the steps of its bodies.
 #pragma once
 
 #include "jit/plan/draft.h"
@@ -37,7 +37,7 @@ typedef struct {
 } ControlStep;
 
 struct Step {
-    KernelFunction function; // NULL unless it is a launch
+    KernelFunction function; // NULL unless it is a launch or a routine
     const int64_t *arguments;
     int64_t chunks;
     double nanoseconds;

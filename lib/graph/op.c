@@ -4,6 +4,7 @@
 #include "lib/base/arithmetic.h"
 #include "lib/graph/composites/composites.h"
 #include "lib/graph/registry.h"
+#include "lib/graph/routines/routine.h"
 #include "lib/graph/scalar_ops.h"
 
 #include <ctype.h>
@@ -23,6 +24,8 @@
 #define NEEDS_NUMBER(key) {.name = #key, .kind = ATTR_FLOAT, .keeps_integers = true, .takes_dims = true, .required = true}
 #define NEEDS_DIMS(key) {.name = #key, .kind = ATTR_INTS, .takes_dims = true, .required = true}
 #define MAYBE_DIMS(key) {.name = #key, .kind = ATTR_INTS, .takes_dims = true}
+#define NEEDS_DIM(key) {.name = #key, .kind = ATTR_INT, .takes_dims = true, .required = true}
+#define MAYBE_DIM(key) {.name = #key, .kind = ATTR_INT, .takes_dims = true}
 #define A_DIM(key, value) \
     {.name = #key, .kind = ATTR_INT, .takes_dims = true, .fallback = {.kind = ATTR_INT, .i = (value)}}
 #define A_DTYPE(key, value) {.name = #key, .kind = ATTR_DTYPE, .fallback = {.kind = ATTR_DTYPE, .i = (value)}}
@@ -47,6 +50,7 @@
 #define MAP(op, count, set) ELEMENTWISE_OP(op, count, set), .infer = infer_elementwise
 #define PREDICATE(op, count, set) ELEMENTWISE_OP(op, count, set), .infer = infer_predicate
 #define PRIMITIVE(op, class, count, set) ROW(op, class, count, set), .infer = infer_##op
+#define IN_C(op, count, set) PRIMITIVE(op, ROUTINE, count, set), .routine = op##_job
 #define REDUCES(op, set) ROW(op, REDUCTION, 1, set), .infer = infer_reduction, TAKES(OVER_AXES)
 #define LIKE(rule, op, count, set) ROW(op, COMPOSITE, count, set), .infer = infer_##rule, .expand = expand_##op
 #define DEFINED(op, count, set) LIKE(op, op, count, set)

@@ -27,6 +27,7 @@ typedef enum {
     SCATTER,
     CONTRACTION,
     AT_OFFSETS, // a slice at run-time offsets: the planner moves a pointer, and no kernel computes it
+    ROUTINE,    // a C function of ours computes it, between kernels: see routines/routine.h
     COMPOSITE,  // defined by `expand`
     OPAQUE,     // run by the host
 } OpClass;
@@ -62,6 +63,10 @@ typedef struct Op {
     Scalar (*reference)(const Scalar *x, jit_dtype dtype);
     OpCode combiner;   // the elementwise op that a reduction or a scan folds with, from reduction_identity()
     bool approximates; // a composite that stands for a real function, so that more precision is more right
+
+    struct RoutineJob (*routine)(const Node *node);
+    // Builds the attribute "size" from the first operand, where it is not given. The size then depends on data.
+    Value *(*default_size)(Value *operand);
 
     const ScalarFunction *function; // of OP_USER
     const struct HostOp *host;      // of OP_HOST

@@ -179,9 +179,25 @@ static jit_status set_attrs(Node *node, const Attr *given, int given_count) {
     return JIT_OK;
 }
 
+static bool is_given(const Attr *attrs, int count, const char *name) {
+    for (int i = 0; i < count; i++)
+        if (attrs[i].kind && !strcmp(attrs[i].name, name)) return true;
+    return false;
+}
+
+static Node *add_with_default_size(Graph *graph, const Op *op, Value *const *operands, int operand_count,
+                                   const Attr *attrs, int attr_count) {
+    Attr *all = NEW(graph->arena, Attr, attr_count + 1);
+    for (int i = 0; i < attr_count; i++) all[i] = attrs[i];
+    all[attr_count] = LATE_ATTR("size", op->default_size(operands[0]));
+    return graph_add(graph, op, operands, operand_count, all, attr_count + 1);
+}
+
 Node *graph_add(Graph *graph, const Op *op, Value *const *operands, int operand_count, const Attr *attrs,
                 int attr_count) {
     assert(op->fuses_as != STRUCTURAL);
+    if (op->default_size && operand_count && !is_given(attrs, attr_count, "size"))
+        return add_with_default_size(graph, op, operands, operand_count, attrs, attr_count);
     for (int i = 0; i < attr_count; i++)
         if (attrs[i].kind == ATTR_LATE && !attrs[i].tensor) return NULL;
     Node *node = node_begin(graph, op, operands, operand_count);

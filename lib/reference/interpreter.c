@@ -2,8 +2,20 @@
 #include "lib/reference/interpreter.h"
 
 #include "lib/graph/composites/formula.h"
+#include "lib/graph/routines/routine.h"
 #include "lib/reference/control_flow.h"
 #include "lib/reference/primitives.h"
+
+// A routine has only the one implementation, so its tests compare it with NumPy. A constant may be misaligned.
+static jit_status evaluate_routine(const Evaluation *e) {
+    RoutineJob job = e->node->op->routine(e->node);
+    void *data[MAX_ROUTINE_TENSORS], *scratch = NEW(e->scratch, char, job.scratch_bytes);
+    for (int i = 0; i < e->node->operand_count; i++)
+        data[i] = COPY(e->scratch, char, e->inputs[i].data, type_bytes(&e->inputs[i].type));
+    data[e->node->operand_count] = e->output->data;
+    for (int64_t row = 0; row < job.rows; row++) job.run_row(&job, data, row, scratch);
+    return JIT_OK;
+}
 
 static Primitive *const primitives[] = {
     [ELEMENTWISE] = evaluate_elementwise, [VIEW] = evaluate_view,
@@ -11,6 +23,7 @@ static Primitive *const primitives[] = {
     [REDUCTION] = evaluate_reduction,     [SCAN] = evaluate_scan,
     [GATHER] = evaluate_gather,           [SCATTER] = evaluate_scatter,
     [CONTRACTION] = evaluate_contraction, [AT_OFFSETS] = evaluate_at_offsets,
+    [ROUTINE] = evaluate_routine,
 };
 
 static bool is_static_for(const Node *node, const Tensor *inputs) {

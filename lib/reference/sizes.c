@@ -2,8 +2,6 @@
 
 #include "lib/reference/interpreter.h"
 
-enum { MAX_SIZES = 64 }; // in one tensor
-
 static bool is_small(const Type *type) { return type_is_fixed(type) && type_elements(type) <= MAX_SIZES; }
 
 static bool reads_only_sizes(const Node *node) {

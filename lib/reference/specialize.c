@@ -126,6 +126,25 @@ static Dim open_dim(Specializer *s, const Value *parameter, int axis, int64_t si
     return dim_less(dim, 2) ? dim_of(dim_size(dim)) : dim;
 }
 
+bool elements_become_symbols(const Type *type) {
+    return holds_dims_exactly(type->dtype) && type_elements(type) <= MAX_SIZES;
+}
+
+bool element_becomes_symbol(int64_t element) { return element >= 2 && element <= MAX_ELEMENTS; }
+
+static Value *open_elements(Specializer *s, const Value *parameter, const Tensor *input) {
+    Dim elements[MAX_SIZES];
+    for (int i = 0; i < type_elements(&input->type); i++, s->sizes_seen++) {
+        int64_t element = tensor_get(input, i).i;
+        const char *name = parameter->name ? parameter->name : "input";
+        if (input->type.rank) name = arena_printf(s->scratch, "%s[%d]", name, i);
+        elements[i] = element_becomes_symbol(element) ? symbols_add(s->graph->symbols, name, s->sizes_seen, element)
+                                                      : dim_of(element);
+        dim_less(elements[i], 2); // for the guard, which simplifying relies on
+    }
+    return graph_sizes(s->graph, &input->type, elements);
+}
+
 static void copy_parameter(Specializer *s, const Value *parameter, const Tensor *input) {
     Type type = input->type;
     bool decides = s->demands[parameter->id] == NEEDED;
@@ -136,6 +155,10 @@ static void copy_parameter(Specializer *s, const Value *parameter, const Tensor 
     s->sizes_seen += type.rank;
     s->copy_of[parameter->id] = graph_parameter(s->graph, parameter->name, &type);
     if (!decides || s->graph->error.status) return;
+    if (s->graph->symbols && elements_become_symbols(&input->type)) {
+        s->copy_of[parameter->id] = open_elements(s, parameter, input);
+        return;
+    }
     Tensor kept = tensor_create(s->scratch, &input->type);
     if (kept.blob->size) memcpy(kept.data, input->data, kept.blob->size);
     s->copy_of[parameter->id] = graph_constant(s->graph, &kept);

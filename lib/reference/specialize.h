@@ -10,6 +10,11 @@ jit_status graph_check_inputs(Arena *scratch, const Graph *graph, const Tensor *
 // For each parameter, whether its elements, and not only its shape, decide some shape. Those are part of a plan's key.
 bool *graph_deciding_parameters(Arena *arena, const Graph *graph);
 
+// Whether the elements of such an input are dims, so that one specialized graph serves many values of it. An element
+// that cannot be a size of 2 or more stays a number.
+bool elements_become_symbols(const Type *type);
+bool element_becomes_symbol(int64_t element);
+
 // Checks the inputs, then copies `graph` with their types. In the copy every type is static, no attribute is late,
 // executors are inlined, and `shape`, `size` and all that fed a late attribute are constants or sizes, some of them
 // unused. The bodies of control flow are specialized too, and no loop has stacked results. The parameters and results
@@ -17,6 +22,6 @@ bool *graph_deciding_parameters(Arena *arena, const Graph *graph);
 // read.
 //
 // If `symbols` is not NULL, each dim that the graph leaves open becomes one of them. They are evaluated on the sizes of
-// all the inputs, one after another.
+// all the inputs, one after another, each followed by the input's elements if those become symbols.
 jit_status graph_specialize(Arena *arena, const Graph *graph, const Tensor *inputs, Symbols *symbols,
                             Graph **specialized, jit_error *error);

@@ -21,7 +21,7 @@ typedef struct {
     jit_program *handle;
     size_t input_count, output_count;
     Ports latest; // the inputs of the latest run, without their data, for dumps
-    bool has_run;
+    bool has_run, has_sizes_from_data;
     int quick_runs; // how many more runs at the latest shapes count as quick without being timed
 } Program;
 
@@ -66,6 +66,7 @@ static PyObject *program_to_python(jit_program *handle) {
         return PyErr_NoMemory();
     }
     *program = (Program){handle, jit_program_input_count(handle), .output_count = jit_program_output_count(handle)};
+    program->has_sizes_from_data = jit_program_counter(handle, "phases") > 1;
     if (!allocate_ports(program, &program->latest)) Py_CLEAR(capsule);
     return capsule;
 }
@@ -153,11 +154,7 @@ static bool suits_column_major(const jit_spec *spec, const jit_tensor *inputs, s
     return suits;
 }
 
-static PyObject *allocate_outputs(const Program *program, const Ports *ports) {
-    jit_error error;
-    if (jit_program_output_specs(program->handle, ports->tensors, program->input_count, ports->specs,
-                                 program->output_count, &error) != JIT_OK)
-        return raise_error(&error);
+static PyObject *allocate_for_specs(const Program *program, const Ports *ports) {
     PyObject *outputs = PyTuple_New((Py_ssize_t)program->output_count);
     for (size_t i = 0; outputs && i < program->output_count; i++) {
         const jit_spec *spec = &ports->specs[i];
@@ -165,6 +162,14 @@ static PyObject *allocate_outputs(const Program *program, const Ports *ports) {
         if (!array || PyTuple_SetItem(outputs, (Py_ssize_t)i, array) < 0) Py_CLEAR(outputs);
     }
     return outputs;
+}
+
+static PyObject *allocate_outputs(const Program *program, const Ports *ports) {
+    jit_error error;
+    if (jit_program_output_specs(program->handle, ports->tensors, program->input_count, ports->specs,
+                                 program->output_count, &error) != JIT_OK)
+        return raise_error(&error);
+    return allocate_for_specs(program, ports);
 }
 
 static bool view_outputs(const Program *program, PyObject *outputs, const Ports *ports) {
@@ -221,6 +226,43 @@ static bool execute(Program *program, const Ports *ports) {
     return status == JIT_OK || raise_error(&error);
 }
 
+// A run that has given up the GIL, and takes it back to allocate its outputs.
+typedef struct {
+    const Program *program;
+    const Ports *ports;
+    PyThreadState *thread;
+    PyObject *outputs;
+} Provision;
+
+static jit_status provide_outputs(void *context, jit_tensor *outputs, size_t count) {
+    Provision *provision = context;
+    const Ports *ports = provision->ports;
+    for (size_t i = 0; i < count; i++) {
+        ports->specs[i] = (jit_spec){.dtype = outputs[i].dtype, .rank = outputs[i].rank};
+        memcpy(ports->specs[i].shape, outputs[i].shape, (size_t)outputs[i].rank * sizeof *outputs[i].shape);
+    }
+    PyEval_RestoreThread(provision->thread);
+    provision->outputs = allocate_for_specs(provision->program, ports);
+    bool has_memory = provision->outputs && view_outputs(provision->program, provision->outputs, ports);
+    provision->thread = PyEval_SaveThread();
+    if (has_memory) memcpy(outputs, ports->tensors + provision->program->input_count, count * sizeof *outputs);
+    return has_memory ? JIT_OK : JIT_ERR_MEMORY;
+}
+
+// For outputs whose shapes are known only part of the way through the run. Returns them.
+static PyObject *execute_with_provider(Program *program, const Ports *ports) {
+    copy_layouts(program, ports, &program->latest);
+    program->has_run = true;
+    Provision provision = {program, ports, PyEval_SaveThread(), NULL};
+    jit_error error;
+    jit_status status = jit_program_run_with_provider(program->handle, ports->tensors, program->input_count,
+                                                      provide_outputs, &provision, &error);
+    PyEval_RestoreThread(provision.thread);
+    if (status == JIT_OK) return provision.outputs;
+    Py_XDECREF(provision.outputs);
+    return PyErr_Occurred() ? NULL : raise_error(&error);
+}
+
 static PyObject *pack_results(PyObject *finish, PyObject *outputs) {
     if (finish != Py_None) return PyObject_CallObject(finish, outputs);
     return Py_NewRef(Py_SIZE(outputs) == 1 ? PyTuple_GetItem(outputs, 0) : outputs);
@@ -229,11 +271,12 @@ static PyObject *pack_results(PyObject *finish, PyObject *outputs) {
 static PyObject *run_on(Program *program, PyObject *variant, PyObject *arguments, PyObject *out, const Ports *ports) {
     if (!view_inputs(program, PyTuple_GetItem(variant, VARIANT_GUARDS), arguments, ports)) return NULL;
     PyObject *outputs = NULL, *results = NULL;
+    bool is_provided = out == Py_None && program->has_sizes_from_data;
     if (out == Py_None)
-        outputs = allocate_outputs(program, ports);
+        outputs = is_provided ? execute_with_provider(program, ports) : allocate_outputs(program, ports);
     else
         outputs = PyTuple_Check(out) ? Py_NewRef(out) : PyTuple_Pack(1, out);
-    if (outputs && view_outputs(program, outputs, ports) && execute(program, ports))
+    if (outputs && (is_provided || (view_outputs(program, outputs, ports) && execute(program, ports))))
         results = pack_results(out == Py_None ? PyTuple_GetItem(variant, VARIANT_FINISH) : Py_None, outputs);
     Py_XDECREF(outputs);
     return results;

@@ -52,6 +52,11 @@ Expand expand_stack, expand_roll, expand_tile, expand_repeat, expand_pad;
 Infer infer_triangle, infer_take, infer_take_along_axis, infer_gather_elements, infer_gather_nd;
 Expand expand_tril, expand_triu, expand_take, expand_take_along_axis, expand_gather_elements, expand_gather_nd;
 
+// sorting.c
+Infer infer_sort, infer_top_k;
+Expand expand_sort, expand_argsort, expand_top_k, expand_nonzero;
+Value *sort_keys(Value *x), *count_nonzero(Value *x);
+
 // conv.c
 Infer infer_conv;
 Expand expand_conv;
