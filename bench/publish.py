@@ -2,7 +2,7 @@
 
     python -m bench.publish FILE.json...
 
-The files come from `./dev bench --peers --json` and `./dev bench --models --json`. The first run of the peers gets the
+The files come from `./dev bench --json` with --peers, --models or --kernels. The first run of the peers gets the
 table and the chart; each run gets a row of the overview. What no file measures is left as it is.
 """
 
@@ -11,12 +11,14 @@ import re
 import sys
 from pathlib import Path
 
-from bench.models.report import SECTIONS
+from bench.kernels import report as kernels
+from bench.models import report as models
 from bench.peers import report
 from bench.peers.chart import draw_chart
 from bench.peers.race import ROOT, Record
 
 PAGE = ROOT / "docs/performance.md"
+SECTIONS = {**models.SECTIONS, "kernels": kernels.section}
 
 
 def overview(runs: list[Record]) -> str:
