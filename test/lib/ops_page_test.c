@@ -11,8 +11,8 @@ static void put_dtypes(Text *page, DtypeSet set) {
     static const struct {
         DtypeSet set;
         const char *name;
-    } groups[] = {
-        {ALL_DTYPES, "all"}, {BOOLS, "bool"}, {INTEGERS, "integers"}, {FLOATS, "floats"}, {1 << JIT_I64, "i64"}};
+    } groups[] = {{ALL_DTYPES, "all"},   {BOOLS, "bool"},       {INTEGERS, "integers"}, {FLOATS, "floats"},
+                  {1 << JIT_I32, "i32"}, {1 << JIT_I64, "i64"}, {1 << JIT_F32, "f32"}};
     for (int i = 0; i < COUNT_OF(groups); i++) {
         if (groups[i].set & ~set) continue;
         set &= ~groups[i].set;

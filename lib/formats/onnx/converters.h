@@ -27,7 +27,8 @@ Converter convert_attention, convert_batch_norm, convert_bit_shift, convert_cast
     convert_variadic, convert_with_list;
 Converter convert_if, convert_loop, convert_recurrence, convert_scan;
 Converter convert_tensor_scatter;
-Converter convert_compress, convert_top_k;
+Converter convert_compress, convert_non_max_suppression, convert_top_k, convert_unique;
+Converter convert_dft, convert_stft;
 Converter convert_bit_cast, convert_dynamic_quantize, convert_integer_product, convert_qlinear_conv,
     convert_qlinear_matmul;
 Converter convert_average_pool, convert_conv, convert_conv_transpose, convert_lp_pool, convert_max_pool, convert_resize,

@@ -57,6 +57,10 @@ Infer infer_sort, infer_top_k;
 Expand expand_sort, expand_argsort, expand_top_k, expand_nonzero;
 Value *sort_keys(Value *x), *count_nonzero(Value *x);
 
+// fourier.c
+Infer infer_dft;
+Expand expand_dft;
+
 // conv.c
 Infer infer_conv;
 Expand expand_conv;

@@ -88,17 +88,15 @@ static void sort_words(uint64_t *words, uint64_t *spare, int64_t count) {
 
 // ---- Sorting positions by their keys
 
-typedef struct {
-    const void *keys;
-    bool is_wide;
-    int position_bits;
-} Keys;
+Keys keys_of_row(const void *keys, int64_t key_bytes, int64_t length) {
+    return (Keys){keys, key_bytes == sizeof(int64_t), bit_width((uint64_t)length)};
+}
 
 static inline int64_t key_at(Keys keys, uint64_t position) {
     return keys.is_wide ? ((const int64_t *)keys.keys)[position] : ((const int32_t *)keys.keys)[position];
 }
 
-static void sort_positions(Keys keys, uint64_t *positions, uint64_t *spare, int64_t count) {
+void sort_positions(Keys keys, uint64_t *positions, uint64_t *spare, int64_t count) {
     int64_t low = keys.is_wide ? INT64_MAX : INT32_MIN, high = keys.is_wide ? INT64_MIN : INT32_MAX;
     for (int64_t i = 0; keys.is_wide && i < count; i++)
         low = min64(low, key_at(keys, positions[i])), high = max64(high, key_at(keys, positions[i]));
@@ -151,7 +149,7 @@ static void select_positions(Keys keys, int64_t length, int64_t wanted, uint64_t
 
 static void order_row(const RoutineJob *job, void *const *data, int64_t row, void *scratch) {
     int64_t length = job->sizes[LENGTH], wanted = job->sizes[WANTED], key_bytes = job->sizes[KEY_BYTES];
-    Keys keys = {(char *)data[0] + row * length * key_bytes, key_bytes == 8, bit_width((uint64_t)length)};
+    Keys keys = keys_of_row((char *)data[0] + row * length * key_bytes, key_bytes, length);
     uint64_t *positions = (uint64_t *)data[1] + row * wanted;
     if (wanted < length) {
         select_positions(keys, length, wanted, scratch);

@@ -23,8 +23,8 @@ typedef struct RoutineJob {
 
 typedef RoutineJob Routine(const Node *node);
 
-Infer infer_find_true, infer_order;
-Routine find_true_job, order_job;
+Infer infer_find_true, infer_order, infer_non_max_suppression;
+Routine find_true_job, order_job, non_max_suppression_job;
 
 // That this axis of the first operand can be sorted, and has as many elements as are wanted.
 jit_status check_sorted_axis(const Node *node, int axis, Dim wanted);
@@ -36,3 +36,15 @@ static inline jit_status read_size(const Node *node, const char *name, Dim *size
     if (attr->kind == ATTR_LATE || !dim_less(*size, 0)) return JIT_OK;
     return fail_at(node, JIT_ERR_ARGUMENT, "%s cannot be %" PRId64, name, size->hint);
 }
+
+// ---- order.c, for other routines
+
+typedef struct {
+    const void *keys; // i32 or i64
+    bool is_wide;
+    int position_bits;
+} Keys;
+
+Keys keys_of_row(const void *keys, int64_t key_bytes, int64_t length);
+// Orders distinct positions by their keys, and those with equal keys by themselves. `spare` has room for as many.
+void sort_positions(Keys keys, uint64_t *positions, uint64_t *spare, int64_t count);
