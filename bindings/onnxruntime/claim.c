@@ -12,6 +12,7 @@
 #define OWN_KERNELS                                                                                                    \
     " ConvInteger ConvTranspose Einsum GRU GlobalLpPool LRN LSTM LpPool QLinearConv QLinearMatMul RNN Resize "         \
     "Upsample "
+#define RANDOM_OPS " Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike "
 #define READ_ONLY_SHAPES " Shape Size "
 #define SHAPED_BY_ALL_INPUTS " ConstantOfShape Range "
 #define SHAPED_BY_LATER_INPUTS                                                                                         \
@@ -70,6 +71,12 @@ static bool is_shaped_by_data(const Node *node) {
            (is_among(node, SHAPED_BY_LATER_INPUTS) && reads_data_from(node, 1));
 }
 
+// Dropout's third input can turn training on.
+static bool is_random(const Node *node) {
+    return is_among(node, RANDOM_OPS) ||
+           (is_among(node, " Dropout ") && node->inputs.count > 2 && node->inputs.items[2]);
+}
+
 static bool has_our_dtypes(Values values) {
     EACH_GIVEN (value, values)
         if (!(*value)->spec.dtype) return false;
@@ -89,6 +96,7 @@ static const char *why_leave(Scope *scope, const Node *node, const Chain *chain,
     if (!node->is_open) return "it is of another domain, or another provider has it";
     if (!has_our_dtypes(node->inputs) || !has_our_dtypes(node->outputs)) return "jitfuse lacks one of its types";
     if (is_among(node, OWN_KERNELS)) return "ONNX Runtime has a kernel of its own for it";
+    if (is_random(node)) return "jitfuse would draw other numbers";
     if (is_shaped_by_data(node)) return "a tensor's values decide its shape";
     check_ort(scope, find_refusal(node, refusal));
     EACH_GIVEN (input, node->inputs) (*input)->id = JIT_NONE;

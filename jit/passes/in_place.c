@@ -102,7 +102,7 @@ static void put_readers_first(Arena *scratch, Graph *graph) {
     EACH_NODE (node, graph) {
         survey(&o, node);
         if (!node_is(node, OP_RESULT)) PUSH(scratch, &o.nodes, node);
-        if (node_is_control(node) ? !node->control->has_effects : !node_is(node, OP_HOST)) continue;
+        if (node_is_control(node) ? !node->control->has_effects : node->op->fuses_as != OPAQUE) continue;
         if (host) o.turns[host->id].next_with_effects = node;
         o.turns[node->id].awaited += host != NULL;
         host = node;

@@ -59,7 +59,7 @@ Value *overwritten_by(const Value *value) {
 
 // ---- Copies for routines, and for host ops that take only row-major tensors
 
-static bool calls_c_function(const Node *node) { return node_is(node, OP_HOST) || node->op->routine; }
+static bool calls_c_function(const Node *node) { return node->op->fuses_as == OPAQUE || node->op->routine; }
 
 static bool needs_row_major(const Node *node) {
     return node->op->routine || (node_is(node, OP_HOST) && !host_op_takes_strides(node->op->host));

@@ -7,6 +7,8 @@
 #include "lib/graph/spec.h"
 #include "lib/reference/specialize.h"
 
+#include <unistd.h>
+
 // A program's plan cache is limited by count, and also by the bytes that plans have precomputed for their own shapes.
 enum { MAX_PLAN_BYTES = 256 << 20 };
 // Finding a fused graph tries the guards of each in turn, so few are kept.
@@ -80,6 +82,8 @@ jit_status planner_create(Arena *owner, const Graph *source, const PlanSettings 
     if (!settings->passes) TRY(run_pipeline(SHAPE_FREE_PIPELINE, graph, &context, error));
     *planner = NEW(owner, Planner, 1);
     **planner = (Planner){.settings = *settings, .graph = graph, .kernels = kernels};
+    if (getentropy(&(*planner)->own_seed, sizeof(uint64_t)))
+        return fail(error, JIT_ERR_IO, "the system gives no seed for random numbers");
     describe_graph(owner, *planner, graph);
     list_defaults(owner, *planner, source);
     TRY(mark_constant_inputs(owner, *planner, settings->constant_inputs, error));

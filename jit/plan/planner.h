@@ -59,6 +59,9 @@ struct Planner {
     _Atomic(uint64_t) input_version;   // counts the changes to constant inputs
     _Atomic(uint64_t) planned_version; // of the latest plan
 
+    uint64_t own_seed;            // of the random_key ops that name none
+    _Atomic(uint64_t) keys_drawn; // by all of them, in all runs
+
     KernelCache *kernels;
     Table *fused_graphs, *plans, *precomputed;
     _Atomic(int64_t) graphs_fused, plans_made, last_launches, last_kernels, last_intermediate_bytes;

@@ -3,6 +3,7 @@
 #include "lib/base/float_mode.h"
 #include "lib/graph/host_op.h"
 #include "lib/graph/routines/routine.h"
+#include "lib/graph/splitmix.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -85,6 +86,12 @@ static const SliceStep *make_slice_step(Arena *arena, const Draft *draft, const 
     return COPY(arena, SliceStep, &slice, 1);
 }
 
+static const KeyStep *make_key_step(Arena *arena, Planner *planner, const Node *node) {
+    const Attr *seed = node_attr(node, "seed");
+    KeyStep key = {seed->kind ? (uint64_t)seed->i : planner->own_seed, &planner->keys_drawn};
+    return COPY(arena, KeyStep, &key, 1);
+}
+
 static const char *name_of(Arena *arena, const Launch *launch) {
     enum { MOST_OPS_IN_NAME = 8 };
     Text name = {.arena = arena};
@@ -108,6 +115,8 @@ Step step_from_task(Arena *arena, const Draft *draft, const Task *task) {
         step.slice = make_slice_step(arena, draft, task);
     else if (task->node->op->routine)
         make_routine_step(arena, task, &step);
+    else if (node_is(task->node, OP_RANDOM_KEY))
+        step.key = make_key_step(arena, draft->planner, task->node);
     else if (!launch->kernel && !task->mark)
         step.host = make_host_step(arena, draft, task);
     if (draft->planner->settings.names_steps) step.name = name_of(arena, launch);
@@ -176,8 +185,14 @@ static jit_status run_control(const Step *step, const Workspace *workspace, cons
     return JIT_OK;
 }
 
+static jit_status draw_key(const Step *step, const Workspace *workspace) {
+    *(uint64_t *)steering(step, workspace, 0) = splitmix_output(step->key->seed, (*step->key->keys_drawn)++);
+    return JIT_OK;
+}
+
 static jit_status run_without_kernel(const Step *step, const Workspace *workspace, const Team *team, jit_error *error) {
     if (step->control) return run_control(step, workspace, team, error);
+    if (step->key) return draw_key(step, workspace);
     return step->slice ? find_slice(step, workspace->frame, error) : run_host_op(step, workspace, error);
 }
 

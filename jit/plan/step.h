@@ -1,5 +1,5 @@
-// One step of a run, with every argument fixed: a kernel launch, a routine, a host op, the finding of a slice, or
-// control flow with the steps of its bodies.
+// One step of a run, with every argument fixed: a kernel launch, a routine, a host op, the finding of a slice, the
+// drawing of a random key, or control flow with the steps of its bodies.
 #pragma once
 
 #include "jit/plan/draft.h"
@@ -26,6 +26,12 @@ typedef struct {
     int count, slot;
 } SliceStep;
 
+// A random_key. `arguments` has a slot and an offset for its result.
+typedef struct {
+    uint64_t seed;
+    _Atomic(uint64_t) *keys_drawn;
+} KeyStep;
+
 typedef struct Step Step;
 typedef LIST(Step) StepList;
 
@@ -45,6 +51,7 @@ struct Step {
     const IndexCheck *checks;
     const HostStep *host;
     const SliceStep *slice;
+    const KeyStep *key;
     const ControlStep *control;
     const char *name; // the ops that it computes, if the planner names steps
 };

@@ -19,8 +19,9 @@ typedef struct {
     const Attr *attrs;
     int attr_count;
     Map *narrow_types; // of the model's values: see onnx/narrow.h. If it is NULL, such types are refused
-    // Of If, Loop and Scan, named after their attributes. After its own inputs, each has a parameter for every value of
-    // the graph around it that any of them has `captured`.
+    Map *sequences;    // likewise: see onnx/sequence.h
+    // Of If, Loop, Scan and FlexAttention, named after their attributes. After its own inputs, each has a parameter for
+    // every value of the graph around it that any of them has `captured`.
     Graph *subgraphs[2];
     int subgraph_count;
     ValueList captured;

@@ -52,6 +52,7 @@
 #define PRIMITIVE(op, class, count, set) ROW(op, class, count, set), .infer = infer_##op
 #define IN_C(op, count, set) PRIMITIVE(op, ROUTINE, count, set), .routine = op##_job
 #define REDUCES(op, set) ROW(op, REDUCTION, 1, set), .infer = infer_reduction, TAKES(OVER_AXES)
+#define SCANS(op, set) ROW(op, SCAN, 1, set), .infer = infer_along_axis, TAKES(INTEGER(axis, -1))
 #define LIKE(rule, op, count, set) ROW(op, COMPOSITE, count, set), .infer = infer_##rule, .expand = expand_##op
 #define DEFINED(op, count, set) LIKE(op, op, count, set)
 #define ACTIVATION(op) LIKE(elementwise, op, 1, FLOATS)

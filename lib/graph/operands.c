@@ -101,8 +101,11 @@ void gathered_axes(const Node *node, int *axes) {
 }
 
 Scalar reduction_identity(OpCode reduction, jit_dtype dtype) {
-    if (dtype == JIT_BOOL) return (Scalar){.u = reduction == OP_MIN};
-    double identity = reduction == OP_MAX ? -INFINITY : reduction == OP_MIN ? INFINITY : (double)(reduction == OP_PROD);
+    OpCode op = ops[reduction].combiner;
+    if (dtype == JIT_BOOL) return (Scalar){.u = op == OP_MINIMUM};
+    double identity = op == OP_MAXIMUM || op == OP_LOGADDEXP ? -INFINITY
+                      : op == OP_MINIMUM                     ? INFINITY
+                                                             : (double)(op == OP_MULTIPLY);
     return scalar_convert((Scalar){.f = identity}, JIT_F64, dtype);
 }
 

@@ -67,8 +67,9 @@ static jit_status evaluate(Arena *owner, Arena *scratch, const Node *node, const
     if (node_is(node, OP_EXECUTOR)) return reference_run(owner, node->body, inputs, outputs, NULL, error);
     if (node_is_control(node)) return evaluate_control(owner, scratch, node, inputs, outputs, error);
     if (node->op->fuses_as == OPAQUE)
-        return fail_at_origin(error, node->origin, JIT_ERR_UNSUPPORTED,
-                              "a host op cannot be interpreted, so its result cannot decide a shape either");
+        return fail_at_origin(
+            error, node->origin, JIT_ERR_UNSUPPORTED,
+            "a host op or a random key cannot be interpreted, so its result cannot decide a shape either");
     if (node->op->expand || !is_static_for(node, inputs))
         return evaluate_as_graph(owner, scratch, node, inputs, outputs, error);
     *outputs = tensor_create(owner, &node->outputs->type);

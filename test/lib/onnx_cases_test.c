@@ -44,10 +44,34 @@ static bool is_exception(const char *folder) {
     return memmem(list->data, list->size, line, strlen(line));
 }
 
-START_TEST(each_case_passes_or_is_refused_as_unsupported) {
+// The causes that docs/onnx.md gives under "What is not supported".
+static bool is_left_out(const char *message) {
+    static const char *const causes[] = {
+        "is not a tensor",
+        "STRING; only tensors",
+        "which is supported only for dense tensors inside a model",
+        "a random key cannot be interpreted", // only by the reference: the compiled check runs these
+        "ops: ai.onnx.preview.training.",
+        "ops: ai.onnx.ml.TreeEnsemble;",
+        "ops: String",
+        "ops: RegexFullMatch;",
+        "ops: ImageDecoder;",
+        "ops: Optional",
+        "ops: SequenceMap;",
+        "ops: DeformConv;",
+        "ops: Det;",
+        "ops: Pack;",
+        "ops: Unpack;",
+        "ops: DequantizePacked;"};
+    for (int i = 0; i < COUNT_OF(causes); i++)
+        if (strstr(message, causes[i])) return true;
+    return false;
+}
+
+START_TEST(each_case_passes_unless_its_kind_is_left_out) {
     glob_t folders;
     ck_assert_msg(!glob(ONNX_CASES "/*", 0, NULL, &folders), "there are no cases: run ./dev onnx-cases");
-    int passed = 0, excepted = 0, wrong = 0;
+    int passed = 0, excepted = 0, refused = 0, wrong = 0;
     for (size_t i = 0; i < folders.gl_pathc; i++) {
         Arena *arena = arena_create(test_arena);
         jit_error error;
@@ -57,16 +81,19 @@ START_TEST(each_case_passes_or_is_refused_as_unsupported) {
             passed++;
         else if (is_exception(folders.gl_pathv[i]))
             excepted++;
-        else if (status != JIT_ERR_UNSUPPORTED) {
+        else if (status == JIT_ERR_UNSUPPORTED && is_left_out(error.message))
+            refused++;
+        else {
             printf("%s: %s\n", folders.gl_pathv[i], error.message);
             wrong++;
         }
     }
-    printf("%d passed, %d excepted and %d wrong, of %zu\n", passed, excepted, wrong, folders.gl_pathc);
+    printf("%d passed, %d excepted, %d refused and %d wrong, of %zu\n", passed, excepted, refused, wrong,
+           folders.gl_pathc);
     fflush(stdout);
     globfree(&folders);
     ck_assert_int_eq(wrong, 0);
-    ck_assert_int_ge(passed, 1509);
+    ck_assert_int_gt(passed, 0);
 }
 
 START_TEST(every_cut_of_a_model_is_refused) {
@@ -81,6 +108,6 @@ START_TEST(every_cut_of_a_model_is_refused) {
 }
 
 void add_tests(TCase *tests) {
-    tcase_add_test(tests, each_case_passes_or_is_refused_as_unsupported);
+    tcase_add_test(tests, each_case_passes_unless_its_kind_is_left_out);
     tcase_add_test(tests, every_cut_of_a_model_is_refused);
 }

@@ -119,10 +119,8 @@ def test_a_computed_bound(bound, nodes):
 
 
 def test_a_node_that_the_importer_refuses_is_left():
-    text = """f (float[4, 3] x) => (float[4, 3] y) {
-        e = Exp(x)  n, mean, var = BatchNormalization<training_mode = 1>(e, w, w, w, w)  y = Tanh(n) }"""
-    nodes = what_runs(model_of(text, w=np.float32([1, 2, 3])), x=normal(4, 3))
-    assert nodes == {"jitfuse": 2, "BatchNormalization": 1}
+    text = "f (float[4, 3, 3] x) => (float[4] y) { e = Exp(x)  d = Det(e)  y = Tanh(d) }"
+    assert what_runs(model_of(text), x=normal(4, 3, 3)) == {"jitfuse": 2, "Det": 1}
 
 
 def test_types_that_we_lack_are_left():
@@ -216,8 +214,8 @@ def test_a_bad_option_is_named(name, value):
 def test_the_log_says_why_a_node_is_left(capfd):
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 0
-    open_session(model_of("f (float[N] x) => (float[N] y) { y = Hardmax(x) }"), options)
-    assert re.search("jitfuse leaves Hardmax .* not supported", capfd.readouterr().err)
+    open_session(model_of("f (float[N, N] x) => (float y) { y = Det(x) }"), options)
+    assert re.search("jitfuse leaves Det .* not supported", capfd.readouterr().err)
 
 
 def test_the_documented_example(tmp_path):

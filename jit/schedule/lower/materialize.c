@@ -124,7 +124,7 @@ static void build_reduction(Lowering *l, const Root *root, const Index *index) {
 
 static void build_scan(Lowering *l, const Root *root, const Index *index) {
     const Node *node = root->value->producer;
-    store_at(l, root, index, accumulate_as(l->nest, OP_SUM, node, lower_term(l, node, index)));
+    store_at(l, root, index, accumulate_as(l->nest, node->op->code, node, lower_term(l, node, index)));
 }
 
 static void build_scatter_base(Lowering *l, const Root *root, const Index *index) {

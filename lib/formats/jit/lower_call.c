@@ -54,7 +54,10 @@ static jit_dtype own_dtype(const Op *op, int operand) {
     switch (op->code) {
     case OP_USER: return operand < op->function->argument_count ? op->function->arguments[operand] : 0;
     case OP_WHERE: return operand == 0 ? JIT_BOOL : 0;
-    case OP_SCATTER_ND: return operand == 1 ? JIT_I64 : 0;
+    case OP_SCATTER_ND:
+    case OP_SCATTER_ELEMENTS: return operand == 1 ? JIT_I64 : 0;
+    case OP_GROUPED_MATMUL:
+    case OP_ROI_ALIGN: return operand == 2 ? JIT_I64 : 0;
     case OP_UPDATE_SLICE:
     case OP_UPDATE_CACHE: return operand > 1 ? JIT_I64 : 0;
     case OP_DYNAMIC_SLICE:

@@ -3,6 +3,7 @@
 #include "lib/formats/onnx/converters.h"
 #include "lib/formats/onnx/reader.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -27,8 +28,15 @@ void set_output(const Conversion *c, int index, Value *value) {
 
 Value *input_of(const Conversion *c, int index) {
     if (index >= c->node->input_count) return NULL;
-    c->is_input_read[index] = true;
+    if (sequence_input(c, index))
+        refuse_node(c, JIT_ERR_UNSUPPORTED, "input %d is a sequence, but must be a tensor", index + 1);
     return c->node->inputs[index];
+}
+
+const Sequence *sequence_input(const Conversion *c, int index) {
+    if (index >= c->node->input_count) return NULL;
+    c->is_input_read[index] = true;
+    return sequence_of(c->node->sequences, c->node->inputs[index]);
 }
 
 Value *apply_to_inputs(const Conversion *c, const Attr *attrs, int attr_count) {
@@ -74,6 +82,23 @@ bool flag_or(const Conversion *c, const char *name, bool fallback) {
     return value;
 }
 
+int64_t count_attr(const Conversion *c, const char *name) {
+    int64_t count = int_or(c, name, 0);
+    if (count >= 1 && count <= INT32_MAX) return count;
+    refuse_node(c, JIT_ERR_FORMAT, "attribute '%s' must be from 1 to %d, not %" PRId64, name, INT32_MAX, count);
+    return 1;
+}
+
+Value *tensor_attr(const Conversion *c, const char *name) {
+    Attr attr = attr_of(c, name, NULL);
+    if (attr.kind == ATTR_LATE) return attr.tensor;
+    if (attr.kind != ATTR_INTS)
+        return attr.kind ? refuse_node(c, JIT_ERR_FORMAT, "attribute '%s' has the wrong type", name) : NULL;
+    Tensor list = tensor_create(c->graph->arena, &FIXED_TYPE(JIT_I64, attr.count));
+    for (int i = 0; i < attr.count; i++) tensor_set(&list, i, (Scalar){.i = attr.ints[i]});
+    return graph_constant(c->graph, &list);
+}
+
 int choice_of(const Conversion *c, const char *name, const char *const *words, int count) {
     const char *word = attr_or(c, STRING_ATTR(name, words[0])).string;
     for (int i = 0; i < count; i++)
@@ -92,6 +117,11 @@ jit_dtype dtype_attr(const Conversion *c, const char *name) {
         refuse_node(c, JIT_ERR_UNSUPPORTED, "attribute '%s': ONNX data type %s is not supported", name,
                     data_type_name(c->graph->arena, (uint64_t)data_type));
     return onnx_dtype(data_type);
+}
+
+jit_dtype dtype_or(const Conversion *c, const char *name, jit_dtype fallback) {
+    jit_dtype dtype = dtype_attr(c, name);
+    return dtype ? dtype : fallback;
 }
 
 const NarrowType *narrow_attr(const Conversion *c, const char *name) {

@@ -1,4 +1,4 @@
-// ONNX's Attention and RotaryEmbedding.
+// ONNX's kinds of attention, and RotaryEmbedding.
 #include "lib/formats/onnx/converters.h"
 
 #include <math.h>
@@ -102,4 +102,65 @@ Value *convert_attention(const Conversion *c) {
     jit_dtype dtype = input_of(c, QUERY)->type.dtype;
     if (y && shows) set_output(c, 3, as_dtype(&y[1], dtype));
     return as_dtype(y, dtype);
+}
+
+Value *convert_linear_attention(const Conversion *c) {
+    enum { STATE = 3, DECAY, BETA };
+    static const char *const rules[] = {"gated_delta", "gated", "delta", "linear"};
+    int rule = choice_of(c, "update_rule", rules, COUNT_OF(rules)), count = DECAY;
+    if (rule != 2 * !input_of(c, DECAY) + !input_of(c, BETA))
+        return refuse_node(c, JIT_ERR_FORMAT, "inputs decay and beta do not fit the update_rule '%s'", rules[rule]);
+    Value *state = input_of(c, STATE) ? input_of(c, STATE) : number_like(input_of(c, QUERY), 0);
+    Value *operands[] = {input_of(c, QUERY), input_of(c, KEY), input_of(c, VALUE), state, NULL, NULL};
+    for (int i = DECAY; i <= BETA; i++)
+        if (input_of(c, i)) operands[count++] = input_of(c, i);
+    ignore_attr(c, "chunk_size"); // a hint
+    Attr scale = real_or(c, "scale", 0) != 0 ? attr_of(c, "scale", "scale") : (Attr){.name = "scale"};
+    Value *y = formula_apply(c->code, operands, count,
+                             ATTRS(attr_of(c, "q_num_heads", "q_num_heads"), attr_of(c, "kv_num_heads", "kv_num_heads"),
+                                   attr_of(c, "v_num_heads", "v_num_heads"), STRING_ATTR("update_rule", rules[rule]),
+                                   scale, BOOL_ATTR("all_states", c->node->output_count > 2)));
+    for (int i = 1; y && i < y->producer->output_count; i++) set_output(c, i, &y[i]);
+    return y;
+}
+
+// ---- FlexAttention
+
+// x after the node's subgraph of this name, if it has one, which `used` then counts.
+static Value *modified(const Conversion *c, const char *name, Value *x, int *used) {
+    const ValueList *captured = &c->node->captured;
+    for (int i = 0; x && i < c->node->subgraph_count; i++) {
+        const Graph *graph = c->node->subgraphs[i];
+        if (strcmp(graph->name, name) != 0 || graph->parameters.count != 1 + captured->count ||
+            graph->results.count != 1)
+            continue;
+        Value **arguments = NEW(c->graph->arena, Value *, 1 + captured->count), *result = NULL;
+        for (int j = 0; j <= captured->count; j++) arguments[j] = j ? captured->items[j - 1] : x;
+        graph_inline(c->graph, graph, arguments, &result);
+        ++*used;
+        return shaped_like(result, x);
+    }
+    return x;
+}
+
+static Value *for_each_query_head(Value *x, Value *q) {
+    Value *heads = size_along(q, 1);
+    return DO_WITH(REPEAT, x, LATE_ATTR("repeats", DO(TRUNC_DIVIDE, heads, size_along(x, 1))), INT_ATTR("axis", 1));
+}
+
+Value *convert_flex_attention(const Conversion *c) {
+    jit_dtype dtype = input_of(c, QUERY)->type.dtype;
+    Value *q = widened(input_of(c, QUERY)), *k = for_each_query_head(widened(input_of(c, KEY)), q);
+    Value *scores = DO(MATMUL, q, DO(MATRIX_TRANSPOSE, k));
+    if (!scores) return NULL;
+    jit_dtype wide = scores->type.dtype;
+    scores = attr_of(c, "scale", NULL).kind ? scaled(scores, real_or(c, "scale", 1))
+                                            : times(scores, DO(RSQRT, as_dtype(size_along(q, -1), wide)));
+    int used = 0;
+    scores = modified(c, "score_mod", as_dtype(scores, dtype_or(c, "softmax_precision", wide)), &used);
+    Value *weights = as_dtype(modified(c, "prob_mod", DO(SOFTMAX, scores), &used), wide);
+    if (used != c->node->subgraph_count)
+        return refuse_node(c, JIT_ERR_FORMAT,
+                           "a subgraph must be score_mod or prob_mod, with one input and one output");
+    return as_dtype(DO(MATMUL, weights, for_each_query_head(widened(input_of(c, VALUE)), q)), dtype);
 }

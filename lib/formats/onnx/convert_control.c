@@ -18,8 +18,9 @@ static void append(Arena *arena, ValueList *list, Value *const *values, int coun
 static ValueList operands_from(const Conversion *c, int first) {
     ValueList operands = {0};
     for (int i = first; i < c->node->input_count; i++) {
-        if (!input_of(c, i)) refuse_node(c, JIT_ERR_FORMAT, "input %d is required, but missing", i + 1);
-        PUSH(c->graph->arena, &operands, input_of(c, i));
+        Value *operand = is_op(c, "Loop") && sequence_input(c, i) ? c->node->inputs[i] : input_of(c, i);
+        if (!operand) refuse_node(c, JIT_ERR_FORMAT, "input %d is required, but missing", i + 1);
+        PUSH(c->graph->arena, &operands, operand);
     }
     append(c->graph->arena, &operands, c->node->captured.items, c->node->captured.count);
     return operands;
@@ -84,6 +85,18 @@ static bool stays_true(const Conversion *c, const Graph *body) {
     return next == body->parameters.items[1]->outputs;
 }
 
+// The sequence of input `index`, followed by the tensors that the turns have appended, as [turn, tensor, ...].
+static Value *extended(const Conversion *c, int index, Value *appended) {
+    const Sequence *first = sequence_input(c, index);
+    if (first->whole || first->carried)
+        return refuse_node(c, JIT_ERR_UNSUPPORTED, "it can only extend a sequence that was built tensor by tensor");
+    Value *whole = DO_WITH(FLATTEN, appended, INT_ATTR("end_dim", 1));
+    if (first->items.count)
+        whole = DO(CONCAT, formula_apply(OP_STACK, first->items.items, first->items.count, NULL, 0), whole);
+    return new_sequence(c, c->node->inputs[index]->type.dtype, (Sequence){.whole = whole, .drops_axis = true});
+}
+
+// A carried sequence's marker goes round unchanged, and what is appended to it is one more stacked result.
 Value *convert_loop(const Conversion *c) {
     Graph *graph = c->graph;
     const Graph *source = subgraph(c, "body", 1);
@@ -105,11 +118,19 @@ Value *convert_loop(const Conversion *c) {
     PUSH(graph->arena, &arguments, conditional ? placeholder(body, JIT_BOOL) : graph_number(body, JIT_BOOL, 1));
     EACH (operand, operands) PUSH(graph->arena, &arguments, placeholder(body, (*operand)->type.dtype));
     Value **results = inlined(body, source, arguments);
-    for (int i = !conditional; i < source->results.count; i++)
-        graph_result(body, NULL, i ? results[i] : as_scalar(*results));
-    Control control = {.bodies = {body}, .stacked = stacked, .conditional = conditional};
+    if (conditional) graph_result(body, NULL, as_scalar(*results));
+    for (int i = 1; i < source->results.count; i++)
+        graph_result(body, NULL, i <= carried && sequence_input(c, 1 + i) ? arguments.items[1 + i] : results[i]);
+    for (int i = 1; i <= carried; i++)
+        if (sequence_input(c, 1 + i)) graph_result(body, NULL, results[i]);
+    if (graph_status(body, &graph->error)) return NULL;
+    Control control = {
+        .bodies = {body}, .stacked = body->results.count - carried - conditional, .conditional = conditional};
     Node *loop = graph_add_control(graph, OP_LOOP, control, inputs.items, inputs.count);
-    return set_outputs(c, outputs_of(graph, loop, body->results.count) + conditional, carried + stacked);
+    Value **outputs = outputs_of(graph, loop, body->results.count) + conditional;
+    for (int i = 0, next = carried + stacked; i < carried; i++)
+        if (sequence_input(c, 2 + i)) outputs[i] = extended(c, 2 + i, outputs[next++]);
+    return set_outputs(c, outputs, carried + stacked);
 }
 
 // ---- Scan

@@ -1,6 +1,5 @@
 // ONNX's elementwise operators and constants, where they are not simply one of ours.
 #include "lib/formats/onnx/converters.h"
-#include "lib/graph/defaults.h"
 
 #include <float.h>
 #include <math.h>
@@ -19,8 +18,26 @@ Value *convert_bit_shift(const Conversion *c) {
                    choice_of(c, "direction", WORDS("LEFT", "RIGHT")) ? OP_BITWISE_RIGHT_SHIFT : OP_BITWISE_LEFT_SHIFT);
 }
 
-Value *convert_gelu(const Conversion *c) {
-    return APPLY(c->graph, choice_of(c, "approximate", WORDS("none", "tanh")) ? OP_GELU_TANH : OP_GELU, input_of(c, 0));
+static Value *gelu_of(const Conversion *c, Value *x) {
+    return choice_of(c, "approximate", WORDS("none", "tanh")) ? DO(GELU_TANH, x) : DO(GELU, x);
+}
+
+Value *convert_gelu(const Conversion *c) { return gelu_of(c, input_of(c, 0)); }
+
+// GeGLU and SwiGLU.
+Value *convert_gated(const Conversion *c) {
+    Value *x = widened(input_of(c, 0));
+    Value *gate = c->code == OP_GELU ? gelu_of(c, x) : DO_WITH(SWISH, x, attr_of(c, "alpha", "alpha"));
+    return as_dtype(times(gate, widened(input_of(c, 1))), input_of(c, 0)->type.dtype);
+}
+
+Value *convert_identity(const Conversion *c) {
+    return sequence_input(c, 0) ? c->node->inputs[0] : DO(IDENTITY, input_of(c, 0));
+}
+
+// Nothing here makes an optional, so an input that is given has an element.
+Value *convert_has_element(const Conversion *c) {
+    return graph_number(c->graph, JIT_BOOL, sequence_input(c, 0) || input_of(c, 0));
 }
 
 static Value *as_real(Value *x) { return is_float(x) ? x : as_dtype(x, JIT_F64); }
@@ -89,35 +106,15 @@ Value *convert_is_inf(const Conversion *c) {
                                                                : NAN));
 }
 
-Value *convert_dropout(const Conversion *c) {
-    Value *x = input_of(c, 0);
-    const Tensor *training = input_of(c, 2) ? final_constant(input_of(c, 2)) : NULL;
-    if (input_of(c, 2) && (!training || type_elements(&training->type) != 1 || tensor_get(training, 0).u))
-        return refuse_node(c, JIT_ERR_UNSUPPORTED, "training is not supported: training_mode must be a constant false");
-    if (c->node->opset < 7 && !int_or(c, "is_test", 0))
-        return refuse_node(c, JIT_ERR_UNSUPPORTED, "training is not supported: is_test must be 1");
-    input_or_attr(c, 1, "ratio", NULL); // like the seed, it matters only in training
-    ignore_attr(c, "seed");
-    if (c->node->output_count > 1)
-        set_output(c, 1,
-                   DO_WITH(BROADCAST_TO, graph_number(c->graph, c->node->opset < 10 ? x->type.dtype : JIT_BOOL, 1),
-                           LATE_ATTR("shape", DO(SHAPE, x))));
-    return x;
-}
-
 Value *convert_constant(const Conversion *c) {
     static const char *const forms[] = {"value",        "sparse_value", "value_float",
                                         "value_floats", "value_int",    "value_ints"};
     Attr value = {0};
-    for (int i = 0; i < COUNT_OF(forms) && !value.kind; i++) value = attr_of(c, forms[i], NULL);
+    for (int i = 0; i < COUNT_OF(forms) && !value.kind; i++) value = attr_of(c, forms[i], forms[i]);
     refuse_unread_attrs(c);
-    if (value.kind == ATTR_LATE) return value.tensor;
     if (value.kind == ATTR_FLOAT) return graph_number(c->graph, JIT_F32, value.f);
-    if (value.kind == ATTR_INT) return graph_scalar(c->graph, JIT_I64, (Scalar){.i = value.i});
-    if (value.kind != ATTR_INTS) return refuse_node(c, JIT_ERR_FORMAT, "needs a value");
-    Tensor list = tensor_create(c->graph->arena, &FIXED_TYPE(JIT_I64, value.count));
-    for (int i = 0; i < value.count; i++) tensor_set(&list, i, (Scalar){.i = value.ints[i]});
-    return graph_constant(c->graph, &list);
+    if (value.kind == ATTR_INT) return integer(c, value.i);
+    return value.kind ? tensor_attr(c, value.name) : refuse_node(c, JIT_ERR_FORMAT, "needs a value");
 }
 
 Value *convert_constant_of_shape(const Conversion *c) {

@@ -1,4 +1,4 @@
-// ONNX's reductions, norms and products.
+// ONNX's reductions, losses, norms and products.
 #include "lib/formats/onnx/converters.h"
 
 #define KEEPDIMS BOOL_ATTR("keepdims", true)
@@ -66,8 +66,33 @@ Value *convert_softmax(const Conversion *c) {
     Value *x = input_of(c, 0);
     int64_t axis = int_or(c, "axis", c->node->opset < 13 ? 1 : -1);
     if (c->node->opset >= 13 || axis == -1 || (axis >= 0 && axis == x->type.rank - 1)) return softmax_along(c, x, axis);
-    Value *rows = softmax_along(c, DO_WITH(FLATTEN, x, INT_ATTR("start_dim", axis)), -1);
-    return DO_WITH(RESHAPE, rows, LATE_ATTR("shape", DO(SHAPE, x)));
+    return shaped_like(softmax_along(c, DO_WITH(FLATTEN, x, INT_ATTR("start_dim", axis)), -1), x);
+}
+
+// NegativeLogLikelihoodLoss, and SoftmaxCrossEntropyLoss, which takes the logarithms itself.
+Value *convert_loss(const Conversion *c) {
+    jit_dtype dtype = input_of(c, 0)->type.dtype;
+    Value *logs = widened(input_of(c, 0)), *labels = as_dtype(input_of(c, 1), JIT_I64), *counts = NULL;
+    if (c->code == OP_LOG_SOFTMAX) {
+        logs = log_softmax(logs, INT_ATTR("axis", 1));
+        set_output(c, 1, as_dtype(logs, dtype));
+    }
+    Value *first_class = DO_WITH(SQUEEZE, part_of(logs, 1, 0, 1), INT_ATTR("axis", 1));
+    labels = shaped_like(labels, first_class);
+    if (attr_of(c, "ignore_index", NULL).kind) {
+        counts = DO(NOT_EQUAL, labels, integer(c, int_or(c, "ignore_index", 0)));
+        labels = DO(WHERE, counts, labels, number_like(labels, 0));
+    }
+    Value *weights = input_of(c, 2) ? DO(TAKE, widened(input_of(c, 2)), labels) : number_like(logs, 1);
+    Value *picked =
+        formula_apply(OP_TAKE_ALONG_AXIS, VALUES(logs, with_axis_at(labels, 1)), ATTRS(INT_ATTR("axis", 1)));
+    Value *loss = times(DO(NEGATIVE, DO_WITH(SQUEEZE, picked, INT_ATTR("axis", 1))), weights);
+    if (counts) loss = DO(WHERE, counts, loss, number_like(loss, 0));
+    if (counts) weights = DO(WHERE, counts, weights, number_like(loss, 0));
+    enum { MEAN, SUM, NONE } reduction = choice_of(c, "reduction", WORDS("mean", "sum", "none"));
+    if (reduction == MEAN && !counts && !input_of(c, 2)) return as_dtype(DO(MEAN, loss), dtype);
+    if (reduction != NONE) loss = DO(SUM, loss);
+    return as_dtype(reduction == MEAN ? over(loss, DO(SUM, weights)) : loss, dtype);
 }
 
 // The row's norm of x, with the node's weight and bias.
@@ -80,7 +105,7 @@ static Value *normalized(const Conversion *c, Value *x, Attr extent) {
 Value *convert_layer_norm(const Conversion *c) {
     Value *x = input_of(c, 0);
     if (c->node->output_count > 1) {
-        jit_dtype stash = dtype_attr(c, "stash_type") ? dtype_attr(c, "stash_type") : JIT_F32;
+        jit_dtype stash = dtype_or(c, "stash_type", JIT_F32);
         Value *wide = widened(at_precision(c, "stash_type", x));
         Attr axes = axes_from(c, x, int_or(c, "axis", -1));
         set_output(c, 1, as_dtype(DO_WITH(MEAN, wide, axes, KEEPDIMS), stash));
@@ -103,14 +128,27 @@ Value *convert_group_norm(const Conversion *c) {
     return as_dtype(normalized(c, x, attr_of(c, "num_groups", "num_groups")), x->type.dtype);
 }
 
+// In training, the batch's own statistic is used, and moves the running one, which is input and output `which`.
+static Value *channel_statistic(const Conversion *c, Value *x, OpCode code, int which) {
+    Value *running = input_of(c, 2 + which);
+    double momentum = real_or(c, "momentum", 0.9);
+    if (!flag_or(c, "training_mode", false)) return running;
+    x = DO_WITH(FLATTEN, with_axis_at(widened(x), -1), INT_ATTR("start_dim", 2));
+    Value *own = formula_apply(code, VALUES(x), ATTRS(LIST_ATTR("axis", 0, 2)));
+    Value *kept = own ? scaled(as_dtype(running, own->type.dtype), momentum) : NULL;
+    set_output(c, which, as_dtype(plus(kept, scaled(own, 1 - momentum)), running->type.dtype));
+    return own;
+}
+
 // A vector is a batch with one channel.
 Value *convert_batch_norm(const Conversion *c) {
-    if (int_or(c, "training_mode", 0) || !int_or(c, "is_test", c->node->opset > 6) || !int_or(c, "spatial", 1))
-        return refuse_node(c, JIT_ERR_UNSUPPORTED, "only inference with statistics per channel is supported");
-    ignore_attr(c, "momentum"); // of training
+    if (!int_or(c, "is_test", c->node->opset > 6) || !int_or(c, "spatial", 1))
+        return refuse_node(c, JIT_ERR_UNSUPPORTED,
+                           "only inference with statistics per channel is supported in this opset");
     bool is_vector = input_of(c, 0)->type.rank == 1;
     Value *x = is_vector ? DO_WITH(EXPAND_DIMS, input_of(c, 0), INT_ATTR("axis", 1)) : input_of(c, 0);
-    x = formula_apply(OP_BATCH_NORM, VALUES(x, input_of(c, 3), input_of(c, 4), input_of(c, 1), input_of(c, 2)),
+    Value *mean = channel_statistic(c, x, OP_MEAN, 1), *variance = channel_statistic(c, x, OP_VAR, 2);
+    x = formula_apply(OP_BATCH_NORM, VALUES(x, mean, variance, input_of(c, 1), input_of(c, 2)),
                       ATTRS(attr_of(c, "epsilon", "eps")));
     return is_vector ? DO_WITH(SQUEEZE, x, INT_ATTR("axis", 1)) : x;
 }
@@ -160,4 +198,9 @@ Value *convert_gemm(const Conversion *c) {
     }
     y = scaled(y, alpha);
     return as_dtype(bias ? plus(y, scaled(bias, beta)) : y, dtype);
+}
+
+Value *convert_grouped_matmul(const Conversion *c) {
+    Value *y = apply_to_inputs(c, ATTRS(attr_of(c, "transB", "transposed")));
+    return input_of(c, 3) ? plus(y, DO(TAKE, input_of(c, 3), input_of(c, 2))) : y;
 }

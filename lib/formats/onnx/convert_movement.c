@@ -74,15 +74,6 @@ Value *convert_trilu(const Conversion *c) {
                          ATTRS(input_or_attr(c, 1, "k", "k")));
 }
 
-// On bools, add is or and mul is and.
-Value *convert_scatter_nd(const Conversion *c) {
-    static const char *const names[] = {"none", "add", "mul", "max", "min"};
-    static const char *const on_bools[] = {"none", "max", "min", "max", "min"};
-    int reduction = choice_of(c, "reduction", names, COUNT_OF(names));
-    bool is_bool = input_of(c, 0)->type.dtype == JIT_BOOL;
-    return apply_to_inputs(c, ATTRS(STRING_ATTR("reduction", (is_bool ? on_bools : names)[reduction])));
-}
-
 Value *convert_tensor_scatter(const Conversion *c) {
     Value *starts = input_of(c, 2);
     if (!starts) starts = DO_WITH(RESHAPE, graph_number(c->graph, JIT_I64, 0), INT_ATTR("shape", 1));
@@ -91,13 +82,14 @@ Value *convert_tensor_scatter(const Conversion *c) {
                          ATTRS(attr_of(c, "axis", "axis"), circular));
 }
 
-Value *convert_cumsum(const Conversion *c) {
+Value *convert_cumulative(const Conversion *c) {
     Value *x = input_of(c, 0), *axis = input_of(c, 1);
     bool reverse = flag_or(c, "reverse", false);
     if (reverse) x = DO_WITH(FLIP, x, LATE_ATTR("axis", axis));
-    x = DO_WITH(CUMULATIVE_SUM, x, LATE_ATTR("axis", axis));
+    x = formula_apply(c->code, VALUES(x), ATTRS(LATE_ATTR("axis", axis)));
     if (flag_or(c, "exclusive", false)) {
-        x = DO_WITH(PAD, x, INTS_ATTR("pads", ((int64_t[]){1, 0}), 2), LATE_ATTR("axes", axis));
+        x = formula_apply(OP_PAD, VALUES(x, number_like(x, c->code == OP_CUMULATIVE_PROD)),
+                          ATTRS(LIST_ATTR("pads", 1, 0), LATE_ATTR("axes", axis)));
         x = DO_WITH(SLICE, x, INT_ATTR("starts", 0), INT_ATTR("ends", -1), LATE_ATTR("axes", axis));
     }
     return reverse ? DO_WITH(FLIP, x, LATE_ATTR("axis", axis)) : x;

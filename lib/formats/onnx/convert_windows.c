@@ -100,3 +100,20 @@ Value *convert_resize(const Conversion *c) {
                    SAME(exclude_outside), SAME(extrapolation_value),
                    attr_of(c, "keep_aspect_ratio_policy", "keep_aspect_ratio"));
 }
+
+// A convolution cannot have an empty result, so an input of length 0 is given one element, whose output is dropped.
+Value *convert_causal_conv(const Conversion *c) {
+    Value *x = input_of(c, 0), *weight = input_of(c, 1), *bias = input_of(c, 2), *length = size_along(x, 2);
+    int64_t dilation = attr_of(c, "dilation", NULL).kind ? count_attr(c, "dilation") : 1;
+    Value *history = scaled(shifted(size_along(weight, 2), -1), (double)dilation), *none = integer(c, 0);
+    Attr last_axis = INT_ATTR("axes", 2);
+    Value *whole = input_of(c, 3) ? joined(VALUES(input_of(c, 3), x), 2)
+                                  : DO_WITH(PAD, x, LATE_ATTR("pads", DO(STACK, history, none)), last_axis);
+    set_output(c, 1, DO_WITH(SLICE, whole, LATE_ATTR("starts", length), INT_ATTR("ends", INT64_MAX), last_axis));
+    Value *extra = as_dtype(DO(EQUAL, length, none), JIT_I64);
+    whole = DO_WITH(PAD, whole, LATE_ATTR("pads", DO(STACK, none, extra)), last_axis);
+    Value *y = formula_apply(OP_CONV, (Value *[]){whole, weight, bias}, bias ? 3 : 2,
+                             ATTRS(LATE_ATTR("groups", size_along(x, 1)), INT_ATTR("dilations", dilation)));
+    y = shaped_like(DO_WITH(PAD, y, LATE_ATTR("pads", DO(STACK, none, DO(NEGATIVE, extra))), last_axis), x);
+    return choice_of(c, "activation", WORDS("none", "silu", "swish")) ? DO(SILU, y) : y;
+}

@@ -4,6 +4,7 @@
 
 #include "lib/formats/onnx.h"
 #include "lib/formats/onnx/narrow.h"
+#include "lib/formats/onnx/sequence.h"
 #include "lib/graph/composites/formula.h"
 
 typedef struct {
@@ -19,12 +20,11 @@ typedef struct {
 typedef Value *Converter(const Conversion *c);
 
 Converter convert_attention, convert_batch_norm, convert_bit_shift, convert_cast, convert_cast_like, convert_clip,
-    convert_constant, convert_constant_of_shape, convert_cumsum, convert_dequantize, convert_div, convert_dropout,
+    convert_constant, convert_constant_of_shape, convert_cumulative, convert_dequantize, convert_div, convert_dropout,
     convert_erf, convert_flatten, convert_gelu, convert_gemm, convert_global_pool, convert_group_norm, convert_is_inf,
     convert_layer_norm, convert_mean, convert_mod, convert_mvn, convert_pad, convert_pow, convert_quantize,
-    convert_range, convert_reduction, convert_reshape, convert_rms_norm, convert_rotary, convert_scatter_nd,
-    convert_shape, convert_shrink, convert_slice, convert_softmax, convert_split, convert_squeeze, convert_trilu,
-    convert_variadic, convert_with_list;
+    convert_range, convert_reduction, convert_reshape, convert_rms_norm, convert_rotary, convert_shape, convert_shrink,
+    convert_slice, convert_softmax, convert_split, convert_squeeze, convert_trilu, convert_variadic, convert_with_list;
 Converter convert_if, convert_loop, convert_recurrence, convert_scan;
 Converter convert_tensor_scatter;
 Converter convert_compress, convert_non_max_suppression, convert_top_k, convert_unique;
@@ -33,6 +33,19 @@ Converter convert_bit_cast, convert_dynamic_quantize, convert_integer_product, c
     convert_qlinear_matmul;
 Converter convert_average_pool, convert_conv, convert_conv_transpose, convert_lp_pool, convert_max_pool, convert_resize,
     convert_upsample;
+Converter convert_bernoulli, convert_multinomial, convert_random;
+Converter convert_eye_like, convert_hardmax, convert_one_hot, convert_reverse_sequence, convert_scatter;
+Converter convert_affine_grid, convert_center_crop_pad, convert_col2im, convert_grid_sample, convert_max_unpool,
+    convert_roi_align;
+Converter convert_causal_conv, convert_flex_attention, convert_gated, convert_grouped_matmul, convert_linear_attention,
+    convert_loss;
+Converter convert_mel_weight_matrix, convert_window;
+Converter convert_array_feature_extractor, convert_binarizer, convert_feature_vectorizer, convert_imputer,
+    convert_label_encoder, convert_linear_classifier, convert_linear_regressor, convert_normalizer,
+    convert_one_hot_encoder, convert_scaler, convert_tf_idf;
+Converter convert_concat_from_sequence, convert_has_element, convert_identity, convert_sequence_at,
+    convert_sequence_construct, convert_sequence_edit, convert_sequence_empty, convert_sequence_length,
+    convert_split_to_sequence;
 
 // Records the graph's error and returns NULL.
 __attribute__((format(printf, 3, 4))) Value *refuse_node(const Conversion *c, jit_status status, const char *format,
@@ -43,7 +56,7 @@ void refuse_unread_attrs(const Conversion *c);
 bool is_op(const Conversion *c, const char *op_type);
 void set_output(const Conversion *c, int index, Value *value);
 
-Value *input_of(const Conversion *c, int index); // NULL if omitted
+Value *input_of(const Conversion *c, int index); // NULL if omitted; it refuses a sequence
 // The row's op on as many of the node's inputs as it takes, up to the first that is omitted.
 Value *apply_to_inputs(const Conversion *c, const Attr *attrs, int attr_count);
 // The row's op on (x, weight, ...), with the attributes of Conv.
@@ -54,14 +67,24 @@ void ignore_attr(const Conversion *c, const char *name);                 // one 
 int64_t int_or(const Conversion *c, const char *name, int64_t fallback);
 double real_or(const Conversion *c, const char *name, double fallback);
 bool flag_or(const Conversion *c, const char *name, bool fallback);
+// An attribute that must be given, and be positive. After a refusal it is 1.
+int64_t count_attr(const Conversion *c, const char *name);
+// A list of numbers or a tensor, as a constant. NULL if absent.
+Value *tensor_attr(const Conversion *c, const char *name);
 // Which of the words a string attribute is. The first is the default.
 int choice_of(const Conversion *c, const char *name, const char *const *words, int count);
 #define WORDS(...) (const char *const[]){__VA_ARGS__}, COUNT_OF(((const char *const[]){__VA_ARGS__}))
 // An attribute that later opsets made an input.
 Attr input_or_attr(const Conversion *c, int index, const char *theirs, const char *ours);
 jit_dtype dtype_attr(const Conversion *c, const char *name); // 0 if absent, or refused
+jit_dtype dtype_or(const Conversion *c, const char *name, jit_dtype fallback);
 // x, ready for an op whose attribute `name` says what to compute in. Ops never use less than f32, so only f64 matters.
 Value *at_precision(const Conversion *c, const char *name, Value *x);
+
+// ---- Sequences.
+
+const Sequence *sequence_input(const Conversion *c, int index); // NULL for a tensor
+Value *new_sequence(const Conversion *c, jit_dtype dtype, Sequence sequence);
 
 // ---- Narrow types. The first two give NULL for any other type.
 
@@ -76,4 +99,25 @@ static inline Value *rank_of(Value *x) { return DO(SIZE, DO(SHAPE, x)); }
 static inline Value *size_along(Value *x, int axis) { return DO_WITH(SIZE, x, INT_ATTR("axis", axis)); }
 static inline Value *indices_below(Value *stop) {
     return stop ? APPLY_WITH(stop->producer->graph, OP_ARANGE, NULL, 0, ATTRS(LATE_ATTR("stop", stop))) : NULL;
+}
+static inline Value *integer(const Conversion *c, int64_t number) {
+    return graph_scalar(c->graph, JIT_I64, (Scalar){.i = number});
+}
+
+// ---- Views of a value of any rank.
+
+#define LIST_ATTR(key, ...) INTS_ATTR(key, ((int64_t[]){__VA_ARGS__}), COUNT_OF(((int64_t[]){__VA_ARGS__})))
+
+// x[start:end] along an axis, where x may have any rank.
+static inline Value *part_of(Value *x, int64_t axis, int64_t start, int64_t end) {
+    return DO_WITH(SLICE, x, INT_ATTR("starts", start), INT_ATTR("ends", end), INT_ATTR("axes", axis));
+}
+static inline Value *with_axis_at(Value *x, int64_t axis) { return DO_WITH(EXPAND_DIMS, x, INT_ATTR("axis", axis)); }
+static inline Value *flattened(Value *x) { return DO_WITH(RESHAPE, x, LATE_ATTR("shape", DO(SIZE, x))); }
+static inline Value *shaped_like(Value *x, Value *like) {
+    return DO_WITH(RESHAPE, x, LATE_ATTR("shape", DO(SHAPE, like)));
+}
+static inline Value *filled_like(Value *like, jit_dtype dtype, double number) {
+    Value *fill = like ? graph_number(like->producer->graph, dtype, number) : NULL;
+    return DO_WITH(BROADCAST_TO, fill, LATE_ATTR("shape", DO(SHAPE, like)));
 }

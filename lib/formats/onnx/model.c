@@ -1,6 +1,7 @@
 // ModelProto: the graph's initializers, inputs and outputs, around its nodes.
 #include "lib/base/file.h"
 #include "lib/formats/onnx/importer.h"
+#include "lib/formats/onnx/sequence.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -17,6 +18,13 @@ static int64_t read_dim(Reader *r, Field dim, Graph *graph) {
 }
 
 static Field tensor_type_of(Reader *r, Field info) { return field_of(r, field_of(r, info, INFO_TYPE), TYPE_TENSOR); }
+
+// One that declares no type at all may still be a tensor.
+static void require_tensor(Reader *r, Field info) {
+    if (field_of(r, info, INFO_TYPE).size && !tensor_type_of(r, info).tag)
+        refuse_file(r, JIT_ERR_UNSUPPORTED, "'%s' is not a tensor, as a model's inputs and outputs must be",
+                    string_of(r, info, INFO_NAME));
+}
 
 static Type read_type(Reader *r, Field info, Graph *graph) {
     const char *name = string_of(r, info, INFO_NAME);
@@ -57,6 +65,7 @@ static void add_input(Importer *im, Scope *scope, Field info) {
         add_default(im, scope, info);
         return;
     }
+    require_tensor(r, info);
     Type type = read_type(r, info, im->graph);
     bind_value(im, scope, key, graph_parameter(im->graph, text_of(r->arena, key), &type));
 }
@@ -68,6 +77,7 @@ static void add_output(Importer *im, Scope *scope, Field info) {
     Value *value = look_up(im, scope, field_of(r, info, INFO_NAME));
     graph_result(im->graph, name, value);
     if (!value) refuse_file(r, JIT_ERR_FORMAT, "output '%s' has no value", name);
+    if (sequence_of(&r->sequences, value)) refuse_file(r, JIT_ERR_UNSUPPORTED, "output '%s' is a sequence", name);
     uint64_t data_type = field_of(r, tensor_type_of(r, info), ELEMENT_TYPE).number;
     const NarrowType *narrow = narrow_type_of(&r->narrow_types, value);
     if (narrow) data_type = (uint64_t)narrow->data_type;
@@ -90,6 +100,7 @@ static void read_model(Importer *im) {
     EACH_FIELD (tensor, r, graph, GRAPH_INITIALIZER) bind_initializer(im, &scope, tensor);
     EACH_FIELD (tensor, r, graph, GRAPH_SPARSE_INITIALIZER) bind_initializer(im, &scope, tensor);
     EACH_FIELD (info, r, graph, GRAPH_INPUT) add_input(im, &scope, info);
+    EACH_FIELD (info, r, graph, GRAPH_OUTPUT) require_tensor(r, info);
     add_nodes(im, &scope);
     EACH_FIELD (info, r, graph, GRAPH_OUTPUT) add_output(im, &scope, info);
     if (!im->graph->results.count) refuse_file(r, JIT_ERR_FORMAT, "the model has no outputs");

@@ -4,6 +4,7 @@
 // that edit models often leave them unsorted, and a call puts its function's nodes there.
 #include "lib/formats/onnx/importer.h"
 
+#include "lib/formats/onnx/sequence.h"
 #include "lib/graph/control.h"
 
 // One node in one scope.
@@ -78,6 +79,31 @@ static Field narrow_initializer(Importer *im, const Scope *scope, Field name) {
 }
 
 // A subgraph reads a value of a graph around it through a new parameter. A constant is copied instead.
+static Value *capture_value(Importer *im, const Scope *scope, Value *outside) {
+    if (!outside || im->reader->error->status) return NULL;
+    Value *inside = NULL;
+    if (value_constant(outside)) {
+        inside = first_output(graph_add_copy(scope->graph, outside->producer, NULL));
+    } else {
+        PUSH(im->reader->arena, &scope->owner->captured, outside);
+        add_captured_parameters(scope);
+        inside = scope->graph->parameters.items[scope->graph->parameters.count - 1]->outputs;
+    }
+    Map *types = &im->reader->narrow_types;
+    return noted_as(types, inside, narrow_type_of(types, outside));
+}
+
+static Sequence capture_sequence(Importer *im, const Scope *scope, Sequence sequence) {
+    if (sequence.carried)
+        refuse_file(im->reader, JIT_ERR_UNSUPPORTED, "a nested subgraph uses a sequence that a Loop carries");
+    ValueList items = {0};
+    EACH (item, sequence.items) PUSH(im->reader->arena, &items, capture_value(im, scope, *item));
+    sequence.items = items;
+    sequence.whole = capture_value(im, scope, sequence.whole);
+    sequence.sizes = capture_value(im, scope, sequence.sizes);
+    return sequence;
+}
+
 static Value *capture(Importer *im, Scope *scope, Field name) {
     const NameBinding *binding = find(scope->outer, name);
     if (binding && binding->producer && binding->producer->state != DONE)
@@ -88,17 +114,10 @@ static Value *capture(Importer *im, Scope *scope, Field name) {
         bind_value(im, scope, name, read_constant(im->reader, scope->graph, packed));
         return bound_value(scope, name);
     }
-    Value *outside = look_up(im, scope->outer, name), *inside = NULL;
-    if (!outside || im->reader->error->status) return NULL;
-    if (value_constant(outside)) {
-        inside = first_output(graph_add_copy(scope->graph, outside->producer, NULL));
-    } else {
-        PUSH(im->reader->arena, &scope->owner->captured, outside);
-        add_captured_parameters(scope);
-        inside = scope->graph->parameters.items[scope->graph->parameters.count - 1]->outputs;
-    }
-    Map *types = &im->reader->narrow_types;
-    bind_value(im, scope, name, noted_as(types, inside, narrow_type_of(types, outside)));
+    Value *outside = look_up(im, scope->outer, name), *inside = capture_value(im, scope, outside);
+    const Sequence *sequence = sequence_of(&im->reader->sequences, outside);
+    if (inside && sequence) as_sequence(&im->reader->sequences, inside, capture_sequence(im, scope, *sequence));
+    if (inside) bind_value(im, scope, name, inside);
     return inside;
 }
 
@@ -151,7 +170,8 @@ static void push_producers(Importer *im, const NodeStep *step, StepStack *stack)
 
 static bool takes_subgraphs(const Importer *im, const NodeStep *step) {
     const char *op = string_of(im->reader, step->message, NODE_OP);
-    return (!strcmp(op, "If") || !strcmp(op, "Loop") || !strcmp(op, "Scan")) && !callee(im, step->message);
+    return (!strcmp(op, "If") || !strcmp(op, "Loop") || !strcmp(op, "Scan") || !strcmp(op, "FlexAttention")) &&
+           !callee(im, step->message);
 }
 
 // Also makes the node the origin of what is added next.
@@ -178,7 +198,8 @@ static OnnxNode read_node(Importer *im, const NodeStep *step) {
                      .input_count = inputs.count,
                      .attrs = attrs.items,
                      .attr_count = attrs.count,
-                     .narrow_types = &r->narrow_types};
+                     .narrow_types = &r->narrow_types,
+                     .sequences = &r->sequences};
     int position = 0;
     EACH_FIELD (name, r, step->message, NODE_OUTPUT) {
         if (!position++) origin->name = text_of(lasting, name);
@@ -189,9 +210,16 @@ static OnnxNode read_node(Importer *im, const NodeStep *step) {
 
 // ---- Subgraphs
 
+static jit_dtype flex_attention_dtype(const OnnxNode *node) {
+    for (const Attr *attr = node->attrs; attr < node->attrs + node->attr_count; attr++)
+        if (attr->kind == ATTR_INT && !strcmp(attr->name, "softmax_precision")) return onnx_dtype(attr->i);
+    return node->input_count && node->inputs[0] && node->inputs[0]->type.dtype == JIT_F64 ? JIT_F64 : JIT_F32;
+}
+
 // A subgraph need not declare its inputs' types, so they follow from the node's. 0 if it has no such input.
 static jit_dtype subgraph_input_dtype(const OnnxNode *node, int index) {
     if (!strcmp(node->op_type, "Loop") && index < 2) return index ? JIT_BOOL : JIT_I64;
+    if (!strcmp(node->op_type, "FlexAttention")) return index ? 0 : flex_attention_dtype(node);
     index += !strcmp(node->op_type, "Scan") && node->opset < 9;
     return index < node->input_count && node->inputs[index] ? node->inputs[index]->type.dtype : 0;
 }
@@ -199,6 +227,25 @@ static jit_dtype subgraph_input_dtype(const OnnxNode *node, int index) {
 static void refuse_narrow_port(Reader *r, const Value *value) {
     const NarrowType *type = narrow_type_of(&r->narrow_types, value);
     if (type) refuse_file(r, JIT_ERR_UNSUPPORTED, "an input or output of a subgraph has ONNX data type %s", type->name);
+}
+
+static bool carries_sequence(const Reader *r, const OnnxNode *node, int input) {
+    return !strcmp(node->op_type, "Loop") && input >= 2 && input < node->input_count &&
+           sequence_of(&r->sequences, node->inputs[input]);
+}
+
+// For a sequence that it carries, a Loop's body gives the stack of the tensors that one turn appends.
+static Value *subgraph_result(Importer *im, const Scope *scope, Value *value) {
+    Reader *r = im->reader;
+    const Sequence *sequence = sequence_of(&r->sequences, value);
+    int input = im->graph->results.count + 1;
+    bool is_carried = input < scope->input_count && carries_sequence(r, scope->owner, input);
+    if (r->error->status || (!sequence && !is_carried)) return value;
+    if (sequence && is_carried && sequence->items.count &&
+        sequence->carried == im->graph->parameters.items[input]->outputs)
+        return APPLY_WITH(im->graph, OP_STACK, sequence->items.items, sequence->items.count, NULL, 0);
+    refuse_file(r, JIT_ERR_UNSUPPORTED, "a subgraph may only give a sequence that its Loop carries and appends to");
+    return NULL;
 }
 
 static void fill_subgraph(Importer *im, Scope *scope) {
@@ -214,7 +261,10 @@ static void fill_subgraph(Importer *im, Scope *scope) {
         if (!type.dtype)
             refuse_file(r, JIT_ERR_FORMAT, "the node gives nothing for input '%s' of its subgraph",
                         text_of(r->arena, name));
-        bind_value(im, scope, name, graph_parameter(im->graph, text_of(r->arena, name), &type));
+        Value *input = graph_parameter(im->graph, text_of(r->arena, name), &type);
+        if (carries_sequence(r, scope->owner, scope->input_count))
+            as_sequence(&r->sequences, input, (Sequence){.carried = input});
+        bind_value(im, scope, name, input);
         scope->input_count++;
     }
     add_nodes(im, scope);
@@ -222,7 +272,7 @@ static void fill_subgraph(Importer *im, Scope *scope) {
         Value *value = look_up(im, scope, field_of(r, info, INFO_NAME));
         if (!value) refuse_file(r, JIT_ERR_FORMAT, "an output of a subgraph has no value");
         refuse_narrow_port(r, value);
-        graph_result(im->graph, NULL, value);
+        graph_result(im->graph, NULL, subgraph_result(im, scope, value));
     }
 }
 

@@ -18,6 +18,7 @@ typedef struct {
     Map external;       // mapped files by their real paths
     Graph *graph;       // lists those files
     Map narrow_types;   // of the graph's values
+    Map sequences;      // that some of them stand for
 } Reader;
 
 // A number, or the bytes of a string, a message or a packed list. A field that is absent has tag 0.

@@ -18,8 +18,8 @@ Infer infer_bitcast;
 Expand expand_bitcast;
 
 // matmul.c
-Infer infer_matmul;
-Expand expand_matmul;
+Infer infer_matmul, infer_grouped_matmul;
+Expand expand_matmul, expand_grouped_matmul;
 jit_status infer_matrix_product(Node *node, jit_dtype dtype); // of the first two operands, whatever their dtypes
 
 // integer_products.c
@@ -39,6 +39,10 @@ Expand expand_layer_norm, expand_rms_norm, expand_group_norm, expand_instance_no
 Infer infer_shape, infer_size, infer_arange, infer_full;
 Expand expand_shape, expand_size, expand_arange, expand_full;
 
+// random.c
+Infer infer_random_key, infer_random;
+Expand expand_random_uniform, expand_random_normal;
+
 // views.c
 Infer infer_squeeze, infer_expand_dims, infer_flatten, infer_expand, infer_matrix_transpose, infer_blocks, infer_split;
 Expand expand_as_reshape, expand_expand, expand_matrix_transpose, expand_flip, expand_depth_to_space,
@@ -51,6 +55,12 @@ Expand expand_stack, expand_roll, expand_tile, expand_repeat, expand_pad;
 // selection.c
 Infer infer_triangle, infer_take, infer_take_along_axis, infer_gather_elements, infer_gather_nd;
 Expand expand_tril, expand_triu, expand_take, expand_take_along_axis, expand_gather_elements, expand_gather_nd;
+Infer infer_scatter_elements, infer_one_hot;
+Expand expand_scatter_elements, expand_one_hot;
+
+// sampling.c
+Infer infer_grid_sample, infer_roi_align;
+Expand expand_grid_sample, expand_roi_align;
 
 // sorting.c
 Infer infer_sort, infer_top_k;
@@ -84,6 +94,10 @@ Expand expand_max_pool, expand_average_pool, expand_lp_pool, expand_local_respon
 // attention.c
 Infer infer_split_heads, infer_attention, infer_rotary_embedding;
 Expand expand_split_heads, expand_attention, expand_rotary_embedding;
+
+// linear_attention.c
+Infer infer_linear_attention;
+Expand expand_linear_attention;
 
 // recurrence.c
 Infer infer_recurrence;

@@ -1,5 +1,5 @@
 // NumPy's matrix product, as a contraction of [..., rows, depth, 1] with [..., 1, depth, columns].
-#include "lib/graph/composites/formula.h"
+#include "lib/graph/composites/looping.h"
 
 static Type batch_of(const Type *matrices) {
     Type batch = *matrices;
@@ -48,3 +48,34 @@ Value *matrix_product(Value *a, Value *b, const Type *result) {
 }
 
 DEFINITION(matmul) { return matrix_product(node_input(node, 0), node_input(node, 1), &node->outputs->type); }
+
+jit_status infer_grouped_matmul(Node *node) {
+    const Type *x = input_type(node, 0), *weights = input_type(node, 1), *groups = input_type(node, 2);
+    TRY(check_same_dtypes(node, 0, 2));
+    TRY(check_dtype(node, 2, INTEGERS));
+    Type *output = make_unknown_output(node, x->dtype, 3);
+    if (shape_must_wait(node)) return JIT_OK;
+    int depth = 1 + (int)int_attr(node, "transposed");
+    if (x->rank != 2 || weights->rank != 3 || !may_be_equal(x->dim[1], weights->dim[depth]))
+        return fail_on_shapes(node, "x must be a matrix, and the weights a stack of matrices that fit it", x, weights);
+    output->dim[0] = x->dim[0];
+    if (groups->rank != 2 || !unify_dim(output->dim, groups->dim[0]))
+        return fail_on_shapes(node, "groups must be a matrix with the rows of x", x, groups);
+    output->dim[1] = groups->dim[1];
+    output->dim[2] = weights->dim[3 - depth];
+    return JIT_OK;
+}
+
+// A gather would copy a matrix for each selection. A turn of a loop only points at one.
+DEFINITION(grouped_matmul) {
+    const Type *groups = input_type(node, 2);
+    if (type_is_empty(&node->outputs->type)) return zeros_for(node);
+    Looping loop = looping_begin_for(node->graph, type_count(groups));
+    Value *group = loop_row(&loop, with_shape(node_input(node, 2), &SHAPE(type_count(groups))));
+    Value *matrix = row_at(loop_input(&loop, node_input(node, 1)), group);
+    if (int_attr(node, "transposed")) matrix = DO(MATRIX_TRANSPOSE, matrix);
+    Value *row = DO(TRUNC_DIVIDE, loop.index, size_like(loop.index, groups->dim[1]));
+    Value *product = DO(MATMUL, row_at(loop_input(&loop, node_input(node, 0)), row), matrix);
+    looping_end(&loop, &product, 0, 1);
+    return with_shape(product, &node->outputs->type);
+}

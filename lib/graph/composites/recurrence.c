@@ -1,7 +1,6 @@
 // rnn, gru and lstm, as ONNX defines them. The input's product is taken for all steps at once, and a loop adds the
 // state's. A backward pass is a forward one over the flipped sequence.
-#include "lib/graph/composites/formula.h"
-#include "lib/graph/control.h"
+#include "lib/graph/composites/looping.h"
 
 #include <math.h>
 
@@ -153,26 +152,12 @@ typedef struct {
     const Activation *f;
     int direction;
     Dim steps, batch, hidden;
-    Graph *body;
-    ValueList inputs;
+    Looping loop;
 } Recurrence;
-
-// The placeholder for a new input of the loop.
-static Value *inside(Recurrence *r, Value *value) {
-    PUSH(r->body->arena, &r->inputs, value);
-    return value ? graph_parameter(r->body, NULL, &value->type) : NULL;
-}
 
 static bool runs_backward(const Recurrence *r) { return r->direction || attr_is(r->node, "direction", "reverse"); }
 static Value *in_order(const Recurrence *r, Value *x) {
     return runs_backward(r) ? DO_WITH(FLIP, x, INT_ATTR("axis", 0)) : x;
-}
-
-// This step's matrix of a sequence.
-static Value *at_step(Recurrence *r, Value *sequence) {
-    Value *whole = inside(r, sequence), *index = r->body->parameters.items[0]->outputs;
-    Value *row = formula_apply(OP_DYNAMIC_SLICE, VALUES(whole, index), ATTRS(INT_ATTR("sizes", 1)));
-    return DO_WITH(SQUEEZE, row, INT_ATTR("axis", 0));
 }
 
 // This direction's part of an operand, as a matrix.
@@ -196,7 +181,8 @@ static Value *one_minus(Value *x) { return minus(number_like(x, 1), x); }
 // The gates are in the order i, o, f, c, and the peepholes i, o, f.
 static void lstm_step(Recurrence *r, Value *sums, Value **states) {
     int operand = optional_operand(r->node, FLOATS);
-    Value *p = operand < 0 ? NULL : inside(r, own_part(r, operand, 0, SHAPE(dim_of(1), dim_mul(r->hidden, 3))));
+    Value *p =
+        operand < 0 ? NULL : loop_input(&r->loop, own_part(r, operand, 0, SHAPE(dim_of(1), dim_mul(r->hidden, 3))));
     Value *i = block(r, sums, 0), *o = block(r, sums, 1), *f = block(r, sums, 2), *c = states[1];
     if (p) i = plus(i, times(block(r, p, 0), c));
     if (p) f = plus(f, times(block(r, p, 2), c));
@@ -211,8 +197,8 @@ static void lstm_step(Recurrence *r, Value *sums, Value **states) {
 static Value *gru_step(Recurrence *r, Value *x, Value *weights, Value *bias, Value *h) {
     bool is_linear = int_attr(r->node, "linear_before_reset");
     int first_product = is_linear ? 3 : 2;
-    Value *sums = DO(MATMUL, h, inside(r, blocks(r, weights, 0, first_product)));
-    bias = inside(r, bias);
+    Value *sums = DO(MATMUL, h, loop_input(&r->loop, blocks(r, weights, 0, first_product)));
+    bias = loop_input(&r->loop, bias);
     sums = plus(sums, blocks(r, bias, 0, first_product));
     Value *gates[2], *recalled;
     for (int i = 0; i < 2; i++) {
@@ -223,7 +209,7 @@ static Value *gru_step(Recurrence *r, Value *x, Value *weights, Value *bias, Val
         recalled = times(gates[1], block(r, sums, 2));
     } else {
         Value *reset = times(gates[1], h);
-        recalled = DO(MATMUL, reset, inside(r, block(r, weights, 2)));
+        recalled = DO(MATMUL, reset, loop_input(&r->loop, block(r, weights, 2)));
         recalled = plus(recalled, block(r, bias, 2));
     }
     Value *candidate = gate(r, 1, plus(block(r, x, 2), recalled)), *fresh = times(one_minus(gates[0]), candidate);
@@ -238,12 +224,12 @@ static void step(Recurrence *r, Value *x, Value **states) {
     if (!node_is(r->node, OP_GRU)) own_bias = plus(own_bias, state_bias);
     Value *w = with_axis_moved(own_part(r, INPUT_WEIGHTS, 0, SHAPE(gates, input_type(r->node, INPUT)->dim[2])), 0, 1);
     Value *weights = with_axis_moved(own_part(r, STATE_WEIGHTS, 0, SHAPE(gates, r->hidden)), 0, 1);
-    x = at_step(r, plus(DO(MATMUL, in_order(r, x), w), own_bias));
+    x = loop_row(&r->loop, plus(DO(MATMUL, in_order(r, x), w), own_bias));
     if (node_is(r->node, OP_GRU)) {
         states[0] = gru_step(r, x, weights, state_bias, states[0]);
         return;
     }
-    Value *sums = plus(x, DO(MATMUL, states[0], inside(r, weights)));
+    Value *sums = plus(x, DO(MATMUL, states[0], loop_input(&r->loop, weights)));
     if (node_is(r->node, OP_LSTM))
         lstm_step(r, sums, states);
     else
@@ -258,22 +244,20 @@ static void run_direction(Recurrence *r, Value *x, Value *lengths, Value **resul
     Graph *graph = r->node->graph;
     int count = state_count(r->node);
     Value *before[2] = {0};
-    inside(r, graph_sizes(graph, &(Type){.dtype = JIT_I64}, &r->steps));
     for (int i = 0; i < count; i++) {
         Value *initial =
             own_part(r, FIRST_STATE + i, (int)int_attr(r->node, "batch_first"), SHAPE(r->batch, r->hidden));
-        results[i] = before[i] = inside(r, initial);
+        results[i] = before[i] = loop_input(&r->loop, initial);
     }
     if (graph->error.status) return;
     step(r, x, results);
     results[count] = results[0];
     if (lengths) {
-        Value *is_live = at_step(r, in_order(r, DO(LESS, positions(graph, 3, 0, r->steps), lengths)));
+        Value *is_live = loop_row(&r->loop, in_order(r, DO(LESS, positions(graph, 3, 0, r->steps), lengths)));
         results[count] = DO(WHERE, is_live, results[0], number_like(results[0], 0));
         for (int i = 0; i < count; i++) results[i] = DO(WHERE, is_live, results[i], before[i]);
     }
-    graph_add_static_loop(graph, r->body, (Control){.stacked = 1}, r->inputs,
-                          (ValueList){results, count + 1, count + 1});
+    looping_end(&r->loop, results, count, 1);
     if (graph->error.status) return;
     results[count] = in_order(r, results[count]);
     Value *has_steps = lengths ? DO(GREATER, lengths, number_like(lengths, 0)) : NULL; // or else no last state
@@ -302,9 +286,7 @@ void expand_recurrence(Graph *graph, const Node *node, Value **results) {
                         input->dim[batch_first],
                         input->dim[!batch_first],
                         input_type(node, STATE_WEIGHTS)->dim[2],
-                        .body = graph_create_like(graph->arena, graph)};
-        r.body->name = "step";
-        r.body->origin = node->origin;
+                        looping_begin_for(graph, input->dim[batch_first])};
         Value *own[3] = {0};
         run_direction(&r, x, lengths, own);
         if (graph->error.status) return;

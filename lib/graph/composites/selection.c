@@ -1,4 +1,5 @@
-// Composites that pick elements: triangles, and the ways of indexing that reshape their operands for gather.
+// Composites that pick elements: triangles, and the ways of indexing that reshape their operands for gather or
+// scatter_nd.
 #include "lib/graph/composites/formula.h"
 
 jit_status infer_triangle(Node *node) {
@@ -112,4 +113,79 @@ DEFINITION(gather_nd) {
     }
     return with_shape(formula_apply(OP_GATHER, operands, 1 + depth, ATTRS(INTS_ATTR("axes", axes, depth))),
                       &node->outputs->type);
+}
+
+// The shape that a scatter's indices and updates have together. False if they do not fit x.
+static bool scattered_shape(const Node *node, Type *shape) {
+    const Type *x = input_type(node, 0);
+    *shape = *input_type(node, 1);
+    bool fits = shape->rank == x->rank && broadcast_shape(shape, input_type(node, 2)) && shape->rank == x->rank;
+    for (int axis = 0; fits && axis < x->rank; axis++)
+        fits = axis == node_axis(node) || !dim_is_known(x->dim[axis]) || !dim_less(x->dim[axis], shape->dim[axis]);
+    return fits;
+}
+
+jit_status infer_scatter_elements(Node *node) {
+    const Type *x = input_type(node, 0);
+    const Op *combiner = scatter_combiner(node);
+    make_output(node, x);
+    TRY(check_dtype(node, 0, combiner ? combiner->dtypes : ALL_DTYPES));
+    TRY(check_dtype(node, 1, INTEGERS));
+    TRY(check_dtype(node, 2, 1 << x->dtype));
+    TRY(check_axes(node, "axis", x->rank));
+    if (shape_must_wait(node) || scattered_shape(node, &(Type){0})) return JIT_OK;
+    return fail_at(node, JIT_ERR_SHAPE,
+                   "indices of %s and updates of %s must broadcast to the rank of %s, and be no larger off the axis",
+                   show(input_type(node, 1)).text, show(input_type(node, 2)).text, show(x).text);
+}
+
+// Lists each update's coordinates for scatter_nd, whose kernel computes them as it goes. The last axes that share one
+// index and cover x need none, and are written as slices.
+DEFINITION(scatter_elements) {
+    Value *x = node_input(node, 0), *indices = node_input(node, 1), *coordinates[JIT_MAX_RANK];
+    Type shape;
+    scattered_shape(node, &shape);
+    Value *updates = broadcast(node_input(node, 2), &shape);
+    int depth = shape.rank, axis = node_axis(node);
+    while (depth - 1 > axis && dim_surely_equal(indices->type.dim[depth - 1], 1) &&
+           dim_surely_equal(shape.dim[depth - 1], x->type.dim[depth - 1]))
+        depth--;
+    Type listed = indices->type;
+    shape.rank = listed.rank = depth;
+    indices = with_shape(indices, &listed);
+    if (input_type(node, 1)->dtype != JIT_U64) indices = as_dtype(indices, JIT_I64);
+    for (int i = 0; indices && i < depth; i++) {
+        Value *own =
+            i == axis ? indices : as_dtype(positions(node->graph, depth, i, shape.dim[i]), indices->type.dtype);
+        coordinates[i] = with_new_axes(broadcast(own, &shape), depth, 1);
+    }
+    return formula_apply(OP_SCATTER_ND, VALUES(x, indices ? joined(coordinates, depth, depth) : NULL, updates),
+                         ATTRS(*node_attr(node, "reduction")));
+}
+
+jit_status infer_one_hot(Node *node) {
+    const Type *indices = input_type(node, 0);
+    const Attr *depth = node_attr(node, "depth");
+    TRY(check_dtype(node, 0, INTEGERS));
+    TRY(check_rank_limit(node, indices->rank + 1));
+    Type *output = make_unknown_output(node, JIT_BOOL, indices->rank < 0 ? JIT_DYNAMIC : indices->rank + 1);
+    TRY(check_axes(node, "axis", output->rank));
+    if (shape_must_wait(node)) return JIT_OK;
+    if (depth->count != 1 || dim_less(attr_dim(depth, 0), 0))
+        return fail_at(node, JIT_ERR_ARGUMENT, "depth must be one number that is not negative");
+    int axis = wrap_axis(int_attr(node, "axis"), output->rank);
+    for (int i = 0; i < output->rank; i++)
+        output->dim[i] = i == axis ? attr_dim(depth, 0) : indices->dim[i - (i > axis)];
+    return JIT_OK;
+}
+
+DEFINITION(one_hot) {
+    const Type *output = &node->outputs->type;
+    int axis = wrap_axis(int_attr(node, "axis"), output->rank);
+    Value *indices = as_dtype(with_new_axes(node_input(node, 0), axis, 1), JIT_I64);
+    if (dtype_in(input_type(node, 0)->dtype, SIGNED_INTEGERS)) {
+        Value *is_negative = DO(LESS, indices, number_like(indices, 0));
+        indices = DO(WHERE, is_negative, plus(indices, size_like(indices, output->dim[axis])), indices);
+    }
+    return DO(EQUAL, indices, positions(node->graph, output->rank, axis, output->dim[axis]));
 }

@@ -1,0 +1,208 @@
+// Reading images at computed coordinates. A coordinate becomes a few *taps*, which are neighbouring positions with
+// their weights, and each combination of one tap from every axis is a gather.
+#include "lib/graph/composites/looping.h"
+
+#include <math.h>
+
+enum { MOST_TAPS = 4 };
+
+typedef struct {
+    int count;
+    Value *weight[MOST_TAPS];    // NULL for a lone tap
+    Value *offset[MOST_TAPS];    // into the flattened image, and always inside it
+    Value *is_inside[MOST_TAPS]; // NULL if no tap reads as 0
+} Taps;
+
+static Value *from(double number, Value *x) { return minus(number_like(x, number), x); }
+static Value *between(Value *x, double low, Dim high) { return DO(CLIP, x, number_like(x, low), size_like(x, high)); }
+static Value *both(Value *a, Value *b) { return a && b ? DO(LOGICAL_AND, a, b) : a ? a : b; }
+
+// The nearest position along an axis of an image, as an offset. A NaN gives 0.
+static Value *offset_of(Value *position, const Type *x, int axis) {
+    jit_dtype narrowest = dim_less(INT32_MAX, dim_over(x, axes_between(2, x->rank))) ? JIT_I64 : JIT_I32;
+    Value *index = between(as_dtype(position, narrowest), 0, dim_sub(x->dim[axis], 1));
+    return times(index, size_like(index, dim_over(x, axes_between(axis + 1, x->rank))));
+}
+
+static Value *flattened_images(Value *x) { return DO_WITH(FLATTEN, x, INT_ATTR("start_dim", 2)); }
+
+// ---- grid_sample
+
+jit_status infer_grid_sample(Node *node) {
+    const Type *x = input_type(node, 0), *grid = input_type(node, 1);
+    TRY(check_dtype(node, 1, FLOATS));
+    Type *output = make_unknown_output(node, x->dtype, x->rank);
+    if (shape_must_wait(node)) return JIT_OK;
+    output->dim[0] = x->dim[0];
+    if (x->rank < 3 || grid->rank != x->rank || !unify_dim(output->dim, grid->dim[0]) ||
+        !may_be_equal(grid->dim[x->rank - 1], dim_of(x->rank - 2)))
+        return fail_on_shapes(node, "the grid must be [batch, positions..., the number of spatial axes of x]", x, grid);
+    output->dim[1] = x->dim[1];
+    for (int axis = 2; axis < x->rank; axis++) output->dim[axis] = grid->dim[axis - 1];
+    return JIT_OK;
+}
+
+// Keys's kernel with a = -0.75, at a distance of at most 1, and at one from 1 to 2.
+static Value *near_cubic(Value *d) { return shifted(times(times(shifted(scaled(d, 1.25), -2.25), d), d), 1); }
+static Value *far_cubic(Value *d) {
+    return shifted(times(shifted(times(shifted(scaled(d, -0.75), 3.75), d), -6), d), 3);
+}
+
+// A whole position, mirrored at the centres of the outermost elements or else at their outer edges.
+static Value *reflected(Value *position, Dim size, bool at_centres) {
+    Dim period = dim_max(dim_mul(dim_sub(size, at_centres), 2), dim_of(1));
+    Value *length = size_like(position, period);
+    Value *rest = minus(position, times(DO(FLOOR, over(position, length)), length));
+    return DO(MINIMUM, rest, minus(size_like(rest, dim_sub(period, !at_centres)), rest));
+}
+
+static Taps grid_taps(const Node *node, Value *coordinate, int axis) {
+    const Type *x = input_type(node, 0);
+    Dim size = x->dim[axis];
+    bool aligns = int_attr(node, "align_corners"), reflects = attr_is(node, "padding_mode", "reflection");
+    Value *at = times(shifted(coordinate, 1), size_like(coordinate, dim_sub(size, aligns)));
+    at = scaled(shifted(at, aligns ? 0 : -1), 0.5);
+    if (!reflects) at = between(at, -3, dim_add(size, 2)); // changes no tap, but keeps infinities out of the weights
+    Taps taps = {.count = attr_is(node, "mode", "nearest") ? 1 : attr_is(node, "mode", "linear") ? 2 : 4};
+    Value *base = taps.count == 1 ? DO(ROUND, at) : DO(FLOOR, at), *past = minus(at, base);
+    for (int i = 0; i < taps.count; i++) {
+        int step = taps.count == 4 ? i - 1 : i;
+        Value *position = shifted(base, step), *distance = step > 0 ? from(step, past) : shifted(past, -step);
+        if (taps.count == 2) taps.weight[i] = step ? past : from(1, past);
+        if (taps.count == 4) taps.weight[i] = step == 0 || step == 1 ? near_cubic(distance) : far_cubic(distance);
+        taps.offset[i] = offset_of(reflects ? reflected(position, size, aligns) : position, x, axis);
+        if (attr_is(node, "padding_mode", "zeros"))
+            taps.is_inside[i] = DO(EQUAL, position, between(position, 0, dim_sub(size, 1)));
+    }
+    return taps;
+}
+
+// Sums over the taps of `count` axes. `offset` and `is_inside` are those of the axes before them, or NULL.
+static Value *interpolated(Value *images, const Taps *taps, int count, Value *offset, Value *is_inside) {
+    if (!count) {
+        Value *element = DO(TAKE_ALONG_AXIS, images, offset);
+        return is_inside ? DO(WHERE, is_inside, element, number_like(element, 0)) : element;
+    }
+    Value *sum = NULL;
+    for (int i = 0; i < taps->count; i++) {
+        Value *further = offset ? plus(offset, taps->offset[i]) : taps->offset[i];
+        Value *term = interpolated(images, taps + 1, count - 1, further, both(is_inside, taps->is_inside[i]));
+        if (!term || !taps->weight[i]) return term;
+        term = times(as_dtype(term, taps->weight[i]->type.dtype), taps->weight[i]);
+        sum = i ? plus(sum, term) : term;
+    }
+    return sum;
+}
+
+DEFINITION(grid_sample) {
+    const Type *x = input_type(node, 0), *output = &node->outputs->type;
+    if (type_is_empty(x) || type_is_empty(output)) return zeros_for(node);
+    int count = x->rank - 2;
+    bool needs_f64 = dtype_size(x->dtype) >= 4 && x->dtype != JIT_F32;
+    Value *grid = needs_f64 ? as_dtype(node_input(node, 1), JIT_F64) : widened(node_input(node, 1));
+    Type points = SHAPE(x->dim[0], dim_of(1), dim_over(output, axes_between(2, x->rank)));
+    Taps taps[JIT_MAX_RANK];
+    for (int i = 0; i < count; i++)
+        taps[i] = grid_taps(node, with_shape(sliced(grid, x->rank - 1, count - 1 - i, 1, 1), &points), 2 + i);
+    return with_shape(interpolated(flattened_images(node_input(node, 0)), taps, count, NULL, NULL), output);
+}
+
+// ---- roi_align
+//
+// A box's size may decide how many samples its bins take. So one loop runs over the boxes, and one inside it over the
+// samples. Each turn reads one sample for every bin, with the channels last so that they are contiguous.
+
+jit_status infer_roi_align(Node *node) {
+    const Type *x = input_type(node, 0), *boxes = input_type(node, 1), *images = input_type(node, 2);
+    TRY(check_same_dtypes(node, 0, 2));
+    TRY(check_dtype(node, 2, INTEGERS));
+    Type *output = make_unknown_output(node, x->dtype, 4);
+    if (shape_must_wait(node)) return JIT_OK;
+    const Attr *bins = node_attr(node, "output_size");
+    if (bins->count != 2 || bins->ints[0] < 1 || bins->ints[1] < 1 || int_attr(node, "sampling_ratio") < 0)
+        return fail_at(node, JIT_ERR_ARGUMENT, "needs a positive height and width, and a sampling_ratio of 0 or more");
+    if (x->rank != 4) return fail_at(node, JIT_ERR_SHAPE, "x must have rank 4, not be %s", show(x).text);
+    output->dim[0] = boxes->dim[0];
+    if (boxes->rank != 2 || images->rank != 1 || !may_be_equal(boxes->dim[1], dim_of(4)) ||
+        !unify_dim(output->dim, images->dim[0]))
+        return fail_on_shapes(node, "needs boxes of [count, 4], and the index of an image for each", boxes, images);
+    output->dim[1] = x->dim[1];
+    for (int i = 0; i < 2; i++) output->dim[2 + i] = dim_of(bins->ints[i]);
+    return JIT_OK;
+}
+
+// One box along one axis.
+typedef struct {
+    Value *start, *bin_size, *samples;
+} Span;
+
+static Span span_of(const Node *node, Value *box, int axis) {
+    bool is_aligned = int_attr(node, "aligned");
+    int64_t ratio = int_attr(node, "sampling_ratio");
+    box = shifted(scaled(box, real_attr(node, "spatial_scale")), is_aligned ? -0.5 : 0);
+    Value *start = sliced(box, 0, 3 - axis, 1, 1), *length = minus(sliced(box, 0, 5 - axis, 1, 1), start);
+    if (!is_aligned) length = DO(MAXIMUM, length, number_like(length, 1));
+    Value *bin_size = over(length, size_like(length, node->outputs->type.dim[axis]));
+    Value *samples = as_dtype(ratio ? number_like(box, (double)ratio) : DO(CEIL, bin_size), JIT_I32);
+    return (Span){start, bin_size, as_dtype(DO(MAXIMUM, samples, number_like(samples, 0)), JIT_I64)};
+}
+
+// Of sample `index` in every bin. A sample more than one element off the image reads as 0.
+static Taps bin_taps(const Node *node, Span span, Value *index, int axis) {
+    const Type *x = input_type(node, 0);
+    if (!span.start) return (Taps){0};
+    jit_dtype dtype = span.start->type.dtype;
+    Value *bins = positions(span.start->producer->graph, 3, axis - 2, node->outputs->type.dim[axis]);
+    Value *at = plus(span.start, times(as_dtype(bins, dtype), span.bin_size));
+    Value *within = times(shifted(as_dtype(index, dtype), 0.5), span.bin_size);
+    at = plus(at, over(within, as_dtype(span.samples, dtype)));
+    Value *is_inside = DO(EQUAL, at, between(at, -1, x->dim[axis]));
+    at = between(at, 0, dim_sub(x->dim[axis], 1));
+    Value *base = DO(FLOOR, at), *past = minus(at, base);
+    Taps taps = {2, {from(1, past), past}, .is_inside = {is_inside, is_inside}};
+    for (int i = 0; i < 2; i++) taps.offset[i] = offset_of(shifted(base, i), x, axis);
+    return taps;
+}
+
+// `pixels` is [images, height * width, 1, channels], and the result [bins down, bins across, channels].
+static Value *pooled_box(const Node *node, Graph *graph, Value *pixels, Value *box, Value *image) {
+    const Type *output = &node->outputs->type;
+    bool averages = attr_is(node, "mode", "avg");
+    Value *count = span_of(node, box, 2).samples;
+    count = with_shape(times(count, span_of(node, box, 3).samples), &(Type){0});
+    Looping samples = looping_begin(graph, count);
+    Value *total = number_like(box, averages ? 0 : -INFINITY);
+    total = loop_input(&samples, broadcast(total, &SHAPE(output->dim[2], output->dim[3], output->dim[1])));
+    pixels = loop_input(&samples, pixels);
+    box = loop_input(&samples, box);
+    image = with_new_axes(loop_input(&samples, image), 0, 4);
+    Span down = span_of(node, box, 2), across = span_of(node, box, 3);
+    Taps rows = bin_taps(node, down, DO(TRUNC_DIVIDE, samples.index, across.samples), 2);
+    Taps columns = bin_taps(node, across, DO(FMOD, samples.index, across.samples), 3);
+    Value *sample = NULL;
+    for (int i = 0; i < 4; i++) {
+        Value *offset = with_new_axes(plus(rows.offset[i / 2], columns.offset[i % 2]), 0, 1);
+        Value *term =
+            formula_apply(OP_GATHER, VALUES(pixels, image, offset), ATTRS(INTS_ATTR("axes", ((int64_t[]){0, 1}), 2)));
+        term = times(term, times(rows.weight[i / 2], columns.weight[i % 2]));
+        sample = !i ? term : averages ? plus(sample, term) : DO(MAXIMUM, sample, term);
+    }
+    sample = DO_WITH(SQUEEZE, sample, INT_ATTR("axis", 0));
+    Value *is_inside = both(rows.is_inside[0], columns.is_inside[0]);
+    sample = DO(WHERE, is_inside, sample, number_like(sample, 0));
+    total = averages ? plus(total, sample) : DO(MAXIMUM, total, sample);
+    looping_end(&samples, &total, 1, 0);
+    if (total && averages) total = over(total, as_dtype(count, total->type.dtype));
+    Value *has_samples = as_dtype(count, JIT_BOOL);
+    return DO(WHERE, has_samples, total, number_like(total, 0));
+}
+
+DEFINITION(roi_align) {
+    if (type_is_empty(input_type(node, 0)) || type_is_empty(&node->outputs->type)) return zeros_for(node);
+    Looping boxes = looping_begin_for(node->graph, node->outputs->type.dim[0]);
+    Value *pixels = loop_input(&boxes, with_axis_moved(flattened_images(wide_operand(node)), 1, 2));
+    Value *box = loop_row(&boxes, widened(node_input(node, 1))), *image = loop_row(&boxes, node_input(node, 2));
+    Value *pooled = with_axis_moved(pooled_box(node, boxes.body, with_new_axes(pixels, 2, 1), box, image), 2, 0);
+    looping_end(&boxes, &pooled, 0, 1);
+    return pooled;
+}
