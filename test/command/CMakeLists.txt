@@ -35,5 +35,5 @@ foreach(file ${dumps})
 endforeach()
 
 command_test(onnx_node_cases ${command_folder}/jitfuse check --skip ${PROJECT_SOURCE_DIR}/test/onnx_exceptions.txt
-             --min-passed 1509 ${onnx_cases})
+             --min-passed 1948 ${onnx_cases}) # all but the kinds that onnx_cases_test lets be refused
 set_property(TEST onnx_node_cases PROPERTY COST 100) # the longest test starts first

@@ -2,7 +2,6 @@
 #include "lib/formats/onnx/converters.h"
 #include "lib/graph/control.h"
 
-static Value *flattened(Value *x) { return DO_WITH(RESHAPE, x, INT_ATTR("shape", -1)); }
 static Value *true_positions(Value *mask) { return flattened(DO(NONZERO, flattened(mask))); }
 static Value *taken(Value *x, Value *indices, int64_t axis) {
     return formula_apply(OP_TAKE, VALUES(x, indices), ATTRS(INT_ATTR("axis", axis)));
