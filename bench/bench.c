@@ -2,13 +2,11 @@
 #include "bench/measure.h"
 #include "lib/base/arithmetic.h"
 #include "tools/outputs.h"
+#include "tools/progress.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
-#include <unistd.h>
-
-#define CLEAR_LINE "\r\033[K"
 
 typedef struct {
     Arena *arena;
@@ -127,10 +125,9 @@ static void bench_model(Bench *bench, int index) {
     const char *path = arguments->models.items[index];
     Measurement m = {.name = stem(bench->arena, path)};
     jit_error error;
-    bool shows_progress = isatty(STDERR_FILENO);
-    if (shows_progress) fprintf(stderr, "[%d/%d] %s", index + 1, arguments->models.count, m.name);
+    progress_show(index, arguments->models.count, m.name);
     jit_status status = measure_guarded(bench, path, &m, &error);
-    if (shows_progress) fputs(CLEAR_LINE, stderr);
+    progress_clear();
     if (status) {
         if (strncmp(error.message, path, strlen(path)) != 0) fail(&error, status, "%s: %s", path, error.message);
         PUSH(bench->arena, &bench->failures, (Pair){m.name, copy_name(bench->arena, error.message)});

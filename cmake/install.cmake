@@ -1,6 +1,7 @@
 include(CMakePackageConfigHelpers)
 
-install(TARGETS jitfuse_shared jitfuse_static EXPORT jitfuse INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS jitfuse_shared jitfuse_static jitfuse_runtime jitfuse_runtime_static EXPORT jitfuse
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/jitfuse TYPE INCLUDE)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/jitfuse)
@@ -10,6 +11,10 @@ install(FILES ${PROJECT_BINARY_DIR}/jitfuse-config-version.cmake DESTINATION ${p
 
 # Paths are relative to the .pc file, since `cmake --install --prefix` may put it anywhere.
 file(RELATIVE_PATH libdir_to_includedir ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-list(JOIN system_libraries " " private_libraries)
-configure_file(cmake/jitfuse.pc.in jitfuse.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/jitfuse.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+function(install_pkg_config name description)
+  list(JOIN ${name}_needs " " private_libraries)
+  configure_file(cmake/jitfuse.pc.in ${name}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+install_pkg_config(jitfuse "Compiles tensor graphs to fused, vectorized CPU kernels")
+install_pkg_config(jitfuse_runtime "Runs the programs that jitfuse has saved, without LLVM")

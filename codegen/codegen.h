@@ -22,6 +22,9 @@ typedef struct {
     const char *symbol;
 } NamedKernel;
 
+// False in libjitfuse_runtime, where kernels_generate always fails.
+extern const bool has_code_generator;
+
 // Appends the code of one module, which has a KernelFunction for each kernel. The symbols must differ.
 jit_status kernels_generate(const NamedKernel *kernels, int count, const Target *target, CodeForm form, Text *code,
                             jit_error *error);

@@ -20,7 +20,7 @@ static void register_back_ends(void) {
     REGISTER_BACK_END(AArch64);
 }
 
-void llvm_initialize(void) {
+static void llvm_initialize(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, register_back_ends);
 }

@@ -14,9 +14,6 @@ typedef struct {
     LLVMBuilderRef builder;
 } Module;
 
-// Registers LLVM's back ends, once.
-void llvm_initialize(void);
-
 // The module is freed with the arena.
 Module *module_create(Arena *arena, const Target *target);
 // Adds a function, with no blocks yet, that may use the target's widest vectors.

@@ -62,5 +62,5 @@ typedef struct {
 } Target;
 
 // "host" ($JITFUSE_TARGET, or else the best row that runs here), or a name from our own table: LLVM ends the process
-// on a CPU name that it does not know. Targets live as long as the process, and equal targets have equal addresses.
+// on a CPU name that it does not know. Targets live as long as the process, and one name always gives one address.
 jit_status target_named(const char *name, const Target **target, jit_error *error);

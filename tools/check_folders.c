@@ -3,6 +3,7 @@
 #include "lib/base/map.h"
 #include "lib/formats/onnx.h"
 #include "tools/check.h"
+#include "tools/progress.h"
 
 #include <stdio.h>
 
@@ -50,25 +51,24 @@ static void tally_case(Tally *tally, const char *folder) {
     jit_error error;
     bool has_compared = false;
     jit_status status = run_case_guarded(tally->arguments, folder, &has_compared, &error);
+    progress_clear();
     ++*(status == JIT_OK ? &tally->passed : status == JIT_ERR_UNSUPPORTED ? &tally->unsupported : &tally->failed);
     if (status) printf("%s %s: %s\n", status == JIT_ERR_UNSUPPORTED ? "unsupported" : "FAILED", name, error.message);
     if (!status && !has_compared) printf("compared no values in %s: every output is empty or all NaN\n", name);
 }
 
 // Data sets without a model.onnx are a case too, which fails.
-static jit_status walk(Arena *outer, Tally *tally, const char *folder, jit_error *error) {
-    Arena *arena = arena_create(outer);
+static jit_status find_cases(Arena *arena, const char *folder, Strings *cases, jit_error *error) {
     FileNames names;
     TRY(list_folder(arena, folder, &names, error));
     bool is_case = false;
     EACH (name, names)
         is_case |= !strcmp(*name, "model.onnx") || !strncmp(*name, "test_data_set_", strlen("test_data_set_"));
-    if (is_case) tally_case(tally, folder);
+    if (is_case) PUSH(arena, cases, folder);
     EACH (name, names) {
         const char *path = arena_printf(arena, "%s/%s", folder, *name);
-        if (is_folder(path)) TRY(walk(arena, tally, path, error));
+        if (is_folder(path)) TRY(find_cases(arena, path, cases, error));
     }
-    arena_release(arena);
     return JIT_OK;
 }
 
@@ -90,11 +90,17 @@ static jit_status read_skips(Arena *arena, const char *path, Map *skips, jit_err
 jit_status check_folders(Arena *arena, const Arguments *arguments, jit_error *error) {
     Tally tally = {.arguments = arguments};
     if (arguments->skip) TRY(read_skips(arena, arguments->skip, &tally.skips, error));
+    Strings cases = {0};
     EACH (folder, arguments->models) {
         size_t length = strlen(*folder);
         while (length > 1 && (*folder)[length - 1] == '/') length--;
-        TRY(walk(arena, &tally, arena_string(arena, *folder, length), error));
+        TRY(find_cases(arena, arena_string(arena, *folder, length), &cases, error));
     }
+    for (int i = 0; i < cases.count; i++) {
+        progress_show(i, cases.count, path_base_name(cases.items[i]));
+        tally_case(&tally, cases.items[i]);
+    }
+    progress_clear();
     printf("%d passed, %d failed, %d unsupported, %d skipped\n", tally.passed, tally.failed, tally.unsupported,
            tally.skipped);
     if (tally.failed) return fail(error, CHECK_FAILED, "%d of the cases failed", tally.failed);

@@ -4,6 +4,7 @@
 #include "lib/base/error.h"
 #include "lib/base/list.h"
 
+#include <jitfuse/program.h>
 #include <stdbool.h>
 
 typedef struct {
@@ -30,9 +31,13 @@ static inline const char *find_setting(const Arguments *arguments, const char *o
 }
 
 typedef jit_status Command(Arena *arena, const Arguments *arguments, jit_error *error);
-Command run_command, check_command, bench_command, dump_command;
+Command run_command, compile_command, check_command, bench_command, dump_command;
 
 // The status of a check that ran and found a wrong result.
 #define CHECK_FAILED JIT_ERR_INTERNAL
 
 jit_status check_folders(Arena *arena, const Arguments *arguments, jit_error *error);
+
+typedef LIST(jit_dim_range) DimRanges;
+// Reads the sizes that compile takes, such as "1,8,16..32". Returns false for anything else.
+bool read_size_ranges(Arena *arena, const Pair *dim, DimRanges *ranges);

@@ -134,7 +134,7 @@ static jit_status choose_type(const Graph *graph, const Value *input, int64_t *s
 // A .jit file may say "# range a, b: 0.5 to 2".
 static jit_status read_ranges(Arena *arena, const char *path, Map *ranges, jit_error *error) {
     static const char marker[] = "# range ";
-    if (is_onnx_file(arena, path)) return JIT_OK;
+    if (is_saved_file(arena, path) || is_onnx_file(arena, path)) return JIT_OK;
     Blob *file;
     TRY(blob_read(arena, path, SIZE_MAX, &file, error));
     char *rest = arena_string(arena, file->data, file->size);

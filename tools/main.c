@@ -2,6 +2,7 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/formats/npy.h"
+#include "lib/formats/saved.h"
 #include "tools/command.h"
 
 #include <errno.h>
@@ -17,6 +18,8 @@ enum { BAD_INPUT = 1, BAD_USAGE = 2 };
 static const char help[] =
     "usage: jitfuse COMMAND ...\n\n"
     "  run MODEL [INPUT]... [-o FILE]...  run it; one -o for each output, or none to print them\n"
+    "  compile MODEL [INPUT]... -o FILE   save it with its machine code, as FILE.jitfuse\n"
+    "      --dim NAME=1..512              the sizes to compile for; also as a list, such as 1,8,16..32\n"
     "  check MODEL [INPUT]...             judge each op against the reference, and fused against unfused\n"
     "      --expect NAME=FILE             compare an output with a file instead\n"
     "  check FOLDER...                    run ONNX test cases, or trees of them\n"
@@ -31,8 +34,8 @@ static const char help[] =
     "  dump MODEL [INPUT]... [-o FILE]    print one stage\n"
     "      --stage STAGE                  graph (the default), fused, nests[:STEP], plan, llvm, asm or dot\n"
     "  explain MODEL [INPUT]...           what fused, what did not and why, and the bytes saved\n\n"
-    "MODEL is ONNX or .jit text. INPUT is [NAME=]FILE. A tensor FILE is .npy or ONNX .pb.\n"
-    "Every command but run makes up the inputs that are not given, and all take:\n"
+    "MODEL is ONNX, .jit text or a .jitfuse file. INPUT is [NAME=]FILE. A tensor FILE is .npy or ONNX .pb.\n"
+    "Every command but run and compile makes up the inputs that are not given, and all take:\n"
     "  --threads N           at most this many threads\n"
     "  --dim NAME=SIZE       the size of a named dim\n"
     "  --set OPTION=VALUE    such as fuse=off, target=x86-64-v3 or outputs=a,b\n"
@@ -60,7 +63,7 @@ typedef struct {
 static const Subcommand subcommands[] = {
     {"run", run_command, "tdso", NULL},           {"check", check_command, "tdserakm", NULL},
     {"bench", bench_command, "tdsjcypT", NULL},   {"dump", dump_command, "tdsoS", "graph"},
-    {"explain", dump_command, "tdso", "explain"},
+    {"explain", dump_command, "tdso", "explain"}, {"compile", compile_command, "tdso", NULL},
 };
 
 #define MISUSE(...) fail(error, JIT_ERR_ARGUMENT, __VA_ARGS__)
@@ -117,7 +120,7 @@ static bool is_model(Arena *arena, const Subcommand *command, const char *word) 
     if (path_has_suffix(word, ".npy") || path_has_suffix(word, ".pb")) return false;
     Bytes head = file_head(arena, word, NPY_MAGIC_SIZE);
     if (starts_as_npy(head)) return false;
-    return path_has_suffix(word, ".jit") || path_has_suffix(word, ".onnx") ||
+    return path_has_suffix(word, ".jit") || path_has_suffix(word, ".onnx") || path_has_suffix(word, SAVED_SUFFIX) ||
            (command->run == bench_command && head.size);
 }
 
@@ -177,10 +180,23 @@ static jit_status check_nothing_repeats(const Arguments *a, const char *given, j
     return JIT_OK;
 }
 
-static jit_status check_usage(const Subcommand *command, const Arguments *a, jit_error *error) {
+static jit_status check_compile_usage(Arena *arena, const Arguments *a, jit_error *error) {
+    if (a->outputs.count != 1) return MISUSE("compile takes one -o, such as -o model" SAVED_SUFFIX);
+    EACH (dim, a->dims) {
+        if (!read_size_ranges(arena, dim, &(DimRanges){0}))
+            return MISUSE("--dim %s takes sizes such as 64, 1..512 or 1,8,16..32, not '%s'", dim->name, dim->value);
+        for (const Pair *earlier = a->dims.items; earlier < dim; earlier++)
+            if (!strcmp(earlier->name, dim->name))
+                return MISUSE("--dim %s is given twice; put commas between its sizes", dim->name);
+    }
+    return JIT_OK;
+}
+
+static jit_status check_usage(Arena *arena, const Subcommand *command, const Arguments *a, jit_error *error) {
     static const char *const stages[] = {"graph", "fused", "nests", "plan", "llvm", "asm", "dot", "explain"};
     bool takes_many = command->run == bench_command || (command->run == check_command && is_folder(a->models.items[0]));
     if (a->models.count > 1 && !takes_many) return MISUSE("%s takes one model, not %d", command->name, a->models.count);
+    if (command->run == compile_command) return check_compile_usage(arena, a, error);
     if (a->trace && a->models.count > 1) return MISUSE("--trace takes one model");
     if (a->stage && a->outputs.count > 1) return MISUSE("%s takes one -o", command->name);
     EACH (dim, a->dims)
@@ -215,13 +231,13 @@ static jit_status read_arguments(Arena *arena, const Subcommand *command, int ar
     }
     while (optind < argc) add_operand(arena, command, a, argv[optind++]);
     if (!a->models.count) return MISUSE("%s needs a model", command->name);
-    TRY(check_usage(command, a, error));
+    TRY(check_usage(arena, command, a, error));
     TRY(check_flags_apply(command, a, text_string(&given), error));
     return check_nothing_repeats(a, text_string(&given), error);
 }
 
 static jit_status dispatch(Arena *arena, int argc, char **argv, int *exit_status, jit_error *error) {
-    if (argc < 2) return MISUSE("no command; the commands are run, check, bench, dump and explain");
+    if (argc < 2) return MISUSE("no command; the commands are run, compile, check, bench, dump and explain");
     for (const Subcommand *command = subcommands; command < subcommands + COUNT_OF(subcommands); command++) {
         if (strcmp(argv[1], command->name) != 0) continue;
         Arguments arguments;
@@ -232,7 +248,7 @@ static jit_status dispatch(Arena *arena, int argc, char **argv, int *exit_status
         return fflush(stdout) || ferror(stdout) ? fail(error, JIT_ERR_IO, "standard output: %s", strerror(errno))
                                                 : JIT_OK;
     }
-    return MISUSE("unknown command '%s'; the commands are run, check, bench, dump and explain", argv[1]);
+    return MISUSE("unknown command '%s'; the commands are run, compile, check, bench, dump and explain", argv[1]);
 }
 
 static jit_status guarded_dispatch(int argc, char **argv, int *exit_status, jit_error *error) {

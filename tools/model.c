@@ -1,5 +1,6 @@
 #include "tools/model.h"
 
+#include "jit/api/saved.h"
 #include "lib/base/file.h"
 #include "lib/formats/npy.h"
 #include "lib/formats/onnx.h"
@@ -16,7 +17,8 @@ Model own_model(Arena *arena, const char *path, jit_graph *handle) {
 
 jit_status load_model(Arena *arena, const char *path, Model *model, jit_error *error) {
     jit_graph *handle;
-    TRY(jit_graph_load(NULL, path, &handle, error));
+    // Code runs only from a file whose name says that it holds some.
+    TRY((path_has_suffix(path, SAVED_SUFFIX) ? graph_load_with_code : jit_graph_load)(NULL, path, &handle, error));
     *model = own_model(arena, path, handle);
     return JIT_OK;
 }
@@ -38,6 +40,7 @@ jit_status load_model_for(Arena *arena, const char *path, const Arguments *argum
 Model copy_model(Arena *arena, const Model *model, const Type *input_types) {
     jit_graph *handle = graph_handle_create(arena, model->handle->engine);
     arena_hold(handle->arena, model->handle->arena);
+    handle->saved = model->handle->saved;
     handle->graph = graph_copy(handle->arena, model->graph);
     if (input_types) {
         for (int i = 0; i < handle->graph->parameters.count; i++)

@@ -5,9 +5,9 @@ static const char *const tensor_suffixes[] = {".npy", ".pb", NULL};
 static const char *const text_suffixes[] = {".jit", ".txt", ".csv", ".tsv", ".json", ".yaml",
                                             ".xml", ".ll",  ".s",   ".dot", NULL};
 static const char *const foreign_suffixes[] = {
-    ".npz",     ".onnx", ".safetensors", ".gguf", ".pt",  ".pth", ".pkl", ".h5",  ".hdf5", ".nc",  ".mat",
-    ".parquet", ".xlsx", ".raw",         ".zip",  ".gz",  ".bz2", ".xz",  ".zst", ".tar",  ".png", ".jpg",
-    ".jpeg",    ".tif",  ".tiff",        ".svg",  ".pdf", ".wav", ".bc",  ".o",   ".so",   NULL};
+    SAVED_SUFFIX, ".npz",     ".onnx", ".safetensors", ".gguf", ".pt",  ".pth", ".pkl", ".h5",  ".hdf5", ".nc",
+    ".mat",       ".parquet", ".xlsx", ".raw",         ".zip",  ".gz",  ".bz2", ".xz",  ".zst", ".tar",  ".png",
+    ".jpg",       ".jpeg",    ".tif",  ".tiff",        ".svg",  ".pdf", ".wav", ".bc",  ".o",   ".so",   NULL};
 
 static const char *suffix_among(const char *path, const char *const *suffixes) {
     while (*suffixes && !path_has_suffix(path, *suffixes)) suffixes++;
@@ -15,6 +15,10 @@ static const char *suffix_among(const char *path, const char *const *suffixes) {
 }
 
 static jit_status check_suffix(const char *path, Contents contents, jit_error *error) {
+    if (contents == HOLDS_PROGRAM)
+        return path_has_suffix(path, SAVED_SUFFIX) || is_stream(path)
+                   ? JIT_OK
+                   : fail(error, JIT_ERR_ARGUMENT, "%s: the name of a saved program ends in " SAVED_SUFFIX, path);
     const char *suffix = suffix_among(path, foreign_suffixes);
     if (!suffix) suffix = suffix_among(path, contents == HOLDS_TEXT ? tensor_suffixes : text_suffixes);
     if (!suffix) return JIT_OK;

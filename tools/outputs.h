@@ -3,7 +3,7 @@
 
 #include "tools/model.h"
 
-typedef enum { HOLDS_TENSORS, HOLDS_TEXT } Contents;
+typedef enum { HOLDS_TENSORS, HOLDS_TEXT, HOLDS_PROGRAM } Contents;
 
 // Fails if a path leads to the model, to its weights or to another of the paths, or if its suffix is that of another
 // format. Only a tensor may replace an input, which is how a state is stepped in place.

@@ -14,7 +14,6 @@
 enum { BLOCK = 4096 };
 
 typedef struct {
-    Loader *loader;
     const Target *target;
     long samples;
     bool sweep;
@@ -99,7 +98,7 @@ static jit_status begin_study(Arena *arena, const Settings *settings, Study *stu
     jit_dtype dtype = study->dtype;
     OpLoop loop = {study->code, {dtype, dtype}, dtype, settings->target->vector_bytes / dtype_size(dtype),
                    4,           NULL,           NULL};
-    TRY(loop_load_kernel(arena, settings->loader, settings->target, &loop, dtype_name(dtype), &study->kernel, error));
+    TRY(loop_load_kernel(arena, settings->target, &loop, dtype_name(dtype), &study->kernel, error));
     sample(study, settings->samples);
     return JIT_OK;
 }
@@ -115,8 +114,8 @@ static bool is_within_bound(Arena *arena, const Settings *settings, OpCode code)
     bool ran = begin_study(arena, settings, &narrow, &error) == JIT_OK &&
                begin_study(arena, settings, &wide, &error) == JIT_OK;
     if (ran && settings->sweep && exact_ops[code].unary) sweep(&narrow, &wide);
-    loader_unload(settings->loader, &narrow.kernel);
-    loader_unload(settings->loader, &wide.kernel);
+    loader_unload(&narrow.kernel);
+    loader_unload(&wide.kernel);
     bool within = ran && fmax(narrow.worst, wide.worst) <= ulp_bound(code);
     printf("%-10s %-4s bound %.1f   f32", ops[code].name, within ? "ok" : "FAIL", ulp_bound(code));
     print_study(&narrow);
@@ -151,7 +150,7 @@ static jit_status read_options(int argc, char **argv, Settings *settings, jit_er
 int main(int argc, char **argv) {
     Settings settings = {.samples = 1000000};
     jit_error error;
-    if (read_options(argc, argv, &settings, &error) != JIT_OK || loader_create(0, &settings.loader, &error) != JIT_OK) {
+    if (read_options(argc, argv, &settings, &error) != JIT_OK) {
         (void)fprintf(stderr, "%s\n", error.message);
         return 2;
     }
@@ -161,6 +160,5 @@ int main(int argc, char **argv) {
     for (int code = 0; code < OP_COUNT && optind == argc; code++)
         if (ulp_bound((OpCode)code) > 0) failures += !is_within_bound(arena, &settings, (OpCode)code);
     arena_release(arena);
-    loader_destroy(settings.loader);
     return failures != 0;
 }

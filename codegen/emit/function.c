@@ -107,6 +107,8 @@ static void leave(void *unused) {
     leave_llvm();
 }
 
+const bool has_code_generator = true;
+
 jit_status kernels_generate(const NamedKernel *kernels, int count, const Target *target, CodeForm form, Text *code,
                             jit_error *error) {
     Arena *arena = arena_create(code->arena);

@@ -1,7 +1,7 @@
 // x^y. Small constant exponents never get here: an earlier pass turns them into products.
-#include "codegen/externals.h"
 #include "codegen/lanes.h"
 #include "codegen/math/emitters.h"
+#include "codegen/math/sleef.h"
 
 // Squares and multiplies until no lane has a bit of its exponent left.
 static Vec power_by_squaring(Vec x, Vec y) {

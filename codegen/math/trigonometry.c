@@ -1,8 +1,8 @@
 // Sine and cosine from one polynomial over half a turn, and the inverse functions.
-#include "codegen/externals.h"
 #include "codegen/lanes.h"
 #include "codegen/math/coefficients.h"
 #include "codegen/math/emitters.h"
+#include "codegen/math/sleef.h"
 
 // The largest angle for which the pieces of pi give an accurate remainder.
 static double largest_angle(Vec x) {

@@ -44,8 +44,9 @@ JIT_API jit_graph *jit_graph_create_in(jit_engine *engine);
 JIT_API void jit_graph_destroy(jit_graph *graph);
 JIT_API jit_status jit_graph_status(const jit_graph *graph, jit_error *error);
 
-// Reads an ONNX model or .jit text, whichever the file holds. The graph keeps its own copy of the weights, so the files
-// may then be rewritten or deleted. That copy is a nameless file in TMPDIR or /var/tmp: see docs/limits.md.
+// Reads an ONNX model, .jit text, or the graph of a saved program without its code, whichever the file holds. The graph
+// keeps its own copy of the weights, so the files may then be rewritten or deleted. That copy is a nameless file in
+// TMPDIR or /var/tmp: see docs/limits.md.
 JIT_API jit_status jit_graph_load(jit_engine *engine, const char *path, jit_graph **graph, jit_error *error);
 // The same from memory, which is not needed afterwards. `name` stands for the path in messages. An ONNX model may have
 // external data only if `name` includes a folder, and text cannot `load` files.

@@ -13,8 +13,8 @@ JIT_API void jit_options_destroy(jit_options *options);
 //
 //   threads      at most this many, up to 256; 1 starts none. Default, or 0: the cores that affinity and quotas allow
 //   fuse         on (default), or off for one kernel per op that the user wrote
-//   target       host (default), or a named CPU level such as x86-64-v3; one that the host lacks can only be dumped.
-//                If $JITFUSE_TARGET is set, host stands for that
+//   target       host (default), or a named CPU level such as x86-64-v3; one that the host lacks can only be dumped
+//                or saved. If $JITFUSE_TARGET is set, host stands for that
 //   outputs      names of any values, separated by commas, in place of the graph's outputs
 //   passes       the pipeline of each plan, such as rules,decompose,fixpoint(simplify,cse,dce),fuse
 //   cache_dir    a folder that keeps kernels between processes. Default: $JITFUSE_CACHE_DIR. Empty for none

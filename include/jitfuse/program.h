@@ -69,6 +69,14 @@ JIT_API jit_status jit_program_prepare_like(jit_program *program, const jit_dim_
                                             const jit_tensor *inputs, size_t input_count, const jit_tensor *outputs,
                                             size_t output_count, jit_error *error);
 
+// Writes one file, whole or not at all: the graph, its constants, and the code of all that has been compiled, prepared
+// or run so far. The user's own ops must have been applied by name, and the engine that loads the file needs them too.
+JIT_API jit_status jit_program_save(jit_program *program, const char *path, jit_error *error);
+// The file holds machine code, so trust it as you would a shared library. It is not needed afterwards. Code that it
+// lacks, or that is for another CPU or release, is compiled from its graph; in libjitfuse_runtime that is an error.
+JIT_API jit_status jit_program_load(const char *path, const jit_options *options, jit_program **program,
+                                    jit_error *error);
+
 // Describes the program for these inputs and row-major outputs, or with no inputs for the shapes that it declares.
 //
 //   graph    the graph as given, in .jit text       llvm     each kernel's LLVM IR

@@ -1,7 +1,7 @@
 // What a jit_graph is: a graph, and the values that the caller has ids for.
 #pragma once
 
-#include "lib/graph/graph.h"
+#include "lib/formats/saved.h"
 
 #include <jitfuse/graph.h>
 
@@ -14,7 +14,8 @@ struct jit_graph {
     Arena *arena; // programs hold it, since their graphs share its names, origins and host ops
     Graph *graph;
     jit_engine *engine;
-    uint32_t tag; // the upper half of each id
+    const SavedProgram *saved; // the options and code of its file, if they are to be used
+    uint32_t tag;              // the upper half of each id
     LIST(KnownValue) values;
     int operator_count;
     bool is_lent;          // to a user's pass, so its arena is a draft's and cannot be held or released

@@ -1,6 +1,7 @@
 // Where a jit_graph comes from: empty, or read from a file or from memory. And how it goes back to a file.
 #include "jit/api/builder.h"
 #include "jit/api/engine.h"
+#include "jit/api/saved.h"
 #include "lib/base/arguments.h"
 #include "lib/base/stack.h"
 #include "lib/formats/format.h"
@@ -82,14 +83,27 @@ typedef struct {
     const char *name; // a path, or what stands for one
     Bytes bytes;
     jit_graph **handle;
+    bool with_code;
 } Source;
+
+// Any file may turn out to be a saved program, so its code is used only if the caller has asked for one.
+static jit_status read_saved(jit_graph *graph, const Source *source, Blob *file, jit_error *error) {
+    SavedProgram *saved = NEW(graph->arena, SavedProgram, 1);
+    graph->saved = source->with_code ? saved : NULL;
+    return blame(error, saved_read(graph->arena, file, graph->engine->registry, saved, &graph->graph, error), "%s",
+                 source->name);
+}
 
 static jit_status load(Arena *scratch, void *argument, jit_error *error) {
     const Source *source = argument;
     const char *path = source->name;
     jit_graph *graph = graph_handle_create(scratch, source->engine);
     graph->is_parsed = true;
-    if (is_onnx_file(scratch, path)) {
+    if (source->with_code || is_saved_file(scratch, path)) {
+        Blob *file = NULL;
+        TRY(blob_map(scratch, path, SIZE_MAX, &file, error));
+        TRY(read_saved(graph, source, file, error));
+    } else if (is_onnx_file(scratch, path)) {
         start_empty(graph);
         TRY(onnx_load(graph->graph, path, error));
     } else {
@@ -105,15 +119,26 @@ jit_status jit_graph_load(jit_engine *engine, const char *path, jit_graph **grap
     return on_own_stack(load, &(Source){engine, path, .handle = graph}, error);
 }
 
+jit_status graph_load_with_code(jit_engine *engine, const char *path, jit_graph **graph, jit_error *error) {
+    return on_own_stack(load, &(Source){engine, path, .handle = graph, .with_code = true}, error);
+}
+
+static Blob *copy_to_blob(Arena *owner, Bytes bytes) {
+    Blob *blob = blob_create_evictable(owner, bytes.size);
+    memcpy(blob->data, bytes.data, bytes.size);
+    return blob;
+}
+
 static jit_status parse(Arena *scratch, void *argument, jit_error *error) {
     const Source *source = argument;
     const char *name = source->name;
     Bytes bytes = source->bytes;
     jit_graph *graph = graph_handle_create(scratch, source->engine);
     graph->is_parsed = true;
-    if (is_onnx(name, bytes)) {
-        Blob *model = blob_create_evictable(scratch, bytes.size);
-        memcpy(model->data, bytes.data, bytes.size);
+    if (is_saved(name, bytes)) {
+        TRY(read_saved(graph, source, copy_to_blob(scratch, bytes), error));
+    } else if (is_onnx(name, bytes)) {
+        Blob *model = copy_to_blob(scratch, bytes);
         start_empty(graph);
         const char *folder = strchr(name, '/') ? path_folder(scratch, name) : NULL;
         TRY(blame(error, onnx_parse(graph->graph, model, folder, error), "%s", name));
@@ -129,7 +154,7 @@ jit_status jit_graph_parse(jit_engine *engine, const char *name, const void *dat
     *graph = NULL;
     REQUIRE(name, error);
     REQUIRE(data, error);
-    return on_own_stack(parse, &(Source){engine, name, {data, size}, graph}, error);
+    return on_own_stack(parse, &(Source){engine, name, {data, size}, .handle = graph}, error);
 }
 
 typedef struct {

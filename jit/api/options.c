@@ -102,8 +102,11 @@ static jit_status set_option(Arena *scratch, jit_options *options, const char *n
     Text accepted = {.arena = scratch};
     for (int i = 0; i < COUNT_OF(known_options); i++) {
         const Option *option = &known_options[i];
-        if (!strcmp(name, option->name))
-            return blame(error, set_field(scratch, options, option, value, error), "option %s", name);
+        if (!strcmp(name, option->name)) {
+            TRY(blame(error, set_field(scratch, options, option, value, error), "option %s", name));
+            options->given |= 1U << i;
+            return JIT_OK;
+        }
         text_printf(&accepted, "%s%s", i ? ", " : "", option->name);
     }
     return fail(error, JIT_ERR_ARGUMENT, "unknown option '%s'; the options are %s", name, accepted.data);
@@ -117,6 +120,12 @@ jit_status jit_options_set(jit_options *options, const char *name, const char *v
     if (setjmp(guard.out_of_memory)) return guard_fail(&guard, error);
     Arena *scratch = guard_enter(&guard);
     return guard_leave(&guard, set_option(scratch, options, name, value, error));
+}
+
+jit_status options_set_unless_given(jit_options *options, const char *name, const char *value, jit_error *error) {
+    for (int i = 0; i < COUNT_OF(known_options); i++)
+        if (options->given >> i & 1 && !strcmp(name, known_options[i].name)) return JIT_OK;
+    return jit_options_set(options, name, value, error);
 }
 
 static jit_status create_options(Arena *scratch, jit_options **created) {

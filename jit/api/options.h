@@ -10,6 +10,7 @@ struct jit_options {
     jit_engine *engine; // NULL for the graph's
     int64_t threads;    // 0 for as many as there are CPUs
     bool fuse, profile;
+    uint32_t given; // a bit for each named option that the host has set
     const Target *target;
     const char *outputs, *replace_defaults, *constant_inputs, *passes, *cache_dir; // each may be NULL
     PassManager user_passes;
@@ -23,6 +24,9 @@ struct jit_options {
 
 // A copy in `arena` of `given`, or of the defaults for NULL, completed from the environment.
 jit_options options_resolve(Arena *arena, const jit_options *given);
+
+// For a saved program's own options, which yield to the host's.
+jit_status options_set_unless_given(jit_options *options, const char *name, const char *value, jit_error *error);
 
 // The variable's value, or NULL if it is unset or empty.
 const char *environment(const char *name);

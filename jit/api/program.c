@@ -2,6 +2,7 @@
 #include "jit/api/program.h"
 
 #include "jit/api/builder.h"
+#include "jit/api/saved.h"
 #include "jit/plan/plan.h"
 #include "jit/run/cores.h"
 #include "lib/base/arguments.h"
@@ -80,13 +81,16 @@ static Team choose_team(const jit_engine *engine, const jit_options *options) {
 }
 
 // An arena's deferred calls run newest first, so each part may hold those that were made before it.
-static jit_status assemble(Arena *scratch, jit_program *program, const jit_graph *graph, const jit_options *options,
+static jit_status assemble(Arena *scratch, jit_program *program, const jit_graph *graph, jit_options *options,
                            jit_error *error) {
     static atomic_int programs_made;
     Arena *arena = program->arena;
     jit_engine *engine = options->engine ? options->engine : graph->engine;
     arena_hold(arena, engine->arena);
     arena_hold(arena, graph->arena);
+    RuleSet rules = rule_book_copy(arena, graph->engine->rules);
+    if (graph->saved) TRY(adopt_saved_options(graph->saved, &rules, options, error));
+    if (!options->target) TRY(target_named("host", &options->target, error));
     DiskCache disk = {options->cache_dir, options->cache_bytes, options->target};
     TRY(disk_cache_open(scratch, &disk, error));
 
@@ -101,7 +105,7 @@ static jit_status assemble(Arena *scratch, jit_program *program, const jit_graph
                              .fuses = options->fuse,
                              .constant_inputs = options->constant_inputs,
                              .shared_tensors = engine->precomputed,
-                             .rules = rule_book_copy(arena, graph->engine->rules),
+                             .rules = rules,
                              .user_passes = options->user_passes,
                              .allocator = options->allocator,
                              .cancel = options->cancel,
@@ -109,6 +113,7 @@ static jit_status assemble(Arena *scratch, jit_program *program, const jit_graph
                              .names_steps = options->profile};
     debug_watch_planning(debugger, &planning);
     KernelCache *kernels = kernel_cache_create(arena, engine->store, disk);
+    if (graph->saved) offer_saved_kernels(arena, graph->saved, kernels);
     TRY(planner_create(arena, debugger->program.source, &planning, kernels, &program->planner, error));
     debugger->program.planner = program->planner;
     program->runner = runner_create(arena, program->planner, choose_team(engine, options), profile);
@@ -116,7 +121,8 @@ static jit_status assemble(Arena *scratch, jit_program *program, const jit_graph
     return phases_create(arena, program->runner, &program->phases, error);
 }
 
-static bool is_static(const Planner *planner) {
+bool program_is_static(const jit_program *program) {
+    const Planner *planner = program->phases.items->runner->planner;
     for (int i = 0; i < planner->input_count; i++)
         if (planner->decides[i] || !type_is_static(&planner->graph->parameters.items[i]->outputs->type)) return false;
     return true;
@@ -158,14 +164,15 @@ static jit_status request_like(Arena *arena, jit_program *program, const Example
 
 // `like` is NULL for row-major tensors as the graph declares them.
 static jit_status plan_ahead(Arena *parent, jit_program *program, const Examples *like, const jit_dim_range *sizes,
-                             size_t count, jit_error *error) {
+                             size_t count, bool for_any_target, jit_error *error) {
     Arena *scratch = arena_create(parent);
     Planner *planner = program->phases.items->runner->planner;
     Request request;
     TRY(check_cancel(&planner->settings.cancel, error));
     TRY(like ? request_like(scratch, program, like, sizes, count, &request, error)
              : request_from_declarations(scratch, planner, sizes, count, &request, error));
-    TRY(plan_without_data(scratch, planner, &request, &program->runner->team, error));
+    TRY(plan_without_data(scratch, planner, &request, &program->runner->team, for_any_target, error));
+    kernel_cache_make_room(planner->kernels);
     arena_release(scratch);
     return JIT_OK;
 }
@@ -176,9 +183,8 @@ static jit_status compile(Arena *scratch, const jit_graph *graph, const jit_opti
     jit_program *program = NEW(arena, jit_program, 1);
     program->arena = arena;
     jit_options options = options_resolve(arena, given);
-    if (!options.target) TRY(target_named("host", &options.target, error));
     TRY(assemble(scratch, program, graph, &options, error));
-    if (is_static(program->phases.items->runner->planner)) TRY(plan_ahead(arena, program, NULL, NULL, 0, error));
+    if (program_is_static(program)) TRY(plan_ahead(arena, program, NULL, NULL, 0, false, error));
     arena_defer(arena, debug_dump_profile, &program->debugger);
     arena_detach(arena);
     *compiled = program;
@@ -222,7 +228,7 @@ static jit_status prepare(Arena *scratch, jit_program *program, const Examples *
         return fail(error, JIT_ERR_LIMIT, "ranges is past the limit of %d combinations of sizes", MAX_PREPARED_SIZES);
     jit_dim_range *sizes = COPY(scratch, jit_dim_range, ranges, count);
     for (;;) {
-        TRY(plan_ahead(scratch, program, like, sizes, count, error));
+        TRY(plan_ahead(scratch, program, like, sizes, count, true, error));
         size_t wheel = 0;
         for (; wheel < count && sizes[wheel].low == sizes[wheel].high; wheel++) sizes[wheel] = ranges[wheel];
         if (wheel == count) return JIT_OK;

@@ -17,3 +17,6 @@ struct jit_program {
     Phases phases; // if there are several, they do the work, and `planner` only describes the whole
     Debugger debugger;
 };
+
+// Whether the graph alone gives all sizes of the first phase.
+bool program_is_static(const jit_program *program);

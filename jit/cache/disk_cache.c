@@ -33,9 +33,10 @@ jit_status disk_cache_open(Arena *scratch, const DiskCache *cache, jit_error *er
                 cache->folder);
 }
 
-// BUILD_DIGEST covers our sources and LLVM's version.
+// BUILD_DIGEST covers the sources of the code generator.
 static Digest entry_key(const DiskCache *cache, Digest kernel) {
-    const char *parts[] = {BUILD_DIGEST, cache->target->triple, cache->target->cpu, cache->target->features};
+    const char *parts[] = {BUILD_DIGEST, BUILD_LLVM_VERSION, cache->target->triple, cache->target->cpu,
+                           cache->target->features};
     for (int i = 0; i < COUNT_OF(parts); i++) kernel = digest_add(kernel, parts[i], strlen(parts[i]));
     return kernel;
 }

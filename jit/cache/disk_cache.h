@@ -3,6 +3,7 @@
 // folder.
 #pragma once
 
+#include "codegen/loader.h"
 #include "codegen/target.h"
 #include "jit/cache/table.h"
 
@@ -11,12 +12,6 @@ typedef struct {
     int64_t most_bytes;
     const Target *target;
 } DiskCache;
-
-typedef struct {
-    const char *symbol;
-    const void *bytes;
-    size_t size;
-} Object;
 
 // Creates the folder if necessary. We will execute what it holds, so a folder that other users can write to is refused.
 jit_status disk_cache_open(Arena *scratch, const DiskCache *cache, jit_error *error);

@@ -5,14 +5,15 @@
 #include "lib/base/utf8.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 enum { COMPILE_NANOSECONDS = 3000000, MOST_OPS_IN_SYMBOL = 6, LONGEST_OP_IN_SYMBOL = 24 };
 enum { MOST_NAMES_IN_SYMBOL = 3, LONGEST_NAME_IN_SYMBOL = 80, FIRST_ACCENTED_LETTER = 0xC0 };
 
-// An entry of the engine's table: one kernel's loaded code.
+// An entry of the engine's table: one kernel's code. It keeps the object, so that a program can be saved.
 typedef struct {
     Entry entry;
-    Loader *loader;
+    Object object;
     LoadedKernel loaded;
 } Code;
 
@@ -29,11 +30,8 @@ typedef struct {
     jit_error error;
 } Compilation;
 
-static void destroy_loader(void *store) { loader_destroy(((CodeStore *)store)->loader); }
-
 CodeStore *code_store_create(Arena *owner, unsigned announcements) {
     CodeStore *store = NEW(owner, CodeStore, 1);
-    arena_defer(owner, destroy_loader, store);
     store->code = table_create(owner, 0, 0);
     store->announcements = announcements;
     return store;
@@ -91,38 +89,34 @@ const char *kernel_symbol(Arena *arena, const WantedKernel *kernel) {
     return symbol.data;
 }
 
-// ---- The engine's code. A symbol cannot be loaded twice, so the table must always agree with the loader. We therefore
-// add an entry and load its code, or remove it and unload its code, under a single hold of LOADER_LOCK.
+// ---- The engine's code
 
-static void unload(void *resource) {
-    Code *code = resource;
-    loader_unload(code->loader, &code->loaded);
-}
+static void unload(void *code) { loader_unload(&((Code *)code)->loaded); }
+static void release_code(void *held) { entry_release(((HeldCode *)held)->code); }
 
-static void release_code(void *held) {
-    lock(LOADER_LOCK);
-    entry_release(((HeldCode *)held)->code);
-    unlock(LOADER_LOCK);
-}
-
-static jit_status load_while_locked(CodeStore *store, Code *code, const Object *object, HeldCode *held,
-                                    jit_error *error) {
-    held->code = table_find(store->code, code->entry.key);
-    if (held->code) return JIT_OK;
-    if (!store->loader) TRY(loader_create(store->announcements, &store->loader, error));
-    code->loader = store->loader;
-    TRY(loader_load(store->loader, object->bytes, object->size, object->symbol, &code->loaded, error));
-    held->code = table_add(store->code, &code->entry);
+static jit_status load(Arena *scratch, const KernelCache *cache, const Object *object, HeldCode *held,
+                       jit_error *error) {
+    Code *code = entry_create(scratch, held->entry.key, sizeof(Code));
+    Arena *arena = code->entry.arena;
+    code->object =
+        (Object){copy_name(arena, object->symbol), COPY(arena, char, object->bytes, object->size), object->size};
+    arena_defer(arena, unload, code);
+    if (cache->disk.target->runs_here)
+        TRY(loader_load(&code->object, cache->store->announcements, &code->loaded, error));
+    held->code = table_add(cache->store->code, &code->entry);
     return JIT_OK;
 }
 
-static jit_status load(Arena *scratch, CodeStore *store, const Object *object, HeldCode *held, jit_error *error) {
-    Code *code = entry_create(scratch, held->entry.key, sizeof(Code));
-    arena_defer(code->entry.arena, unload, code);
-    lock(LOADER_LOCK);
-    jit_status status = load_while_locked(store, code, object, held, error);
-    unlock(LOADER_LOCK);
-    return status;
+static const Object *offered_object(const KernelCache *cache, Digest key) {
+    return map_get(&cache->offered_by_key, &key, sizeof key);
+}
+
+static bool find_stored(Arena *scratch, const KernelCache *cache, Digest key, const char *symbol, Object *object) {
+    const Object *offered = offered_object(cache, key);
+    if (offered) *object = *offered;
+    // An entry on disk has the names of the program that wrote it, which would mislead in perf or gdb.
+    return offered || (disk_cache_read(scratch, &cache->disk, key, object) &&
+                       (!cache->store->announcements || !strcmp(object->symbol, symbol)));
 }
 
 static jit_status compile(Arena *scratch, void *argument, jit_error *error) {
@@ -134,10 +128,8 @@ static jit_status compile(Arena *scratch, void *argument, jit_error *error) {
     if (job->held->code) return JIT_OK;
     const char *symbol = kernel_symbol(scratch, job->kernel);
     Object object;
-    // An entry on disk has the names of the program that wrote it, which would mislead in perf or gdb.
-    if (disk_cache_read(scratch, &cache->disk, job->kernel->key, &object) &&
-        (!store->announcements || !strcmp(object.symbol, symbol)) &&
-        load(scratch, store, &object, job->held, NULL) == JIT_OK) {
+    if (find_stored(scratch, cache, job->kernel->key, symbol, &object) &&
+        load(scratch, cache, &object, job->held, NULL) == JIT_OK) {
         cache->counts.from_disk++;
         store->counts.from_disk++;
         return JIT_OK;
@@ -148,7 +140,7 @@ static jit_status compile(Arena *scratch, void *argument, jit_error *error) {
     cache->counts.compiled++;
     store->counts.compiled++;
     object = (Object){symbol, code.data, code.size};
-    TRY(load(scratch, store, &object, job->held, error));
+    TRY(load(scratch, cache, &object, job->held, error));
     disk_cache_write(scratch, &cache->disk, job->kernel->key, &object);
     return JIT_OK;
 }
@@ -183,11 +175,41 @@ jit_status load_kernels(Arena *scratch, KernelCache *cache, WantedKernels kernel
         else
             PUSH(scratch, &jobs, (Compilation){.cache = cache, .kernel = *kernel, .held = held});
     }
-    Work compiling = {compile_range, jobs.items, jobs.count, (double)jobs.count * COMPILE_NANOSECONDS};
+    Work compiling = {compile_range, jobs.items, jobs.count, 0};
+    EACH (job, jobs) compiling.nanoseconds += offered_object(cache, job->kernel->key) ? 0 : COMPILE_NANOSECONDS;
     TRY(team_run(team, &compiling, error));
     EACH (job, jobs) {
         if (!job->held->code) return fail(error, job->error.status, "%s", job->error.message);
         use_code(holder, job->kernel, table_add(cache->held, &job->held->entry));
     }
     return JIT_OK;
+}
+
+// ---- Saving and restoring
+
+void kernel_cache_offer(Arena *owner, KernelCache *cache, KeyedObject offer) {
+    PUSH(owner, &cache->offered, offer);
+    *map_slot(owner, &cache->offered_by_key, &offer.key, sizeof offer.key) = COPY(owner, Object, &offer.object, 1);
+}
+
+void kernel_cache_make_room(KernelCache *cache) {
+    lock(TABLE_LOCK);
+    cache->held->most_kept = cache->held->count + MAX_KERNELS_KEPT;
+    unlock(TABLE_LOCK);
+}
+
+static int by_key(const void *a, const void *b) {
+    return XXH128_cmp(&((const KeyedObject *)a)->key, &((const KeyedObject *)b)->key);
+}
+
+KeyedObjects kernel_cache_objects(Arena *holder, KernelCache *cache) {
+    KeyedObjects objects = {0};
+    EACH (offer, cache->offered) PUSH(holder, &objects, *offer);
+    Digests keys = table_keys(holder, cache->held);
+    EACH (key, keys) {
+        const HeldCode *held = entry_give(holder, table_find(cache->held, *key));
+        if (held && !offered_object(cache, *key)) PUSH(holder, &objects, (KeyedObject){*key, held->code->object});
+    }
+    if (objects.count) qsort(objects.items, (size_t)objects.count, sizeof(KeyedObject), by_key);
+    return objects;
 }

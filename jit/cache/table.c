@@ -132,6 +132,22 @@ void *table_search(Table *table, bool (*fits)(Entry *entry, const void *wanted),
     return entry;
 }
 
+// Nothing may be allocated under the lock, so it tries again if the table has grown meanwhile.
+Digests table_keys(Arena *arena, const Table *table) {
+    Digests keys = {0};
+    lock(TABLE_LOCK);
+    while (keys.capacity < table->count) {
+        keys.capacity = (int)table->count;
+        unlock(TABLE_LOCK);
+        keys.items = NEW(arena, Digest, keys.capacity);
+        lock(TABLE_LOCK);
+    }
+    for (size_t i = 0; keys.items && i < table->bucket_count; i++)
+        for (const Entry *entry = table->buckets[i]; entry; entry = entry->chain) keys.items[keys.count++] = entry->key;
+    unlock(TABLE_LOCK);
+    return keys;
+}
+
 void *table_add(Table *table, Entry *entry) {
     lock(TABLE_LOCK);
     if ((size_t)table->count > 2 * table->bucket_count) try_to_grow(table);

@@ -5,7 +5,7 @@
 // recently used entries, up to its limits, and to none if a limit is 0. All of these functions are thread-safe.
 #pragma once
 
-#include "lib/base/arena.h"
+#include "lib/base/list.h"
 
 #include <stdbool.h>
 #include <xxhash.h>
@@ -51,6 +51,10 @@ void table_keep_newest(Table *table);
 // A new reference to the most recently used entry that the table keeps and that fits, or NULL. `fits` runs under the
 // tables' lock, so it must be quick and cannot allocate.
 void *table_search(Table *table, bool (*fits)(Entry *entry, const void *wanted), const void *wanted);
+
+typedef LIST(Digest) Digests;
+// The keys of all entries at one moment.
+Digests table_keys(Arena *arena, const Table *table);
 
 void entry_release(void *entry); // accepts NULL
 // Passes the caller's reference to `holder`, and returns the entry, which may be NULL.

@@ -1,6 +1,7 @@
 #include "jit/plan/plan.h"
 
 #include "jit/plan/precompute.h"
+#include "lib/base/arguments.h"
 #include "lib/base/arithmetic.h"
 #include "lib/base/locks.h"
 #include "lib/base/stack.h"
@@ -27,17 +28,21 @@ static jit_status make_draft(Draft *draft, const Request *request, jit_error *er
     return on_own_stack(schedule_and_report, &(Drafting){draft, request}, error);
 }
 
-// The distinct kernels that a run calls. On request, it includes those that are needed now to precompute constants.
-static WantedKernels kernels_in_use(const Draft *draft, bool with_precomputing) {
-    WantedKernels kernels = {0};
+// Of the distinct kernels that a run calls.
+static int64_t count_kernels(const Draft *draft) {
     Map seen = {0};
-    EACH (each, draft->tasks) {
-        const Task *task = *each;
-        if (!task->kernel || (task->is_precomputed && !(with_precomputing && task->must_run_now))) continue;
-        void **mark = map_slot(draft->arena, &seen, &task->kernel->key, sizeof(Digest));
-        if (!*mark) PUSH(draft->arena, &kernels, *mark = task->kernel);
-    }
-    return kernels;
+    EACH (task, draft->tasks)
+        if ((*task)->kernel && !(*task)->is_precomputed)
+            *map_slot(draft->arena, &seen, &(*task)->kernel->key, sizeof(Digest)) = *task;
+    return (int64_t)seen.count;
+}
+
+// It includes the kernels whose results another program has precomputed, since a saved program will need them.
+static jit_status load_code(const Draft *draft, const Request *request, const Team *team, Arena *holder,
+                            jit_error *error) {
+    jit_status status = load_kernels(draft->arena, draft->planner->kernels, draft->kernels, team, holder, error);
+    if (status != JIT_ERR_UNSUPPORTED || has_code_generator) return status;
+    return blame(error, status, "%s", request_how_to_prepare(draft->arena, draft->planner, request));
 }
 
 static void count_plan(const Draft *draft) {
@@ -45,7 +50,7 @@ static void count_plan(const Draft *draft) {
     EACH (task, draft->tasks) launches += (*task)->kernel && !(*task)->is_precomputed;
     Planner *planner = draft->planner;
     planner->last_launches = launches;
-    planner->last_kernels = kernels_in_use(draft, false).count;
+    planner->last_kernels = count_kernels(draft);
     planner->last_intermediate_bytes = draft->block_bytes;
     planner->plans_made++;
 }
@@ -110,7 +115,7 @@ static jit_status make_plan(Draft *draft, const Request *request, const Team *te
     Arena *arena = plan->entry.arena;
     TRY(make_draft(draft, request, error));
     precompute_find(draft, arena);
-    TRY(load_kernels(draft->arena, draft->planner->kernels, kernels_in_use(draft, true), team, arena, error));
+    TRY(load_code(draft, request, team, arena, error));
     TRY(precompute_run(draft, team, arena, &plan->entry.bytes, error));
     take_from_draft(plan, draft);
     count_plan(draft);
@@ -163,13 +168,13 @@ jit_status plan_for(Arena *scratch, Planner *planner, const Request *request, co
 }
 
 jit_status plan_without_data(Arena *scratch, Planner *planner, const Request *request, const Team *team,
-                             jit_error *error) {
+                             bool for_any_target, jit_error *error) {
     bool runs_here = planner->settings.target->runs_here;
     if (runs_here && constant_input_without_data(planner, request) < 0)
         return plan_for(scratch, planner, request, team, scratch, &(const Plan *){NULL}, error);
     Draft draft = {.arena = scratch, .planner = planner};
     TRY(make_draft(&draft, request, error));
-    if (runs_here) TRY(load_kernels(scratch, planner->kernels, draft.kernels, team, scratch, error));
+    if (runs_here || for_any_target) TRY(load_code(&draft, request, team, scratch, error));
     count_plan(&draft);
     return JIT_OK;
 }

@@ -20,6 +20,6 @@ jit_status plan_for(Arena *scratch, Planner *planner, const Request *request, co
                     const Plan **plan, jit_error *error);
 
 // Does as much of plan_for as it can. Without the data of constant inputs it only loads the kernels. For a target that
-// this machine cannot run, it only reports errors and updates the counters.
+// this machine cannot run, it reports errors and updates the counters, and compiles only if `for_any_target`.
 jit_status plan_without_data(Arena *scratch, Planner *planner, const Request *request, const Team *team,
-                             jit_error *error);
+                             bool for_any_target, jit_error *error);

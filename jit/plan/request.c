@@ -65,6 +65,40 @@ jit_status request_from_declarations(Arena *arena, const Planner *planner, const
     return request_from_inputs(arena, planner, inputs, (size_t)planner->input_count, request, error);
 }
 
+// Appends "--dim S=7" for each named dim. Returns false if those flags would not give this request.
+static bool print_dim_flags(const Planner *planner, const Request *request, Text *flags) {
+    Map sizes = {0};
+    for (int i = 0; i < planner->input_count; i++) {
+        const jit_port *port = &planner->ports[i];
+        if (port->spec.rank < 0 || planner->decides[i] || !request->inputs[i].is_row_major) return false;
+        for (int axis = 0; axis < port->spec.rank; axis++) {
+            const char *name = port->dim_names[axis];
+            int64_t size = size_at(&request->inputs[i].type, axis);
+            if (port->spec.shape[axis] >= 0) continue;
+            if (!name) return false;
+            int64_t **known = (int64_t **)map_slot(flags->arena, &sizes, name, strlen(name));
+            if (*known && **known != size) return false;
+            if (!*known) text_printf(flags, " --dim %s=%" PRId64, name, size);
+            *known = COPY(flags->arena, int64_t, &size, 1);
+        }
+    }
+    for (int i = 0; request->outputs && i < planner->output_count; i++)
+        if (!request->outputs[i].is_row_major) return false;
+    return true;
+}
+
+const char *request_how_to_prepare(Arena *arena, const Planner *planner, const Request *request) {
+    enum { MOST_BYTES = 300 };
+    Text inputs = {.arena = arena}, flags = {.arena = arena};
+    for (int i = 0; i < planner->input_count && inputs.size < MOST_BYTES; i++)
+        text_printf(&inputs, "%s%s: %s%s", i ? ", " : "", planner->ports[i].name, show(&request->inputs[i].type).text,
+                    request->inputs[i].is_row_major ? "" : " with strides");
+    const char *way = print_dim_flags(planner, request, &flags)
+                          ? arena_printf(arena, "include them in `jitfuse compile%.300s`", text_string(&flags))
+                          : "run the program on such inputs and outputs before saving it";
+    return arena_printf(arena, "no code was saved for the inputs (%s); %s", text_string(&inputs), way);
+}
+
 static Digest add_operand(Digest key, int port, const Operand *operand) {
     const Type *type = &operand->type;
     int64_t words[1 + 2 * JIT_MAX_RANK];

@@ -20,6 +20,9 @@ jit_status request_add_outputs(const Planner *planner, const jit_tensor *outputs
 jit_status request_from_declarations(Arena *arena, const Planner *planner, const jit_dim_range *sizes, size_t count,
                                      Request *request, jit_error *error);
 
+// For a request that a saved program lacks the code of: its inputs, and how to save a program that has it.
+const char *request_how_to_prepare(Arena *arena, const Planner *planner, const Request *request);
+
 // Row-major outputs do not affect the key, since the inputs determine their shapes.
 Digest request_key(const Planner *planner, const Request *request);
 

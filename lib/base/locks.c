@@ -105,7 +105,7 @@ void leave_llvm(void) {
 }
 
 static void prepare_fork(void) {
-    lock(LOADER_LOCK);
+    lock(ANNOUNCE_LOCK);
     lock(TABLE_LOCK);
     is_forking = true;
     while (threads_in_llvm) wait_for_change();
@@ -115,7 +115,7 @@ static void resume_parent(void) {
     is_forking = false;
     pthread_cond_broadcast(&changed);
     unlock(TABLE_LOCK);
-    unlock(LOADER_LOCK);
+    unlock(ANNOUNCE_LOCK);
 }
 
 // Runs in a forked child. The other threads do not exist there, so we drop their claims and reset the condition

@@ -9,8 +9,8 @@
 #include <xxhash.h>
 
 typedef enum {
-    LOADER_LOCK, // loading and unloading code; taken before the other
-    TABLE_LOCK,  // the caches' tables; held only for a few pointer updates
+    ANNOUNCE_LOCK, // telling gdb and perf of code; taken before the other
+    TABLE_LOCK,    // the caches' tables; held only for a few pointer updates
     LOCK_COUNT
 } LockName;
 
@@ -18,7 +18,7 @@ void lock(LockName name);
 void unlock(LockName name);
 
 // Every use of LLVM lies between these two. Any number of threads may be inside, and none may call the host or take
-// LOADER_LOCK there. Entering fails once another thread has begun to exit the process.
+// ANNOUNCE_LOCK there. Entering fails once another thread has begun to exit the process.
 jit_status enter_llvm(jit_error *error);
 void leave_llvm(void);
 

@@ -143,14 +143,11 @@ static void check_results(const OpLoop *loop, char **buffers) {
 
 static void run(const Target *target, const OpLoop *loop, char **buffers, int count) {
     Arena *arena = arena_create(test_arena);
-    Loader *loader = NULL;
     LoadedKernel kernel;
     jit_error error;
-    ASSERT_OK(loader_create(0, &loader, &error), error);
-    ASSERT_OK(loop_load_kernel(arena, loader, target, loop, "loop", &kernel, &error), error);
+    ASSERT_OK(loop_load_kernel(arena, target, loop, "loop", &kernel, &error), error);
     loop_run(&kernel, (void **)buffers, 1 + loop_arity(loop), count);
-    loader_unload(loader, &kernel);
-    loader_destroy(loader);
+    loader_unload(&kernel);
     arena_release(arena);
 }
 

@@ -48,39 +48,33 @@ START_TEST(targets_come_only_from_the_table) {
 }
 END_TEST
 
-START_TEST(unloading_frees_the_symbol_and_the_memory) {
+START_TEST(unloading_frees_the_memory) {
     enum { ROUNDS = 300 };
-    Loader *loader = NULL;
     jit_error error;
-    ASSERT_OK(loader_create(_i ? ANNOUNCE_TO_GDB : 0, &loader, &error), error);
     Text object = object_of(loop_build(test_arena, host(), &cube_loop, "cube"));
     int before = mapping_count();
     for (int round = 0; round < ROUNDS; round++) {
-        LoadedKernel kernel, clash;
-        ASSERT_OK(loader_load(loader, object.data, object.size, "cube", &kernel, &error), error);
-        ck_assert_int_ne(loader_load(loader, object.data, object.size, "cube", &clash, &error), JIT_OK);
+        LoadedKernel kernel;
+        ASSERT_OK(loader_load(&(Object){"cube", object.data, object.size}, _i ? ANNOUNCE_TO_GDB : 0, &kernel, &error),
+                  error);
         ck_assert(cubes(&kernel));
-        loader_unload(loader, &kernel);
+        loader_unload(&kernel);
     }
     ck_assert_int_lt(mapping_count() - before, ROUNDS / 2);
-    loader_destroy(loader);
 }
 END_TEST
 
 START_TEST(a_bad_object_is_an_error) {
-    Loader *loader = NULL;
     LoadedKernel kernel;
     jit_error error;
-    ASSERT_OK(loader_create(0, &loader, &error), error);
-    ck_assert_int_ne(loader_load(loader, "not an object", 13, "kernel", &kernel, &error), JIT_OK);
+    ck_assert_int_ne(loader_load(&(Object){"kernel", (int64_t[16]){0}, 128}, 0, &kernel, &error), JIT_OK);
 
     Module *module = loop_build(test_arena, host(), &cube_loop, "cube");
     LLVMSetValueName2(LLVMGetNamedFunction(module->module, "pow"), "nowhere", strlen("nowhere"));
     Text object = object_of(module);
-    ck_assert_int_ne(loader_load(loader, object.data, object.size, "cube", &kernel, &error), JIT_OK);
+    ck_assert_int_ne(loader_load(&(Object){"cube", object.data, object.size}, 0, &kernel, &error), JIT_OK);
     ASSERT_CONTAINS(error.message, "nowhere");
-    ck_assert_ptr_null(kernel.tracker);
-    loader_destroy(loader);
+    ck_assert_ptr_null(kernel.pages);
 }
 END_TEST
 
@@ -98,7 +92,6 @@ enum { THREADS = 4, KERNELS_PER_THREAD = 10 };
 
 typedef struct {
     pthread_t thread;
-    Loader *loader;
     const Target *target;
     int number, successes;
 } Worker;
@@ -109,34 +102,31 @@ static void *compile_and_run(void *argument) {
         Arena *arena = arena_create(NULL);
         const char *symbol = arena_printf(arena, "cube_%d", worker->number);
         LoadedKernel kernel = {0};
-        if (loop_load_kernel(arena, worker->loader, worker->target, &cube_loop, symbol, &kernel, NULL) == JIT_OK)
+        if (loop_load_kernel(arena, worker->target, &cube_loop, symbol, &kernel, NULL) == JIT_OK)
             worker->successes += cubes(&kernel);
-        loader_unload(worker->loader, &kernel);
+        loader_unload(&kernel);
         arena_release(arena);
     }
     return NULL;
 }
 
-START_TEST(threads_share_a_loader) {
-    Loader *loader = NULL;
-    ck_assert_int_eq(loader_create(0, &loader, NULL), JIT_OK);
+START_TEST(threads_load_at_once) {
     Worker workers[THREADS];
     for (int i = 0; i < THREADS; i++) {
-        workers[i] = (Worker){.loader = loader, .target = host(), .number = i};
+        workers[i] = (Worker){.target = host(), .number = i};
         ck_assert_int_eq(pthread_create(&workers[i].thread, NULL, compile_and_run, &workers[i]), 0);
     }
     for (int i = 0; i < THREADS; i++) {
         pthread_join(workers[i].thread, NULL);
         ck_assert_int_eq(workers[i].successes, KERNELS_PER_THREAD);
     }
-    loader_destroy(loader);
 }
 END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, targets_come_only_from_the_table);
-    tcase_add_loop_test(tests, unloading_frees_the_symbol_and_the_memory, 0, 2);
+    tcase_add_loop_test(tests, unloading_frees_the_memory, 0, 2);
     tcase_add_test(tests, a_bad_object_is_an_error);
     tcase_add_test(tests, invalid_ir_is_an_error);
-    tcase_add_test(tests, threads_share_a_loader);
+    tcase_add_test(tests, threads_load_at_once);
 }

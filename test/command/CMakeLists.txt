@@ -4,14 +4,23 @@ if(JITFUSE_SANITIZE OR CMAKE_CROSSCOMPILING)
   set(memory_cap unlimited) # a sanitizer reserves terabytes of addresses, and an emulator needs its own
 endif()
 
-# The tests find the command on their path. In a cross build they find a script that starts it in the emulator.
+foreach(library jit runtime)
+  add_executable(every_size_${library} every_size.c)
+  set_target_properties(every_size_${library} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endforeach()
+target_link_libraries(every_size_jit jitfuse::jitfuse)
+target_link_libraries(every_size_runtime jitfuse::runtime)
+
+# The tests find these programs on their path. In a cross build they find scripts that start them in the emulator.
 set(command_folder ${PROJECT_BINARY_DIR})
 if(CMAKE_CROSSCOMPILING)
   set(command_folder ${PROJECT_BINARY_DIR}/emulated)
   list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "' '" emulator)
-  file(GENERATE OUTPUT ${command_folder}/jitfuse
-       CONTENT "#!/bin/sh\nexec '${emulator}' '$<TARGET_FILE:jitfuse_command>' \"$@\"\n"
-       FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+  foreach(name jitfuse every_size_jit every_size_runtime)
+    file(GENERATE OUTPUT ${command_folder}/${name}
+         CONTENT "#!/bin/sh\nexec '${emulator}' '${PROJECT_BINARY_DIR}/${name}' \"$@\"\n"
+         FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+  endforeach()
 endif()
 
 function(command_test name)

@@ -7,7 +7,7 @@ else()
   target_sources(fuzz_support PRIVATE replay.c)
 endif()
 
-foreach(format jit onnx npy)
+foreach(format jit onnx npy jitfuse)
   add_executable(${format}_fuzzer ${format}_fuzzer.c)
   target_link_libraries(${format}_fuzzer fuzz_support)
   file(GLOB_RECURSE seeds CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/test/*.${format})

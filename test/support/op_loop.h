@@ -87,11 +87,11 @@ static inline Module *loop_build(Arena *arena, const Target *target, const OpLoo
     return module;
 }
 
-static inline jit_status loop_load_kernel(Arena *arena, Loader *loader, const Target *target, const OpLoop *loop,
-                                          const char *symbol, LoadedKernel *kernel, jit_error *error) {
+static inline jit_status loop_load_kernel(Arena *arena, const Target *target, const OpLoop *loop, const char *symbol,
+                                          LoadedKernel *kernel, jit_error *error) {
     Text object = {.arena = arena};
     TRY(module_emit(loop_build(arena, target, loop, symbol), CODE_OBJECT, &object, error));
-    return loader_load(loader, object.data, object.size, symbol, kernel, error);
+    return loader_load(&(Object){symbol, object.data, object.size}, 0, kernel, error);
 }
 
 // `buffers` holds the result and then the operands.

@@ -8,6 +8,22 @@ from ._compiled import Compiled, counter
 from ._evaluate import Expression, evaluate
 from ._jit import Jitted, jit
 from ._program import Port, Program, load
+from ._session import GraphOptimizationLevel, InferenceSession, NodeArg, SessionOptions, get_available_providers
 
-__all__ = ["Compiled", "Expression", "Jitted", "Port", "Program", "counter", "evaluate", "jit", "load"]
+__all__ = [
+    "Compiled",
+    "Expression",
+    "GraphOptimizationLevel",
+    "InferenceSession",
+    "Jitted",
+    "NodeArg",
+    "Port",
+    "Program",
+    "SessionOptions",
+    "counter",
+    "evaluate",
+    "get_available_providers",
+    "jit",
+    "load",
+]
 __version__ = _native.version

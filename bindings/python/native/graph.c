@@ -40,15 +40,18 @@ static PyObject *graph_read(PyObject *Py_UNUSED(module), PyObject *args) {
     return status == JIT_OK ? graph_to_python(graph) : raise_error(&error);
 }
 
-static PyObject *graph_save(PyObject *Py_UNUSED(module), PyObject *args) {
+static PyObject *graph_parse(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *name = NULL;
+    PyObject *bytes = NULL;
+    if (!PyArg_ParseTuple(args, "sS", &name, &bytes)) return NULL;
+    const char *data = PyBytes_AsString(bytes);
+    size_t size = (size_t)PyBytes_Size(bytes);
     jit_graph *graph = NULL;
-    const char *path = NULL;
-    if (!PyArg_ParseTuple(args, "O&y", convert_graph, &graph, &path)) return NULL;
     jit_error error;
     PyThreadState *thread = PyEval_SaveThread();
-    jit_status status = jit_graph_save(graph, path, &error);
+    jit_status status = jit_graph_parse(NULL, name, data, size, &graph, &error);
     PyEval_RestoreThread(thread);
-    return status == JIT_OK ? Py_NewRef(Py_None) : raise_error(&error);
+    return status == JIT_OK ? graph_to_python(graph) : raise_error(&error);
 }
 
 // Returns how many there are, or -1.
@@ -153,6 +156,6 @@ PyMethodDef graph_functions[] = {
     {"graph_apply", graph_apply, METH_VARARGS, NULL},
     {"graph_output", graph_output, METH_VARARGS, NULL},
     {"graph_spec", graph_spec, METH_VARARGS, NULL},
-    {"graph_save", graph_save, METH_VARARGS, NULL},
+    {"graph_parse", graph_parse, METH_VARARGS, NULL},
     {0},
 };

@@ -83,25 +83,66 @@ static bool set_options(jit_options *options, PyObject *pairs) {
     return true;
 }
 
-static PyObject *compile_with(const jit_graph *graph, const jit_options *options) {
+// `source` is a graph, or the path of a saved program.
+static PyObject *compile_with(PyObject *source, const jit_options *options) {
+    const char *path = NULL;
+    if (PyBytes_Check(source) && !PyArg_Parse(source, "y", &path)) return NULL;
+    const jit_graph *graph = path ? NULL : graph_from_python(source);
+    if (!path && !graph) return NULL;
     jit_program *handle = NULL;
     jit_error error;
     PyThreadState *thread = PyEval_SaveThread();
-    jit_status status = jit_compile_graph(graph, options, &handle, &error);
+    jit_status status =
+        path ? jit_program_load(path, options, &handle, &error) : jit_compile_graph(graph, options, &handle, &error);
     PyEval_RestoreThread(thread);
     return status == JIT_OK ? program_to_python(handle) : raise_error(&error);
 }
 
 static PyObject *compile_graph(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *capsule = NULL, *pairs = NULL;
-    if (!PyArg_ParseTuple(args, "OO!", &capsule, &PyTuple_Type, &pairs)) return NULL;
-    const jit_graph *graph = graph_from_python(capsule);
-    if (!graph) return NULL;
+    PyObject *source = NULL, *pairs = NULL;
+    if (!PyArg_ParseTuple(args, "OO!", &source, &PyTuple_Type, &pairs)) return NULL;
     jit_options *options = jit_options_create();
     if (!options) return PyErr_NoMemory();
-    PyObject *program = set_options(options, pairs) ? compile_with(graph, options) : NULL;
+    PyObject *program = set_options(options, pairs) ? compile_with(source, options) : NULL;
     jit_options_destroy(options);
     return program;
+}
+
+static PyObject *prepare_ranges(const Program *program, const jit_dim_range *ranges, size_t count) {
+    jit_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    jit_status status = jit_program_prepare(program->handle, ranges, count, &error);
+    PyEval_RestoreThread(thread);
+    return status == JIT_OK ? Py_NewRef(Py_None) : raise_error(&error);
+}
+
+// Takes a tuple of (name, size) tuples.
+static PyObject *program_prepare(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *capsule = NULL, *sizes = NULL;
+    const Program *program =
+        PyArg_ParseTuple(args, "OO!", &capsule, &PyTuple_Type, &sizes) ? program_from_python(capsule) : NULL;
+    if (!program) return NULL;
+    Py_ssize_t count = PyTuple_Size(sizes), read = 0;
+    jit_dim_range *ranges = PyMem_Calloc((size_t)count, sizeof *ranges);
+    if (!ranges) return PyErr_NoMemory();
+    for (long long size;
+         read < count && PyArg_ParseTuple(PyTuple_GetItem(sizes, read), "sL", &ranges[read].name, &size); read++)
+        ranges[read].low = ranges[read].high = size;
+    PyObject *result = read == count ? prepare_ranges(program, ranges, (size_t)count) : NULL;
+    PyMem_Free(ranges);
+    return result;
+}
+
+static PyObject *program_save(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *capsule = NULL;
+    const char *path = NULL;
+    const Program *program = PyArg_ParseTuple(args, "Oy", &capsule, &path) ? program_from_python(capsule) : NULL;
+    if (!program) return NULL;
+    jit_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    jit_status status = jit_program_save(program->handle, path, &error);
+    PyEval_RestoreThread(thread);
+    return status == JIT_OK ? Py_NewRef(Py_None) : raise_error(&error);
 }
 
 // ---- Running
@@ -329,11 +370,20 @@ static PyObject *dump(PyObject *Py_UNUSED(module), PyObject *args) {
     return text;
 }
 
+static PyObject *list_dim_names(const jit_port *port) {
+    PyObject *names = PyTuple_New(port->spec.rank < 0 ? 0 : port->spec.rank);
+    for (int axis = 0; names && axis < port->spec.rank; axis++) {
+        PyObject *name = port->dim_names[axis] ? decode(port->dim_names[axis]) : Py_NewRef(Py_None);
+        if (!name || PyTuple_SetItem(names, axis, name) < 0) Py_CLEAR(names);
+    }
+    return names;
+}
+
 static PyObject *list_ports(const jit_program *program, const jit_port *(*port_at)(const jit_program *, size_t)) {
     PyObject *list = PyList_New(0);
     for (size_t i = 0; list && port_at(program, i); i++) {
         const jit_port *port = port_at(program, i);
-        PyObject *item = Py_BuildValue("NN", decode(port->name), spec_to_python(&port->spec));
+        PyObject *item = Py_BuildValue("NNN", decode(port->name), spec_to_python(&port->spec), list_dim_names(port));
         if (!item || PyList_Append(list, item) < 0) Py_CLEAR(list);
         Py_XDECREF(item);
     }
@@ -367,6 +417,8 @@ static PyObject *program_counter(PyObject *Py_UNUSED(module), PyObject *args) {
 
 PyMethodDef program_functions[] = {
     {"compile_graph", compile_graph, METH_VARARGS, NULL},
+    {"program_prepare", program_prepare, METH_VARARGS, NULL},
+    {"program_save", program_save, METH_VARARGS, NULL},
     {"run", run, METH_VARARGS, NULL},
     {"dump", dump, METH_VARARGS, NULL},
     {"program_ports", program_ports, METH_O, NULL},

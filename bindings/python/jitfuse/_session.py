@@ -1,0 +1,122 @@
+"""jitfuse.InferenceSession: a Program behind the interface of ONNX Runtime, so that one changed import is enough."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from ._arrays import Array
+from ._program import Model, Port, load
+
+_PROVIDER = "CPUExecutionProvider"
+_ONNX_TYPES = {"float32": "float", "float64": "double"}  # the other dtypes have NumPy's names
+
+
+class GraphOptimizationLevel(IntEnum):
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+@dataclass(slots=True)
+class SessionOptions:
+    """Those of ONNX Runtime's options that have a meaning here. Setting any other is an AttributeError."""
+
+    intra_op_num_threads: int = 0
+    inter_op_num_threads: int = 0  # always met, since ops run one after another
+    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL  # the lowest fuses nothing
+    log_severity_level: int = -1  # always met, since nothing is logged
+
+
+class NodeArg(NamedTuple):
+    """An input or output. A dim is its size, its name, or None."""
+
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+def get_available_providers() -> list[str]:
+    return [_PROVIDER]
+
+
+def _read_options(given: Any) -> dict[str, Any]:
+    """Takes our SessionOptions or ONNX Runtime's."""
+    if type(given).__name__ != "SessionOptions":
+        raise TypeError(f"sess_options must be a SessionOptions, not {type(given).__name__}")
+    fresh, understood = type(given)(), {field.name for field in fields(SessionOptions)}
+    for name in sorted(set(dir(fresh)) - understood):
+        default = getattr(fresh, name)
+        if name[0] != "_" and not callable(default) and getattr(given, name) != default:
+            raise NotImplementedError(f"jitfuse has nothing like the session option {name}; leave it at {default!r}")
+    fuses = int(given.graph_optimization_level) != GraphOptimizationLevel.ORT_DISABLE_ALL
+    return {"threads": given.intra_op_num_threads, "fuse": None if fuses else False}
+
+
+def _check_providers(providers: Sequence[Any], options: Sequence[Mapping[str, Any]]) -> None:
+    """As in ONNX Runtime, the list is an order of preference, from which those that are not available drop out."""
+    if options and len(options) != len(providers):
+        raise ValueError(f"provider_options needs an entry for each of the {len(providers)} providers")
+    entries: list[tuple[str, Mapping[str, Any]]] = [
+        (entry, {}) if isinstance(entry, str) else entry for entry in providers
+    ]
+    names = [name for name, _ in entries]
+    if names and _PROVIDER not in names:
+        raise NotImplementedError(f"jitfuse has no {', '.join(names)}; put {_PROVIDER} among the providers")
+    for index, (name, settings) in enumerate(entries):
+        if name == _PROVIDER and (unknown := [*settings, *(options[index] if options else ())]):
+            raise NotImplementedError(f"jitfuse has nothing like the provider option {unknown[0]}")
+
+
+class InferenceSession:
+    """Compiles a model. Further keywords are jitfuse's own options, as for `load`."""
+
+    def __init__(
+        self,
+        path_or_bytes: Model,
+        sess_options: Any = None,
+        providers: Sequence[Any] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        **options: Any,
+    ) -> None:
+        _check_providers([providers] if isinstance(providers, str) else providers or (), provider_options or ())
+        session_options = {} if sess_options is None else _read_options(sess_options)
+        self.program = load(path_or_bytes, **session_options | options)
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: None = None
+    ) -> list[Array]:
+        """The named outputs, or all of them for None."""
+        if run_options is not None:
+            raise NotImplementedError("jitfuse has nothing like run_options")
+        if isinstance(output_names, str):
+            raise TypeError(f"output_names is a list of names, such as [{output_names!r}]")
+        names = [port.name for port in self.program.outputs]
+        if unknown := [name for name in output_names or () if name not in names]:
+            raise ValueError(f"no output is named {unknown[0]!r}; there are {', '.join(names)}")
+        results = self.program.run(input_feed)
+        return [results[name] for name in output_names or names]
+
+    def _describe(self, ports: tuple[Port, ...]) -> list[NodeArg]:
+        return [
+            NodeArg(
+                port.name,
+                f"tensor({_ONNX_TYPES.get(port.dtype.name, port.dtype.name)})",
+                [name or size for name, size in zip(self.program.dim_names[port.name], port.shape or (), strict=True)],
+            )
+            for port in ports
+        ]
+
+    def get_inputs(self) -> list[NodeArg]:
+        return self._describe(self.program.inputs)
+
+    def get_outputs(self) -> list[NodeArg]:
+        return self._describe(self.program.outputs)
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return self._describe(self.program.defaults)
+
+    def get_providers(self) -> list[str]:
+        return get_available_providers()
