@@ -41,10 +41,11 @@ class Variant(NamedTuple):
     key: object  # how the arguments were named and nested; None if they all came by position
     guards: tuple[Guard, ...]
     program: "_native.Program"
-    finish: Callable[..., Any] | None = None  # makes the result of the outputs, unless it is the one or their tuple
+    finish: Callable[..., Any] | None = None  # (arguments, outputs) to the result, unless that is just the outputs
     conditions: tuple[Step, ...] = ()
     watches: tuple[Watch, ...] = ()
-    checks_elements: bool = False  # one more output then tells whether NumPy would raise
+    must_finish: bool = False  # whether it has other outputs than its results, or the reverse, so out= cannot take them
+    writes: tuple[int, ...] = ()  # the positions of the arguments that are its last outputs
 
 
 class ProcessLock:

@@ -38,7 +38,7 @@ class Expression(Compiled):
         inputs = [trace.input(self.names[i], i, array.dtype, array.shape) for i, array in enumerate(arrays)]
         with np.errstate(all="ignore"):  # as in numexpr
             trace.output("result", self._formula.record(trace, inputs))
-        program = _native.compile_graph(trace.graph, spell_options(self._options))
+        program = _native.compile_graph(trace.build(), spell_options(self._options))
         variant = self._latest = Variant(None, tuple(map(array_guard, arrays)), program)
         self._keep(variant)
         return variant

@@ -21,13 +21,15 @@ from ._structure import Structure, flatten, rebuild
 from ._trace import current_trace, raising_modes
 from ._tracer import StandIn, Tracer
 
+_FAILED = object()
+
 
 @lru_cache(maxsize=64)
 def _by_position(count: int) -> Structure:
     return tuple, (), ((tuple, (), (None,) * count), (dict, (), ()))
 
 
-def _key(structure: Structure, count: int, foreign: tuple[type, ...] = ()) -> object:
+def _key(structure: Structure, count: int, foreign: tuple[Any, ...] = ()) -> object:
     """None for plain arguments by position, which the extension matches without calling Python."""
     modes = raising_modes()
     return (structure, foreign, modes) if modes or foreign or structure != _by_position(count) else None
@@ -59,13 +61,13 @@ def _deliver(result: Any, out: Any) -> Any:
 
 
 def _run_variant(variant: Variant, call: Call, out: Any) -> Any:
-    if out is not None and not variant.checks_elements:
+    if out is not None and not variant.must_finish:
         return run(variant, call.leaves, out)
     try:
         result = run(variant, call.leaves, None)
     except (NumPyRaises, IndexError):
-        result = None
-    if result is None:  # only the function can tell at which line NumPy raises, and whether it catches that
+        result = _FAILED
+    if result is _FAILED:  # only the function can tell at which line NumPy raises, and whether it catches that
         args, kwargs = rebuild(call.structure, call.leaves)
         result = call.function(*args, **kwargs)
     return result if out is None else _deliver(result, out)
@@ -88,7 +90,7 @@ class Jitted(Compiled):
         call = Call(self.__wrapped__, tuple(leaves), structure, _key(structure, len(leaves)))
         if variant := self._find(call.key, call.leaves):  # most need no converting
             return call, variant
-        foreign = []
+        foreign, copied = [], []
         for i, leaf in enumerate(leaves):
             if issubclass(type(leaf), StandIn):
                 leaves[i] = leaf.outlived()
@@ -100,8 +102,10 @@ class Jitted(Compiled):
                     raise type(error)(str(error).replace("an argument", f"the argument {name}", 1)) from None
                 if type(leaf) is not np.ndarray:
                     foreign.append(leaf)
-        key = _key(structure, len(leaves), tuple(map(type, foreign)))
-        call = Call(self.__wrapped__, tuple(leaves), structure, key, tuple(foreign))
+                if leaves[i].size and leaves[i] is not leaf and leaves[i].flags.owndata:
+                    copied.append(i)
+        key = _key(structure, len(leaves), (*map(type, foreign), *copied))
+        call = Call(self.__wrapped__, tuple(leaves), structure, key, tuple(foreign), frozenset(copied))
         return call, self._find(key, call.leaves)
 
     def _compile(self, call: Call, unfit: Variant | None = None) -> Variant:

@@ -9,13 +9,15 @@ import operator
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _creation, _functions, _native, _products  # noqa: F401 (all but _native teach tracers NumPy)
+from ._arguments import final_values, join, overlapping_groups, require_apart
 from ._captures import Captures
 from ._compiled import Guard, GuardKind, Options, Variant, array_guard
 from ._conditions import Slot
@@ -24,8 +26,9 @@ from ._namespaces import Adapter
 from ._numbers import Number
 from ._observer import Observer
 from ._structure import Structure, flatten, rebuild
-from ._trace import Refusal, Trace, current_trace
+from ._trace import Refusal, Trace, Value, current_trace
 from ._tracer import StandIn, Tracer, value_of
+from ._views import view_of
 from ._watches import Watch
 
 _FLOATS = (float, np.float64, np.float32, np.float16)
@@ -37,6 +40,8 @@ class Call(NamedTuple):
     structure: Structure
     key: object  # as in Variant
     foreign: tuple[Any, ...] = ()  # the arguments that were converted to NumPy's arrays
+    copied: frozenset[int] = frozenset()  # the positions of those that had to be copied
+    groups: tuple[set[int], ...] = ()  # and of those that overlap, where that matters
     is_adapted: bool = False  # whether to trace a copy of the function; see _namespaces.py
 
 
@@ -68,7 +73,7 @@ def _name_arguments(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 def _stand_in(trace: Trace, name: str, position: int, leaf: Any) -> Any:
     if type(leaf) is np.ndarray:
         trace.arrays[position] = leaf
-        return Tracer(trace.input(name, position, leaf.dtype, leaf.shape), argument=name)
+        return Tracer(trace.input(name, position, leaf.dtype, leaf.shape)).as_argument(position)
     if type(leaf) in _FLOATS:
         return Number(trace.input(name, position, np.dtype(float), ()).astype(type(leaf)), leaf, Slot(position))
     return leaf
@@ -90,42 +95,80 @@ def _identify(thing: Any) -> Any:
 # ---- Results
 
 
-def _finish(structure: Structure, makers: list[Callable[[Any], Any]], *outputs: Any) -> Any:
-    remaining = iter(outputs)
-    result = rebuild(structure, [make(remaining) for make in makers])
-    if next(remaining, False):
-        raise NumPyRaises
-    return result
+_Maker = Callable[[tuple[Any, ...], tuple[Any, ...]], Any]  # one leaf of the result, from the arguments and the outputs
 
 
-def _maker(leaf: Any) -> Callable[[Any], Any]:
-    """Makes one leaf of the result, given an iterator over the outputs."""
+@dataclass(frozen=True, slots=True)
+class _Finish:
+    structure: Structure
+    makers: list[_Maker]
+    numpy_raises: int | None  # the number of that output
+    deferred: tuple[int, ...]  # the positions of the arguments to which the last outputs are still to be copied
+
+    def __call__(self, arguments: tuple[Any, ...], outputs: tuple[Any, ...]) -> Any:
+        if self.numpy_raises is not None and outputs[self.numpy_raises]:
+            raise NumPyRaises
+        for number, position in enumerate(self.deferred, -len(self.deferred)):
+            arguments[position][...] = outputs[number]
+        if self.structure is None:
+            return self.makers[0](arguments, outputs)
+        return rebuild(self.structure, [make(arguments, outputs) for make in self.makers])
+
+
+def _view_maker(leaf: Any) -> _Maker | None:
+    """For an argument, or a view of one."""
+    if not isinstance(leaf, Tracer) or leaf.of_argument is None:
+        return None
+    position, steps = leaf.of_argument.position, leaf.view_steps[leaf.of_argument.depth :]
+    view = view_of(steps)
+    return view and (lambda arguments, outputs: view(arguments[position]))
+
+
+def _maker(leaf: Any, number: int) -> _Maker:
     if isinstance(leaf, Number):
         kind = type(leaf.now)
-        return lambda outputs: kind(next(outputs))
+        return lambda arguments, outputs: kind(outputs[number])
     if isinstance(leaf, Tracer) and leaf.is_numpy_scalar:
-        return lambda outputs: next(outputs)[()]
+        return lambda arguments, outputs: outputs[number][()]
     if isinstance(leaf, Tracer | np.ndarray):
-        return next
+        return lambda arguments, outputs: outputs[number]
     if not isinstance(leaf, int | float | str | np.generic | np.dtype | None):
         raise TypeError(f"a jitted function returns arrays and numbers in tuples, lists and dicts, not {type(leaf)}")
-    return lambda outputs: leaf
+    return lambda arguments, outputs: leaf
 
 
-def _add_outputs(trace: Trace, result: Any) -> Callable[..., Any] | None:
+class _Outputs(NamedTuple):
+    """As in Variant."""
+
+    finish: _Finish | None
+    must_finish: bool
+    writes: tuple[int, ...]
+
+
+def _add_outputs(trace: Trace, result: Any, written: dict[int, Value], overlap: bool) -> _Outputs:
+    """A program that may fail halfway leaves the arguments alone, since NumPy must then start again from them."""
     leaves, structure = flatten(result)
-    makers = list(map(_maker, leaves))
-    outputs = [leaf for leaf in leaves if isinstance(leaf, StandIn | np.ndarray)]
-    if not outputs:
-        raise TypeError(f"a jitted function must return an array, but this one returned {result!r}")
-    for i, leaf in enumerate(outputs):
-        trace.output(f"result_{i}" if structure else "result", value_of(trace, leaf))
-    if trace.numpy_raises:
-        trace.output("numpy_raises", trace.numpy_raises)
-    trace.pin_unused()
+    numbers: dict[int, int] = {}  # by the id of a leaf
+    makers, views = [], list(map(_view_maker, leaves))
+    for leaf, view in zip(leaves, views, strict=True):
+        if not view and isinstance(leaf, StandIn | np.ndarray) and id(leaf) not in numbers:
+            trace.output(f"result_{len(numbers)}" if structure else "result", value_of(trace, leaf))
+            numbers[id(leaf)] = len(numbers)
+        makers.append(view or _maker(leaf, numbers.get(id(leaf), 0)))
+    if not written and not any(isinstance(leaf, StandIn | np.ndarray) for leaf in leaves):
+        raise TypeError(f"a jitted function must return an array or write to one, but this one returned {result!r}")
+    checks = bool(trace.numpy_raises) or not (numbers or written)  # a program needs an output
+    if checks:
+        trace.output("numpy_raises", trace.numpy_raises or trace.constant(False))
+    for position, value in written.items():
+        trace.output(f"written_{position}", value)
+    is_deferred = overlap or checks or trace.may_fail_midway
+    finish = _Finish(structure, makers, len(numbers) if checks else None, tuple(written) if is_deferred else ())
+    repeats = len(numbers) < sum(isinstance(leaf, StandIn | np.ndarray) for leaf in leaves)
+    must_finish = checks or bool(written) or repeats
     is_plain = structure is None or (len(leaves) > 1 and structure == (tuple, (), (None,) * len(leaves)))
-    is_plain = is_plain and not trace.numpy_raises and all(make is next for make in makers)
-    return None if is_plain else partial(_finish, structure, makers)
+    is_plain &= all(type(x) is np.ndarray or (isinstance(x, Tracer) and not x.is_numpy_scalar) for x in leaves)
+    return _Outputs(None if is_plain and not must_finish else finish, must_finish, () if is_deferred else (*written,))
 
 
 # ---- Running
@@ -138,6 +181,10 @@ class _Recording:
         self._call, self.trace = call, Trace(call.foreign)
         names = leaf_names(call.function, *rebuild(call.structure, call.leaves))
         self._given = list(map(partial(_stand_in, self.trace), names, range(len(names)), call.leaves))
+        self.trace.copied = call.copied
+        for group in call.groups:
+            for position, tracer in join(self.trace, {i: self._given[i] for i in sorted(group)}).items():
+                self._given[position] = tracer
         passed = [literals.get(i, given) for i, given in enumerate(self._given)]
         passed = [passed[thing.number] if type(thing) is Slot else thing for thing in passed]
         roots = [(thing, name) for thing, name in zip(passed, names, strict=True) if not isinstance(thing, StandIn)]
@@ -149,7 +196,7 @@ class _Recording:
         self.error: Exception | None = None
         token = current_trace.set(self.trace)
         try:
-            self._finish = self._run(*rebuild(call.structure, passed))
+            self._outputs = self._run(*rebuild(call.structure, passed))
         except Exception as error:
             self.error = error
             self._observer.examine(error)
@@ -161,7 +208,7 @@ class _Recording:
         for position, literal in literals.items():
             self._condition_on_literal(position, literal)
 
-    def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any] | None:
+    def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Outputs:
         named = _name_arguments(self._call.function, args, kwargs)
         before = [_identify(thing) for _, thing in named]
         with np.errstate():  # a new one, which also keeps other jitted functions off their direct path
@@ -173,7 +220,11 @@ class _Recording:
         for (name, thing), was in zip(named, before, strict=True):
             if _identify(thing) != was:
                 raise Refusal(f"a jitted function cannot change the items of its argument {name}; return the new ones")
-        return _add_outputs(self.trace, result)
+        written = dict(final_values({position: self._given[position] for position in self.trace.arrays}))
+        require_apart(self.trace, written, self._call.groups, self.captures.watches)
+        outputs = _add_outputs(self.trace, result, written, bool(self._call.groups))
+        self._graph = self.trace.build()
+        return outputs
 
     def _literals_for_types(self) -> dict[int, Any]:
         """A float whose type is asked for is passed as it is."""
@@ -198,6 +249,9 @@ class _Recording:
             self.trace.pinned |= 1 << position
         else:
             self.trace.conditions.require(True, operator.is_, Slot(position), literal)
+
+    def writers(self) -> list[int]:
+        return [position for position in self.trace.arrays if position in self._given[position].traced_memory.writers]
 
     def failure(self) -> Exception | None:
         """A refusal counts even if the function caught it, since it then took a path that it otherwise would not."""
@@ -230,11 +284,10 @@ class _Recording:
     def variant(self, options: Options, watches: list[Watch]) -> Variant:
         trace = self.trace
         guards = tuple(_guard(leaf, bool(trace.pinned >> i & 1)) for i, leaf in enumerate(self._call.leaves))
-        program = _native.compile_graph(trace.graph, options)
+        program = _native.compile_graph(self._graph, options)
         conditions = trace.conditions.compile(len(guards))
-        return Variant(
-            self._call.key, guards, program, self._finish, conditions, tuple(watches), bool(trace.numpy_raises)
-        )
+        finish, must_finish, writes = self._outputs
+        return Variant(self._call.key, guards, program, finish, conditions, tuple(watches), must_finish, writes)
 
 
 def _holds_stand_in(watch: Watch) -> bool:
@@ -243,11 +296,16 @@ def _holds_stand_in(watch: Watch) -> bool:
 
 
 def _record(call: Call) -> _Recording:
+    """Runs the function until a run has taught nothing new about its arguments."""
     literals: dict[int, Any] = {}
-    while (recording := _Recording(call, literals)).literals.keys() != literals.keys():
+    while True:
+        recording = _Recording(call, literals)
+        arrays = recording.trace.arrays
+        groups = tuple(overlapping_groups(arrays, [*chain(*call.groups), *recording.writers()]))
+        if recording.literals.keys() == literals.keys() and len(groups) == len(call.groups):
+            return recording
         recording.undo()
-        literals = recording.literals
-    return recording
+        call, literals = call._replace(groups=groups), recording.literals
 
 
 def _impure(effect: str | None) -> TypeError:

@@ -1,13 +1,14 @@
-"""A graph under construction.
+"""A program under construction.
 
 Its inputs have dynamic dims, so that it serves every size. Each value also knows its shape in the call being traced,
 which makes errors appear at the line that causes them. Whatever reads such a shape pins the inputs that it came from.
 """
 
 import warnings
+from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from operator import attrgetter, or_
 from typing import Any, NamedTuple
 
@@ -17,10 +18,12 @@ from numpy._core import umath
 from . import _native
 from ._arrays import Array, DType, as_plain_input, is_array_like, supported_dtype
 from ._conditions import Conditions, Slot
+from ._tape import Branches, Emit, Loop, Node, Tape
 
 ANY_ORDER = -1  # as Value.order: NumPy may lay it out in any order, whatever the arguments' is
 _DEMANDING = ("squeeze", "reshape", "broadcast_to", "matmul", "einsum", "window")  # even of one argument's sizes
 _REORDERING = ("permute_dims", "take", "take_along_axis", "gather_nd")
+_INDEXING = ("take", "take_along_axis", "gather", "gather_elements", "gather_nd", "scatter_nd")
 
 current_trace: ContextVar["Trace | None"] = ContextVar("current_trace", default=None)
 
@@ -48,7 +51,7 @@ _native.set_direct_check(_errstate, lambda: not current_trace.get() and not rais
 
 class Trace:
     def __init__(self, foreign: tuple[Any, ...] = ()) -> None:
-        self.graph = _native.graph_create()
+        self.tape = Tape()
         self.pinned = 0  # a bit for each argument whose shape, or whose value if it is a float, has been read
         self.conditions = Conditions()
         self.arrays: dict[int, Array] = {}  # the arguments, by position
@@ -59,9 +62,11 @@ class Trace:
         self.observer: Any = None  # the profile hook, while it follows the function
         self.is_open = True
         self.is_adapted = False  # whether the function runs as a copy; see _namespaces.py
-        self._operands: dict[int, tuple[int, ...]] = {}  # of each value, in order
+        self.may_fail_midway = False  # whether an index that the data give may turn out to be out of range
+        self.copied: frozenset[int] = frozenset()  # the arguments that are only copies of what the caller passed
+        self._inputs: dict[int, str] = {}
         self._fallible: dict[int, int] = {}  # the sources of each value that some sizes do not fit
-        self._outputs: list[int] = []
+        self._outputs: list[tuple[str, int]] = []
         self._filters = tuple(warnings.filters)
 
     def refuse(self, message: str) -> Refusal:
@@ -95,9 +100,32 @@ class Trace:
             self.conditions.require(True, attrgetter("flags.c_contiguous"), Slot(position))
         return True
 
+    def require_writeable(self, position: int) -> None:
+        if position in self.copied:
+            raise self.refuse("a jitted function cannot write to an argument that is byte-swapped or unaligned")
+        is_writeable = self.arrays[position].flags.writeable
+        self.conditions.require(is_writeable, attrgetter("flags.writeable"), Slot(position))
+        if not is_writeable:
+            raise ValueError("assignment destination is read-only")
+
+    def record(
+        self,
+        does: Emit | Loop | Branches | int | None,
+        operands: Sequence["Value"],
+        dtype: DType,
+        shape: tuple[int, ...],
+        order: int = 0,
+    ) -> "Value":
+        """Adds a node to the tape."""
+        self._require_own(*operands)
+        self.tape.append(Node(does, tuple([value.id for value in operands]), dtype, len(shape)))
+        sources = reduce(or_, [value.sources for value in operands], 0)
+        return Value(self, len(self.tape) - 1, dtype, shape, sources, order if len(shape) > 1 else 0)
+
     def input(self, name: str, position: int, dtype: DType, shape: tuple[int, ...]) -> "Value":
-        identifier = _native.graph_input(self.graph, name, dtype, (-1,) * len(shape))
-        return Value(self, identifier, dtype, shape, 1 << position, (len(shape) > 1) << position)
+        value = self.record(None, (), dtype, shape, 1 << position)
+        self._inputs[value.id] = name
+        return replace(value, sources=1 << position)
 
     def constant(self, thing: Any, dtype: DType | None = None) -> "Value":
         array = thing if dtype is None and is_array_like(thing) else np.asarray(thing, dtype)
@@ -106,21 +134,18 @@ class Trace:
         except TypeError as error:
             raise self.refuse(str(error)) if array is thing else error from None
         order = 0 if array.flags.c_contiguous or array.ndim < 2 else ANY_ORDER
-        return Value(self, _native.graph_constant(self.graph, array), array.dtype, array.shape, 0, order)
+        return self.record(partial(_emit_constant, array.copy()), (), array.dtype, array.shape, order)
 
     def output(self, name: str, value: "Value") -> None:
         self._require_own(value)
-        _native.graph_output(self.graph, name, value.id)
-        self._outputs.append(value.id)
+        self._outputs.append((name, value.id))
 
-    def pin_unused(self) -> None:
+    def build(self) -> "_native.Graph":
         """A program drops what no output needs, and with it the error that NumPy would raise at other sizes."""
-        live = set(self._outputs)
-        for identifier, operands in reversed(self._operands.items()):
-            if identifier in live:
-                live.update(operands)
-            else:
-                self.pinned |= self._fallible.get(identifier, 0) & sum(1 << position for position in self.arrays)
+        plan = self.tape.plan(number for _, number in self._outputs)
+        for number in self._fallible.keys() - plan.all_nodes():
+            self.pinned |= self._fallible[number] & sum(1 << position for position in self.arrays)
+        return self.tape.graph(self._inputs, self._outputs, plan)
 
     def refuse_outlived(self) -> Refusal:
         return self.refuse("a traced array has outlived its call: a jitted function can only return its arrays")
@@ -134,27 +159,35 @@ class Trace:
         plain = {name: attr for name, attr in attrs.items() if name not in late}
         used = (*operands, *late.values())
         self._require_own(*used)
-        sources = reduce(or_, (value.sources for value in used), 0)
+        now: Any = tuple((name, type(x), x) for name, x in (plain | {name: attrs[name].now for name in late}).items())
         try:
-            dtype, shape = _infer(op, operands, plain | {name: attrs[name].now for name in late})
+            dtype, shape = _infer(op, tuple([(value.dtype, value.shape) for value in operands]), now)
         except ValueError:  # a function that catches this has learnt something of the shapes
-            self.pinned |= sources
+            for value in used:
+                value.pin()
             raise
-        identifier = _native.graph_apply(
-            self.graph, op, [value.id for value in operands], plain, {name: value.id for name, value in late.items()}
-        )
-        self._operands[identifier] = tuple(value.id for value in used)
+        order = ANY_ORDER if op in _REORDERING else reduce(or_, [value.order for value in used], 0)
+        result = self.record(partial(_emit_op, op, plain, tuple(late)), used, dtype, shape, order)
         if op in _DEMANDING or len({value.sources for value in operands if value.ndim}) > 1:
-            self._fallible[identifier] = sources
-        order = ANY_ORDER if op in _REORDERING else reduce(or_, (value.order for value in used), 0)
-        return Value(self, identifier, dtype, shape, sources, order if len(shape) > 1 else 0)
+            self._fallible[result.id] = result.sources
+        self.may_fail_midway |= op in _INDEXING
+        return result
 
 
-def _infer(op: str, operands: tuple["Value", ...], attrs: dict[str, Any]) -> tuple[DType, tuple[int, ...]]:
-    """In a graph of its own, since a graph keeps its first error and the traced function may catch this one."""
+def _emit_constant(array: Array, graph: "_native.Graph", operands: list[int]) -> int:
+    return _native.graph_constant(graph, array)
+
+
+def _emit_op(op: str, attrs: dict[str, Any], late: tuple[str, ...], graph: "_native.Graph", used: list[int]) -> int:
+    count = len(used) - len(late)
+    return _native.graph_apply(graph, op, used[:count], attrs, dict(zip(late, used[count:], strict=True)))
+
+
+@lru_cache(maxsize=4096)
+def _infer(op: str, specs: tuple[Any, ...], attrs: tuple[Any, ...]) -> tuple[DType, tuple[int, ...]]:
     graph = _native.graph_create()
-    inputs = [_native.graph_input(graph, f"x{i}", x.dtype, x.shape) for i, x in enumerate(operands)]
-    return _native.graph_spec(graph, _native.graph_apply(graph, op, inputs, attrs, {}))
+    inputs = [_native.graph_input(graph, f"x{i}", *spec) for i, spec in enumerate(specs)]
+    return _native.graph_spec(graph, _native.graph_apply(graph, op, inputs, {name: x for name, _, x in attrs}, {}))
 
 
 class Late(NamedTuple):
@@ -167,7 +200,7 @@ class Late(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Value:
     trace: Trace
-    id: int
+    id: int  # its node on the tape
     dtype: DType
     shape: tuple[int, ...]
     sources: int  # a bit for each argument that it depends on

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -166,23 +166,33 @@ def _call_quietly(trace: Trace, function: Callable[..., Any], /, *args: Any, **k
     return function(*args, **kwargs)
 
 
-@dataclass
-class _Memory:
+@dataclass(eq=False)
+class Memory:
     value: Value
-    argument: str | None = None  # its name, if the caller owns it
+    writers: frozenset[int] = frozenset()  # the positions of the arguments through which it has been written
+
+
+class Argument(NamedTuple):
+    position: int
+    depth: int  # how many of a view's steps lead from the memory to the argument itself
 
 
 class Tracer(StandIn, NDArrayOperatorsMixin):
     """An array whose elements are unknown: a view of some memory, or else a NumPy scalar, which cannot change."""
 
-    def __new__(cls, value: Value, argument: str | None = None, is_numpy_scalar: bool = False) -> "Tracer":
+    def __new__(cls, value: Value, is_numpy_scalar: bool = False) -> "Tracer":
         return object.__new__(Tracer if is_numpy_scalar else TracedArray)
 
-    def __init__(self, value: Value, argument: str | None = None, is_numpy_scalar: bool = False) -> None:
-        self._memory = _Memory(value, argument)
+    def __init__(self, value: Value, is_numpy_scalar: bool = False) -> None:
+        self.traced_memory = Memory(value)
         self.view_steps: tuple[Step, ...] = ()
+        self.of_argument: Argument | None = None  # that it is, or is a view of
         self._seen = self._value = value  # the memory when it was last read, and this view of that
         self.is_numpy_scalar = is_numpy_scalar
+
+    def as_argument(self, position: int) -> "Tracer":
+        self.of_argument = Argument(position, len(self.view_steps))
+        return self
 
     @classmethod
     def of_result(cls, value: Value) -> "Tracer":
@@ -190,31 +200,37 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
 
     @property
     def traced(self) -> Value:  # type: ignore[override]
-        if self._seen is not self._memory.value:
-            self._value = _read(self._memory.value, self.view_steps)
-            self._seen = self._memory.value
+        if self._seen is not self.traced_memory.value:
+            self._value = _read(self.traced_memory.value, self.view_steps)
+            self._seen = self.traced_memory.value
         return self._value
 
     def viewed(self, *steps: Step) -> "Tracer":
         view = Tracer(_read(self.traced, steps))
         if not self.is_numpy_scalar:
-            view._memory, view._seen, view.view_steps = self._memory, self._seen, self.view_steps + steps
+            view.traced_memory, view._seen, view.view_steps = self.traced_memory, self._seen, self.view_steps + steps
+            view.of_argument = self.of_argument
         return view
 
     def write_part(self, steps: tuple[Step, ...], part: Value) -> None:
-        if self._memory.argument:
-            raise self._refuse(f"cannot write to its argument {self._memory.argument}; write to a copy")
+        memory = self.traced_memory
         if self.is_numpy_scalar:
             raise TypeError("a NumPy scalar cannot be written to")
-        self._memory.value = write_through(self._memory.value, self.view_steps + steps, part)
+        if self.of_argument and self.of_argument.position not in memory.writers:
+            memory.value.trace.require_writeable(self.of_argument.position)
+        memory.value = write_through(memory.value, self.view_steps + steps, part, in_place=bool(self.of_argument))
+        if self.of_argument:
+            memory.writers |= {self.of_argument.position}
 
     @property
     def memory_order(self) -> int:
-        return self._memory.value.order
+        return self.traced_memory.value.order
 
     def as_sample(self) -> Any:
         array = np.zeros(self._value.shape, self.dtype)
         array.flags.writeable = not any(isinstance(step, Broadcast | Windowed) for step in self.view_steps)
+        if self.of_argument:
+            array.flags.writeable &= self._value.trace.arrays[self.of_argument.position].flags.writeable
         return array[()] if self.is_numpy_scalar else array
 
     # ---- What is known
@@ -275,7 +291,7 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
         raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
 
     def __setattr__(self, name: str, thing: Any) -> None:
-        if name not in ("_memory", "_seen", "_value", "view_steps", "is_numpy_scalar"):
+        if name not in ("traced_memory", "of_argument", "_seen", "_value", "view_steps", "is_numpy_scalar"):
             if hasattr(self.__class__, name):
                 raise self._refuse(f"cannot assign to an array's {name}; use t[...] = x, reshape or astype")
             raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
@@ -354,10 +370,12 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
             return
         steps = select(whole, key).steps
         is_in_place = (
-            isinstance(thing, Tracer) and thing._memory is self._memory and thing.view_steps == self.view_steps + steps
+            isinstance(thing, Tracer)
+            and thing.traced_memory is self.traced_memory
+            and thing.view_steps == self.view_steps + steps
         )
-        if not is_in_place or self._memory.argument:  # the end of `t[key] += x` has nothing left to do
-            self.write_part(steps, part)
+        if not is_in_place or (self.of_argument and self.of_argument.position not in self.traced_memory.writers):
+            self.write_part(steps, part)  # which the end of `t[key] += x` need not do
 
 
 class TracedArray(Tracer):

@@ -1,24 +1,40 @@
 """Views and indexing, in a graph whose values never change.
 
 A view is a list of steps from an array's memory. Each step can `read` a value through itself, and `write` one back:
-that makes a new value of the whole array, with the viewed part replaced.
+that makes a new value of the whole array, with the viewed part replaced. Most steps can instead `place` a part: say
+where a box within their result lies within their operand. A run of those becomes one update_slice.
 """
 
+import math
 import operator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, NamedTuple, NoReturn, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol, TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
+from ._arrays import Array
 from ._trace import ANY_ORDER, Late, Value
 
 _FAR = 2**62  # past either end of any axis
+_WIDEST_WEAVE = 4  # a slice with a longer step is written element by element
+
+
+Offsets: TypeAlias = dict[int, Value]  # by axis, where a part starts; it fills any other axis
+Placed: TypeAlias = tuple[Value, Offsets]
 
 
 class Step(Protocol):
+    """It may also have `place`, which gives None where it does not apply, and `of_array`, which does it in NumPy."""
+
     def read(self, whole: Value) -> Value: ...
     def write(self, whole: Value, part: Value) -> Value: ...
+
+
+def moved(offsets: Offsets, axis: int, by: Value) -> Offsets:
+    return offsets | {axis: offsets[axis].apply("add", by) if axis in offsets else by}
 
 
 @dataclass(frozen=True)
@@ -40,6 +56,32 @@ class Sliced:
     def read(self, whole: Value) -> Value:
         whole.trace.has_slices = True
         return whole.apply("slice", starts=(self.start,), ends=(self.stop,), axes=(self.axis,), steps=(self.step,))
+
+    def of_array(self, array: Array) -> Array:
+        return array[(*[slice(None)] * self.axis, slice(self.start, self.stop, self.step))]
+
+    def place(self, whole: Value, part: Value, offsets: Offsets) -> Placed | None:
+        axis, trace = self.axis, whole.trace
+        if self.step == 1 and not whole.is_pinned:
+            return part, moved(offsets, axis, Sliced(axis, 0, self.start).read(whole).apply("size", axis=(axis,)))
+        positions = range(whole.shape[axis])[self.start : self.stop : self.step]
+        if self.step == 1:
+            return part, moved(offsets, axis, trace.constant(positions.start))
+        if axis in offsets or not positions or not whole.is_pinned or abs(self.step) > _WIDEST_WEAVE:
+            return None
+        if self.step < 0:
+            part, positions = part.apply("flip", axis=(axis,)), positions[::-1]
+        if positions.step > 1:  # the elements between are written back as they were
+            if offsets:
+                return None
+            span = Sliced(axis, positions[0], positions[-1] + 1)
+            spread = Sliced(axis, 0, span.stop - span.start).read(
+                part.apply("repeat", repeats=positions.step, axis=axis)
+            )
+            is_written = np.arange(span.stop - span.start) % positions.step == 0
+            mask = trace.constant(is_written.reshape(-1, *[1] * (whole.ndim - 1 - axis)))
+            part = mask.apply("where", spread, span.read(whole))
+        return part, moved(offsets, axis, trace.constant(positions.start))
 
     def write(self, whole: Value, part: Value) -> Value:
         axis = self.axis
@@ -66,6 +108,21 @@ class Reshaped:
     def read(self, whole: Value) -> Value:
         return whole.apply(self.op, **self.attrs)
 
+    def of_array(self, array: Array) -> Array:
+        result: Array = getattr(np, self.op)(array, *self.attrs.values())
+        return result
+
+    def place(self, whole: Value, part: Value, offsets: Offsets) -> Placed | None:
+        if self.op not in ("squeeze", "expand_dims"):
+            return None
+        axes = self.attrs["axis"]
+        kept = [axis for axis in range(max(whole.ndim, part.ndim)) if axis not in axes]
+        if self.op == "squeeze":
+            return part.apply("expand_dims", axis=axes), {kept[axis]: x for axis, x in offsets.items()}
+        if offsets.keys() & set(axes):  # the part may be empty there
+            return None
+        return part.apply("squeeze", axis=axes), {kept.index(axis): x for axis, x in offsets.items()}
+
     def write(self, whole: Value, part: Value) -> Value:
         return part.apply("reshape", shape=whole.late_shape())
 
@@ -76,6 +133,9 @@ class Reinterpreted:
 
     def read(self, whole: Value) -> Value:
         return whole.apply("bitcast", dtype=self.dtype)
+
+    def of_array(self, array: Array) -> Array:
+        return np.asarray(array.view(self.dtype))
 
     def write(self, whole: Value, part: Value) -> Value:
         return part.apply("bitcast", dtype=whole.dtype)
@@ -88,6 +148,12 @@ class Permuted:
     def read(self, whole: Value) -> Value:
         return whole.apply("permute_dims", axes=self.axes)
 
+    def of_array(self, array: Array) -> Array:
+        return array.transpose(self.axes)
+
+    def place(self, whole: Value, part: Value, offsets: Offsets) -> Placed:
+        return self.write(whole, part), {self.axes[axis]: x for axis, x in offsets.items()}
+
     def write(self, whole: Value, part: Value) -> Value:
         return part.apply("permute_dims", axes=tuple(map(self.axes.index, range(len(self.axes)))))
 
@@ -98,6 +164,9 @@ class Broadcast:
 
     def read(self, whole: Value) -> Value:
         return whole.apply("broadcast_to", shape=self.shape).in_order(ANY_ORDER)
+
+    def of_array(self, array: Array) -> Array:
+        return np.broadcast_to(array, self.shape)
 
     def write(self, whole: Value, part: Value) -> NoReturn:
         raise ValueError("the result of np.broadcast_to is read-only")
@@ -111,6 +180,10 @@ class Windowed:
         for axis, size in self.windows:
             whole = whole.apply("window", sizes=(size,), axes=(axis,))
         return whole.in_order(ANY_ORDER)
+
+    def of_array(self, array: Array) -> Array:
+        axes, sizes = zip(*self.windows, strict=True)
+        return sliding_window_view(array, sizes, axes)
 
     def write(self, whole: Value, part: Value) -> NoReturn:
         raise ValueError("the result of sliding_window_view is read-only")
@@ -223,15 +296,36 @@ def select(array: Value, key: tuple[Any, ...]) -> Selection:
     return Selection(tuple(steps), not has_arrays)
 
 
-def write_through(whole: Value, steps: tuple[Step, ...], part: Value) -> Value:
-    """The array after `part` is broadcast and assigned to a view of it."""
+def view_of(steps: tuple[Step, ...]) -> Callable[[Array], Array] | None:
+    """Takes the same view of a real array. Whether a reshape copies is then left to NumPy."""
+    takers = [getattr(step, "of_array", None) for step in steps if not isinstance(step, MaybeCopied)]
+    known = [take for take in takers if take]
+    return None if None in takers else lambda array: reduce(lambda view, take: take(view), known, array)
+
+
+def _updated(whole: Value, part: Value, offsets: Offsets) -> Value:
+    return whole.apply("update_slice", part, *offsets.values(), axes=tuple(offsets)) if offsets else part
+
+
+def write_through(whole: Value, steps: tuple[Step, ...], part: Value, in_place: bool) -> Value:
+    """The array after `part` is broadcast and assigned to a view of it.
+
+    Where most of a temporary is replaced, joining the pieces is better than an update, since that fuses.
+    """
     stages = [whole]
     for step in steps:
         stages.append(step.read(stages[-1]))
-    target = stages.pop()
+    target = stages[-1]
     if part.ndim > target.ndim:
         part = part.apply("squeeze", axis=tuple(range(part.ndim - target.ndim)))
     part = part.astype(target.dtype).broadcast_like(target)
-    for step in reversed(steps):
-        part = step.write(stages.pop(), part)
-    return part.in_order(whole.order)
+    in_place |= 2 * math.prod(target.shape) < math.prod(whole.shape)
+    offsets: Offsets = {}
+    for step, before, after in reversed([*zip(steps, stages, stages[1:], strict=False)]):
+        place = getattr(step, "place", None) if in_place else None
+        placed = place and place(before, part, offsets)
+        if not placed and offsets:
+            part, offsets = _updated(after, part, offsets), {}
+            placed = place and place(before, part, offsets)
+        part, offsets = placed or (step.write(before, part), {})
+    return replace(_updated(whole, part, offsets), sources=whole.sources | part.sources).in_order(whole.order)

@@ -71,4 +71,28 @@ static PyObject *dtype_code(PyObject *Py_UNUSED(module), PyObject *args) {
     return PyArg_ParseTuple(args, "O!", &PyArrayDescr_Type, &descr) ? PyLong_FromLong(dtype_from_numpy(descr)) : NULL;
 }
 
-PyMethodDef array_functions[] = {{"dtype_code", dtype_code, METH_VARARGS, NULL}, {0}};
+// The address of its first byte, or the one past its last.
+static uintptr_t end_of(PyArrayObject *array, bool is_upper) {
+    uintptr_t end = (uintptr_t)PyArray_DATA(array) + (is_upper ? (uintptr_t)PyArray_ITEMSIZE(array) : 0);
+    for (int axis = 0; axis < PyArray_NDIM(array); axis++)
+        if ((PyArray_STRIDE(array, axis) > 0) == is_upper)
+            end += (uintptr_t)(PyArray_STRIDE(array, axis) * (PyArray_DIM(array, axis) - 1));
+    return end;
+}
+
+// It runs before every call that writes to an argument, and np.shares_memory takes longer than a small call does.
+static PyObject *share_memory(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyArrayObject *a = NULL, *b = NULL;
+    if (!PyArg_ParseTuple(args, "O!O!", &PyArray_Type, &a, &PyArray_Type, &b)) return NULL;
+    if (end_of(a, true) <= end_of(b, false) || end_of(b, true) <= end_of(a, false)) Py_RETURN_FALSE;
+    PyObject *numpy = PyImport_ImportModule("numpy");
+    PyObject *answer = numpy ? PyObject_CallMethod(numpy, "shares_memory", "OO", a, b) : NULL;
+    Py_XDECREF(numpy);
+    return answer;
+}
+
+PyMethodDef array_functions[] = {
+    {"dtype_code", dtype_code, METH_VARARGS, NULL},
+    {"share_memory", share_memory, METH_VARARGS, NULL},
+    {0},
+};

@@ -86,7 +86,7 @@ static PyObject *call(PyObject *self, PyObject *arguments, PyObject *keywords) {
         out = NULL;
     }
     PyObject *variant = out ? find_variant(dispatcher, Py_None, arguments) : NULL;
-    if (variant && out != Py_None && PyTuple_GetItem(variant, VARIANT_CHECKS_ELEMENTS) == Py_True) Py_CLEAR(variant);
+    if (variant && out != Py_None && PyTuple_GetItem(variant, VARIANT_MUST_FINISH) == Py_True) Py_CLEAR(variant);
     if (variant) {
         PyObject *results = run_variant(variant, arguments, out);
         Py_DECREF(variant);

@@ -128,6 +128,16 @@ static bool read_attrs(PyObject *dict, bool are_values, Attrs *attrs) {
     return true;
 }
 
+// The caller frees them, unless this fails.
+static jit_id *read_ids(PyObject *list) {
+    jit_id *ids = PyMem_Calloc((size_t)Py_SIZE(list), sizeof *ids);
+    if (!ids) return PyErr_NoMemory(), NULL;
+    for (Py_ssize_t i = 0; i < Py_SIZE(list); i++) ids[i] = PyLong_AsUnsignedLongLong(PyList_GetItem(list, i));
+    if (!PyErr_Occurred()) return ids;
+    PyMem_Free(ids);
+    return NULL;
+}
+
 static PyObject *graph_apply(PyObject *Py_UNUSED(module), PyObject *args) {
     jit_graph *graph = NULL;
     const char *op = NULL;
@@ -137,15 +147,48 @@ static PyObject *graph_apply(PyObject *Py_UNUSED(module), PyObject *args) {
                           &PyDict_Type, &late) ||
         !read_attrs(plain, false, &attrs) || !read_attrs(late, true, &attrs))
         return NULL;
-    size_t count = (size_t)PyList_Size(operands);
-    jit_id *ids = PyMem_Calloc(count, sizeof *ids);
-    if (!ids) return PyErr_NoMemory();
-    for (size_t i = 0; i < count; i++) ids[i] = PyLong_AsUnsignedLongLong(PyList_GetItem(operands, (Py_ssize_t)i));
-    PyObject *result = PyErr_Occurred()
-                           ? NULL
-                           : value_to_python(graph, jit_graph_apply(graph, op, ids, count, attrs.items, attrs.count));
+    jit_id *ids = read_ids(operands);
+    if (!ids) return NULL;
+    jit_id result = jit_graph_apply(graph, op, ids, (size_t)Py_SIZE(operands), attrs.items, attrs.count);
     PyMem_Free(ids);
-    return result;
+    return value_to_python(graph, result);
+}
+
+static PyObject *graph_if(PyObject *Py_UNUSED(module), PyObject *args) {
+    jit_graph *graph = NULL, *then = NULL, *otherwise = NULL;
+    unsigned long long condition = 0;
+    PyObject *operands = NULL;
+    if (!PyArg_ParseTuple(args, "O&KO&O&O!", convert_graph, &graph, &condition, convert_graph, &then, convert_graph,
+                          &otherwise, &PyList_Type, &operands))
+        return NULL;
+    jit_id *ids = read_ids(operands);
+    if (!ids) return NULL;
+    jit_id result = jit_graph_if(graph, condition, then, otherwise, ids, (size_t)Py_SIZE(operands));
+    PyMem_Free(ids);
+    return value_to_python(graph, result);
+}
+
+static PyObject *graph_loop(PyObject *Py_UNUSED(module), PyObject *args) {
+    jit_graph *graph = NULL, *body = NULL;
+    unsigned long long count = 0;
+    PyObject *operands = NULL;
+    int is_conditional = 0;
+    if (!PyArg_ParseTuple(args, "O&KO&O!p", convert_graph, &graph, &count, convert_graph, &body, &PyList_Type,
+                          &operands, &is_conditional))
+        return NULL;
+    jit_id *ids = read_ids(operands);
+    if (!ids) return NULL;
+    jit_attr conditional = jit_attr_int("conditional", is_conditional);
+    jit_id result = jit_graph_loop(graph, count, body, ids, (size_t)Py_SIZE(operands), &conditional, 1);
+    PyMem_Free(ids);
+    return value_to_python(graph, result);
+}
+
+static PyObject *graph_result(PyObject *Py_UNUSED(module), PyObject *args) {
+    jit_graph *graph = NULL;
+    unsigned long long first = 0, index = 0;
+    if (!PyArg_ParseTuple(args, "O&KK", convert_graph, &graph, &first, &index)) return NULL;
+    return value_to_python(graph, jit_graph_result(graph, first, index));
 }
 
 PyMethodDef graph_functions[] = {
@@ -154,6 +197,9 @@ PyMethodDef graph_functions[] = {
     {"graph_input", graph_input, METH_VARARGS, NULL},
     {"graph_constant", graph_constant, METH_VARARGS, NULL},
     {"graph_apply", graph_apply, METH_VARARGS, NULL},
+    {"graph_if", graph_if, METH_VARARGS, NULL},
+    {"graph_loop", graph_loop, METH_VARARGS, NULL},
+    {"graph_result", graph_result, METH_VARARGS, NULL},
     {"graph_output", graph_output, METH_VARARGS, NULL},
     {"graph_spec", graph_spec, METH_VARARGS, NULL},
     {"graph_parse", graph_parse, METH_VARARGS, NULL},

@@ -195,22 +195,26 @@ static bool suits_column_major(const jit_spec *spec, const jit_tensor *inputs, s
     return suits;
 }
 
-static PyObject *allocate_for_specs(const Program *program, const Ports *ports) {
+// The last outputs are the arguments at the positions in `writes`, unless that is NULL.
+static PyObject *allocate_for_specs(const Program *program, const Ports *ports, PyObject *arguments, PyObject *writes) {
     PyObject *outputs = PyTuple_New((Py_ssize_t)program->output_count);
     for (size_t i = 0; outputs && i < program->output_count; i++) {
         const jit_spec *spec = &ports->specs[i];
-        PyObject *array = allocate_array(spec, suits_column_major(spec, ports->tensors, program->input_count));
+        Py_ssize_t write = (writes ? Py_SIZE(writes) : 0) - (Py_ssize_t)(program->output_count - i);
+        PyObject *array = write >= 0
+                              ? Py_XNewRef(PyTuple_GetItem(arguments, int_item(writes, write)))
+                              : allocate_array(spec, suits_column_major(spec, ports->tensors, program->input_count));
         if (!array || PyTuple_SetItem(outputs, (Py_ssize_t)i, array) < 0) Py_CLEAR(outputs);
     }
     return outputs;
 }
 
-static PyObject *allocate_outputs(const Program *program, const Ports *ports) {
+static PyObject *allocate_outputs(const Program *program, const Ports *ports, PyObject *arguments, PyObject *writes) {
     jit_error error;
     if (jit_program_output_specs(program->handle, ports->tensors, program->input_count, ports->specs,
                                  program->output_count, &error) != JIT_OK)
         return raise_error(&error);
-    return allocate_for_specs(program, ports);
+    return allocate_for_specs(program, ports, arguments, writes);
 }
 
 static bool view_outputs(const Program *program, PyObject *outputs, const Ports *ports) {
@@ -283,7 +287,7 @@ static jit_status provide_outputs(void *context, jit_tensor *outputs, size_t cou
         memcpy(ports->specs[i].shape, outputs[i].shape, (size_t)outputs[i].rank * sizeof *outputs[i].shape);
     }
     PyEval_RestoreThread(provision->thread);
-    provision->outputs = allocate_for_specs(provision->program, ports);
+    provision->outputs = allocate_for_specs(provision->program, ports, NULL, NULL);
     bool has_memory = provision->outputs && view_outputs(provision->program, provision->outputs, ports);
     provision->thread = PyEval_SaveThread();
     if (has_memory) memcpy(outputs, ports->tensors + provision->program->input_count, count * sizeof *outputs);
@@ -304,21 +308,32 @@ static PyObject *execute_with_provider(Program *program, const Ports *ports) {
     return PyErr_Occurred() ? NULL : raise_error(&error);
 }
 
-static PyObject *pack_results(PyObject *finish, PyObject *outputs) {
-    if (finish != Py_None) return PyObject_CallObject(finish, outputs);
+// Such a run has begun before it has any outputs, so it cannot write to its arguments itself.
+static bool copy_to_arguments(PyObject *outputs, PyObject *arguments, PyObject *writes) {
+    for (Py_ssize_t i = 0, first = Py_SIZE(outputs) - Py_SIZE(writes); i < Py_SIZE(writes); i++)
+        if (PyArray_CopyInto((PyArrayObject *)PyTuple_GetItem(arguments, int_item(writes, i)),
+                             (PyArrayObject *)PyTuple_GetItem(outputs, first + i)) < 0)
+            return false;
+    return true;
+}
+
+static PyObject *pack_results(PyObject *finish, PyObject *arguments, PyObject *outputs) {
+    if (finish != Py_None) return PyObject_CallFunctionObjArgs(finish, arguments, outputs, NULL);
     return Py_NewRef(Py_SIZE(outputs) == 1 ? PyTuple_GetItem(outputs, 0) : outputs);
 }
 
 static PyObject *run_on(Program *program, PyObject *variant, PyObject *arguments, PyObject *out, const Ports *ports) {
     if (!view_inputs(program, PyTuple_GetItem(variant, VARIANT_GUARDS), arguments, ports)) return NULL;
-    PyObject *outputs = NULL, *results = NULL;
+    PyObject *outputs = NULL, *results = NULL, *writes = PyTuple_GetItem(variant, VARIANT_WRITES);
     bool is_provided = out == Py_None && program->has_sizes_from_data;
     if (out == Py_None)
-        outputs = is_provided ? execute_with_provider(program, ports) : allocate_outputs(program, ports);
+        outputs =
+            is_provided ? execute_with_provider(program, ports) : allocate_outputs(program, ports, arguments, writes);
     else
         outputs = PyTuple_Check(out) ? Py_NewRef(out) : PyTuple_Pack(1, out);
-    if (outputs && (is_provided || (view_outputs(program, outputs, ports) && execute(program, ports))))
-        results = pack_results(out == Py_None ? PyTuple_GetItem(variant, VARIANT_FINISH) : Py_None, outputs);
+    if (outputs && (is_provided ? copy_to_arguments(outputs, arguments, writes)
+                                : view_outputs(program, outputs, ports) && execute(program, ports)))
+        results = pack_results(out == Py_None ? PyTuple_GetItem(variant, VARIANT_FINISH) : Py_None, arguments, outputs);
     Py_XDECREF(outputs);
     return results;
 }

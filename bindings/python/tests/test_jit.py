@@ -132,14 +132,6 @@ def test_options():
         jitfuse.jit(thraeds=1)(softmax)(normal(3))
 
 
-def add_in_place(x):
-    x += 1
-
-
-def assign_to_a_view(x):
-    x.T[0] = 1
-
-
 def write_under_a_reshape(x):
     t = x + 1
     flat = t.T.reshape(-1)
@@ -182,9 +174,6 @@ def grow_in_place(x):
         (lambda x: x.astype(complex), TypeError, "complex"),
         (lambda x: None, TypeError, "must return an array"),
         (lambda x: {x.sum}, TypeError, "not <class 'set'>"),
-        (add_in_place, TypeError, "cannot write to its argument x"),
-        (assign_to_a_view, TypeError, "cannot write to its argument x"),
-        (lambda x: np.exp(x, out=x), TypeError, "cannot write to its argument x"),
         (write_under_a_reshape, TypeError, "may or may not share memory"),
         (narrow_in_place, TypeError, "same_kind"),
         (grow_in_place, ValueError, "broadcast"),

@@ -80,7 +80,7 @@ def assign(name, thing):
     "attempt",
     [
         *(memoryview, np.median, lambda x: float(x.max()), lambda x: round(x.max()), lambda x: {x.max()}),
-        *(lambda x: x.strides, lambda x: x.view("S1"), lambda x: x * 1j, lambda x: x[x > 0], lambda x: x.fill(0)),
+        *(lambda x: x.strides, lambda x: x.view("S1"), lambda x: x * 1j, lambda x: x[x > 0]),
         *(lambda x: x.sum(initial=1), lambda x: np.pad(x, 1, "median"), lambda x: x.reshape((1,) * 20 + (6,))),
         *(lambda x: f"{x.max():.2f}", lambda x: 0 in x, assign("flat", 7), assign("shape", 6), assign("real", 0)),
     ],

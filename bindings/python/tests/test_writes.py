@@ -1,0 +1,118 @@
+"""Writes to arguments have NumPy's meaning, whatever memory those share."""
+
+import jitfuse
+import numpy as np
+import pytest
+from agreement import assert_same, normal
+
+
+def assert_writes_agree(function, make, jitted=None):
+    """`make` gives an array and the arguments, which may be views of it."""
+    (expected_base, expected_args), (base, args) = make(), make()
+    expected = function(*expected_args)
+    result = (jitted or jitfuse.jit(function))(*args)
+    if expected is None:
+        assert result is None
+    else:
+        assert_same(result, expected, ulps=8)
+    assert_same([base, *args], [expected_base, *expected_args], ulps=8)
+
+
+def statement(text):
+    namespace = {"np": np, "__name__": __name__}
+    exec(f"def f(a, b):\n    {text}", namespace)
+    return namespace["f"]
+
+
+STATEMENTS = [
+    "a += b",
+    "a[1:] = a[:-1] + b[1:]",
+    "a[:-1] -= a[1:]; b[0] = a[2]",
+    "a[1:-1, 1:-1] = 0.5 * (a[:-2, 1:-1] + b[2:, 1:-1]); return a.sum(0) + b[0]",
+    "a[...] = a.T",
+    "a.T[1][2:] = b[3, :2]",
+    "a[::-1, 1::2] = b[:, :2]; b[::3] *= 2",
+    "a[None, 2, ..., None] = 7",
+    "a[[0, 2]] = b[[3, 1]]",
+    "a[a > b] = 0; b[b[:, 0] > 0] = 1",
+    "np.multiply(a[0], b[1], out=a[3]); np.add(a, 1, b)",
+    "np.matmul(a, b, out=a)",
+    "old = a.copy(); a[:] = b; b[:] = old",
+    "a[9:] = 1; a[-9:1] = 2; a[3:1] = 3",
+    "x = a[0, 0]; a[0, 0] = 5; return x + b[0, 0]",
+]
+LAYOUTS = {
+    "apart": lambda m: (m[:4, :4].copy(), m[4:, 4:].copy()),
+    "fortran": lambda m: (m[:4, :4].copy("F"), m[4:, 4:].copy()),
+    "interleaved": lambda m: (m[::2, ::2], m[1::2, ::-2]),
+    "twice": lambda m: (m[:4, :4],) * 2,
+    "shifted": lambda m: (m[:4, :4], m[1:5, 2:6]),
+    "transposed": lambda m: (m[:4, :4], m[:4, :4].T),
+    "rows": lambda m: (m.ravel()[:16].reshape(4, 4), m.ravel()[4:20].reshape(4, 4)),
+}
+
+
+@pytest.mark.parametrize("text", STATEMENTS)
+def test_one_function_serves_every_layout_in_turn(text):
+    function = statement(text)
+    jitted = jitfuse.jit(function)
+    for layout in (*LAYOUTS.values(), LAYOUTS["apart"]):
+        assert_writes_agree(function, lambda: (m := np.round(8 * normal(8, 8)), layout(m)), jitted)  # noqa: B023
+
+
+def test_a_write_needs_no_trace_for_other_sizes():
+    function = statement("a[1:-1] = a[2:] + b[:-2]; a[-1] = 0")
+    jitted = jitfuse.jit(function)
+    for n in 9, 2, 40, 1:
+        assert_writes_agree(function, lambda: (0, (normal(n), normal(n, seed=1))), jitted)  # noqa: B023
+    assert jitted.counter("traces") == 1
+
+
+def test_results_are_the_arguments_and_their_views():
+    jitted = jitfuse.jit(statement("a += 1; t = b * 2; return a, a[1:].T, b.reshape(-1), t, t"))
+    for _ in range(2):
+        a, b = np.zeros((3, 2)), np.ones((3, 2))
+        same, view, flat, first, second = jitted(a, b)
+        assert same is a and first is second and flat.base is b
+        view[...] = 5
+        assert a.tolist() == [[1, 1], [5, 5], [5, 5]]
+    assert jitfuse.jit(lambda x: x)(a) is a
+
+
+def test_a_read_only_argument_raises_and_nothing_is_written():
+    jitted = jitfuse.jit(statement("a += 1; b += 1"))
+    a, b = np.zeros(3), np.zeros(3)
+    jitted(a, b)
+    b.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        jitted(a, b)
+    assert a.tolist() == b.tolist() == [1, 1, 1]
+
+
+def test_sizes_that_do_not_fit_leave_the_arguments_alone():
+    jitted = jitfuse.jit(statement("a += 1; a += b"))
+    jitted(np.zeros(3), np.zeros(3))
+    with pytest.raises(ValueError):
+        jitted(a := np.zeros(3), np.zeros(4))
+    assert not a.any()
+
+
+def test_a_bad_index_stops_where_numpy_does():
+    with pytest.raises(IndexError):
+        jitfuse.jit(statement("a += 1; a[b] = 7; a += 1"))(a := np.zeros(3), np.array([5]))
+    assert a.tolist() == [1, 1, 1]
+
+
+def test_memory_that_no_write_would_reach_is_refused():
+    table = np.zeros(3)
+
+    @jitfuse.jit
+    def bump(x):
+        x += 1
+        return x + table
+
+    bump(np.zeros(3))
+    with pytest.raises(TypeError, match="shares memory with table"):
+        bump(table)
+    with pytest.raises(TypeError, match="byte-swapped"):
+        bump(np.zeros(3, ">f8"))
