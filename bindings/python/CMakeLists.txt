@@ -13,10 +13,15 @@ set_target_properties(jitfuse_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3
 install(TARGETS jitfuse_python DESTINATION jitfuse COMPONENT python EXCLUDE_FROM_ALL)
 
 # The package as it is in the sources, with this extension, for PYTHONPATH=build/python.
-file(GLOB modules CONFIGURE_DEPENDS jitfuse/*.py)
+file(GLOB modules CONFIGURE_DEPENDS jitfuse/*.py jitfuse/torch)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/python/jitfuse)
 foreach(module ${modules})
   cmake_path(GET module FILENAME name)
   file(CREATE_LINK ${module} ${PROJECT_BINARY_DIR}/python/jitfuse/${name} SYMBOLIC)
 endforeach()
 set_target_properties(jitfuse_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python/jitfuse)
+
+# PyTorch finds the backend through the metadata of an installed package.
+set(metadata ${PROJECT_BINARY_DIR}/python/jitfuse-${PROJECT_VERSION}.dist-info)
+file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: jitfuse\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\njitfuse = jitfuse.torch:backend\n")

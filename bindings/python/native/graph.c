@@ -62,15 +62,31 @@ static int read_ints(PyObject *tuple, int64_t ints[MAX_INTS]) {
     return PyErr_Occurred() ? -1 : (int)count;
 }
 
+// A dtype of NumPy, or our name for one, since NumPy has no bfloat16 of its own.
+static int convert_dtype(PyObject *object, void *result) {
+    jit_dtype *dtype = result;
+    if (PyArray_DescrCheck(object)) return *dtype = dtype_from_numpy((PyArray_Descr *)object), true;
+    const char *name = PyUnicode_AsUTF8AndSize(object, NULL);
+    for (*dtype = JIT_F64; name && *dtype && strcmp(name, jit_dtype_name(*dtype)) != 0;) --*dtype;
+    return name != NULL;
+}
+
+static PyObject *graph_dim(PyObject *Py_UNUSED(module), PyObject *args) {
+    jit_graph *graph = NULL;
+    const char *name = NULL;
+    if (!PyArg_ParseTuple(args, "O&s", convert_graph, &graph, &name)) return NULL;
+    return PyLong_FromLongLong(jit_graph_dim(graph, name));
+}
+
 static PyObject *graph_input(PyObject *Py_UNUSED(module), PyObject *args) {
     jit_graph *graph = NULL;
     const char *name = NULL;
-    PyArray_Descr *descr = NULL;
+    jit_dtype dtype = 0;
     PyObject *dims = NULL;
-    if (!PyArg_ParseTuple(args, "O&sO!O", convert_graph, &graph, &name, &PyArrayDescr_Type, &descr, &dims)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&sO&O", convert_graph, &graph, &name, convert_dtype, &dtype, &dims)) return NULL;
     int64_t shape[MAX_INTS];
     int rank = read_ints(dims, shape);
-    return rank < 0 ? NULL : value_to_python(graph, jit_graph_input(graph, name, dtype_from_numpy(descr), rank, shape));
+    return rank < 0 ? NULL : value_to_python(graph, jit_graph_input(graph, name, dtype, rank, shape));
 }
 
 static PyObject *graph_constant(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -194,6 +210,7 @@ static PyObject *graph_result(PyObject *Py_UNUSED(module), PyObject *args) {
 PyMethodDef graph_functions[] = {
     {"graph_create", graph_create, METH_NOARGS, NULL},
     {"graph_read", graph_read, METH_VARARGS, NULL},
+    {"graph_dim", graph_dim, METH_VARARGS, NULL},
     {"graph_input", graph_input, METH_VARARGS, NULL},
     {"graph_constant", graph_constant, METH_VARARGS, NULL},
     {"graph_apply", graph_apply, METH_VARARGS, NULL},

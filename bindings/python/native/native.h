@@ -75,6 +75,14 @@ extern PyMethodDef guard_functions[];
 PyObject *run_variant(PyObject *variant, PyObject *arguments, PyObject *out);
 extern PyMethodDef program_functions[];
 
+// ---- tensors.c
+
+// A tensor that DLPack's exchange API can describe, or a Python number for a port of this spec. An integer for a port
+// of rank 1 is that port's size, which is how a size that belongs to no tensor becomes a dim.
+bool view_foreign(PyObject *exchange, PyObject *object, const jit_spec *spec, jit_tensor *tensor, Layout *layout);
+jit_threads openmp_threads(void *gomp_parallel, size_t count);
+extern PyMethodDef tensor_functions[];
+
 // ---- dispatcher.c
 
 extern PyType_Spec dispatcher_spec;

@@ -83,6 +83,12 @@ static bool set_options(jit_options *options, PyObject *pairs) {
     return true;
 }
 
+static bool set_openmp(jit_options *options, PyObject *gomp_parallel, Py_ssize_t count) {
+    jit_threads threads = openmp_threads(PyLong_AsVoidPtr(gomp_parallel), (size_t)count);
+    jit_error error;
+    return !PyErr_Occurred() && (jit_options_set_threads(options, &threads, &error) == JIT_OK || raise_error(&error));
+}
+
 // `source` is a graph, or the path of a saved program.
 static PyObject *compile_with(PyObject *source, const jit_options *options) {
     const char *path = NULL;
@@ -99,11 +105,13 @@ static PyObject *compile_with(PyObject *source, const jit_options *options) {
 }
 
 static PyObject *compile_graph(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *source = NULL, *pairs = NULL;
-    if (!PyArg_ParseTuple(args, "OO!", &source, &PyTuple_Type, &pairs)) return NULL;
+    PyObject *source = NULL, *pairs = NULL, *gomp_parallel = NULL;
+    Py_ssize_t thread_count = 0;
+    if (!PyArg_ParseTuple(args, "OO!|(On)", &source, &PyTuple_Type, &pairs, &gomp_parallel, &thread_count)) return NULL;
     jit_options *options = jit_options_create();
     if (!options) return PyErr_NoMemory();
-    PyObject *program = set_options(options, pairs) ? compile_with(source, options) : NULL;
+    bool are_set = set_options(options, pairs) && (!gomp_parallel || set_openmp(options, gomp_parallel, thread_count));
+    PyObject *program = are_set ? compile_with(source, options) : NULL;
     jit_options_destroy(options);
     return program;
 }
@@ -357,6 +365,28 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
     return run_variant(variant, arguments, out);
 }
 
+static bool view_all_foreign(const Program *program, PyObject *exchange, PyObject *objects, const Ports *ports) {
+    for (size_t i = 0; i < program->input_count + program->output_count; i++) {
+        const jit_port *port = i < program->input_count ? jit_program_input(program->handle, i)
+                                                        : jit_program_output(program->handle, i - program->input_count);
+        PyObject *object = PyTuple_GetItem(objects, (Py_ssize_t)i);
+        if (!object || !view_foreign(exchange, object, &port->spec, &ports->tensors[i], &ports->layouts[i]))
+            return false;
+    }
+    return true;
+}
+
+static PyObject *run_foreign(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *capsule = NULL, *exchange = NULL, *objects = NULL;
+    if (!PyArg_ParseTuple(args, "OOO!", &capsule, &exchange, &PyTuple_Type, &objects)) return NULL;
+    Program *program = program_from_python(capsule);
+    Ports ports;
+    if (!program || !allocate_ports(program, &ports)) return NULL;
+    bool has_run = view_all_foreign(program, exchange, objects, &ports) && execute(program, &ports);
+    PyMem_Free(ports.tensors);
+    return has_run ? Py_NewRef(Py_None) : NULL;
+}
+
 // ---- Asking
 
 static PyObject *dump_for(const Program *program, const char *stage, const jit_tensor *inputs) {
@@ -435,6 +465,7 @@ PyMethodDef program_functions[] = {
     {"program_prepare", program_prepare, METH_VARARGS, NULL},
     {"program_save", program_save, METH_VARARGS, NULL},
     {"run", run, METH_VARARGS, NULL},
+    {"run_foreign", run_foreign, METH_VARARGS, NULL},
     {"dump", dump, METH_VARARGS, NULL},
     {"program_ports", program_ports, METH_O, NULL},
     {"program_defaults", program_defaults, METH_O, NULL},

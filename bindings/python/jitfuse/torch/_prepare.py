@@ -1,0 +1,49 @@
+"""What PyTorch does to a graph before we lower it: which ops it decomposes, and into what."""
+
+from functools import cache
+from typing import Any
+
+import torch
+from torch._decomp import get_decompositions
+from torch.fx import Graph
+
+from ._lowering import is_empty, tensors_in
+from ._rules import RULES
+
+aten = torch.ops.aten
+
+# Ops that PyTorch can spell in those that we have rules for, with eager mode's errors. Any other op stays whole, since
+# PyTorch's own kernel is faster than its parts would be there.
+_DECOMPOSED = """
+    _fused_rms_norm _fused_rms_norm_backward _native_batch_norm_legit _prelu_kernel _prelu_kernel_backward
+    _weight_norm_interface addr aminmax binary_cross_entropy_backward binary_cross_entropy_with_logits celu
+    channel_shuffle count_nonzero deg2rad elu_backward eye frac glu glu_backward hardshrink hardsigmoid_backward
+    hardswish_backward heaviside huber_loss huber_loss_backward isneginf isposinf linalg_cross log_sigmoid_backward
+    log_sigmoid_forward logit mish_backward mse_loss mse_loss_backward nan_to_num nansum native_dropout_backward
+    native_group_norm_backward norm pixel_shuffle pixel_unshuffle rad2deg sinc smooth_l1_loss smooth_l1_loss_backward
+    soft_margin_loss soft_margin_loss_backward softplus_backward softshrink std_mean threshold xlogy
+"""
+
+
+def _dropout(x: torch.Tensor, p: float, is_training: bool | None) -> Any:
+    """PyTorch draws the mask, in memory order, so a seed gives eager mode's. Applying it can then be fused."""
+    if is_training is False or not 0 < p < 1 or x.device.type != "cpu":
+        return NotImplemented
+    order = torch._prims_common.compute_elementwise_output_logical_to_physical_perm(x)[0]
+    mask = aten.bernoulli.p(torch.empty([x.shape[axis] for axis in order], dtype=torch.bool, device=x.device), 1 - p)
+    mask = mask.permute([order.index(axis) for axis in range(x.dim())])
+    return x * mask * (1 / (1 - p)), mask
+
+
+@cache
+def decompositions() -> dict[Any, Any]:
+    table = get_decompositions([getattr(aten, name) for name in _DECOMPOSED.split()])
+    return {op: function for op, function in table.items() if op not in RULES} | {aten.native_dropout.default: _dropout}
+
+
+def drop_empty_parts(graph: Graph) -> None:
+    """A cache often starts as an empty tensor, which `cat` takes at any rank."""
+    for node in graph.find_nodes(op="call_function", target=aten.cat.default):
+        parts = [x for x in node.args[0] if not any(map(is_empty, tensors_in(x.meta.get("val"))))]
+        if any(x.dtype == node.meta["val"].dtype for part in parts for x in tensors_in(part.meta.get("val"))):
+            node.update_arg(0, parts)
