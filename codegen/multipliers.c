@@ -7,12 +7,23 @@
 #define VNNI(instruction)                                                                                              \
     {[ISA_AVX2] = "llvm.x86.avx512." instruction ".256", [ISA_AVX512] = "llvm.x86.avx512." instruction ".512"}
 
-// The better rows come first. pmaddubsw is not among them: it saturates, and these sums are exact.
+// The better rows come first.
 const Multiplier multipliers[] = {
     {"vpdpbusd", JIT_I32, JIT_U8, JIT_I8, 1 << JIT_I8, 4, true, VNNI("vpdpbusd"), TAKES_SUM},
     {"vpdpbusd", JIT_I32, JIT_I8, JIT_U8, 1 << JIT_U8, 4, true, VNNI("vpdpbusd"), TAKES_RIGHT_FIRST},
     {"sdot", JIT_I32, JIT_I8, JIT_I8, 1 << JIT_I8, 4, true, {[ISA_NEON] = "llvm.aarch64.neon.sdot"}, TAKES_RIGHT_FIRST},
     {"udot", JIT_I32, JIT_U8, JIT_U8, 1 << JIT_U8, 4, true, {[ISA_NEON] = "llvm.aarch64.neon.udot"}, TAKES_RIGHT_FIRST},
+    {"pmaddubsw",
+     JIT_I32,
+     JIT_I8,
+     JIT_U8,
+     1 << JIT_U8,
+     4,
+     false,
+     {[ISA_SSE4] = "llvm.x86.ssse3.pmadd.ub.sw.128",
+      [ISA_AVX2] = "llvm.x86.avx2.pmadd.ub.sw",
+      [ISA_AVX512] = "llvm.x86.avx512.pmaddubs.w.512"},
+     GIVES_PAIRS},
     {"vpdpwssd", JIT_I32, JIT_I16, JIT_I16, SHORTS, 2, true, VNNI("vpdpwssd"), TAKES_SUM},
     {"pmaddwd",
      JIT_I32,
@@ -37,12 +48,18 @@ bool converts_exactly(jit_dtype from, jit_dtype to) {
            (dtype_in(from, INTEGERS) && (dtype_in(to, SIGNED_INTEGERS) || !dtype_in(from, SIGNED_INTEGERS)));
 }
 
-const Multiplier *find_multiplier(const Target *target, jit_dtype sum, jit_dtype left, jit_dtype right, int64_t depth) {
+// A field is the same number as a signed byte and as an unsigned one.
+static bool takes_right(const Multiplier *row, Factors factors) {
+    if (factors.right_has_fields) return row->stored & BYTES;
+    return dtype_in(factors.right, row->stored) && row->form != GIVES_PAIRS;
+}
+
+const Multiplier *find_multiplier(const Target *target, Factors factors, int64_t depth) {
     for (const Multiplier *row = multipliers; row < multipliers + COUNT_OF(multipliers); row++) {
         bool exists =
             row->group == 1 || (row->intrinsic[target->isa] && target->has_dot_product >= row->needs_dot_product);
-        if (exists && row->sum == sum && converts_exactly(left, row->left) && dtype_in(right, row->stored) &&
-            depth % row->group == 0)
+        if (exists && row->sum == factors.sum && converts_exactly(factors.left, row->left) &&
+            takes_right(row, factors) && depth % row->group == 0)
             return row;
     }
     return NULL;

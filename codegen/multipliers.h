@@ -14,12 +14,20 @@ typedef struct {
     int group;
     bool needs_dot_product;           // the target's extension for bytes
     const char *intrinsic[ISA_COUNT]; // with none, it is ordinary arithmetic
-    enum { TAKES_SUM, TAKES_RIGHT_FIRST, GIVES_PRODUCTS } form;
+    // GIVES_PAIRS adds only two products, into 16 bits. It saturates on whole bytes, so it serves only for fields.
+    enum { TAKES_SUM, TAKES_RIGHT_FIRST, GIVES_PRODUCTS, GIVES_PAIRS } form;
 } Multiplier;
 
 extern const Multiplier multipliers[];
 
-// The best row for operands that are stored in these dtypes, or NULL. `depth` must be a multiple of its group.
-const Multiplier *find_multiplier(const Target *target, jit_dtype sum, jit_dtype left, jit_dtype right, int64_t depth);
+typedef struct {
+    jit_dtype sum, left, right; // the operands' as they are stored
+    bool right_has_fields;      // its bytes hold unsigned numbers of 4 bits or fewer
+} Factors;
+
+// The best row, or NULL. `depth` must be a multiple of its group.
+const Multiplier *find_multiplier(const Target *target, Factors factors, int64_t depth);
+// The pairs of two fields still fit in 16 bits, so they are added before they are widened.
+static inline int fields_at_once(const Multiplier *multiplier) { return multiplier->form == GIVES_PAIRS ? 2 : 1; }
 // Whether every number of the first dtype is one of the second.
 bool converts_exactly(jit_dtype from, jit_dtype to);

@@ -120,15 +120,22 @@ static int prefetches_per_step(const Contraction *c) {
 static void add_to_rows(const Contraction *c, Sums *sums, int first, int count, LLVMValueRef left_offset,
                         LLVMValueRef panel_row) {
     const Emitter *e = c->e;
-    int parts = sums->step.parts;
-    for (int field = 0; field < c->stage->fields; field++) {
-        if (field) left_offset = index_add(e, left_offset, stride_of(c, LEFT, c->first_depth_loop));
-        RightElements elements = {c->right_dtype, c->stage->fields, field};
-        Vec right = load_right_factors(e, c->multiplier, elements, panel_row, sums->step);
+    int parts = sums->step.parts, at_once = fields_at_once(c->multiplier);
+    Quantity left_stride = c->stage->accesses[LEFT].stride[c->column_loop];
+    for (int field = 0; field < c->stage->fields; field += at_once) {
+        Vec left[2], right[2];
+        LLVMValueRef offsets[2];
+        for (int i = 0; i < at_once; i++) {
+            if (field + i) left_offset = index_add(e, left_offset, stride_of(c, LEFT, c->first_depth_loop));
+            offsets[i] = left_offset;
+            RightElements elements = {c->right_dtype, c->stage->fields, field + i};
+            right[i] = load_right_factors(e, c->multiplier, elements, panel_row, sums->step);
+        }
         for (int row = first; row < first + count; row++) {
-            LLVMValueRef factors = element_at(e, c->multiplier->left, sums->left_rows[row], left_offset);
-            Vec left = load_left_factors(e, c->multiplier, factors, c->stage->accesses[LEFT].stride[c->column_loop],
-                                         sums->step);
+            for (int i = 0; i < at_once; i++) {
+                LLVMValueRef factors = element_at(e, c->multiplier->left, sums->left_rows[row], offsets[i]);
+                left[i] = load_left_factors(e, c->multiplier, factors, left_stride, sums->step);
+            }
             Vec sum = add_products(c->multiplier, left, right, row_of(c, sums, row));
             for (int part = 0; part < parts; part++) sums->carried[row * parts + part] = sum.part[part];
         }

@@ -23,10 +23,11 @@ static Vec with_number(OpCode op, Vec x, int64_t number) {
                             (Vec[]){x, vec_constant(x.module, x.dtype, x.lanes, x.parts, (Scalar){.i = number})});
 }
 
-// Bytes are widened first, since x86 has no shift of bytes.
+// If bytes are to be widened, that comes first, since x86 has no shift of bytes.
 static Vec field_in(Vec bytes, RightElements elements, jit_dtype wanted) {
     int64_t bits = 8 / elements.fields;
-    Vec x = emit_elementwise(OP_ASTYPE, dtype_in(wanted, FLOATS) ? JIT_I32 : wanted, &bytes);
+    Vec x = dtype_size(wanted) == 1 ? bytes
+                                    : emit_elementwise(OP_ASTYPE, dtype_in(wanted, FLOATS) ? JIT_I32 : wanted, &bytes);
     if (elements.field) x = with_number(OP_BITWISE_RIGHT_SHIFT, x, elements.field * bits);
     return elements.field == elements.fields - 1 ? x : with_number(OP_BITWISE_AND, x, (1 << bits) - 1);
 }
@@ -52,7 +53,23 @@ static LLVMValueRef call_on_groups(Module *module, const char *name, LLVMValueRe
     return call_function(module, function, arguments, count);
 }
 
-Vec add_products(const Multiplier *multiplier, Vec left, Vec right, Vec sum) {
+// Four products of a byte and a field come to at most 4 * 128 * 15. Multiplying such sums by 1 widens and adds them.
+static Vec add_pairs(const Multiplier *multiplier, const Vec *left, const Vec *right, Vec sum) {
+    Module *module = sum.module;
+    Vec pairs = sum, ones = vec_constant(module, JIT_I16, 2 * sum.lanes, sum.parts, (Scalar){.i = 1});
+    for (int field = 0; field < fields_at_once(multiplier); field++)
+        for (int part = 0; part < sum.parts; part++) {
+            LLVMValueRef arguments[] = {right[field].part[part], left[field].part[part]};
+            LLVMValueRef own = call_on_groups(module, multiplier->intrinsic[module->target->isa], arguments, 2);
+            pairs.part[part] = field ? LLVMBuildAdd(module->builder, pairs.part[part], own, "") : own;
+        }
+    const Multiplier *widening = find_multiplier(module->target, (Factors){JIT_I32, JIT_I16, .right = JIT_I16}, 2);
+    return add_products(widening, &pairs, &ones, sum);
+}
+
+Vec add_products(const Multiplier *multiplier, const Vec *lefts, const Vec *rights, Vec sum) {
+    if (multiplier->form == GIVES_PAIRS) return add_pairs(multiplier, lefts, rights, sum);
+    Vec left = *lefts, right = *rights;
     Module *module = sum.module;
     const char *intrinsic = multiplier->intrinsic[module->target->isa];
     if (!intrinsic && dtype_in(sum.dtype, FLOATS) && module->target->has_fma)

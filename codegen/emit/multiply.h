@@ -14,4 +14,5 @@ Vec load_left_factors(const Emitter *e, const Multiplier *multiplier, LLVMValueR
                       VectorStep step);
 Vec load_right_factors(const Emitter *e, const Multiplier *multiplier, RightElements elements, LLVMValueRef first,
                        VectorStep step);
-Vec add_products(const Multiplier *multiplier, Vec left, Vec right, Vec sum);
+// `left` and `right` each hold fields_at_once() factors.
+Vec add_products(const Multiplier *multiplier, const Vec *left, const Vec *right, Vec sum);

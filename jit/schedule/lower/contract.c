@@ -142,7 +142,7 @@ static void order_depth_as_left(Nest *products, int left) {
 static ContractionOperand describe_operand(Scheduler *s, const Value *value) {
     const Place *stored = storage_of(s, value);
     return (ContractionOperand){stored ? buffer_at(s, stored->buffer)->dtype : value->type.dtype,
-                                notes_of(s, value)->is_constant, !stored};
+                                notes_of(s, value)->is_constant, .is_computed = !stored};
 }
 
 // How the operands are read.
@@ -173,7 +173,7 @@ static Nest *place_operands(Scheduler *s, const Node *node, const Place *result,
         places[split_operand] = reading->fields.place;
         if (!places[split_operand]) return NULL;
         operands[split_operand] =
-            (ContractionOperand){JIT_U8, buffer_at(s, places[split_operand]->buffer)->is_constant, false};
+            (ContractionOperand){JIT_U8, buffer_at(s, places[split_operand]->buffer)->is_constant, .has_fields = true};
     }
     Nest *products = nest_for(s, node, places, result, split_operand, reading);
     if (!products) return NULL;

@@ -35,7 +35,8 @@ static ProductBlock block_of(const Method *method, int lanes, bool left_has_colu
 // Besides its sums, a block needs a register for each vector of the panel's row and one for the left factor.
 static int tallest_block(const Target *target, const Multiplier *multiplier, int parts) {
     bool is_fused = dtype_in(multiplier->sum, FLOATS) ? target->has_fma : multiplier->needs_dot_product;
-    return (int)min64((target->vector_registers - parts - (is_fused ? 1 : 2)) / parts, MAX_BLOCK_ROWS);
+    int factors = fields_at_once(multiplier) * (parts + 1);
+    return (int)min64((target->vector_registers - factors - !is_fused) / parts, MAX_BLOCK_ROWS);
 }
 
 // Another shape than the usual one must gain a little, since the usual panel is whole cache lines. Each shape is
@@ -115,7 +116,8 @@ static const Multiplier *multiplier_for(const Target *target, const Nest *nest, 
     const int64_t *left = nest->accesses.items[!method->right].at.stride;
     int last = nest->loop_count - 1;
     bool may_group = left[last] == 1 && !left[method->columns] && nest->accesses.items[method->right].at.stride[last];
-    return find_multiplier(target, dtype, operands[!method->right].dtype, operands[method->right].dtype,
+    const ContractionOperand *right = &operands[method->right];
+    return find_multiplier(target, (Factors){dtype, operands[!method->right].dtype, right->dtype, right->has_fields},
                            may_group ? nest->loops[last].extent : 1);
 }
 

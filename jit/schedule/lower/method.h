@@ -22,7 +22,7 @@ typedef struct {
 
 typedef struct {
     jit_dtype dtype; // as it is stored, or would be
-    bool is_constant, is_computed;
+    bool is_constant, is_computed, has_fields;
 } ContractionOperand;
 
 // `kept` is NULL, or an earlier answer whose right operand and multiplier must be kept.

@@ -124,6 +124,8 @@ static const struct {
     {"i8", "3, 1, 2, 16", "u8[3, 77, 1, 16]", "contract(i32(x), i32(concat(w & 15, w >> 4, axis=2)), axis=[-2, -1])"},
     {"u8", "1, 4, 300", "u8[40, 1, 300]",
      "contract(i32(x), i32(concat(w & 3, (w >> 2) & 3, (w >> 4) & 3, w >> 6, axis=1)), axis=[-2, -1])"},
+    {"i8", "1, 4, 300", "u8[40, 1, 300]",
+     "contract(i32(x), i32(concat(w & 3, (w >> 2) & 3, (w >> 4) & 3, w >> 6, axis=1)), axis=[-2, -1])"},
     {"i8", "1400", "u8[90, 700, 1]", "i32(x) @ reshape(i32(concat(w & 15, w >> 4, axis=2)), [90, 1400]).T"},
     {"i8", "35, 2, 1", "u8[35, 1, 50]", "contract(f32(x), f32(concat(w & 15, w >> 4, axis=1)), axis=[1, 2])"},
 };
@@ -135,7 +137,7 @@ START_TEST(fields_of_a_byte_are_taken_apart_in_registers) {
                      row_counts[_i % COUNT_OF(row_counts)], products_of_fields[form].other_dims,
                      products_of_fields[form].weights, products_of_fields[form].product);
     Tensor values[MAX_INPUTS + 1];
-    int inputs = run_reference(text, fill_with_any_bytes, values);
+    int inputs = run_reference(text, _i % COUNT_OF(row_counts) == 1 ? fill_with_extremes : fill_with_any_bytes, values);
     for (int i = 0; i < COUNT_OF(target_names); i++) {
         if (!runs_here(target_names[i])) continue;
         const char *settings = arena_printf(test_arena, "target=%s constant_inputs=w", target_names[i]);
@@ -154,6 +156,16 @@ START_TEST(each_target_multiplies_bytes_with_its_own_instruction) {
     const char *settings = arena_printf(test_arena, "target=%s", target_names[cases[_i].target]);
     ASSERT_CONTAINS(dump_of(program_of(integer_product(cases[_i].signs, 64, 256), settings), "asm"),
                     cases[_i].instruction);
+}
+
+START_TEST(fields_are_multiplied_as_bytes) {
+    static const char *const instructions[] = {"\tpmaddubsw", "vpmaddubsw", "vpdpbusd", "vpmaddubsw",
+                                               "vpdpbusd",    "mla",        "sdot"};
+    const char *text =
+        arena_printf(test_arena, "def f(x: i8[5, %s], w: %s):\n  return %s", products_of_fields->other_dims,
+                     products_of_fields->weights, products_of_fields->product);
+    const char *settings = arena_printf(test_arena, "target=%s constant_inputs=w", target_names[_i]);
+    ASSERT_CONTAINS(dump_of(program_of(text, settings), "asm"), instructions[_i]);
 }
 
 static const struct {
@@ -196,4 +208,5 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, fields_of_a_byte_are_taken_apart_in_registers, 0,
                         COUNT_OF(products_of_fields) * COUNT_OF(row_counts));
     tcase_add_loop_test(tests, each_target_multiplies_bytes_with_its_own_instruction, 0, 9);
+    tcase_add_loop_test(tests, fields_are_multiplied_as_bytes, 0, COUNT_OF(target_names));
 }
