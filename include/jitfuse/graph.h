@@ -91,6 +91,10 @@ JIT_API jit_id jit_graph_if(jit_graph *graph, jit_id condition, const jit_graph 
 JIT_API jit_id jit_graph_loop(jit_graph *graph, jit_id count, const jit_graph *body, const jit_id *operands,
                               size_t operand_count, const jit_attr *attrs, size_t attr_count);
 
+// The gradients of y, a float of rank 0, with respect to each of `variables`: see docs/gradients.md. One more result
+// follows them, which is y again. Use that one, and the work that leads to y is done only once.
+JIT_API jit_id jit_graph_gradient(jit_graph *graph, jit_id y, const jit_id *variables, size_t variable_count);
+
 // How many results the operator has whose first result is `first`, and one of them.
 JIT_API size_t jit_graph_result_count(const jit_graph *graph, jit_id first);
 JIT_API jit_id jit_graph_result(jit_graph *graph, jit_id first, size_t index);

@@ -6,6 +6,7 @@
 #include "lib/formats/onnx.h"
 #include "lib/graph/control.h"
 #include "lib/graph/foreign_op.h"
+#include "lib/graph/gradients/gradient.h"
 #include "lib/graph/host_op.h"
 #include "lib/graph/spec.h"
 
@@ -417,4 +418,22 @@ jit_id jit_graph_loop(jit_graph *graph, jit_id count, const jit_graph *body, con
     Control control = {.bodies = {adopt_body(graph, "loop", body)}};
     read_loop_attrs(graph, attrs, attr_count, &control);
     return finish_building(&guard, add_control(scratch, graph, OP_LOOP, control, count, operands, operand_count));
+}
+
+// ---- Gradients
+
+static jit_id add_gradient(Arena *scratch, jit_graph *graph, jit_id y, const jit_id *variables, size_t count) {
+    if (graph->is_lent) return FAIL_GRAPH(graph, JIT_ERR_ARGUMENT, "gradient: it cannot be added by a pass");
+    Value *result = value_of(graph, y, "gradient", "y");
+    Value **values = values_of(scratch, graph, "gradient", variables, count, false);
+    if (!has_room(graph)) return JIT_NONE;
+    return publish_results(graph, graph_add_gradient(graph->graph, result, (ValueList){values, (int)count, 0}));
+}
+
+jit_id jit_graph_gradient(jit_graph *graph, jit_id y, const jit_id *variables, size_t variable_count) {
+    if (has_failed(graph)) return JIT_NONE;
+    Guard guard;
+    if (setjmp(guard.out_of_memory)) return fail_building(&guard, graph);
+    Arena *scratch = guard_enter(&guard);
+    return finish_building(&guard, add_gradient(scratch, graph, y, variables, variable_count));
 }

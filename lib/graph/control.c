@@ -38,14 +38,14 @@ static jit_status check_single(const Node *node, int input, jit_dtype dtype, con
 
 // What a placeholder stands for.
 static Type argument_type(const Node *node, int input) {
-    return input ? *input_type(node, input) : (Type){.dtype = JIT_I64};
+    return input || !node_is(node, OP_LOOP) ? *input_type(node, input) : (Type){.dtype = JIT_I64};
 }
 
 static jit_status check_placeholders(const Node *node, const Graph *body) {
     int first = node_is(node, OP_IF), given = node->input_count - first;
     if (body->parameters.count != given)
         return fail_at(node, JIT_ERR_ARGUMENT, "%s takes %d inputs, but is given %d%s", body->name,
-                       body->parameters.count, given, first ? "" : " with the index");
+                       body->parameters.count, given, node_is(node, OP_LOOP) ? " with the index" : "");
     for (int i = first; i < node->input_count; i++) {
         Type type = argument_type(node, i);
         const Type *declared = &placeholder_of(node, body, i)->type;
@@ -160,6 +160,33 @@ static jit_status infer_loop(Node *node) {
     return JIT_OK;
 }
 
+jit_status check_gradient_result(Graph *graph, const Node *node, const Type *type) {
+    bool is_float = dtype_in(type->dtype, FLOATS);
+    if (is_float && type->rank <= 0) return JIT_OK;
+    const char *cause =
+        arena_printf(graph->arena, "only a float of rank 0 has one, but the result is %s", show(type).text);
+    return fail_at_origin(&graph->error, node->origin, is_float ? JIT_ERR_SHAPE : JIT_ERR_DTYPE, cause);
+}
+
+static jit_status infer_gradient(Node *node) {
+    const Graph *body = body_at(node, 0);
+    int variables = node->control->variables;
+    TRY(check_placeholders(node, body));
+    if (variables < 1 || variables > node->input_count)
+        return fail_at(node, JIT_ERR_ARGUMENT, "needs 1 to %d variables, not %d", node->input_count, variables);
+    if (body->results.count != 1)
+        return fail_at(node, JIT_ERR_ARGUMENT, "%s must have one result, not %d", body->name, body->results.count);
+    TRY(check_gradient_result(node->graph, node, &result_value(body, 0)->type));
+    for (int i = 0; i < variables; i++) {
+        node->outputs[i].type = *input_type(node, i);
+        if (!dtype_in(input_type(node, i)->dtype, FLOATS))
+            return fail_at(node, JIT_ERR_DTYPE, "variable %d must be a float, not %s", i + 1,
+                           show(input_type(node, i)).text);
+    }
+    node->outputs[variables].type = (Type){.dtype = result_value(body, 0)->type.dtype};
+    return JIT_OK;
+}
+
 // ---- Building
 
 Node *graph_add_control(Graph *graph, OpCode code, Control control, Value *const *inputs, int input_count) {
@@ -169,8 +196,10 @@ Node *graph_add_control(Graph *graph, OpCode code, Control control, Value *const
     node->control = own;
     for (int i = 0; i < body_count(node); i++)
         if (graph_status(control.bodies[i], &graph->error)) return NULL;
-    node_make_outputs(node, control.bodies[0]->results.count);
-    if (check_size(node, own) || (code == OP_IF ? infer_if : infer_loop)(node)) return NULL;
+    node_make_outputs(node, code == OP_GRADIENT ? (int)clamp64(control.variables, 0, input_count) + 1
+                                                : control.bodies[0]->results.count);
+    Infer *infer = code == OP_IF ? infer_if : code == OP_LOOP ? infer_loop : infer_gradient;
+    if (check_size(node, own) || infer(node)) return NULL;
     return node_finish(node);
 }
 

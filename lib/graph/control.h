@@ -5,7 +5,8 @@
 //                                replace the first values in the next turn. The last `stacked` ones are gathered along
 //                                a new first axis. A `conditional` loop also ends once its first value is false.
 //
-// So output k of a loop follows input 1 + k, and each input after the first has a placeholder.
+// So output k of a loop follows input 1 + k, and each input after the first has a placeholder. `gradient` owns a graph
+// in the same way: see gradients/gradient.h.
 #pragma once
 
 #include "lib/graph/graph.h"
@@ -17,6 +18,7 @@ struct Control {
     const Graph *bodies[2]; // a loop's one; or for a true condition, and for a false one
     int stacked;
     bool conditional;
+    int variables; // of a gradient
 
     // Filled in by graph_add_control, over all that the bodies hold.
     int nesting;
@@ -24,14 +26,16 @@ struct Control {
     bool has_effects;
 };
 
-static inline bool node_is_control(const Node *node) { return node_is(node, OP_IF) || node_is(node, OP_LOOP); }
+static inline bool node_is_control(const Node *node) {
+    return node_is(node, OP_IF) || node_is(node, OP_LOOP) || node_is(node, OP_GRADIENT);
+}
 static inline int carried_count(const Node *node) {
     return node_is(node, OP_LOOP) ? node->output_count - node->control->stacked : 0;
 }
 
 // The graphs that any node owns, an executor too.
 static inline int body_count(const Node *node) {
-    return node_is(node, OP_IF) ? 2 : node_is(node, OP_LOOP) || node_is(node, OP_EXECUTOR);
+    return node_is(node, OP_IF) ? 2 : node_is_control(node) || node_is(node, OP_EXECUTOR);
 }
 static inline const Graph *body_at(const Node *node, int index) {
     return node_is(node, OP_EXECUTOR) ? node->body : node->control->bodies[index];
@@ -43,10 +47,14 @@ static inline Value *placeholder_of(const Node *node, const Graph *body, int inp
 }
 static inline Value *result_value(const Graph *graph, int index) { return node_input(graph->results.items[index], 0); }
 
-// Adds OP_IF or OP_LOOP, and infers its outputs from these inputs. Of a placeholder's type, only the dtype binds.
+// Adds OP_IF, OP_LOOP or OP_GRADIENT, and infers its outputs from these inputs. Of a placeholder's type, only the dtype
+// binds.
 Node *graph_add_control(Graph *graph, OpCode code, Control control, Value *const *inputs, int input_count);
 // Gives the node another body that does the same.
 void node_replace_body(Node *node, int index, const Graph *body);
+
+// Records an error in `graph` unless the result of a gradient's body is one float, as far as is known.
+jit_status check_gradient_result(Graph *graph, const Node *node, const Type *type);
 
 // The turns that a count stands for, if it is a constant or sizes. Otherwise JIT_DYNAMIC.
 Dim known_turns(const Value *count);

@@ -50,7 +50,7 @@ struct Node {
         const Tensor *constant;     // of OP_CONSTANT; and of OP_SIZES, with the hints of its dims
         const Graph *body;          // of OP_EXECUTOR
         const char *label;          // of OP_RESULT: the name of the graph's output
-        const Control *control;     // of OP_IF and OP_LOOP
+        const Control *control;     // of OP_IF, OP_LOOP and OP_GRADIENT
         struct {                    // of OP_PARAMETER; the planner sets them
             bool is_constant_input; // it seldom changes
             bool is_carried;        // by a loop, whose body may overwrite it

@@ -3,6 +3,7 @@
 
 #include "lib/base/arithmetic.h"
 #include "lib/graph/composites/composites.h"
+#include "lib/graph/gradients/rules.h"
 #include "lib/graph/registry.h"
 #include "lib/graph/routines/routine.h"
 #include "lib/graph/scalar_ops.h"
@@ -45,6 +46,7 @@
         MAYBE(activation_beta, FLOATS)
 #define POOLING NEEDS(kernel_shape, INTS), SLIDING, FLAG(ceil_mode, false)
 
+#define BACK(rule) .gradient = gradient_##rule
 #define ROW(op, class, count, set) .name = #op, .fuses_as = (class), .arity = (count), .dtypes = (set)
 #define ELEMENTWISE_OP(op, count, set) ROW(op, ELEMENTWISE, count, set), .reference = scalar_##op
 #define MAP(op, count, set) ELEMENTWISE_OP(op, count, set), .infer = infer_elementwise

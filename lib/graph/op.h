@@ -7,6 +7,7 @@
 typedef struct Graph Graph;
 typedef struct Node Node;
 typedef struct Value Value;
+typedef struct Pullback Pullback;
 
 typedef enum {
 #define OP(id, ...) OP_##id,
@@ -61,6 +62,10 @@ typedef struct Op {
     void (*expand)(Graph *graph, const Node *node, Value **results);
     // An elementwise op on one element of each operand. `dtype` is the last operand's; the caller rounds the result.
     Scalar (*reference)(const Scalar *x, jit_dtype dtype);
+    // One operand's share of the gradient: see gradients/rules.h. A composite without one is differentiated through its
+    // definition. Any other op from floats to floats has one, or says why not.
+    Value *(*gradient)(Pullback *pullback);
+    const char *no_gradient;
     OpCode combiner;   // the elementwise op that a reduction or a scan folds with, from reduction_identity()
     bool approximates; // a composite that stands for a real function, so that more precision is more right
 

@@ -1,13 +1,14 @@
 #include "lib/reference/control_flow.h"
 
 #include "lib/reference/interpreter.h"
+#include "lib/reference/specialize.h"
 
 // The node on inputs of these very types, which checks them and tells the shape of a stack with no rows.
-static const Node *instance_for(Arena *scratch, const Node *node, const Tensor *inputs, jit_error *error) {
+static Node *instance_for(Arena *scratch, const Node *node, const Tensor *inputs, jit_error *error) {
     Graph *graph = graph_create_like(scratch, node->graph);
     Value **values = NEW(scratch, Value *, node->input_count);
     for (int i = 0; i < node->input_count; i++) values[i] = graph_parameter(graph, NULL, &inputs[i].type);
-    const Node *instance = graph_add_copy(graph, node, values);
+    Node *instance = graph_add_copy(graph, node, values);
     return graph_status(graph, error) ? NULL : instance;
 }
 
@@ -75,11 +76,20 @@ static jit_status run_loop(Arena *owner, Arena *scratch, const Node *node, const
     return JIT_OK;
 }
 
+static jit_status run_gradient(Arena *owner, Arena *scratch, Node *instance, const Tensor *inputs, Tensor *outputs,
+                               jit_error *error) {
+    Graph *opened = NULL;
+    for (int i = 0; i < instance->output_count; i++) graph_result(instance->graph, NULL, &instance->outputs[i]);
+    TRY(graph_specialize(scratch, instance->graph, inputs, NULL, &opened, error));
+    return reference_run(owner, opened, inputs, outputs, NULL, error);
+}
+
 jit_status evaluate_control(Arena *owner, Arena *scratch, const Node *node, const Tensor *inputs, Tensor *outputs,
                             jit_error *error) {
     jit_error cause;
-    const Node *instance = instance_for(scratch, node, inputs, &cause);
+    Node *instance = instance_for(scratch, node, inputs, &cause);
     if (!instance) return fail(error, cause.status, "%s", cause.message);
+    if (node_is(node, OP_GRADIENT)) return run_gradient(owner, scratch, instance, inputs, outputs, error);
     if (node_is(node, OP_LOOP)) return run_loop(owner, scratch, instance, inputs, outputs, error);
     return reference_run(owner, body_at(node, !tensor_get(inputs, 0).i), inputs + 1, outputs, NULL, error);
 }

@@ -28,10 +28,25 @@ static void demand_placeholders(Arena *arena, const Node *node, const Graph *bod
     arena_release(scratch);
 }
 
+static ControlDemand gradient_demand(Arena *arena, const Node *node, const ValueDemand *demands) {
+    ControlDemand demand = {NEW(arena, ValueDemand, node->input_count), NEW(arena, ValueDemand, 1), false};
+    *demand.results = DIFFERENTIATED;
+    demand_placeholders(arena, node, body_at(node, 0), &demand);
+    for (int i = 0; i < node->input_count; i++) {
+        demand.must_be_opened |= i < node->control->variables && demand.inputs[i] == NEEDED;
+        if (demand.inputs[i] == DIFFERENTIATED) demand.inputs[i] = WISHED;
+        raise_to(&demand.inputs[i], node_demand(node, demands));
+    }
+    return demand;
+}
+
 ControlDemand control_demand(Arena *arena, const Node *node, const ValueDemand *demands) {
+    if (node_is(node, OP_GRADIENT)) return gradient_demand(arena, node, demands);
+    bool is_differentiated = node_is(node, OP_LOOP) && node_demand(node, demands) == DIFFERENTIATED;
     ControlDemand demand = {NEW(arena, ValueDemand, node->input_count), NEW(arena, ValueDemand, node->output_count),
                             false};
-    for (int i = 0; i < node->output_count; i++) demand.results[i] = demands[node->outputs[i].id];
+    for (int i = 0; i < node->output_count; i++)
+        demand.results[i] = is_differentiated ? DIFFERENTIATED : demands[node->outputs[i].id];
     // What one turn needs of a carried value, the turn before it must give.
     for (bool has_grown = true; has_grown;) {
         has_grown = false;
@@ -44,9 +59,10 @@ ControlDemand control_demand(Arena *arena, const Node *node, const ValueDemand *
     }
     demand.must_be_opened = demand.inputs[0] == NEEDED;
     for (int i = 0; i < node->output_count; i++) demand.must_be_opened |= demand.results[i] == NEEDED;
-    demand.inputs[0] = demand.must_be_opened || node->control->stacked ? NEEDED
-                       : node_is(node, OP_IF)                          ? WISHED
-                                                                       : NOT_WANTED;
+    demand.inputs[0] =
+        demand.must_be_opened || node->control->stacked || (is_differentiated && !node->control->conditional) ? NEEDED
+        : node_is(node, OP_IF)                                                                                ? WISHED
+                               : NOT_WANTED;
     return demand;
 }
 

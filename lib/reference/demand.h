@@ -5,7 +5,8 @@
 
 typedef enum {
     NOT_WANTED,
-    WISHED, // it feeds the condition of an `if`, which is decided while planning if that is possible
+    WISHED,         // it feeds the condition of an `if`, which is decided while planning if that is possible
+    DIFFERENTIATED, // it feeds a gradient, which must know the counts of loops; otherwise as WISHED
     NEEDED,
 } ValueDemand;
 
@@ -20,7 +21,7 @@ ValueDemand node_demand(const Node *node, const ValueDemand *demands); // the hi
 
 typedef struct {
     ValueDemand *inputs, *results; // of the node, and of each of its bodies
-    bool must_be_opened;           // a shape depends on an output, a carried value or the index, so no body can be kept
+    bool must_be_opened;           // a shape depends on an output, a carried value, the index or a gradient's variable
 } ControlDemand;
 
 ControlDemand control_demand(Arena *arena, const Node *node, const ValueDemand *demands);

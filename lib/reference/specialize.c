@@ -2,6 +2,7 @@
 // sizes if it depends on symbols.
 #include "lib/reference/specialize.h"
 
+#include "lib/graph/gradients/gradient.h"
 #include "lib/graph/rewrite.h"
 #include "lib/reference/demand.h"
 #include "lib/reference/interpreter.h"
@@ -200,13 +201,14 @@ static void copy_operator(const Specializer *s, const Node *node, Value **inputs
     if (demand != NEEDED && !reads_only_shape(node)) {
         Node *copy = graph_add_copy(s->graph, node, inputs);
         for (int i = 0; copy && i < node->output_count; i++) outputs[i] = &copy->outputs[i];
-        if (!copy || demand != WISHED || !is_cheap_to_fold(copy)) return;
+        if (!copy || demand == NOT_WANTED || !is_cheap_to_fold(copy)) return;
         graph_remove(copy);
     }
     fold(s, node, inputs, outputs);
 }
 
 static void copy_control(const Specializer *s, const Node *node, ValueList inputs, Value **outputs);
+static void open_gradient(const Specializer *s, const Node *node, ValueList inputs, Value **outputs);
 
 static void copy_nodes(Specializer *s, const Graph *source) {
     ValueList inputs = {0}, outputs = {0};
@@ -215,7 +217,9 @@ static void copy_nodes(Specializer *s, const Graph *source) {
         inputs.count = outputs.count = 0;
         for (int i = 0; i < node->input_count; i++) PUSH(s->scratch, &inputs, s->copy_of[node_input(node, i)->id]);
         for (int i = 0; i < node->output_count; i++) PUSH(s->scratch, &outputs, NULL);
-        if (node_is_control(node))
+        if (node_is(node, OP_GRADIENT) && node_demand(node, s->demands) != NEEDED)
+            open_gradient(s, node, inputs, outputs.items);
+        else if (node_is_control(node) && !node_is(node, OP_GRADIENT))
             copy_control(s, node, inputs, outputs.items);
         else
             copy_operator(s, node, inputs.items, outputs.items);
@@ -356,6 +360,21 @@ static void copy_control(const Specializer *s, const Node *node, ValueList input
     s->graph->origin = NULL;
     for (int i = 0; i < node->output_count && !s->graph->error.status; i++)
         if (!outputs[i]->name) outputs[i]->name = node->outputs[i].name;
+}
+
+// Each variable gets a value of its own, apart from any other input that happens to equal it.
+static void open_gradient(const Specializer *s, const Node *node, ValueList inputs, Value **outputs) {
+    ControlDemand demand = control_demand(s->scratch, node, s->demands);
+    if (demand.must_be_opened)
+        refuse(s, node, JIT_ERR_UNSUPPORTED, "the elements of a variable decide a shape or an attribute");
+    ValueList variables = {inputs.items, node->control->variables, 0};
+    s->graph->origin = node->origin;
+    EACH (variable, variables) *variable = APPLY(s->graph, OP_IDENTITY, *variable);
+    s->graph->origin = NULL;
+    Value *y = NULL;
+    copy_body(s->graph, body_at(node, 0), demand.results, inputs.items, &y);
+    if (!s->graph->error.status) graph_add_way_back(node, variables, y, outputs);
+    s->graph->origin = NULL;
 }
 
 jit_status graph_specialize(Arena *arena, const Graph *graph, const Tensor *inputs, Symbols *symbols,

@@ -16,10 +16,10 @@ bool elements_become_symbols(const Type *type);
 bool element_becomes_symbol(int64_t element);
 
 // Checks the inputs, then copies `graph` with their types. In the copy every type is static, no attribute is late,
-// executors are inlined, and `shape`, `size` and all that fed a late attribute are constants or sizes, some of them
-// unused. The bodies of control flow are specialized too, and no loop has stacked results. The parameters and results
-// stay as they are, in order. `data` is read, row-major, only of deciding inputs, and is not kept; `blob` is never
-// read.
+// executors are inlined, gradients are spelled out, and `shape`, `size` and all that fed a late attribute are constants
+// or sizes, some of them unused. The bodies of control flow are specialized too, and no loop has stacked results. The
+// parameters and results stay as they are, in order. `data` is read, row-major, only of deciding inputs, and is not
+// kept; `blob` is never read.
 //
 // If `symbols` is not NULL, each dim that the graph leaves open becomes one of them. They are evaluated on the sizes of
 // all the inputs, one after another, each followed by the input's elements if those become symbols.

@@ -6,6 +6,7 @@ import numpy  # noqa: F401
 from . import _native
 from ._compiled import Compiled, counter
 from ._evaluate import Expression, evaluate
+from ._gradients import grad, stop_gradient, value_and_grad
 from ._jit import Jitted, jit
 from ._program import Port, Program, load
 from ._session import GraphOptimizationLevel, InferenceSession, NodeArg, SessionOptions, get_available_providers
@@ -23,7 +24,10 @@ __all__ = [
     "counter",
     "evaluate",
     "get_available_providers",
+    "grad",
     "jit",
     "load",
+    "stop_gradient",
+    "value_and_grad",
 ]
 __version__ = _native.version

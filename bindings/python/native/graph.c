@@ -200,6 +200,18 @@ static PyObject *graph_loop(PyObject *Py_UNUSED(module), PyObject *args) {
     return value_to_python(graph, result);
 }
 
+static PyObject *graph_gradient(PyObject *Py_UNUSED(module), PyObject *args) {
+    jit_graph *graph = NULL;
+    unsigned long long y = 0;
+    PyObject *variables = NULL;
+    if (!PyArg_ParseTuple(args, "O&KO!", convert_graph, &graph, &y, &PyList_Type, &variables)) return NULL;
+    jit_id *ids = read_ids(variables);
+    if (!ids) return NULL;
+    jit_id result = jit_graph_gradient(graph, y, ids, (size_t)Py_SIZE(variables));
+    PyMem_Free(ids);
+    return value_to_python(graph, result);
+}
+
 static PyObject *graph_result(PyObject *Py_UNUSED(module), PyObject *args) {
     jit_graph *graph = NULL;
     unsigned long long first = 0, index = 0;
@@ -216,6 +228,7 @@ PyMethodDef graph_functions[] = {
     {"graph_apply", graph_apply, METH_VARARGS, NULL},
     {"graph_if", graph_if, METH_VARARGS, NULL},
     {"graph_loop", graph_loop, METH_VARARGS, NULL},
+    {"graph_gradient", graph_gradient, METH_VARARGS, NULL},
     {"graph_result", graph_result, METH_VARARGS, NULL},
     {"graph_output", graph_output, METH_VARARGS, NULL},
     {"graph_spec", graph_spec, METH_VARARGS, NULL},

@@ -313,11 +313,16 @@ Item call_executor(Frame *frame, const Syntax *call) {
     return results_of(frame, graph_add_executor(frame->graph, body, inputs.items, inputs.count), call->at);
 }
 
-static void read_loop_keyword(Frame *frame, const Syntax *keyword, Control *control) {
+static void read_keyword(Frame *frame, OpCode code, const Syntax *keyword, Control *control) {
     Item item = lower_expression(frame, keyword->first);
     Attr attr = to_attr(frame, keyword->text, &item);
     bool is_count = (attr.kind == ATTR_INT || attr.kind == ATTR_BOOL) && attr.i >= 0 && attr.i <= MAX_OPERATORS;
-    if (is_count && !strcmp(keyword->text, "stacked"))
+    if (code == OP_GRADIENT && is_count && !strcmp(keyword->text, "variables"))
+        control->variables = (int)attr.i;
+    else if (code == OP_GRADIENT)
+        refuse(frame, JIT_ERR_ARGUMENT, keyword->at, "gradient cannot take this %s; it takes variables, a count",
+               keyword->text);
+    else if (is_count && !strcmp(keyword->text, "stacked"))
         control->stacked = (int)attr.i;
     else if (is_count && !strcmp(keyword->text, "conditional"))
         control->conditional = attr.i;
@@ -326,25 +331,28 @@ static void read_loop_keyword(Frame *frame, const Syntax *keyword, Control *cont
                "loop cannot take this %s; it takes stacked, a count, and conditional, True or False", keyword->text);
 }
 
-// if_(then, otherwise, condition, values...) and loop(body, count, values..., stacked=0, conditional=False).
+// if_(then, otherwise, condition, values...), loop(body, count, values..., stacked=0, conditional=False) and
+// gradient(function, values..., variables=1).
 Item call_control(Frame *frame, const Syntax *call) {
     int bodies = bodies_taken_by(call->text);
-    OpCode code = bodies == 2 ? OP_IF : OP_LOOP;
+    OpCode code = bodies == 2 ? OP_IF : strcmp(call->text, ops[OP_LOOP].name) ? OP_GRADIENT : OP_LOOP;
     const Function *functions[2] = {0};
     const Syntax *argument = call->first;
     for (int i = 0; i < bodies; i++, argument = argument->next) {
         functions[i] = argument && argument->kind == SYNTAX_NAME ? earlier_function(frame, argument->text) : NULL;
         if (!functions[i] || !argument->next)
             return refuse(frame, JIT_ERR_ARGUMENT, call->at, "%s takes %s, and then its values", call->text,
-                          code == OP_IF ? "two earlier functions, a condition" : "an earlier function, a count");
+                          code == OP_IF     ? "two earlier functions, a condition"
+                          : code == OP_LOOP ? "an earlier function, a count"
+                                            : "an earlier function");
     }
-    Control control = {0};
+    Control control = {.variables = code == OP_GRADIENT};
     ValueList inputs = {0};
     for (; argument && !has_failed(frame); argument = argument->next) {
         if (argument->kind == SYNTAX_KEYWORD && code == OP_IF)
             return refuse(frame, JIT_ERR_ARGUMENT, argument->at, "%s takes no %s", call->text, argument->text);
         if (argument->kind == SYNTAX_KEYWORD) {
-            read_loop_keyword(frame, argument, &control);
+            read_keyword(frame, code, argument, &control);
             continue;
         }
         Item item = lower_expression(frame, argument);

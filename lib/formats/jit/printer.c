@@ -141,6 +141,7 @@ static void print_call(Listing *l, const Node *node) {
     }
     if (takes_list) text_put(text, "]");
     if (node_is(node, OP_LOOP) && node->control->stacked) text_printf(text, ", stacked=%d", node->control->stacked);
+    if (node_is(node, OP_GRADIENT)) text_printf(text, ", variables=%d", node->control->variables);
     if (node_is(node, OP_LOOP) && node->control->conditional) text_put(text, ", conditional=True");
     for (int i = 0; i < node->op->attr_count; i++) {
         const Attr *attr = &node->attrs[i];

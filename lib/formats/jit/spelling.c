@@ -8,7 +8,9 @@
 #include <math.h>
 
 int bodies_taken_by(const char *name) {
-    return !strcmp(name, IF_IN_TEXT) ? 2 : !strcmp(name, ops[OP_LOOP].name) || !strcmp(name, ops[OP_EXECUTOR].name);
+    return !strcmp(name, IF_IN_TEXT) ? 2
+                                     : !strcmp(name, ops[OP_LOOP].name) || !strcmp(name, ops[OP_EXECUTOR].name) ||
+                                           !strcmp(name, ops[OP_GRADIENT].name);
 }
 
 const char *spell_identifier(Arena *arena, const char *name) {

@@ -3,6 +3,7 @@
 
 static Value *where_negative(Value *x, Value *instead) { return DO(WHERE, DO(LESS, x, number_like(x, 0)), instead, x); }
 
+DEFINITION(stop_gradient) { return node_input(node, 0); }
 DEFINITION(square) { return times(node_input(node, 0), node_input(node, 0)); }
 DEFINITION(clip) { return DO(MINIMUM, DO(MAXIMUM, node_input(node, 0), node_input(node, 1)), node_input(node, 2)); }
 

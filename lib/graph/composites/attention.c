@@ -2,7 +2,6 @@
 // come packed as [batch, length, heads * size], and the result is then packed too.
 #include "lib/graph/composites/formula.h"
 
-#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -120,16 +119,6 @@ static Value *masked(const Node *node, Value *scores) {
     return DO(WHERE, past, scores, number_like(scores, -INFINITY));
 }
 
-// Softmax, but zeros for a row that is all -inf. Any other row's maximum is finite or NaN, and its sum at least 1.
-static Value *weights_of(Value *scores) {
-    if (!scores) return NULL;
-    uint64_t keys = bit(scores->type.rank - 1);
-    Value *top = reduced(OP_MAX, scores, keys, true);
-    top = DO(MAXIMUM, top, number_like(top, scores->type.dtype == JIT_F64 ? -DBL_MAX : -FLT_MAX));
-    Value *weight = DO(EXP, minus(scores, top)), *sum = reduced(OP_SUM, weight, keys, true);
-    return times(weight, DO(RECIPROCAL, DO(MAXIMUM, sum, number_like(sum, 1))));
-}
-
 void expand_attention(__attribute__((unused)) Graph *graph, const Node *node, Value **results) {
     results[0] = results[node->output_count - 1] = NULL;
     Value *q = widened(unpacked(node));
@@ -139,7 +128,7 @@ void expand_attention(__attribute__((unused)) Graph *graph, const Node *node, Va
     Value *product = DO(MATMUL, q, DO(MATRIX_TRANSPOSE, memory_for(node_input(node, KEY), &q->type)));
     product = scaled(product, scale->kind ? scale->f : 1 / sqrt((double)size_at(&q->type, q->type.rank - 1)));
     Value *capped = cap > 0 ? scaled(DO(TANH, scaled(product, 1 / cap)), cap) : product;
-    Value *scores = masked(node, capped), *weights = weights_of(scores);
+    Value *scores = masked(node, capped), *weights = DO(SAFE_SOFTMAX, scores);
     results[0] = repacked(node, DO(MATMUL, weights, memory_for(node_input(node, VALUE), &q->type)));
     if (shows(node, "none")) return;
     results[1] = rounded_for(node, shows(node, "scaled")   ? product

@@ -6,8 +6,9 @@
 typedef void Expand(Graph *graph, const Node *node, Value **results);
 
 // activations.c
-Expand expand_square, expand_clip, expand_prelu, expand_leaky_relu, expand_elu, expand_celu, expand_selu,
-    expand_hardsigmoid, expand_hardswish, expand_swish, expand_softsign, expand_shrink, expand_thresholded_relu;
+Expand expand_stop_gradient, expand_square, expand_clip, expand_prelu, expand_leaky_relu, expand_elu, expand_celu,
+    expand_selu, expand_hardsigmoid, expand_hardswish, expand_swish, expand_softsign, expand_shrink,
+    expand_thresholded_relu;
 
 // quantization.c
 Infer infer_quantize, infer_dequantize;
@@ -29,7 +30,7 @@ Expand expand_matmul_integer, expand_conv_integer;
 // statistics.c
 Infer infer_truth, infer_search;
 Expand expand_mean, expand_var, expand_std, expand_logsumexp, expand_vector_norm, expand_any, expand_all, expand_argmax,
-    expand_argmin, expand_softmax, expand_log_softmax, expand_normalize;
+    expand_argmin, expand_softmax, expand_safe_softmax, expand_log_softmax, expand_normalize;
 
 // norms.c
 Infer infer_layer_norm, infer_group_norm, infer_channel_norm;

@@ -30,7 +30,7 @@ static jit_status size_axis(const Node *node, int index, SlidingAxis *axis) {
                    2 + index, show(input_type(node, 0)).text, full);
 }
 
-static jit_status spread_over_output(const Node *node, Sliding *sliding) {
+jit_status spread_over_output(const Node *node, Sliding *sliding) {
     TRY(read_sliding(node, sizes_of(input_type(node, 1)).at + 2, sliding));
     TRY(check_per_axis(node, "output_padding", 0));
     TRY(check_per_axis(node, "output_shape", 1));

@@ -67,3 +67,8 @@ const char *padding_mode_of(const Node *conv);    // as `pad` names it
 Value *convolution_operand(const Node *node, int index);
 // Adds the node's bias to channels-last sums, rounds them, and puts the channels first.
 Value *finish_convolution(const Node *node, Value *sums);
+
+// ---- conv_transpose.c
+
+// As slide_over_input, but the counts are the sizes of the node's result.
+jit_status spread_over_output(const Node *node, Sliding *sliding);

@@ -1,6 +1,7 @@
 // Composites over reductions: moments, norms of vectors, searches and softmax.
 #include "lib/graph/composites/formula.h"
 
+#include <float.h>
 #include <math.h>
 
 static bool keeps(const Node *node) { return int_attr(node, "keepdims"); }
@@ -65,6 +66,14 @@ static Value *below_maximum(const Node *node) {
 DEFINITION(softmax) {
     Value *weight = DO(EXP, below_maximum(node));
     return times(weight, DO(RECIPROCAL, reduced(OP_SUM, weight, reduced_axes(node), true)));
+}
+
+// Unless a row is all -inf, its maximum is finite or NaN, and its sum at least 1.
+DEFINITION(safe_softmax) {
+    Value *x = wide_operand(node), *top = reduced(OP_MAX, x, reduced_axes(node), true);
+    top = DO(MAXIMUM, top, number_like(top, input_type(node, 0)->dtype == JIT_F64 ? -DBL_MAX : -FLT_MAX));
+    Value *weight = DO(EXP, minus(x, top)), *sum = reduced(OP_SUM, weight, reduced_axes(node), true);
+    return times(weight, DO(RECIPROCAL, DO(MAXIMUM, sum, number_like(sum, 1))));
 }
 
 DEFINITION(log_softmax) {

@@ -1,0 +1,144 @@
+"""jitfuse.grad and jitfuse.value_and_grad.
+
+Each wraps a function in one that traces it and adds a `gradient` operator. The wrapper is jitted, so inside another
+trace it becomes a part of that one, which is all that nesting and gradients of gradients need.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+from . import _native
+from ._compiled import spell_options
+from ._jit import Jitted
+from ._numbers import Number
+from ._recording import leaf_names
+from ._structure import flatten, rebuild
+from ._trace import Trace, Value, current_trace
+from ._tracer import StandIn, Tracer, value_of
+
+_NUMBERS = (StandIn, np.ndarray, np.generic, int, float, complex)
+
+
+def _is_float(value: Value) -> bool:
+    return value.dtype.kind not in "biuc"  # bfloat16 has no kind of its own
+
+
+def _positions(argnums: Any, count: int) -> list[int]:
+    numbers = argnums if type(argnums) is tuple else (argnums,)
+    for number in numbers:
+        if not -count <= number < count:
+            raise TypeError(f"argnums names argument {number}, but {count} were given by position")
+    positions = [number % count for number in numbers]
+    if len(set(positions)) < len(positions):
+        raise ValueError(f"argnums names an argument twice: {argnums}")
+    return positions
+
+
+def _variable(trace: Trace, name: str, leaf: Any) -> Tracer | None:
+    """A value of its own, apart from any other argument or captured array that happens to be the same one.
+
+    A float becomes a traced scalar too: code that read its value, as math.sin does, would lose the gradient.
+    """
+    if leaf is None:
+        return None
+    value = value_of(trace, leaf) if isinstance(leaf, _NUMBERS) and not isinstance(leaf, complex) else None
+    if value is None or not _is_float(value):
+        kind = value.dtype if value else type(leaf).__name__
+        raise TypeError(f"a gradient is taken with respect to real floats, but the argument {name} is of type {kind}")
+    return Tracer(value.apply("identity"), is_numpy_scalar=not isinstance(leaf, np.ndarray))
+
+
+def _scalar(trace: Trace, result: Any) -> Value:
+    if not isinstance(result, _NUMBERS):
+        hint = "; to return more, set has_aux=True" if isinstance(result, tuple | list) else ""
+        raise TypeError(f"a gradient needs a function that returns one float, not a {type(result).__name__}{hint}")
+    value = value_of(trace, result)
+    if value.ndim:
+        raise TypeError(f"a gradient needs a function that returns a scalar, but the result has shape {value.shape}")
+    if not _is_float(value):
+        raise TypeError(
+            f"a gradient needs a function that returns a real float, but the result is of type {value.dtype}"
+        )
+    return value
+
+
+def _emit_gradient(graph: "_native.Graph", operands: list[int]) -> int:
+    return _native.graph_gradient(graph, operands[-1], operands[:-1])
+
+
+def _record_gradient(trace: Trace, operands: list[Value]) -> list[Value]:
+    """From the variables and y to their gradients, and y as it is computed on the way."""
+    first = trace.record(_emit_gradient, operands, operands[0].dtype, operands[0].shape)
+    return [trace.record(i, [first], like.dtype, like.shape) for i, like in enumerate(operands)]
+
+
+def _differentiated(function: Callable[..., Any], argnums: Any, has_aux: bool, has_value: bool) -> Callable[..., Any]:
+    if not callable(function):
+        raise TypeError(f"a gradient is taken of a function, not of {type(function).__name__}")
+    argnums = tuple(map(operator.index, argnums)) if isinstance(argnums, Sequence) else operator.index(argnums)
+
+    @wraps(function, updated=())
+    def differentiated(*args: Any, **kwargs: Any) -> Any:
+        trace = current_trace.get()
+        assert trace
+        positions, arguments = _positions(argnums, len(args)), list(args)
+        names = [leaf_names(function, (*[()] * position, args[position]), {}) for position in positions]
+        leaves, structure = flatten(tuple(args[position] for position in positions))
+        given = [_variable(trace, name, leaf) for name, leaf in zip(flatten(names)[0], leaves, strict=True)]
+        variables = [(tracer, tracer.traced) for tracer in given if tracer is not None]
+        for position, argument in zip(positions, rebuild(structure, given), strict=True):
+            arguments[position] = argument
+
+        result = function(*arguments, **kwargs)
+        if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+            raise TypeError("with has_aux=True, the function must return a pair: the scalar, and anything else")
+        if any(tracer.traced is not value for tracer, value in variables):
+            raise trace.refuse("a function cannot write to an argument that it is differentiated in; write to a copy")
+        y = _scalar(trace, result[0] if has_aux else result)
+        *slopes, y = _record_gradient(trace, [*(value for _, value in variables), y]) if variables else [y]
+
+        found = (
+            Tracer(slope, is_numpy_scalar=x.is_numpy_scalar) for slope, (x, _) in zip(slopes, variables, strict=True)
+        )
+        gradients = rebuild(structure, (None if tracer is None else next(found) for tracer in given))
+        gradients = gradients if type(argnums) is tuple else gradients[0]
+        if has_value:
+            return ((Tracer.of_result(y), result[1]) if has_aux else Tracer.of_result(y)), gradients
+        return (gradients, result[1]) if has_aux else gradients
+
+    return differentiated
+
+
+def grad(
+    function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False, **options: Any
+) -> Jitted:
+    """Compiles the gradient of a NumPy function that returns one float.
+
+    `argnums` names the argument to differentiate in, or several, which gives a tuple of gradients. Each gradient is
+    nested as its argument is. With `has_aux` the function returns (float, anything), and this one (gradient, anything).
+    The options are those of jit.
+    """
+    return Jitted(_differentiated(function, argnums, has_aux, has_value=False), spell_options(options))
+
+
+def value_and_grad(
+    function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False, **options: Any
+) -> Jitted:
+    """As grad, but gives (what the function returns, gradient)."""
+    return Jitted(_differentiated(function, argnums, has_aux, has_value=True), spell_options(options))
+
+
+def stop_gradient(thing: Any) -> Any:
+    """The same arrays, nested in the same way, which count as constants in a gradient. They are copies if traced."""
+
+    def stopped(leaf: Any) -> Any:
+        if not isinstance(leaf, StandIn) or isinstance(leaf, Number):  # a Number never depends on a variable
+            return leaf
+        return Tracer(leaf.traced.apply("stop_gradient"), is_numpy_scalar=not isinstance(leaf, np.ndarray))
+
+    leaves, structure = flatten(thing)
+    return rebuild(structure, map(stopped, leaves))

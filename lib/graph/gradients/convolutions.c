@@ -1,0 +1,82 @@
+// The rules of convolutions. Through their definitions, the input's gradient would be stored once for each tap and then
+// added up. Here it is one more convolution.
+#include "lib/graph/composites/sliding.h"
+#include "lib/graph/gradients/rules.h"
+
+enum { IMAGE, WEIGHT, BIAS };
+
+static Value *bias_share(Value *g) { return reduced(OP_SUM, g, axes_between(0, g->type.rank) & ~bit(1), false); }
+
+// For the convolution of x that has the seed g, as [outputs, channels in a group, taps...].
+static Value *weight_share(const Node *node, Value *x, Value *g, const Sliding *sliding) {
+    int rank = sliding->rank;
+    int64_t groups = int_attr(node, "groups"), axes[JIT_MAX_RANK] = {rank, rank + 2, rank + 1};
+    Value *windows = with_axis_split(patches(channels_last(x), sliding, "constant", NULL), 1 + 2 * rank, groups);
+    g = with_new_axes(with_axis_split(channels_last(g), 1 + rank, groups), 2 + rank, 1);
+    windows = with_new_axes(windows, 3 + 2 * rank, 1);
+    Value *sums = contracted(windows, with_new_axes(g, 1 + rank, rank), axes_between(0, 1 + rank));
+    for (int i = 0; i < rank; i++) axes[3 + i] = i;
+    return with_shape(permuted(sums, axes), input_type(node, WEIGHT));
+}
+
+// With strides of 1 it is a `conv` with the kernel turned around, which can take Winograd's shortcut.
+static Value *image_share(const Node *node, Value *g, const Sliding *sliding) {
+    int rank = sliding->rank;
+    int64_t pads[2 * MAX_SPATIAL], turned[2 * MAX_SPATIAL], unread[MAX_SPATIAL], spatial[MAX_SPATIAL];
+    bool is_plain = true;
+    for (int i = 0; i < rank; i++) {
+        const SlidingAxis *axis = &sliding->axis[i];
+        int64_t span = span_of(axis), padded = axis->before + size_at(input_type(node, IMAGE), 2 + i) + axis->after;
+        turned[i] = span - 1 - (pads[i] = axis->before);
+        turned[rank + i] = span - 1 - (pads[rank + i] = axis->after);
+        unread[i] = padded - (axis->count - 1) * axis->stride - span;
+        spatial[i] = 2 + i;
+        is_plain &= axis->stride == 1 && turned[i] >= 0 && turned[rank + i] >= 0;
+    }
+    Value *weight = node_input(node, WEIGHT);
+    Attr groups = *node_attr(node, "groups"), dilations = *node_attr(node, "dilations");
+    if (!is_plain)
+        return formula_apply(OP_CONV_TRANSPOSE, VALUES(g, weight),
+                             ATTRS(groups, dilations, *node_attr(node, "strides"), INTS_ATTR("pads", pads, 2 * rank),
+                                   INTS_ATTR("output_padding", unread, rank)));
+    Type swapped = weight->type;
+    swapped.dim[0] = input_type(node, IMAGE)->dim[1];
+    swapped.dim[1] = dim_div(weight->type.dim[0], groups.i);
+    weight = with_axis_split(DO_WITH(FLIP, weight, INTS_ATTR("axis", spatial, rank)), 0, groups.i);
+    weight = with_shape(with_axis_moved(weight, 2, 1), &swapped);
+    return formula_apply(OP_CONV, VALUES(g, weight), ATTRS(groups, dilations, INTS_ATTR("pads", turned, 2 * rank)));
+}
+
+static bool has_empty_operand(const Node *node) {
+    return type_is_empty(input_type(node, IMAGE)) || type_is_empty(input_type(node, WEIGHT));
+}
+
+Value *gradient_conv(Pullback *p) {
+    const Node *node = p->node;
+    p->declines = !attr_is(node, "padding_mode", "zeros") || has_empty_operand(node);
+    if (p->declines) return NULL;
+    if (p->operand == BIAS) return bias_share(*p->seeds);
+    Sliding sliding;
+    slide_over_input(node, sizes_of(input_type(node, WEIGHT)).at + 2, false, &sliding);
+    if (p->operand == IMAGE) return image_share(node, *p->seeds, &sliding);
+    return weight_share(node, node_input(node, IMAGE), *p->seeds, &sliding);
+}
+
+// The node is the transpose of a convolution from its result to its input.
+Value *gradient_conv_transpose(Pullback *p) {
+    const Node *node = p->node;
+    p->declines = has_empty_operand(node);
+    if (p->declines) return NULL;
+    if (p->operand == BIAS) return bias_share(*p->seeds);
+    Sliding sliding;
+    spread_over_output(node, &sliding);
+    for (int i = 0; i < sliding.rank; i++) {
+        SlidingAxis *axis = &sliding.axis[i];
+        int64_t size = axis->count;
+        axis->count = size_at(input_type(node, IMAGE), 2 + i);
+        axis->after = max64((axis->count - 1) * axis->stride + span_of(axis) - axis->before - size, 0);
+    }
+    if (p->operand == WEIGHT) return weight_share(node, *p->seeds, node_input(node, IMAGE), &sliding);
+    Value *weight = taps_first(node_input(node, WEIGHT), int_attr(node, "groups"));
+    return channels_first(convolved(channels_last(*p->seeds), weight, &sliding, "constant"));
+}
