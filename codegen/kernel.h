@@ -127,7 +127,7 @@ typedef enum {
 
 // Of a contracting stage: the rows of a block, and of all its ACROSS loops together.
 enum { MAX_BLOCK_ROWS = 8, MAX_TILE_ROWS = 256 };
-// With no ACROSS loop, a block takes this many packed panels at once.
+// With no ACROSS loop, a block takes this many panels at once.
 enum { STACKED_PANELS = 4 };
 
 // The last rows of a contraction take a lower block. The heights step down by a third of the tallest, and end at 0.

@@ -359,7 +359,7 @@ static void emit_slabs(Contraction *c, int loop, Addresses addresses) {
     Emitter *e = c->e;
     if (loop == c->first_depth_loop) {
         bool has_one_row = c->first_slab_loop == c->column_loop + 1;
-        (has_one_row && c->is_packed ? emit_stacked_panels : emit_panels)(c, addresses);
+        (has_one_row ? emit_stacked_panels : emit_panels)(c, addresses);
         return;
     }
     CountedLoop slabs = {"slab", .limit = trips_of(c, loop), .step = 1};

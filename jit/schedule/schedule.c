@@ -22,14 +22,9 @@ static const struct {
     const char *name;
     void (*run)(Scheduler *s);
 } steps[] = {
-    {"merge", merge_nests},
-    {"unroll", unroll_short_loops},
-    {"vectorize", vectorize_nests},
-    {"join", join_groups},
-    {"in_place", find_in_place_pairs},
-    {"traffic", plan_traffic},
-    {"segment", segment_reductions},
-    {"tile", tile_groups},
+    {"merge", merge_nests},         {"unroll", unroll_short_loops},  {"interleave", interleave_rows},
+    {"vectorize", vectorize_nests}, {"join", join_groups},           {"in_place", find_in_place_pairs},
+    {"traffic", plan_traffic},      {"segment", segment_reductions}, {"tile", tile_groups},
 };
 
 jit_status check_step_name(Arena *scratch, const char *name, jit_error *error) {

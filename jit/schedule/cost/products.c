@@ -18,7 +18,8 @@ double sweep_cycles(const Target *target, ProductSizes sizes, ProductBlock block
     double panels = floor(sizes.columns / width), last_vectors = ceil((sizes.columns - panels * width) / block.lanes);
     double panel = full_blocks * step_cycles(m, block.rows, block.parts, block.left_has_columns) +
                    step_cycles(m, last, block.parts, block.left_has_columns);
-    return panels * panel +
+    double stacked = ceil(panels / STACKED_PANELS) * step_cycles(m, STACKED_PANELS, block.parts, true);
+    return (sizes.rows == 1 ? stacked : panels * panel) +
            last_vectors * (full_blocks + 1) * (step_cycles(m, block.rows, 1, block.left_has_columns) + m->fma);
 }
 

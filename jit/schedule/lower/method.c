@@ -41,15 +41,17 @@ static int tallest_block(const Target *target, const Multiplier *multiplier, int
 
 // Another shape than the usual one must gain a little, since the usual panel is whole cache lines. Each shape is
 // another kernel, so it ignores the number of rows. It follows the columns only if they are a weight's, which never
-// change, or too few for the usual panel.
+// change, or too few for the usual block. A single row has a kernel of its own anyway, whose block is several panels.
 static void choose_block(const Target *target, ProductSizes sizes, int lanes, bool has_weights, bool left_has_columns,
                          Method *method) {
     Method best = *method;
     best.parts = target->vector_registers / 8;
     bool is_large = sizes.batch * sizes.rows * sizes.columns * sizes.depth >= LEAST_TUNED_WORK;
     const ProductCosts *costs = &target->machine->products;
-    bool is_tuned = has_weights || sizes.columns <= lanes * (is_large ? best.parts - 1 : 1);
-    sizes.rows = ROWS_OF_WEIGHTS;
+    bool is_stacked = sizes.rows == 1 && !has_weights;
+    bool is_tuned = has_weights || sizes.columns <= lanes * (is_large ? best.parts - 1 : 1) ||
+                    (is_stacked && sizes.columns < STACKED_PANELS * lanes * best.parts);
+    if (!is_stacked) sizes.rows = ROWS_OF_WEIGHTS;
     best.block_rows = tallest_block(target, method->multiplier, best.parts);
     double least = (1 - costs->doubt) * sweep_cycles(target, sizes, block_of(&best, lanes, left_has_columns));
     for (int parts = 3; is_tuned && parts; parts--) {

@@ -4,6 +4,8 @@
 // that loop is unrolled, the loop over pixels fills the lanes. One choice covers the whole executor, so that nests
 // which could merge are unrolled alike and can still merge afterwards: the longest loop to unroll. Each candidate is
 // tried on copies of the nests.
+#include "jit/schedule/transform/unroll.h"
+
 #include "jit/schedule/cost/choice.h"
 #include "jit/schedule/cost/cost.h"
 #include "jit/schedule/nest/neighbours.h"
@@ -68,9 +70,9 @@ static bool pairs_rows(const Nest *nest, int loop) {
     return true;
 }
 
-// Replaces the loop with one copy of the body for each iteration. If the loop is reduced, the terms of each accumulator
-// are collected and combined after the last copy. A scan needs every partial total, so it combines each term at once.
-static void unroll(const Target *target, Nest *nest, int loop) {
+// If the loop is reduced, the terms of each accumulator are collected and combined after the last copy. A scan needs
+// every partial total, so it combines each term at once.
+void unroll_loop(const Target *target, Nest *nest, int loop) {
     Nest *unrolled = nest_with_loops_of(nest);
     nest_keep_loops(unrolled, ~bit(loop));
     int steps = (int)nest->loops[loop].extent, *renamed = NEW(nest->arena, int, nest->exprs.count);
@@ -144,7 +146,7 @@ static int64_t unroll_up_to(const Target *target, Nest *nest, int64_t longest) {
     for (int loop = nest->loop_count - 1; loop >= 0; loop--) {
         if (nest->loops[loop].extent > longest || !may_unroll(nest, loop)) continue;
         is_special |= nest->loops[loop].extent > MAX_TINY_EXTENT;
-        unroll(target, nest, loop);
+        unroll_loop(target, nest, loop);
         loop = nest->loop_count;
     }
     return is_special ? nest_size(nest) : 0;
@@ -189,7 +191,7 @@ static void unroll_within_row(const Target *target, Nest *nest) {
         if (!(nest_row_loops(nest) & bit(loop)) || reduces_only(nest, loop) ||
             nest->loops[loop].extent > MAX_TINY_EXTENT || !fits_unrolled(nest, loop) || !has_unit_stride(nest, loop))
             continue;
-        unroll(target, nest, loop);
+        unroll_loop(target, nest, loop);
         loop = nest->loop_count;
     }
 }

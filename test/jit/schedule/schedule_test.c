@@ -54,6 +54,8 @@ static const Case cases[] = {
     {"x: f32[9000, 40]", "d = x - mean(x, axis=0); return d / sqrt(mean(d * d, axis=0))", 3, 9000 * 40 * 4 / 8},
     {"a: f32[200, 1, 35], b: f32[170, 35]", "return sum((a - b) * (a - b), axis=-1)", 1, 0},
     {"x: f32[8, 5, 50]", "return sum(x, axis=[0, 2]), max(x, axis=[0, 2])", 1, 0},
+    {"a: f64[403, 1100], x: f64[1100]", "return tanh(a @ x)", 1, 32768},
+    {"y: f32[300], a: f32[300, 90]", "return y @ a", 1, 0},
     {"x: f32[20, 77]", "return argmax(x, axis=1)", 1, 0},
     {"x: f32[20, 77]", "return cumulative_sum(softmax(x, axis=1), axis=1)", 1, 0},
     {"x: f32[3, 8300]", "return argmax(x, axis=1), argmin(round(x), axis=1)", 1, 1024},
