@@ -104,8 +104,8 @@ def test_unique_counts_every_nan_as_one_and_takes_no_elements(model):
 
 @pytest.mark.parametrize("centred", [0, 1])
 def test_non_max_suppression(model, centred):
-    path = model(f"""g (float[B, N, 4] boxes, float[B, C, N] scores, int64[1] most, float[1] iou, float[1] least) => (y) {{
-      y = NonMaxSuppression<center_point_box = {centred}>(boxes, scores, most, iou, least)
+    path = model(f"""g (float[B, N, 4] boxes, float[B, C, N] scores, int64[1] k, float[1] iou, float[1] low) => (y) {{
+      y = NonMaxSuppression<center_point_box = {centred}>(boxes, scores, k, iou, low)
     }}""")
     cases = [
         [uniform(2, n, 4), np.round(uniform(2, 3, n) - 0.3, 2), np.int64([most]), np.float32([iou]), np.float32([low])]
