@@ -308,7 +308,7 @@ int64_t jit_program_counter(jit_program *program, const char *name) {
     if (!strcmp(name, "kernels_compiled")) return program->planner->kernels->counts.compiled;
     if (!strcmp(name, "kernels_from_disk")) return program->planner->kernels->counts.from_disk;
     int64_t total = 0;
-    EACH (phase, program->phases) total += planner_counter(phase->runner->planner, name);
+    EACH (planner, program->phases.planners) total += planner_counter(*planner, name);
     return max64(total, -1);
 }
 

@@ -2,26 +2,57 @@
 
 #include "jit/plan/tensor_memory.h"
 #include "lib/base/arguments.h"
+#include "lib/graph/control.h"
 
 #include <stdio.h>
+
+// ---- Making
+
+static jit_status runner_for(Arena *owner, const Graph *graph, const Runner *whole, const PlanSettings *settings,
+                             Runner **runner, jit_error *error) {
+    Planner *planner = NULL;
+    TRY(graph_status(graph, error));
+    TRY(planner_create(owner, graph, settings, whole->planner->kernels, &planner, error));
+    *runner = runner_create(owner, planner, whole->team, whole->profile);
+    return JIT_OK;
+}
+
+static jit_status add_bodies(Arena *owner, const Runner *whole, Phases *phases, ProgramPhase *phase, jit_error *error) {
+    PlanSettings settings = whole->planner->settings;
+    settings.constant_inputs = NULL;
+    Phases *bodies = phase->bodies = NEW(owner, Phases, 2 * phase->cut.driven.count);
+    EACH (driven, phase->cut.driven) {
+        for (int i = 0; i < body_count(driven->node); i++) {
+            Runner *runner = NULL;
+            TRY(runner_for(owner, driven->bodies[i], whole, &settings, &runner, error));
+            TRY(phases_create(owner, runner, &bodies[i], error));
+            EACH (planner, bodies[i].planners) PUSH(owner, &phases->planners, *planner);
+        }
+        phases->tensor_count += driven->node->output_count;
+        bodies += 2;
+    }
+    return JIT_OK;
+}
 
 jit_status phases_create(Arena *owner, Runner *whole, Phases *phases, jit_error *error) {
     PhaseGraphs cuts;
     TRY(cut_into_phases(owner, whole->planner->graph, &cuts, error));
-    *phases = (Phases){COPY(owner, ProgramPhase, &(ProgramPhase){.runner = whole}, 1), .count = 1};
-    if (!cuts.count) return JIT_OK;
-    *phases = (Phases){NEW(owner, ProgramPhase, cuts.count), .count = cuts.count};
-    for (int i = 0; i < cuts.count; i++) {
-        Planner *planner = NULL;
-        TRY(graph_status(cuts.items[i].graph, error));
-        TRY(planner_create(owner, cuts.items[i].graph, &whole->planner->settings, whole->planner->kernels, &planner,
-                           error));
-        phases->items[i] = (ProgramPhase){cuts.items[i], runner_create(owner, planner, whole->team, whole->profile)};
-        if (i + 1 < cuts.count) phases->handed_on += planner->output_count;
+    int count = cuts.count ? cuts.count : 1;
+    *phases = (Phases){NEW(owner, ProgramPhase, count), .count = count};
+    for (int i = 0; i < count; i++) {
+        ProgramPhase *phase = &phases->items[i];
+        phase->runner = whole;
+        if (cuts.count) {
+            phase->cut = cuts.items[i];
+            TRY(runner_for(owner, phase->cut.graph, whole, &whole->planner->settings, &phase->runner, error));
+            TRY(add_bodies(owner, whole, phases, phase, error));
+        }
+        PUSH(owner, &phases->planners, phase->runner->planner);
+        phases->tensor_count += phase->runner->planner->output_count;
     }
-    phases->last_reader = NEW(owner, int, phases->handed_on);
-    for (int i = 0; i < cuts.count; i++)
-        EACH (read, cuts.items[i].reads) phases->last_reader[*read] = i;
+    phases->last_reader = NEW(owner, int, phases->tensor_count);
+    for (int i = 0; i < count; i++)
+        EACH (read, phases->items[i].cut.reads) phases->last_reader[*read] = i;
     return JIT_OK;
 }
 
@@ -34,9 +65,14 @@ jit_status require_one_phase(const Phases *phases, const char *consequence, jit_
 
 // ---- Running
 
+void move_held(const PhasedRun *run, HeldTensor *from, HeldTensor *to) {
+    tensor_memory_release(allocator_of(run), to->data);
+    *to = *from;
+    from->data = NULL;
+}
+
 static void release_tensor(const PhasedRun *run, int number) {
-    tensor_memory_release(&next_runner(run)->planner->settings.allocator, run->handed_on[number].data);
-    run->handed_on[number].data = NULL;
+    move_held(run, &(HeldTensor){0}, &run->tensors[number]);
 }
 
 static void release_tensors(void *resource) {
@@ -47,35 +83,46 @@ static void release_tensors(void *resource) {
 jit_status phased_run_begin(Arena *scratch, const Phases *phases, const jit_tensor *inputs, size_t input_count,
                             PhasedRun **run, jit_error *error) {
     TRY(check_count("input", inputs, input_count, phases->items->runner->planner->input_count, error));
-    jit_tensor *room = NEW(scratch, jit_tensor, input_count + 2 * (size_t)phases->handed_on);
+    jit_tensor *room = NEW(scratch, jit_tensor, input_count + (size_t)phases->tensor_count);
     if (input_count) memcpy(room, inputs, input_count * sizeof *inputs);
     *run = NEW(scratch, PhasedRun, 1);
-    **run = (PhasedRun){scratch, phases, 0, room, input_count, room + input_count + phases->handed_on, 0};
+    **run = (PhasedRun){scratch, phases, 0, room, input_count, NEW(scratch, HeldTensor, phases->tensor_count), 0};
     arena_defer(scratch, release_tensors, *run);
     return JIT_OK;
 }
 
-static jit_status allocate_result(PhasedRun *run, const jit_spec *spec, jit_error *error) {
-    Type type = fixed_type(spec->dtype, spec->rank, spec->shape);
-    char *memory = NULL;
-    TRY(tensor_memory_allocate(&next_runner(run)->planner->settings.allocator, type_bytes(&type), &memory, error));
-    run->handed_on[run->made++] = (jit_tensor){memory, spec->shape, NULL, spec->rank, spec->dtype};
-    return JIT_OK;
+static jit_status run_phase(PhasedRun *run, Runner *runner, jit_error *error) {
+    int count = runner->planner->output_count;
+    jit_spec *specs = NEW(run->arena, jit_spec, count);
+    jit_tensor *outputs = NEW(run->arena, jit_tensor, count);
+    TRY(runner_output_specs(runner, run->inputs, run->input_count, specs, error));
+    for (int i = 0; i < count; i++) {
+        HeldTensor *result = &run->tensors[run->made++];
+        result->spec = specs[i];
+        Type type = type_of_held(result);
+        TRY(tensor_memory_allocate(allocator_of(run), type_bytes(&type), &result->data, error));
+        outputs[i] = view_of_held(result);
+    }
+    return runner_run(runner, run->inputs, run->input_count, outputs, (size_t)count, error);
 }
 
 jit_status phased_run_advance(PhasedRun *run, jit_error *error) {
     const ProgramPhase *phase = &run->phases->items[run->next];
-    int count = phase->runner->planner->output_count;
-    jit_spec *specs = NEW(run->arena, jit_spec, count);
-    TRY(runner_output_specs(phase->runner, run->inputs, run->input_count, specs, error));
-    for (int i = 0; i < count; i++) TRY(allocate_result(run, &specs[i], error));
-    TRY(runner_run(phase->runner, run->inputs, run->input_count, run->handed_on + run->made - count, (size_t)count,
-                   error));
+    const Phases *bodies = phase->bodies;
+    int first = run->made;
+    TRY(run_phase(run, phase->runner, error));
     EACH (read, phase->cut.reads)
         if (run->phases->last_reader[*read] == run->next) release_tensor(run, *read);
+    EACH (driven, phase->cut.driven) {
+        HeldTensor *outputs = &run->tensors[run->made];
+        run->made += driven->node->output_count;
+        TRY(drive_control(run, driven, bodies, &run->tensors[first + driven->first_operand], outputs, error));
+        for (int i = 0; i < driven->operand_count; i++) release_tensor(run, first + driven->first_operand + i);
+        bodies += 2;
+    }
+    if (++run->next == run->phases->count) return JIT_OK;
     run->input_count -= (size_t)phase->cut.reads.count;
-    EACH (read, phase[1].cut.reads) run->inputs[run->input_count++] = run->handed_on[*read];
-    run->next++;
+    EACH (read, phase[1].cut.reads) run->inputs[run->input_count++] = view_of_held(&run->tensors[*read]);
     return JIT_OK;
 }
 

@@ -146,16 +146,13 @@ static jit_status infer_loop(Node *node) {
                        node->output_count, node->input_count - 1, control->stacked,
                        control->conditional ? ", with a carried condition" : "");
     if (control->conditional) TRY(check_single(node, 1, JIT_BOOL, "condition"));
-    if (control->conditional && control->stacked)
-        return fail_at(node, JIT_ERR_UNSUPPORTED,
-                       "a condition may end the loop, so only the data decide the length of its stacked results");
+    Dim turns = control->conditional ? dim_of(JIT_DYNAMIC) : known_turns(node_input(node, 0));
     const Type *types = result_types(node, control->bodies[0], &node->graph->error);
     if (!types) return node->graph->error.status;
     for (int i = 0; i < node->output_count; i++) {
         TRY(i < carried ? check_turn(node, i, input_type(node, 1 + i), &types[i])
                         : check_rank_limit(node, types[i].rank + 1));
-        node->outputs[i].type =
-            i < carried ? *input_type(node, 1 + i) : stacked_type(known_turns(node_input(node, 0)), &types[i]);
+        node->outputs[i].type = i < carried ? *input_type(node, 1 + i) : stacked_type(turns, &types[i]);
     }
     return JIT_OK;
 }

@@ -346,7 +346,7 @@ static void copy_control(const Specializer *s, const Node *node, ValueList input
     const Tensor *condition = node_is(node, OP_IF) ? ask_for_elements(first) : NULL;
     if (condition) {
         copy_body(s->graph, body_at(node, !tensor_get(condition, 0).i), demand.results, inputs.items + 1, outputs);
-    } else if (demand.must_be_opened) {
+    } else if (demand.must_be_opened || (node->control->conditional && node->control->stacked)) {
         unroll(s, node, demand.results, inputs, outputs);
     } else if (node_is(node, OP_IF)) {
         s->graph->origin = node->origin;

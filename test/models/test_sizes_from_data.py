@@ -112,3 +112,51 @@ def test_non_max_suppression(model, centred):
         for n, most, iou, low in [(300, 2**62, 0.3, -1), (300, 9, 0.5, 0.2), (300, 0, 0.5, 0), (5, 9, 0, 2)]
     ]
     agreeing_program(path, cases)
+
+
+BRANCHING = """
+g (float[N] x, float[1] least) => (float[?] y, float total) {
+  count = Size(x)
+  zero = Constant<value_int = 0>()
+  scale = Constant<value_float = 3.0>()
+  is_empty = Equal(count, zero)
+  picked = If(is_empty) <then_branch = t () => (float[?] a) { a = Identity(least) },
+                         else_branch = e () => (float[?] b) {
+    high = Greater(x, least)
+    some = Compress(x, high)
+    b = Mul(some, scale)
+  }>
+  y = Exp(picked)
+  total = ReduceSum<keepdims = 0>(y)
+}"""
+
+
+def test_a_branch_may_hold_sizes_from_data(model):
+    half = np.float32([0.5])
+    program = agreeing_program(model(BRANCHING), [[uniform(n), half] for n in (0, 100)])
+    fused = program.counter("graphs_fused")
+    x = uniform(100, seed=1)
+    assert_allclose(program(x, half)[0], np.exp(3 * x[x > half]), rtol=1e-5)
+    assert program.counter("graphs_fused") == fused
+
+
+HALVING = """
+g (float[N] x, int64 most, bool starts) => (float[N] last, float[?, N] all, float[?] sums) {
+  last, all, sums = Loop(most, starts, x) <body = b (int64 i, bool c, float[N] a) => (bool d, next, row, sum) {
+    half = Constant<value_float = 0.5>()
+    next = Mul(a, half)
+    row = Identity(a)
+    high = Greater(next, half)
+    some = Compress(next, high)
+    sum = ReduceSum<keepdims = 0>(some)
+    d = Greater(sum, half)
+  }>
+}"""
+
+
+def test_a_condition_may_end_a_loop_that_stacks(model):
+    path, x = model(HALVING), 1000 * uniform(70)
+    program = agreeing_program(path, [[x, np.array(most), np.array(True)] for most in (1, 4, 99)])
+    last, history, sums = program(x, 5, False)
+    assert_array_equal(last, x)
+    assert len(history) == len(sums) == 0
