@@ -14,10 +14,10 @@
     "Upsample "
 #define RANDOM_OPS " Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike "
 #define READ_ONLY_SHAPES " Shape Size "
-#define SHAPED_BY_ALL_INPUTS " ConstantOfShape Range "
+#define SHAPED_BY_ALL_INPUTS " Compress ConstantOfShape NonMaxSuppression NonZero Range Unique "
 #define SHAPED_BY_LATER_INPUTS                                                                                         \
     " CumSum Expand Pad ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "     \
-    "ReduceSum ReduceSumSquare Reshape Slice Split Squeeze Tile Trilu Unsqueeze "
+    "ReduceSum ReduceSumSquare Reshape Slice Split Squeeze Tile TopK Trilu Unsqueeze "
 
 // A chain is what ONNX Runtime fuses or keeps in a layout of its own: a leader, and followers that read from the chain.
 typedef struct Chain {
@@ -65,7 +65,7 @@ static bool reads_data_from(const Node *node, size_t first) {
 
 static bool is_from_shapes(const Node *node) { return is_among(node, READ_ONLY_SHAPES) || !reads_data_from(node, 0); }
 
-// Each new value would need a new plan, and all that leads to it would be interpreted.
+// Each new value would need a new plan, and what leads to it would run twice: once for the shapes of the outputs.
 static bool is_shaped_by_data(const Node *node) {
     return (is_among(node, SHAPED_BY_ALL_INPUTS) && reads_data_from(node, 0)) ||
            (is_among(node, SHAPED_BY_LATER_INPUTS) && reads_data_from(node, 1));

@@ -66,9 +66,9 @@ def test_a_condition_ends_a_loop(model, go):
     assert_agrees(model(WHILE % ("", "", "")), normal(3), np.array(go))
 
 
-def test_a_length_that_only_the_data_decide_is_refused(model):
-    with pytest.raises(NotImplementedError, match=r"y = Loop: .*only the data decide the length"):
-        jitfuse.load(model(WHILE % (", float[?, 3] all", ", all", ", float[3] row")))
+@pytest.mark.parametrize("go", [False, True])
+def test_the_data_may_decide_how_many_rows_are_stacked(model, go):
+    assert_agrees(model(WHILE % (", float[?, 3] all", ", all", ", float[3] row")), normal(3), np.array(go))
 
 
 SCAN = """

@@ -10,8 +10,9 @@ enum { LENGTH, WANTED, KEY_BYTES }; // job->sizes
 enum {
     FEW_WORDS = 24,      // up to here, comparing all pairs is quicker than a pass over buckets
     MAX_DIGIT_BITS = 11, // more buckets would not fit the first-level cache
-    MIN_SPARE_CANDIDATES = 32,
+    MIN_SPARE_CANDIDATES = 16,
     SCAN_BLOCK = 32,
+    MAX_SIFTED = 16,
 };
 
 jit_status check_sorted_axis(const Node *node, int axis, Dim wanted) {
@@ -147,17 +148,43 @@ static void select_positions(Keys keys, int64_t length, int64_t wanted, uint64_t
     }
 }
 
+// The same for very few narrow keys: each candidate sinks through the best so far, with no branch to mispredict.
+static void sift_positions(Keys keys, int64_t length, int64_t wanted, int64_t *positions) {
+    const int32_t *row = keys.keys;
+    int64_t best[MAX_SIFTED], candidates[SCAN_BLOCK];
+    for (int i = 0; i < MAX_SIFTED; i++) best[i] = INT64_MAX;
+    for (int64_t start = 0, end; start < length; start = end) {
+        end =
+            min64(start + min64(max64(start, wanted), SCAN_BLOCK), length); // short at first, while the bound is loose
+        int64_t bound = best[wanted - 1], count = 0;
+        if (start && end - start == SCAN_BLOCK && !block_has_key_below(keys, start, bound >> 32)) continue;
+        for (int64_t i = start; i < end; i++) {
+            candidates[count] = row[i] * ((int64_t)1 << 32) + i;
+            count += candidates[count] < bound;
+        }
+        for (int64_t i = 0; i < count; i++)
+            for (int64_t place = 0, word = candidates[i]; place < wanted; place++) {
+                int64_t held = best[place];
+                best[place] = min64(held, word);
+                word ^= held ^ best[place];
+            }
+    }
+    for (int64_t i = 0; i < wanted; i++) positions[i] = best[i] & UINT32_MAX;
+}
+
 static void order_row(const RoutineJob *job, void *const *data, int64_t row, void *scratch) {
     int64_t length = job->sizes[LENGTH], wanted = job->sizes[WANTED], key_bytes = job->sizes[KEY_BYTES];
     Keys keys = keys_of_row((char *)data[0] + row * length * key_bytes, key_bytes, length);
     uint64_t *positions = (uint64_t *)data[1] + row * wanted;
-    if (wanted < length) {
+    if (wanted == length) {
+        for (int64_t i = 0; i < length; i++) positions[i] = (uint64_t)i;
+        sort_positions(keys, positions, scratch, length);
+    } else if (wanted <= MAX_SIFTED && !keys.is_wide) {
+        sift_positions(keys, length, wanted, (int64_t *)positions);
+    } else {
         select_positions(keys, length, wanted, scratch);
         memcpy(positions, scratch, (size_t)wanted * sizeof *positions);
-        return;
     }
-    for (int64_t i = 0; i < length; i++) positions[i] = (uint64_t)i;
-    sort_positions(keys, positions, scratch, length);
 }
 
 RoutineJob order_job(const Node *node) {
