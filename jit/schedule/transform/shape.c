@@ -67,7 +67,9 @@ void choose_vector_shape(const Target *target, Nest *nest) {
     const uint64_t *dependences = nest_dependences(nest);
     int vector = nest_loop_with_role(nest, LOOP_VECTOR), size = leading_element_size(nest, dependences, vector);
     nest->lanes = target->vector_bytes / size;
-    if (size < target->narrowest_masked_bytes) nest->lanes = (int)min64(nest->lanes, MOST_SEPARATE_LANES);
+    // A long row spends little of its time in a tail that cannot be masked, and most such tails are shifted.
+    bool is_long = vector != NONE && nest->loops[vector].extent >= (int64_t)MAX_STAGE_PARTS * nest->lanes;
+    if (size < target->narrowest_masked_bytes && !is_long) nest->lanes = (int)min64(nest->lanes, MOST_SEPARATE_LANES);
     if (vector == NONE || nest->loops[vector].extent <= QUAD) {
         nest->lanes = (int)min64(nest->lanes, QUAD);
         return;
