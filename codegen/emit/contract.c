@@ -40,7 +40,7 @@ typedef struct {
     int rows;
     VectorStep step;
     LLVMValueRef left_rows[MAX_BLOCK_ROWS];
-    LLVMValueRef carried[MAX_BLOCK_ROWS * MAX_PARTS + 2]; // the sums, row by row, then `ahead` and the panel's row
+    LLVMValueRef carried[MAX_BLOCK_ROWS * MAX_PARTS + 3]; // the sums, row by row, then `ahead` and the operands' places
 } Sums;
 
 static LLVMValueRef stride_of(const Contraction *c, int access, int loop) {
@@ -170,6 +170,7 @@ static void emit_step(const Contraction *c, Sums *sums, LLVMValueRef left_offset
 }
 
 // The rows' pointers stay fixed, and one offset moves them all. Where they are contiguous, it is the loop's index too.
+// Elsewhere it is carried: LLVM would hurry all the loads to free the register of a computed one, and spill the sums.
 static void emit_depth(const Contraction *c, Sums *sums, int loop, LLVMValueRef left_offset, LLVMValueRef right) {
     Emitter *e = c->e;
     int count = sums->rows * sums->step.parts + 1;
@@ -192,9 +193,11 @@ static void emit_depth(const Contraction *c, Sums *sums, int loop, LLVMValueRef 
     LLVMValueRef *panel_row = &sums->carried[down.carried_count++];
     LLVMValueRef left_stride = stride_of(c, LEFT, loop), right_stride = stride_of(c, RIGHT, loop);
     *panel_row = right;
-    LLVMValueRef index = loop_begin(e, &down);
-    (c->stacked ? emit_stacked_step : emit_step)(
-        c, sums, is_dense ? index : index_add(e, index_mul(e, index, left_stride), left_offset), *panel_row);
+    LLVMValueRef *offset = is_dense ? &down.index : &sums->carried[down.carried_count++];
+    if (!is_dense) *offset = left_offset;
+    loop_begin(e, &down);
+    (c->stacked ? emit_stacked_step : emit_step)(c, sums, *offset, *panel_row);
+    if (!is_dense) *offset = advance(e, *offset, left_stride);
     *panel_row = moved_on(e, c->right_dtype, *panel_row, right_stride);
     loop_end(e, &down);
 }
