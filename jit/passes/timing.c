@@ -77,8 +77,9 @@ static void time_operator(Survey *s, const Node *node, int earliest) {
     ControlDemand demand = node_is_control(node) ? control_demand(s->arena, node, s->no_demands) : (ControlDemand){0};
     Timing timing = {.phase = earliest};
     // Where a condition may end a loop, the data decide how many rows it stacks, and it cannot be unrolled.
+    // A gradient needs its whole body in one plan.
     timing.is_driven =
-        node_is_control(node) &&
+        node_is_control(node) && !node_is(node, OP_GRADIENT) &&
         (survey_bodies(s, node) || (node->control->conditional && (node->control->stacked || demand.must_be_opened)));
     for (int i = 0; i < node->input_count; i++) {
         const Value *input = node_input(node, i);

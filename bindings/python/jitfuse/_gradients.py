@@ -76,6 +76,31 @@ def _record_gradient(trace: Trace, operands: list[Value]) -> list[Value]:
     return [trace.record(i, [first], like.dtype, like.shape) for i, like in enumerate(operands)]
 
 
+def _trace_gradient(function: Callable[..., Any], argnums: Any, has_aux: bool, /, *args: Any, **kwargs: Any) -> Any:
+    """Returns the scalar, what else the function returns, and the gradients."""
+    trace = current_trace.get()
+    assert trace
+    positions, arguments = _positions(argnums, len(args)), list(args)
+    names = [leaf_names(function, (*[()] * position, args[position]), {}) for position in positions]
+    leaves, structure = flatten(tuple(args[position] for position in positions))
+    given = [_variable(trace, name, leaf) for name, leaf in zip(flatten(names)[0], leaves, strict=True)]
+    variables = [(tracer, tracer.traced) for tracer in given if tracer is not None]
+    for position, argument in zip(positions, rebuild(structure, given), strict=True):
+        arguments[position] = argument
+
+    result = function(*arguments, **kwargs)
+    if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+        raise TypeError("with has_aux=True, the function must return a pair: the scalar, and anything else")
+    if any(tracer.traced is not value for tracer, value in variables):
+        raise trace.refuse("a function cannot write to an argument that it is differentiated in; write to a copy")
+    y = _scalar(trace, result[0] if has_aux else result)
+    *slopes, y = _record_gradient(trace, [*(value for _, value in variables), y]) if variables else [y]
+
+    found = (Tracer(slope, is_numpy_scalar=x.is_numpy_scalar) for slope, (x, _) in zip(slopes, variables, strict=True))
+    gradients = rebuild(structure, (None if tracer is None else next(found) for tracer in given))
+    return Tracer.of_result(y), result[1] if has_aux else None, gradients if type(argnums) is tuple else gradients[0]
+
+
 def _differentiated(function: Callable[..., Any], argnums: Any, has_aux: bool, has_value: bool) -> Callable[..., Any]:
     if not callable(function):
         raise TypeError(f"a gradient is taken of a function, not of {type(function).__name__}")
@@ -83,32 +108,10 @@ def _differentiated(function: Callable[..., Any], argnums: Any, has_aux: bool, h
 
     @wraps(function, updated=())
     def differentiated(*args: Any, **kwargs: Any) -> Any:
-        trace = current_trace.get()
-        assert trace
-        positions, arguments = _positions(argnums, len(args)), list(args)
-        names = [leaf_names(function, (*[()] * position, args[position]), {}) for position in positions]
-        leaves, structure = flatten(tuple(args[position] for position in positions))
-        given = [_variable(trace, name, leaf) for name, leaf in zip(flatten(names)[0], leaves, strict=True)]
-        variables = [(tracer, tracer.traced) for tracer in given if tracer is not None]
-        for position, argument in zip(positions, rebuild(structure, given), strict=True):
-            arguments[position] = argument
-
-        result = function(*arguments, **kwargs)
-        if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
-            raise TypeError("with has_aux=True, the function must return a pair: the scalar, and anything else")
-        if any(tracer.traced is not value for tracer, value in variables):
-            raise trace.refuse("a function cannot write to an argument that it is differentiated in; write to a copy")
-        y = _scalar(trace, result[0] if has_aux else result)
-        *slopes, y = _record_gradient(trace, [*(value for _, value in variables), y]) if variables else [y]
-
-        found = (
-            Tracer(slope, is_numpy_scalar=x.is_numpy_scalar) for slope, (x, _) in zip(slopes, variables, strict=True)
-        )
-        gradients = rebuild(structure, (None if tracer is None else next(found) for tracer in given))
-        gradients = gradients if type(argnums) is tuple else gradients[0]
+        y, aux, gradients = _trace_gradient(function, argnums, has_aux, *args, **kwargs)
         if has_value:
-            return ((Tracer.of_result(y), result[1]) if has_aux else Tracer.of_result(y)), gradients
-        return (gradients, result[1]) if has_aux else gradients
+            return ((y, aux) if has_aux else y), gradients
+        return (gradients, aux) if has_aux else gradients
 
     return differentiated
 

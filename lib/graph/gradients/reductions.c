@@ -15,12 +15,12 @@ static Value *folded(const Pullback *p, OpCode code, Value *x) { return reduced(
 
 Value *gradient_sum(Pullback *p) { return with_axes_kept(p->node, *p->seeds); }
 
-// Elements that tie share the seed equally.
+// Elements that tie share the seed equally. If the result is NaN, none wins, and all get NaN.
 Value *gradient_of_extreme(Pullback *p) {
-    Value *g = seed_of(p), *wins = DO(EQUAL, operand_of(p), with_axes_kept(p->node, p->node->outputs));
-    if (!g) return NULL;
-    wins = as_dtype(wins, g->type.dtype);
-    return times(wins, over(g, folded(p, OP_SUM, wins)));
+    Value *g = seed_of(p), *extreme = with_axes_kept(p->node, p->node->outputs), *zero = number_like(g, 0);
+    Value *wins = DO(EQUAL, operand_of(p), extreme),
+          *count = folded(p, OP_SUM, DO(WHERE, wins, number_like(g, 1), zero));
+    return DO(WHERE, wins, over(g, count), DO(WHERE, DO(ISNAN, extreme), widened(extreme), zero));
 }
 
 Value *other_factors(Value *x, Value *product, Value *zero_count, Value *zero_sum) {
