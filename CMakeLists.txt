@@ -4,6 +4,8 @@ project(jitfuse VERSION 0.1.0 LANGUAGES C)
 option(JITFUSE_WERROR "Treat warnings as errors" OFF)
 option(JITFUSE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(JITFUSE_PYTHON "Build the Python extension" OFF)
+option(JITFUSE_STATIC_LLVM "Link LLVM and its C++ library in, as the wheel does" OFF)
+set(JITFUSE_BUNDLED "" CACHE STRING "The Debian packages whose licences go into the wheel")
 set(JITFUSE_ONNXRUNTIME "" CACHE PATH "A prefix with ONNX Runtime's headers, to build its plugin")
 set(JITFUSE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -17,6 +19,11 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON) # LLVM is often outside the loader's path
+
+if(SKBUILD)
+  set(CMAKE_INSTALL_LIBDIR lib)
+  set(CMAKE_INSTALL_RPATH $ORIGIN/../lib)
+endif()
 
 add_compile_definitions(_GNU_SOURCE)
 # The reference interpreter must round after every operation, as kernels do.
@@ -40,6 +47,9 @@ enable_testing()
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/install.cmake)
   add_subdirectory(tools)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
   add_subdirectory(examples)
   add_subdirectory(bench/accuracy)
   add_subdirectory(bench/peers)
@@ -51,6 +61,10 @@ endif()
 
 if(JITFUSE_ONNXRUNTIME)
   add_subdirectory(bindings/onnxruntime)
+endif()
+
+if(SKBUILD)
+  include(cmake/wheel.cmake)
 endif()
 
 if(JITFUSE_TESTS)

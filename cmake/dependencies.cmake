@@ -15,8 +15,16 @@ endforeach()
 if(LLVM_version VERSION_LESS 19)
   message(FATAL_ERROR "${LLVM_CONFIG} is LLVM ${LLVM_version}; jitfuse needs 19 to 22. Set LLVM_CONFIG to choose one.")
 endif()
-execute_process(COMMAND ${LLVM_CONFIG} --link-shared --libfiles OUTPUT_VARIABLE LLVM_library
-                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+if(JITFUSE_STATIC_LLVM)
+  execute_process(COMMAND ${LLVM_CONFIG} --link-static --libfiles x86codegen aarch64codegen orctargetprocess
+                  OUTPUT_VARIABLE LLVM_library OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  separate_arguments(LLVM_library)
+  # Nothing but a weak reference in codegen/announce.c asks for gdb's list.
+  set(LLVM_needs -l:libstdc++.a -l:libz.a -l:libzstd.a -static-libgcc -Wl,--gc-sections,-u,__jit_debug_descriptor)
+else()
+  execute_process(COMMAND ${LLVM_CONFIG} --link-shared --libfiles OUTPUT_VARIABLE LLVM_library
+                  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+endif()
 if(CMAKE_CROSSCOMPILING) # llvm-config speaks for the host, whose headers and tools serve but whose library cannot
   get_filename_component(name ${LLVM_library} NAME)
   find_library(CROSS_LLVM_LIBRARY ${name} REQUIRED)
@@ -24,4 +32,4 @@ if(CMAKE_CROSSCOMPILING) # llvm-config speaks for the host, whose headers and to
 endif()
 add_library(llvm_c INTERFACE IMPORTED)
 target_include_directories(llvm_c INTERFACE ${LLVM_includedir})
-target_link_libraries(llvm_c INTERFACE ${LLVM_library})
+target_link_libraries(llvm_c INTERFACE ${LLVM_library} ${LLVM_needs})

@@ -1,7 +1,10 @@
 include(CMakePackageConfigHelpers)
 
-install(TARGETS jitfuse_shared jitfuse_static jitfuse_runtime jitfuse_runtime_static EXPORT jitfuse
-        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+set(libraries jitfuse_shared jitfuse_runtime)
+if(NOT SKBUILD)
+  list(APPEND libraries jitfuse_static jitfuse_runtime_static)
+endif()
+install(TARGETS ${libraries} EXPORT jitfuse INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/jitfuse TYPE INCLUDE)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/jitfuse)
@@ -12,7 +15,9 @@ install(FILES ${PROJECT_BINARY_DIR}/jitfuse-config-version.cmake DESTINATION ${p
 # Paths are relative to the .pc file, since `cmake --install --prefix` may put it anywhere.
 file(RELATIVE_PATH libdir_to_includedir ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 function(install_pkg_config name description)
-  list(JOIN ${name}_needs " " private_libraries)
+  if(NOT SKBUILD) # only a static library needs them
+    list(JOIN ${name}_needs " " private_libraries)
+  endif()
   configure_file(cmake/jitfuse.pc.in ${name}.pc @ONLY)
   install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endfunction()

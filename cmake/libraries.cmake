@@ -21,12 +21,15 @@ add_library(jitfuse_without_llvm STATIC codegen/without_llvm.c)
 target_link_libraries(jitfuse_without_llvm PRIVATE jitfuse_lib)
 target_compile_options(jitfuse_without_llvm PRIVATE -fno-lto)
 
-jitfuse_object(jitfuse jitfuse_jit jitfuse_lib)
+if(SKBUILD) # see wheel.cmake
+  set(command jitfuse_tools)
+endif()
+jitfuse_object(jitfuse jitfuse_jit jitfuse_lib ${command})
 jitfuse_object(jitfuse_runtime jitfuse_jit jitfuse_lib jitfuse_without_llvm)
 
 set(jitfuse_runtime_needs ${SLEEF_LIBRARY} ${FFI_LINK_LIBRARIES} ${XXHASH_LINK_LIBRARIES} ${CPUINFO_LINK_LIBRARIES} -lm
                           -pthread)
-set(jitfuse_needs ${LLVM_library} ${jitfuse_runtime_needs})
+set(jitfuse_needs ${LLVM_library} ${LLVM_needs} ${jitfuse_runtime_needs})
 
 function(jitfuse_library target name kind public_name)
   add_library(${target} ${kind} ${PROJECT_BINARY_DIR}/${name}.o)

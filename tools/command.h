@@ -30,6 +30,9 @@ static inline const char *find_setting(const Arguments *arguments, const char *o
     return NULL;
 }
 
+// Returns the exit status. Only the Python package's library exports it, for the command that comes with that.
+JIT_API int jit_command_main(int argc, char **argv);
+
 typedef jit_status Command(Arena *arena, const Arguments *arguments, jit_error *error);
 Command run_command, compile_command, check_command, bench_command, dump_command;
 

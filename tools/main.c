@@ -258,7 +258,7 @@ static jit_status guarded_dispatch(int argc, char **argv, int *exit_status, jit_
     return guard_leave(&guard, dispatch(scratch, argc, argv, exit_status, error));
 }
 
-int main(int argc, char **argv) {
+int jit_command_main(int argc, char **argv) {
     for (int i = 1; i < argc; i++) {
         if (!strcmp(argv[i], "--help") || !strcmp(argv[i], "-h")) return fputs(help, stdout) < 0;
         if (!strcmp(argv[i], "--version")) return printf("jitfuse %s\n", jit_version()) < 0;

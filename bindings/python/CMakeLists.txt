@@ -1,4 +1,4 @@
-# The extension holds the whole compiler, so a wheel needs only the system's libraries.
+# In a build folder the extension holds the whole compiler. In a wheel it links to the library beside it.
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.c)
@@ -6,11 +6,10 @@ Python_add_library(jitfuse_python MODULE ${sources})
 target_compile_definitions(jitfuse_python PRIVATE Py_LIMITED_API=0x030B0000)
 target_compile_options(jitfuse_python PRIVATE -fno-plt) # a small call is mostly calls into Python's API
 target_include_directories(jitfuse_python SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
-target_link_libraries(jitfuse_python PRIVATE jitfuse_jit)
+target_link_libraries(jitfuse_python PRIVATE $<IF:$<BOOL:${SKBUILD}>,jitfuse::jitfuse,jitfuse_jit>)
 # Another copy of jitfuse in the process, such as the ONNX Runtime plugin's, must not meet this one.
 target_link_options(jitfuse_python PRIVATE LINKER:--exclude-libs,ALL)
-set_target_properties(jitfuse_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS jitfuse_python DESTINATION jitfuse COMPONENT python EXCLUDE_FROM_ALL)
+set_target_properties(jitfuse_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so INSTALL_RPATH $ORIGIN/lib)
 
 # The package as it is in the sources, with this extension, for PYTHONPATH=build/python.
 file(GLOB modules CONFIGURE_DEPENDS jitfuse/*.py jitfuse/torch)

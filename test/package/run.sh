@@ -8,7 +8,7 @@ trap 'rm -rf "$work"' EXIT
 cmake --install "$1" --prefix "$work/prefix" >/dev/null
 cd "$work"
 prefix/bin/jitfuse --version
-cp "$here/CMakeLists.txt" "$root/examples/quickstart.c" .
+cp "$here/CMakeLists.txt" "$root/examples/quickstart.c" "$root/test/command/every_size.c" .
 cp quickstart.c quickstart.cpp
 
 cmake -B build -DCMAKE_PREFIX_PATH="$work/prefix" --log-level=WARNING
@@ -25,7 +25,24 @@ for host in build/host_*; do
     diff <("$host") - <<<"$3"
 done
 
+read -ra runtime <<<"$(pkg-config --cflags --libs jitfuse_runtime)"
+cc every_size.c "${runtime[@]}" -o build/every_size_pkgconfig
+(($(stat -L -c %s "prefix/$2/libjitfuse_runtime.so") < 2 << 20))
+printf 'def f(x: f32[N]):\n    return sin(x)\n' >f.jit
+prefix/bin/jitfuse compile f.jit --dim N=9 -o f.jitfuse
+for host in build/every_size_*; do
+    [[ $(ldd "$host") != *LLVM* ]]
+    "$host" f.jitfuse 9 9
+done
+
 # shellcheck disable=SC2016 # the backquotes are Markdown's
 sed -n '/^```c$/,/^```$/{/^```/!p}' "$root/docs/embedding.md" >manual.inc
 cc "${strict[@]}" -I. -DMANUAL='"manual.inc"' "$here/manual.c" "${shared[@]}" "$4" -lm -o manual
 ./manual
+
+# shellcheck disable=SC2016
+sed -n '/^```c$/,/^```$/{/^```/!p}' "$root/docs/saved-programs.md" >saved.c
+cc -std=c99 "${strict[@]}" saved.c "${runtime[@]}" -o saved
+printf 'def rows(x: f32[2, N]):\n    return softmax(x, axis=1)\n' >rows.jit
+prefix/bin/jitfuse compile rows.jit --dim N=4 -o rows.jitfuse
+diff <(./saved) - <<<0.25

@@ -7,6 +7,7 @@ from . import _native
 from ._compiled import Compiled, counter
 from ._evaluate import Expression, evaluate
 from ._gradients import grad, stop_gradient, value_and_grad
+from ._installed import install_prefix, onnxruntime_options
 from ._jit import Jitted, jit
 from ._program import Port, Program, load
 from ._session import GraphOptimizationLevel, InferenceSession, NodeArg, SessionOptions, get_available_providers
@@ -25,8 +26,10 @@ __all__ = [
     "evaluate",
     "get_available_providers",
     "grad",
+    "install_prefix",
     "jit",
     "load",
+    "onnxruntime_options",
     "stop_gradient",
     "value_and_grad",
 ]

@@ -174,7 +174,8 @@ class Program(Compiled):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Saves the program that is in memory, weights and all, since the model's files may have changed or gone."""
-        return _restore, (self._name, self._saved_bytes(), self._options)
+        options = tuple(({"target": b"host"} | dict(self._options)).items())  # so not the saved one, on a better CPU
+        return _restore, (self._name, self._saved_bytes(), options)
 
 
 def _restore(name: str, contents: bytes, options: Options) -> Program:
