@@ -13,14 +13,14 @@ jitfuse_layer(jitfuse_codegen codegen jitfuse_lib llvm_c PkgConfig::CPUINFO ${SL
 jitfuse_layer(jitfuse_jit jit jitfuse_codegen)
 
 # The kernels that any other build has left on disk, or in a saved program, must be ignored.
-file(GLOB_RECURSE generator_sources CONFIGURE_DEPENDS codegen/*.[ch] lib/graph/*.[ch] lib/graph/*.def)
-list(JOIN generator_sources "\n" lines)
-file(CONFIGURE OUTPUT generator_sources.txt CONTENT "${lines}" @ONLY)
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS codegen/*.[ch] jit/*.[ch] lib/*.[ch] lib/*.def)
+list(JOIN library_sources "\n" lines)
+file(CONFIGURE OUTPUT library_sources.txt CONTENT "${lines}" @ONLY)
 add_custom_command(
   OUTPUT generated/build_digest.h
-  COMMAND ${CMAKE_COMMAND} -DOUTPUT=generated/build_digest.h -DSOURCES=generator_sources.txt
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=generated/build_digest.h -DSOURCES=library_sources.txt
           -DLLVM_VERSION=${LLVM_version} -P ${PROJECT_SOURCE_DIR}/cmake/build_digest.cmake
-  DEPENDS ${generator_sources} ${LLVM_library} cmake/build_digest.cmake)
+  DEPENDS ${library_sources} ${LLVM_library} cmake/build_digest.cmake)
 add_custom_target(build_digest DEPENDS generated/build_digest.h)
 add_dependencies(jitfuse_jit build_digest)
 target_include_directories(jitfuse_jit PRIVATE ${PROJECT_BINARY_DIR}/generated)

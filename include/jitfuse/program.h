@@ -84,8 +84,8 @@ JIT_API jit_status jit_program_load(const char *path, const jit_options *options
 //   dot      the fused graph for Graphviz           explain  what fused, what did not and why, and the bytes saved
 //   plan     the steps, buffers and kernels         nests    the loop nests after each scheduler step, or "nests:STEP"
 //
-// With the option "profile", the runs so far: "profile" is a table of time per kernel, and "trace" is a Chrome trace.
-// Release the text with jit_string_destroy.
+// With the option "profile", the runs so far: "profile" has the costliest ops and the time per kernel, and "trace" is a
+// Chrome trace. Release the text with jit_string_destroy.
 JIT_API jit_status jit_program_dump(jit_program *program, const char *stage, const jit_tensor *inputs,
                                     size_t input_count, char **text, jit_error *error);
 JIT_API void jit_string_destroy(char *text);

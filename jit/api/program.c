@@ -110,7 +110,7 @@ static jit_status assemble(Arena *scratch, jit_program *program, const jit_graph
                              .allocator = options->allocator,
                              .cancel = options->cancel,
                              .max_plans = options->max_plans,
-                             .names_steps = options->profile};
+                             .labels_steps = options->profile};
     debug_watch_planning(debugger, &planning);
     KernelCache *kernels = kernel_cache_create(arena, engine->store, disk);
     if (graph->saved) offer_saved_kernels(arena, graph->saved, kernels);

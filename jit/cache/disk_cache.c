@@ -33,7 +33,7 @@ jit_status disk_cache_open(Arena *scratch, const DiskCache *cache, jit_error *er
                 cache->folder);
 }
 
-// BUILD_DIGEST covers the sources of the code generator.
+// BUILD_DIGEST covers the library's sources.
 static Digest entry_key(const DiskCache *cache, Digest kernel) {
     const char *parts[] = {BUILD_DIGEST, BUILD_LLVM_VERSION, cache->target->triple, cache->target->cpu,
                            cache->target->features};

@@ -1,6 +1,7 @@
 #include "jit/inspect/profile_report.h"
 
 #include "lib/base/arithmetic.h"
+#include "lib/base/clock.h"
 #include "lib/base/locks.h"
 #include "lib/base/utf8.h"
 
@@ -19,6 +20,50 @@ static int by_falling_time(const void *a, const void *b) {
     return (first < second) - (first > second);
 }
 
+// Times a chain of additions, each of which takes one cycle. The fastest try is the least disturbed.
+static double cycles_per_nanosecond(void) {
+    enum { TRIES = 8, TURNS = 20000, ADDITIONS = 4 };
+    int64_t fastest = INT64_MAX;
+    uint64_t a = 1, b = 1;
+    for (int attempt = 0; attempt < TRIES; attempt++) {
+        int64_t start = now_nanoseconds();
+        for (int turn = 0; turn < TURNS; turn++) {
+            a += b, b += a, a += b, b += a;
+            __asm__ volatile("" : "+r"(a), "+r"(b));
+        }
+        fastest = clamp64(now_nanoseconds() - start, 1, fastest);
+    }
+    return (double)TURNS * ADDITIONS / (double)fastest;
+}
+
+static int by_op(const void *a, const void *b) { return strcmp(((const Timer *)a)->op, ((const Timer *)b)->op); }
+
+static int64_t percent(int64_t part, int64_t total) { return (100 * part + total / 2) / total; }
+
+static void print_costliest_ops(Text *text, const Timer *kernels, int64_t count, int64_t total) {
+    enum { MOST_OPS = 10 };
+    Timer *rows = COPY(text->arena, Timer, kernels, count);
+    qsort(rows, (size_t)count, sizeof(Timer), by_op);
+    int64_t distinct = 0;
+    for (const Timer *row = rows; row < rows + count; row++) {
+        if (distinct && !by_op(row, &rows[distinct - 1])) {
+            rows[distinct - 1].nanoseconds += row->nanoseconds;
+            rows[distinct - 1].floor_cycles += row->floor_cycles;
+        } else {
+            rows[distinct++] = *row;
+        }
+    }
+    qsort(rows, (size_t)distinct, sizeof(Timer), by_falling_time);
+    double speed = cycles_per_nanosecond();
+    text_printf(text, "%5s %12s %12s  %s\n", "share", "total us", "floor us", "op");
+    for (const Timer *row = rows; row < rows + min64(distinct, MOST_OPS); row++)
+        text_printf(text, "%4" PRId64 "%% %12s %12s  %s\n", percent(row->nanoseconds, total),
+                    thousandths(text->arena, row->nanoseconds),
+                    row->floor_cycles > 0 ? thousandths(text->arena, (int64_t)(row->floor_cycles / speed)) : "-",
+                    row->op);
+    text_put(text, "\n");
+}
+
 void print_profile_table(Text *text, const Profile *profile) {
     int64_t count = table_read(&profile->timer_count), total = 1;
     Timer *rows = NEW(text->arena, Timer, count);
@@ -29,10 +74,11 @@ void print_profile_table(Text *text, const Profile *profile) {
         total += timer->nanoseconds;
     }
     unlock(TABLE_LOCK);
+    print_costliest_ops(text, rows, count, total);
     qsort(rows, (size_t)count, sizeof(Timer), by_falling_time);
     text_printf(text, "%5s %12s %9s %12s  %s\n", "share", "total ms", "calls", "each us", "kernel");
     for (const Timer *row = rows; row < rows + count; row++)
-        text_printf(text, "%4" PRId64 "%% %12s %9" PRId64 " %12s  %s\n", (100 * row->nanoseconds + total / 2) / total,
+        text_printf(text, "%4" PRId64 "%% %12s %9" PRId64 " %12s  %s\n", percent(row->nanoseconds, total),
                     thousandths(text->arena, row->nanoseconds / 1000), row->calls,
                     thousandths(text->arena, row->nanoseconds / row->calls), row->name);
 }

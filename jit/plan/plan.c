@@ -74,6 +74,10 @@ static void add_bodies(Plan *plan, const Draft *draft, const Node *node, int *ne
 static Step make_step(Plan *plan, const Draft *draft, int *next) {
     const Task *task = draft->tasks.items[(*next)++];
     Step step = step_from_task(plan->entry.arena, draft, task);
+    if (draft->planner->settings.labels_steps) {
+        StepLabel label = label_task(plan->entry.arena, draft, task, plan->weight_bytes);
+        step.label = COPY(plan->entry.arena, StepLabel, &label, 1);
+    }
     if (task->mark) add_bodies(plan, draft, task->node, next, &step);
     plan->scratch_stride = max64(plan->scratch_stride, round_up(task->launch->scratch_bytes, SCRATCH_ALIGNMENT));
     plan->most_parts = (int)max64(plan->most_parts, worthwhile_parts(MAX_THREADS, step.chunks, step.nanoseconds));
@@ -105,6 +109,7 @@ static void take_from_draft(Plan *plan, const Draft *draft) {
     plan->ports = ports;
     plan->block_bytes = draft->block_bytes;
     plan->slice_count = draft->slice_count;
+    if (draft->planner->settings.labels_steps) plan->weight_bytes = draft_weight_bytes(draft);
     plan->nanoseconds = add_steps(plan, draft, &(int){0}, &plan->steps);
     EACH (buffer, draft->buffers)
         if ((*buffer)->storage == IN_CONSTANT && (*buffer)->port < 0)

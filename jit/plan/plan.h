@@ -9,6 +9,7 @@ typedef struct {
     const Port *ports;
     StepList steps;
     int64_t block_bytes;
+    int64_t weight_bytes;   // only for the steps' labels
     double nanoseconds;     // a rough estimate of a run on one thread
     int64_t scratch_stride; // for each part of a step
     int most_parts;         // the most parts that any step can use, given enough threads

@@ -35,7 +35,7 @@ typedef struct {
     // For debugging. The context's observer is passed to `after_draft` too, which may be NULL.
     PassContext watch;
     void (*after_draft)(void *observer, Arena *scratch, Planner *planner, const Request *request);
-    bool names_steps;
+    bool labels_steps;
     const char *forcing; // of the scheduler's choices, or NULL
 } PlanSettings;
 

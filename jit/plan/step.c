@@ -92,13 +92,6 @@ static const KeyStep *make_key_step(Arena *arena, Planner *planner, const Node *
     return COPY(arena, KeyStep, &key, 1);
 }
 
-static const char *name_of(Arena *arena, const Launch *launch) {
-    enum { MOST_OPS_IN_NAME = 8 };
-    Text name = {.arena = arena};
-    print_origins(&name, launch, MOST_OPS_IN_NAME);
-    return name.data;
-}
-
 Step step_from_task(Arena *arena, const Draft *draft, const Task *task) {
     const Launch *launch = task->launch;
     int64_t *arguments = COPY(arena, int64_t, launch->arguments.items, launch->arguments.count);
@@ -119,7 +112,6 @@ Step step_from_task(Arena *arena, const Draft *draft, const Task *task) {
         step.key = make_key_step(arena, draft->planner, task->node);
     else if (!launch->kernel && !task->mark)
         step.host = make_host_step(arena, draft, task);
-    if (draft->planner->settings.names_steps) step.name = name_of(arena, launch);
     return step;
 }
 

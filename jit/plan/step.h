@@ -2,7 +2,7 @@
 // drawing of a random key, or control flow with the steps of its bodies.
 #pragma once
 
-#include "jit/plan/draft.h"
+#include "jit/plan/label.h"
 #include "lib/graph/offsets.h"
 
 // The slots of frame->buffers. Memory at a fixed address is given as an offset from NULL, so a run only has to fill in
@@ -53,7 +53,7 @@ struct Step {
     const SliceStep *slice;
     const KeyStep *key;
     const ControlStep *control;
-    const char *name; // the ops that it computes, if the planner names steps
+    const StepLabel *label; // if the planner labels steps
 };
 
 // What a step may write besides its buffers.

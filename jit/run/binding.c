@@ -166,7 +166,7 @@ static jit_status bind_call(Arena *scratch, jit_call *call, const jit_tensor *in
     call->workspace.host_tensors = NEW(arena, jit_tensor, plan->most_host_tensors);
     call->bound.timers = NEW(arena, Timer *, call->profile ? plan->steps.count : 0);
     for (int i = 0; call->profile && i < plan->steps.count; i++)
-        call->bound.timers[i] = profile_timer(scratch, call->profile, plan->steps.items[i].name);
+        call->bound.timers[i] = profile_timer(scratch, call->profile, plan->steps.items[i].label);
     call->bound.plan = plan;
     return fit_block(call, error);
 }

@@ -71,12 +71,18 @@ __attribute__((always_inline)) static inline jit_status begin(jit_call *call, co
     return JIT_OK;
 }
 
+static void record(const jit_call *call, const Step *step, int64_t start, size_t threads) {
+    int parts = worthwhile_parts(threads, step->chunks, step->nanoseconds);
+    profile_record(call->profile, call->bound.timers[step - call->bound.plan->steps.items], start,
+                   step->label->floor_cycles / parts);
+}
+
 // The slow path for a step, used when the run is profiled or is long enough to check for cancellation.
 __attribute__((noinline)) static jit_status run_watched(const jit_call *call, const Step *step, jit_error *error) {
     if (call->bound.plan->nanoseconds > SLICE_NANOSECONDS) TRY(check_cancel(&call->team.cancel, error));
     int64_t start = call->profile ? now_nanoseconds() : 0;
     jit_status status = step_run(step, &call->workspace, &call->team, error);
-    if (call->profile) profile_record(call->profile, call->bound.timers[step - call->bound.plan->steps.items], start);
+    if (call->profile) record(call, step, start, call->team.threads.count);
     return status;
 }
 
@@ -113,6 +119,6 @@ jit_status call_run_part(jit_call *call, size_t step, size_t part, size_t part_c
     bool is_timed = call->profile && part == 0;
     int64_t start = is_timed ? now_nanoseconds() : 0;
     jit_status status = step_run_part(chosen, &call->workspace, &call->team.cancel, (int)part, (int)part_count, error);
-    if (is_timed) profile_record(call->profile, call->bound.timers[step], start);
+    if (is_timed) record(call, chosen, start, part_count);
     return status;
 }

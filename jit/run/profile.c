@@ -13,13 +13,15 @@ Profile *profile_create(Arena *owner) {
     return profile;
 }
 
-Timer *profile_timer(Arena *scratch, Profile *profile, const char *name) {
-    Timer *fresh = entry_create(scratch, digest_add((Digest){0}, name, strlen(name)), sizeof(Timer));
-    fresh->name = arena_string(fresh->entry.arena, name, strlen(name));
+Timer *profile_timer(Arena *scratch, Profile *profile, const StepLabel *label) {
+    Digest key = digest_add(digest_add((Digest){0}, label->name, strlen(label->name)), label->op, strlen(label->op));
+    Timer *fresh = entry_create(scratch, key, sizeof(Timer));
+    fresh->name = copy_name(fresh->entry.arena, label->name);
+    fresh->op = copy_name(fresh->entry.arena, label->op);
     return entry_give(scratch, table_add(profile->timers, &fresh->entry));
 }
 
-void profile_record(Profile *profile, Timer *timer, int64_t start) {
+void profile_record(Profile *profile, Timer *timer, int64_t start, double floor_cycles) {
     static _Thread_local int thread;
     int64_t nanoseconds = now_nanoseconds() - start;
     if (!thread) thread = gettid();
@@ -30,6 +32,7 @@ void profile_record(Profile *profile, Timer *timer, int64_t start) {
         profile->timer_count++;
     }
     timer->nanoseconds += nanoseconds;
+    timer->floor_cycles += floor_cycles;
     profile->events[profile->event_count++ % MAX_EVENTS] = (Event){timer, start - profile->epoch, nanoseconds, thread};
     unlock(TABLE_LOCK);
 }

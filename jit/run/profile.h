@@ -1,14 +1,15 @@
 // Records the time that a program's steps take, summed by name over all of its plans and threads.
 #pragma once
 
-#include "jit/cache/table.h"
+#include "jit/plan/label.h"
 
 enum { MAX_EVENTS = 1 << 16 };
 
 typedef struct Timer {
     Entry entry;
-    const char *name;
+    const char *name, *op;
     int64_t calls, nanoseconds;
+    double floor_cycles;
     struct Timer *earlier; // in the list of those that have run
 } Timer;
 
@@ -27,7 +28,7 @@ typedef struct {
 } Profile;
 
 Profile *profile_create(Arena *owner);
-// The timer for steps of this name. It lives as long as the profile.
-Timer *profile_timer(Arena *scratch, Profile *profile, const char *name);
+// The timer for steps with these names. It lives as long as the profile.
+Timer *profile_timer(Arena *scratch, Profile *profile, const StepLabel *label);
 // Records a step that started at `start` and has just ended.
-void profile_record(Profile *profile, Timer *timer, int64_t start);
+void profile_record(Profile *profile, Timer *timer, int64_t start, double floor_cycles);

@@ -26,7 +26,9 @@ def onnxruntime_options(session_options: Any = None, /, **options: Any) -> Any:
         if not devices():
             library = Path(install_prefix(), "lib", "libjitfuse_onnxruntime.so")
             if not library.exists():
-                raise FileNotFoundError(f"{library} is missing: the wheel has the plugin, but a source install does not")
+                raise FileNotFoundError(
+                    f"{library} is missing: the wheel has the plugin, but a source install does not"
+                )
             onnxruntime.register_execution_provider_library("jitfuse", str(library))
     chosen = onnxruntime.SessionOptions() if session_options is None else session_options
     chosen.add_provider_for_devices(devices(), {name: value.decode() for name, value in spell_options(options)})

@@ -72,6 +72,22 @@ START_TEST(a_profile_has_a_row_for_each_kernel_and_a_trace_an_event_for_each_lau
     ck_assert_int_eq(occurrences(trace, "{\"name\": \"a\\u0022\\u005c\\u000a\\ufffd\xC3\xA9 = sin\""), 3);
 }
 
+// The product has 2^24 multiply-adds. No core does 256 of those in a nanosecond, and its time is far above the sum's.
+START_TEST(a_profile_starts_with_the_costliest_ops_beside_their_floors) {
+    jit_program *program = program_of("def f(x: f32[256, 256], v: f32[4]):\n  scores = matmul(x, x)\n"
+                                      "  y = tanh(scores)\n  small = v + 1.0\n  return y, small",
+                                      "profile=on threads=1");
+    float *x = ramp(1 << 16), *y = ramp(1 << 16), v[4] = {0};
+    for (int run = 0; run < 20; run++)
+        MUST(run_on, program, TENSORS(F32(x, 256, 256), F32(v, 4), F32(y, 256, 256), F32(v, 4)));
+    char *end = strchr(dump_of(program, "profile"), '%');
+    double time = strtod(end + 1, &end), floor = strtod(end, &end);
+    ck_assert_msg(!strncmp(end, "  scores = matmul\n", strlen("  scores = matmul\n")), "%s", end);
+    ck_assert_double_gt(floor, 20 * (1 << 24) / 256e3);
+    ck_assert_double_lt(floor, 100 * time);
+    ASSERT_CONTAINS(end, "small = add\n\nshare");
+}
+
 START_TEST(a_profile_is_saved_when_its_program_is_destroyed) {
     const char *folder = temporary_folder();
     setenv("JITFUSE_PROFILE_DIR", folder, 1);
@@ -140,6 +156,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, every_stage_goes_to_a_folder);
     tcase_add_test(tests, only_a_variable_makes_the_library_print);
     tcase_add_test(tests, a_profile_has_a_row_for_each_kernel_and_a_trace_an_event_for_each_launch);
+    tcase_add_test(tests, a_profile_starts_with_the_costliest_ops_beside_their_floors);
     tcase_add_test(tests, a_profile_is_saved_when_its_program_is_destroyed);
     tcase_add_test(tests, gdb_learns_each_kernels_name);
     tcase_add_test(tests, the_disk_cache_ignores_names_unless_a_debugger_would_show_them);
