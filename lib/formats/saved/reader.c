@@ -27,7 +27,7 @@ typedef struct {
     LIST(ReadGraph) graphs;
     LIST(const Origin *) origins;
     jit_error error;
-} Reader;
+} SavedReader;
 
 bool is_saved(const char *name, Bytes contents) {
     return path_has_suffix(name, SAVED_SUFFIX) ||
@@ -61,7 +61,7 @@ static jit_status read_header(const Blob *file, SavedHeader *header, jit_error *
 }
 
 // The blocks follow the description.
-static jit_status check_blocks(Reader *r, const SavedBlock *table, uint64_t count, jit_error *error) {
+static jit_status check_blocks(SavedReader *r, const SavedBlock *table, uint64_t count, jit_error *error) {
     const char *start = r->file->data;
     size_t offset = (size_t)(r->end - start);
     for (const SavedBlock *block = table; block < table + count; block++) {
@@ -77,7 +77,7 @@ static jit_status check_blocks(Reader *r, const SavedBlock *table, uint64_t coun
     return offset == r->file->size ? JIT_OK : damaged(error, "bytes follow its last constant");
 }
 
-static jit_status open_container(Reader *r, jit_error *error) {
+static jit_status open_container(SavedReader *r, jit_error *error) {
     SavedHeader header = {0};
     TRY(read_header(r->file, &header, error));
     const char *start = r->file->data;
@@ -95,12 +95,12 @@ static jit_status open_container(Reader *r, jit_error *error) {
 
 // ---- Numbers and strings
 
-static bool expect(Reader *r, bool holds, const char *cause) {
+static bool expect(SavedReader *r, bool holds, const char *cause) {
     if (!holds && !r->error.status) damaged(&r->error, cause);
     return !r->error.status;
 }
 
-static int64_t take_number(Reader *r) {
+static int64_t take_number(SavedReader *r) {
     int64_t number = 0;
     if (!expect(r, r->end - r->at >= (ptrdiff_t)sizeof number, "its description ends early")) return 0;
     memcpy(&number, r->at, sizeof number);
@@ -109,44 +109,44 @@ static int64_t take_number(Reader *r) {
 }
 
 // Returns -1 after an error.
-static int take_index(Reader *r, int count) {
+static int take_index(SavedReader *r, int count) {
     int64_t index = take_number(r);
     return expect(r, index >= 0 && index < count, "an index is out of range") ? (int)index : -1;
 }
 
 // Of items that follow, each of which takes a number at least.
-static int take_count(Reader *r) {
+static int take_count(SavedReader *r) {
     int64_t count = take_number(r), most = min64((r->end - r->at) / (ptrdiff_t)sizeof count, INT32_MAX / 2);
     return expect(r, count >= 0 && count <= most, "a list is longer than the file") ? (int)count : 0;
 }
 
-static Bytes take_run(Reader *r, int64_t size) {
+static Bytes take_run(SavedReader *r, int64_t size) {
     if (!expect(r, size >= 0 && size <= r->end - r->at, "a string is longer than the file")) return (Bytes){"", 0};
     r->at += size;
     return (Bytes){r->at - size, (size_t)size};
 }
 
-static const char *take_optional_string(Reader *r) {
+static const char *take_optional_string(SavedReader *r) {
     int64_t size = take_number(r);
     if (size == NO_STRING) return NULL;
     Bytes bytes = take_run(r, size);
     return arena_string(r->arena, bytes.data, bytes.size);
 }
 
-static const char *take_string(Reader *r) {
+static const char *take_string(SavedReader *r) {
     const char *string = take_optional_string(r);
     expect(r, string != NULL, "a name is missing");
     return string ? string : "";
 }
 
 // The checksums have matched, so a name that we do not know most likely comes from a later release.
-static void refuse_name(Reader *r, const char *what, const char *name) {
+static void refuse_name(SavedReader *r, const char *what, const char *name) {
     if (!r->error.status)
         fail(&r->error, JIT_ERR_UNSUPPORTED, "the %s '%.100s' is unknown here; jitfuse %.30s saved the file", what,
              name, r->release);
 }
 
-static jit_dtype take_dtype(Reader *r) {
+static jit_dtype take_dtype(SavedReader *r) {
     const char *name = take_string(r);
     if (!dtype_named(name)) refuse_name(r, "dtype", name);
     return dtype_named(name);
@@ -154,7 +154,7 @@ static jit_dtype take_dtype(Reader *r) {
 
 // ---- Graphs
 
-static Type take_type(Reader *r, int64_t lowest_dim) {
+static Type take_type(SavedReader *r, int64_t lowest_dim) {
     Type type = {0};
     jit_dtype dtype = take_dtype(r);
     int64_t rank = take_number(r), shape[JIT_MAX_RANK];
@@ -164,12 +164,12 @@ static Type take_type(Reader *r, int64_t lowest_dim) {
     return type;
 }
 
-static Value *take_value(Reader *r, const ValueList *values) {
+static Value *take_value(SavedReader *r, const ValueList *values) {
     int index = take_index(r, values->count);
     return index < 0 ? NULL : values->items[index];
 }
 
-static const Origin *take_origin(Reader *r) {
+static const Origin *take_origin(SavedReader *r) {
     int index = take_index(r, r->origins.count + 1);
     if (index == r->origins.count) {
         Origin *origin = NEW(r->arena, Origin, 1);
@@ -181,7 +181,7 @@ static const Origin *take_origin(Reader *r) {
     return index < 0 ? NULL : r->origins.items[index];
 }
 
-static Node *take_constant(Reader *r, Graph *graph) {
+static Node *take_constant(SavedReader *r, Graph *graph) {
     Type type = take_type(r, 0);
     int index = take_index(r, r->blocks.count);
     if (index < 0) return NULL;
@@ -191,7 +191,7 @@ static Node *take_constant(Reader *r, Graph *graph) {
     return value ? value->producer : NULL;
 }
 
-static AttrKind take_attr_kind(Reader *r) {
+static AttrKind take_attr_kind(SavedReader *r) {
     const char *name = take_string(r);
     for (int kind = 0; kind < COUNT_OF(attr_kind_names); kind++)
         if (attr_kind_names[kind] && !strcmp(name, attr_kind_names[kind])) return (AttrKind)kind;
@@ -199,7 +199,7 @@ static AttrKind take_attr_kind(Reader *r) {
     return ATTR_ABSENT;
 }
 
-static Attr take_attr(Reader *r, const ValueList *values) {
+static Attr take_attr(SavedReader *r, const ValueList *values) {
     Attr attr = {.name = take_string(r)};
     switch (attr.kind = take_attr_kind(r)) {
     case ATTR_INTS:
@@ -222,7 +222,7 @@ static Attr take_attr(Reader *r, const ValueList *values) {
 
 typedef LIST(Attr) AttrList;
 
-static Node *add_owner(Reader *r, Graph *graph, OpCode code, Control control, ValueList operands, AttrList attrs) {
+static Node *add_owner(SavedReader *r, Graph *graph, OpCode code, Control control, ValueList operands, AttrList attrs) {
     EACH (attr, attrs) {
         if (code == OP_LOOP && attr->kind == ATTR_INT && !strcmp(attr->name, "stacked"))
             control.stacked = (int)clamp64(attr->i, -1, MAX_OPERATORS);
@@ -246,7 +246,7 @@ static OpCode owner_named(const char *name) {
 }
 
 // Bodies are shared, so a small file could describe a graph that is too large or too deep to work on.
-static const Graph *take_body(Reader *r, OpCode owner, ReadGraph *whole) {
+static const Graph *take_body(SavedReader *r, OpCode owner, ReadGraph *whole) {
     int index = take_index(r, r->graphs.count);
     if (index < 0) return NULL;
     const ReadGraph *body = &r->graphs.items[index];
@@ -256,7 +256,7 @@ static const Graph *take_body(Reader *r, OpCode owner, ReadGraph *whole) {
     return body->graph;
 }
 
-static Node *take_operator(Reader *r, Graph *graph, const char *name, const ValueList *values, ReadGraph *whole) {
+static Node *take_operator(SavedReader *r, Graph *graph, const char *name, const ValueList *values, ReadGraph *whole) {
     OpCode owner = owner_named(name);
     const Op *op = op_named(r->registry, name);
     if (!op && owner == OP_COUNT) refuse_name(r, "op", name);
@@ -272,9 +272,9 @@ static Node *take_operator(Reader *r, Graph *graph, const char *name, const Valu
               : add_owner(r, graph, owner, control, operands, attrs);
 }
 
-static bool is_sound(Reader *r, const Graph *graph) { return !r->error.status && !graph_status(graph, &r->error); }
+static bool is_sound(SavedReader *r, const Graph *graph) { return !r->error.status && !graph_status(graph, &r->error); }
 
-static void take_node(Reader *r, Graph *graph, ValueList *values, ReadGraph *whole) {
+static void take_node(SavedReader *r, Graph *graph, ValueList *values, ReadGraph *whole) {
     const char *name = take_string(r);
     graph->origin = take_origin(r);
     Node *node =
@@ -289,7 +289,7 @@ static void take_node(Reader *r, Graph *graph, ValueList *values, ReadGraph *who
     }
 }
 
-static Graph *take_graph(Reader *r) {
+static Graph *take_graph(SavedReader *r) {
     Graph *graph = graph_create(r->arena, take_string(r));
     ReadGraph whole = {.graph = graph};
     ValueList values = {0};
@@ -313,7 +313,7 @@ static Graph *take_graph(Reader *r) {
 
 // ---- The program
 
-static Settings take_settings(Reader *r) {
+static Settings take_settings(SavedReader *r) {
     Settings settings = {0};
     for (int left = take_count(r); left; left--) {
         const char *name = take_string(r);
@@ -322,7 +322,7 @@ static Settings take_settings(Reader *r) {
     return settings;
 }
 
-static void take_code(Reader *r, SavedProgram *program) {
+static void take_code(SavedReader *r, SavedProgram *program) {
     program->build = take_string(r);
     program->target = take_string(r);
     for (int level = 0; level < COUNT_OF(program->cache_bytes); level++) {
@@ -341,7 +341,7 @@ static void take_code(Reader *r, SavedProgram *program) {
 
 jit_status saved_read(Arena *arena, Blob *file, const Registry *registry, SavedProgram *program, Graph **graph,
                       jit_error *error) {
-    Reader r = {.arena = arena, .file = file, .registry = registry};
+    SavedReader r = {.arena = arena, .file = file, .registry = registry};
     TRY(open_container(&r, error));
     blob_hold(arena, file);
     *program = (SavedProgram){.release = r.release = take_string(&r)};

@@ -11,24 +11,24 @@ typedef struct {
     LIST(const Graph *) graphs; // a body comes before its owner
     LIST(Bytes) blocks;
     Map graph_numbers, origin_numbers, block_numbers;
-} Writer;
+} SavedWriter;
 
 // Numbers things in the order in which they first come.
-static int64_t number_of(Writer *w, Map *numbers, const void *key, size_t size) {
+static int64_t number_of(SavedWriter *w, Map *numbers, const void *key, size_t size) {
     int64_t next = (int64_t)numbers->count;
     void **slot = map_slot(w->arena, numbers, key, size);
     if (!*slot) *slot = COPY(w->arena, int64_t, &next, 1);
     return *(int64_t *)*slot;
 }
 
-static void put_number(Writer *w, int64_t number) { text_append(&w->description, &number, sizeof number); }
+static void put_number(SavedWriter *w, int64_t number) { text_append(&w->description, &number, sizeof number); }
 
-static void put_bytes(Writer *w, const void *data, size_t size) {
+static void put_bytes(SavedWriter *w, const void *data, size_t size) {
     put_number(w, (int64_t)size);
     if (size) text_append(&w->description, data, size);
 }
 
-static void put_string(Writer *w, const char *string) {
+static void put_string(SavedWriter *w, const char *string) {
     if (string)
         put_bytes(w, string, strlen(string));
     else
@@ -36,7 +36,7 @@ static void put_string(Writer *w, const char *string) {
 }
 
 // A body may be declared with named dims of the graph around it. They do not bind there, so they are left unknown.
-static void put_type(Writer *w, const Graph *graph, const Type *type) {
+static void put_type(SavedWriter *w, const Graph *graph, const Type *type) {
     put_string(w, dtype_name(type->dtype));
     put_number(w, type->rank);
     for (int axis = 0; axis < type->rank; axis++) {
@@ -45,7 +45,7 @@ static void put_type(Writer *w, const Graph *graph, const Type *type) {
     }
 }
 
-static void put_origin(Writer *w, const Origin *origin) {
+static void put_origin(SavedWriter *w, const Origin *origin) {
     int64_t known = (int64_t)w->origin_numbers.count;
     int64_t number = number_of(w, &w->origin_numbers, (const void *)&origin, sizeof(const Origin *));
     put_number(w, number);
@@ -55,7 +55,7 @@ static void put_origin(Writer *w, const Origin *origin) {
     put_string(w, origin->place);
 }
 
-static void put_tensor(Writer *w, const Graph *graph, const Tensor *tensor) {
+static void put_tensor(SavedWriter *w, const Graph *graph, const Tensor *tensor) {
     Bytes elements = {tensor->data, (size_t)type_bytes(&tensor->type)};
     int64_t block = number_of(w, &w->block_numbers, &elements, sizeof elements);
     if (block == w->blocks.count) PUSH(w->arena, &w->blocks, elements);
@@ -63,7 +63,7 @@ static void put_tensor(Writer *w, const Graph *graph, const Tensor *tensor) {
     put_number(w, block);
 }
 
-static void put_attr(Writer *w, const Attr *attr) {
+static void put_attr(SavedWriter *w, const Attr *attr) {
     put_string(w, attr->name);
     put_string(w, attr_kind_names[attr->kind]);
     if (attr->kind == ATTR_INTS || attr->kind == ATTR_FLOATS)
@@ -75,7 +75,7 @@ static void put_attr(Writer *w, const Attr *attr) {
 }
 
 // Defaults are written too, so that a later release may change them.
-static void put_attrs(Writer *w, const Node *node, const int64_t *value_numbers) {
+static void put_attrs(SavedWriter *w, const Node *node, const int64_t *value_numbers) {
     LIST(Attr) attrs = {0};
     for (int i = 0; i < node->op->attr_count; i++) {
         Attr attr = ask_for_attr(node, i);
@@ -90,7 +90,7 @@ static void put_attrs(Writer *w, const Node *node, const int64_t *value_numbers)
     EACH (attr, attrs) put_attr(w, attr);
 }
 
-static void put_node(Writer *w, const Node *node, const int64_t *value_numbers) {
+static void put_node(SavedWriter *w, const Node *node, const int64_t *value_numbers) {
     put_string(w, node->op->name);
     put_origin(w, node->origin);
     if (node_is(node, OP_CONSTANT)) {
@@ -111,7 +111,7 @@ static void put_node(Writer *w, const Node *node, const int64_t *value_numbers) 
 
 static bool is_port(const Node *node) { return node_is(node, OP_PARAMETER) || node_is(node, OP_RESULT); }
 
-static void put_graph(Writer *w, const Graph *graph) {
+static void put_graph(SavedWriter *w, const Graph *graph) {
     int64_t *value_numbers = NEW(w->arena, int64_t, graph->value_ids), values = 0, nodes = 0;
     put_string(w, graph->name);
     put_number(w, graph->dim_names_are_labels);
@@ -138,13 +138,13 @@ static void put_graph(Writer *w, const Graph *graph) {
     }
 }
 
-static bool can_be_found_again(const Writer *w, const Node *node) {
+static bool can_be_found_again(const SavedWriter *w, const Node *node) {
     return is_port(node) || node_is(node, OP_CONSTANT) || body_count(node) ||
            op_named(w->registry, node->op->name) == node->op;
 }
 
 // It recurses only as deep as bodies nest, which is limited.
-static jit_status list_graphs(Writer *w, const Graph *graph, jit_error *error) {
+static jit_status list_graphs(SavedWriter *w, const Graph *graph, jit_error *error) {
     if (map_get(&w->graph_numbers, (const void *)&graph, sizeof(const Graph *))) return JIT_OK;
     EACH_NODE (node, graph) {
         if (!can_be_found_again(w, node))
@@ -158,7 +158,7 @@ static jit_status list_graphs(Writer *w, const Graph *graph, jit_error *error) {
     return JIT_OK;
 }
 
-static void put_settings(Writer *w, Settings settings) {
+static void put_settings(SavedWriter *w, Settings settings) {
     put_number(w, settings.count);
     EACH (setting, settings) {
         put_string(w, setting->name);
@@ -166,7 +166,7 @@ static void put_settings(Writer *w, Settings settings) {
     }
 }
 
-static void put_program(Writer *w, const SavedProgram *program) {
+static void put_program(SavedWriter *w, const SavedProgram *program) {
     put_string(w, program->release);
     put_number(w, w->graphs.count);
     EACH (graph, w->graphs) put_graph(w, *graph);
@@ -186,7 +186,7 @@ static void put_program(Writer *w, const SavedProgram *program) {
 
 jit_status saved_write(Arena *scratch, const char *path, const SavedProgram *program, jit_error *error) {
     static const char zeros[BLOCK_ALIGNMENT];
-    Writer w = {scratch, program->graph->registry, .description = {.arena = scratch}};
+    SavedWriter w = {scratch, program->graph->registry, .description = {.arena = scratch}};
     TRY(list_graphs(&w, program->graph, error));
     put_program(&w, program);
 
