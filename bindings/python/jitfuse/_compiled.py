@@ -46,6 +46,7 @@ class Variant(NamedTuple):
     watches: tuple[Watch, ...] = ()
     must_finish: bool = False  # whether it has other outputs than its results, or the reverse, so out= cannot take them
     writes: tuple[int, ...] = ()  # the positions of the arguments that are its last outputs
+    host_ops: tuple[Any, ...] = ()  # which the program points to
 
 
 class ProcessLock:

@@ -33,7 +33,7 @@ def _axes(a: Tracer, axis: Any) -> tuple[int, ...]:
     return tuple(range(a.ndim)) if axis is None else normalize_axis_tuple(axis, a.ndim)
 
 
-def _arrays(*things: Any) -> list[Tracer]:
+def _arrays(*things: Any) -> list[Any]:
     trace = trace_among(things)
     return [thing if isinstance(thing, Tracer) else Tracer(value_of(trace, thing)) for thing in things]
 
@@ -46,6 +46,16 @@ def _along(a: Tracer, axis: Any) -> tuple[Value, int]:
 def _sample(a: Tracer) -> Any:
     """An ordinary array on which NumPy can show a result's dtype."""
     return np.ones(1, a.dtype)
+
+
+def _iota(like: Tracer, count: int) -> Any:
+    """np.arange(count), computed where it is used."""
+    return Tracer(like.traced.trace.apply("iota", shape=(count,)))
+
+
+def _raise_if(mask: Any) -> None:
+    """Where any of it is true, NumPy raises."""
+    mask.traced.trace.raise_if_any(mask.traced)
 
 
 # ---- What needs no elements
@@ -192,7 +202,7 @@ def _locate(op: str, a: Tracer, axis: Any = None, *, keepdims: bool = False) -> 
     return _reduce_nonempty(op, a, axis if axis is None else operator.index(axis), keepdims=keepdims)
 
 
-FUNCTIONS.update({function: partial(_accumulate, function) for function in (np.sum, np.prod, np.mean)})
+FUNCTIONS.update({function: partial(_accumulate, function) for function in (np.sum, np.prod)})
 FUNCTIONS.update({function: partial(_spread, function) for function in (np.var, np.std)})
 FUNCTIONS.update({function: partial(_test, function.__name__) for function in (np.any, np.all)})
 FUNCTIONS.update({function: partial(_locate, function.__name__) for function in (np.argmax, np.argmin)})
@@ -200,16 +210,45 @@ FUNCTIONS.update(dict.fromkeys((np.max, np.amax), partial(_reduce_nonempty, "max
 FUNCTIONS.update(dict.fromkeys((np.min, np.amin), partial(_reduce_nonempty, "min")))
 
 
+def _mask_for(a: Tracer, where: Any) -> Any:
+    return Tracer(value_of(a.traced.trace, where).broadcast_like(a.traced))
+
+
+def _with_where(function: Any, plain: Any, a: Any, *args: Any, where: Any = True, **kwargs: Any) -> Any:
+    """Adds `where` and `initial` to a reduction. What is left out is replaced by a value that changes nothing."""
+    ufunc, trace = _COMBINERS[function], a.traced.trace
+    initial = kwargs.pop("initial", None) if function not in (np.any, np.all) else None
+    if where is not True:
+        if initial is None and ufunc.identity is None:
+            raise ValueError("a mask needs an initial value")
+        neutral = value_of(trace, initial if ufunc.identity is None else ufunc.identity, a.dtype)
+        a = Tracer(_mask_for(a, where).traced.apply("where", a.traced, neutral))
+    result = plain(a, *args, **kwargs)
+    return result if initial is None else ufunc(result, Tracer(value_of(trace, initial, result.dtype)))
+
+
+def _mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False, where: Any = True) -> Any:
+    if where is True:
+        return _accumulate(np.mean, a, axis, dtype, keepdims=keepdims)
+    dtype, mask = np.mean(_sample(a), dtype=dtype).dtype, _mask_for(a, where)
+    total = np.sum(a, axis, np.promote_types(dtype, np.float32), keepdims=keepdims, where=mask)
+    return (total / np.sum(mask, axis, keepdims=keepdims)).astype(dtype)
+
+
+_COMBINERS: dict[Any, np.ufunc] = {
+    **{np.sum: np.add, np.prod: np.multiply, np.any: np.logical_or, np.all: np.logical_and},
+    **{np.max: np.maximum, np.amax: np.maximum, np.min: np.minimum, np.amin: np.minimum},
+}
+FUNCTIONS.update({function: partial(_with_where, function, FUNCTIONS[function]) for function in _COMBINERS})
+FUNCTIONS[np.mean] = _mean
+
+
 def _along_first_axis(function: Any) -> Callable[..., Any]:
     return lambda array, axis=0, **others: function(array, axis, **others)
 
 
-for _ufunc, _function in (
-    *((np.add, np.sum), (np.multiply, np.prod), (np.maximum, np.max), (np.minimum, np.min)),
-    *((np.logical_or, np.any), (np.logical_and, np.all)),
-):
+for _function, _ufunc in _COMBINERS.items():
     FUNCTIONS[_ufunc, "reduce"] = _along_first_axis(_function)
-FUNCTIONS[np.add, "accumulate"] = _along_first_axis(np.cumsum)
 
 
 @_traces(np.ptp)
@@ -222,11 +261,6 @@ def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return np.sum(a.astype(bool), axis, keepdims=keepdims)
 
 
-@_traces(np.nansum)
-def _nansum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return np.sum(np.where(np.isnan(a), a.dtype.type(0), a), axis, dtype, keepdims=keepdims)
-
-
 @_traces(np.linalg.norm)
 def _norm(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tracer:
     if ord is not None and len(_axes(x, axis)) != 1:
@@ -235,10 +269,25 @@ def _norm(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) 
     return _reduce("vector_norm", x, axis, keepdims, dtype, ord=2.0 if ord is None else float(ord))
 
 
-@_traces(np.cumsum)
-def _cumsum(a: Tracer, axis: Any = None, dtype: Any = None) -> Tracer:
+def _scan(op: str, function: Any, a: Tracer, axis: Any = None, dtype: Any = None) -> Tracer:
     value, axis = _along(a, axis)
-    return Tracer(value.astype(np.cumsum(_sample(a), dtype=dtype).dtype).apply("cumulative_sum", axis=axis))
+    return Tracer(value.astype(function(_sample(a), dtype=dtype).dtype).apply(f"cumulative_{op}", axis=axis))
+
+
+def _cumulative(function: Any, x: Any, /, *, axis: Any = None, dtype: Any = None, include_initial: bool = False) -> Any:
+    if axis is None and x.ndim > 1:
+        raise ValueError("an array of more than one axis needs the axis")
+    result = function(x, axis, dtype)
+    widths = [(int(i == normalize_axis_index(axis or 0, result.ndim)), 0) for i in range(result.ndim)]
+    return np.pad(result, widths, constant_values=int(function is np.cumprod)) if include_initial else result
+
+
+_SCANS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum, "logsumexp": np.logaddexp}
+
+FUNCTIONS[np.cumsum], FUNCTIONS[np.cumprod] = partial(_scan, "sum", np.cumsum), partial(_scan, "prod", np.cumprod)
+FUNCTIONS[np.cumulative_sum] = partial(_cumulative, np.cumsum)
+FUNCTIONS[np.cumulative_prod] = partial(_cumulative, np.cumprod)
+FUNCTIONS.update({(f, "accumulate"): _along_first_axis(partial(_scan, op, f.accumulate)) for op, f in _SCANS.items()})
 
 
 @_traces(np.diff)
@@ -408,13 +457,22 @@ def _gather(op: str, a: Any, indices: Any, axis: Any) -> Tracer:
 FUNCTIONS[np.take] = lambda a, indices, axis=None: _gather("take", a, indices, axis)
 FUNCTIONS[np.take_along_axis] = lambda arr, indices, axis=-1: _gather("take_along_axis", arr, indices, axis)
 
+
+@_traces(type(np.r_).__getitem__)
+def _join_items(joiner: Any, key: Any) -> Any:
+    """np.r_ and np.c_, for arrays and numbers."""
+    items = key if type(key) is tuple else (key,)
+    dtype = np.result_type(*(np.asarray(x) if type(x) is list else x for x in items))
+    return (np.hstack if joiner is np.r_ else np.column_stack)([_astype(x, dtype) for x in _arrays(*items)])
+
+
 # ---- Methods
 
 
 def _method(function: Any) -> Callable[..., Any]:
     def method(self: Tracer, /, *args: Any, **kwargs: Any) -> Any:
         name = function.__name__
-        if (name in ("std", "var") and "ddof" not in kwargs) or name in ("repeat", "transpose"):
+        if (name in ("std", "var") and "ddof" not in kwargs) or name in ("repeat", "transpose", "sort", "nonzero"):
             self.require_numpys(name)  # PyTorch's take the same arguments, and give other results
         return self.__array_function__(function, (), (self, *args), kwargs)
 
@@ -443,11 +501,16 @@ def _packing(function: Any) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: _method(function)(self, *(args if len(args) < 2 else [args]), **kwargs)
 
 
-_METHODS = """all any argmax argmin astype clip cumsum dot max mean min prod ravel repeat round squeeze std sum
-    swapaxes take var"""
+def _rearranging(function: Any) -> Callable[..., Any]:
+    """For a method that does in place what the function does to a copy."""
+    return lambda self, *args, **kwargs: self.__setitem__(..., _method(function)(self, *args, **kwargs))
+
+
+METHODS = """all any argmax argmin argpartition argsort astype choose clip cumprod cumsum diagonal dot max mean min
+    nonzero prod put ravel repeat round searchsorted squeeze std sum swapaxes take trace var"""
 
 for _name, _attribute in {
-    **{name: _method(getattr(np, name)) for name in _METHODS.split()},
+    **{name: _method(getattr(np, name)) for name in METHODS.split()},
     "reshape": _packing(np.reshape),
     "transpose": _packing(np.transpose),
     "copy": _copy_in_c_order,
@@ -455,6 +518,11 @@ for _name, _attribute in {
     "flatten": lambda self, order="C": _copy(np.ravel(self, order)),  # type: ignore[arg-type]
     "fill": lambda self, value: self.__setitem__(..., value),
     "conj": lambda self: self,
+    "conjugate": lambda self: self,
+    "sort": _rearranging(np.sort),
+    "partition": _rearranging(np.partition),
+    "itemsize": property(lambda self: self.dtype.itemsize),
+    "nbytes": property(lambda self: self.size * self.dtype.itemsize),
     "T": property(_transpose),
     "mT": property(np.matrix_transpose),
     "real": property(np.real),

@@ -16,6 +16,7 @@ import numpy as np
 from . import _native
 from ._arrays import as_output, as_plain_input, is_array_like
 from ._compiled import Compiled, Options, Variant, run, spell_options
+from ._complex import interleaved, is_complex_array
 from ._recording import Call, NumPyRaises, compile_call, leaf_names
 from ._structure import Structure, flatten, rebuild
 from ._trace import current_trace, raising_modes
@@ -90,6 +91,9 @@ class Jitted(Compiled):
         call = Call(self.__wrapped__, tuple(leaves), structure, _key(structure, len(leaves)))
         if variant := self._find(call.key, call.leaves):  # most need no converting
             return call, variant
+        if any(map(is_complex_array, leaves)):
+            args, kwargs = rebuild(structure, map(interleaved, leaves))
+            leaves, structure = flatten((args, kwargs))
         foreign, copied = [], []
         for i, leaf in enumerate(leaves):
             if issubclass(type(leaf), StandIn):

@@ -18,9 +18,10 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from ._arrays import Array, DType
+from ._complex import Complex, interleaved, is_complex_array
 from ._structure import flatten, rebuild
 from ._trace import Trace, Value, current_trace
-from ._tracer import ARITHMETIC, StandIn, Tracer, value_of
+from ._tracer import ARITHMETIC, FUNCTIONS, StandIn, Tracer, value_of
 
 _OPERATORS = (*ARITHMETIC, "matmul", "lshift", "rshift", "and", "or", "xor")
 _OTHER_OPERATORS = "lt le eq ne gt ge neg pos abs invert getitem setitem contains index"
@@ -29,7 +30,8 @@ _WRITE_TO_FIRST = {
     "put_along_axis",
     *(f"i{name}" for name in _OPERATORS),
 }
-_TAKE_SEQUENCES = {"concatenate", "stack", "hstack", "vstack", "dstack", "column_stack", "block", "select", "choose"}
+_PURE_METHODS = "pdf logpdf pmf logpmf cdf logcdf sf logsf ppf isf"
+_TAKE_SEQUENCES = ("concatenate", "stack", "hstack", "vstack", "dstack", "column_stack", "select", "array", "asarray")
 
 
 @dataclass
@@ -37,7 +39,7 @@ class _Memory:
     trace: Trace
     array: Array
     captured_as: str | None = None
-    tracer: Tracer | None = None  # from the first traced write on
+    tracer: Any = None  # from the first traced write on
     loans: list[weakref.ref[Any]] = field(default_factory=list)  # ordinary views, which no traced write would reach
 
 
@@ -86,7 +88,8 @@ class Known(StandIn):
 
     @property
     def traced(self) -> Value:  # type: ignore[override]
-        return self.as_value(self._memory.trace, None)
+        value: Value = _as_tracer(self._memory.trace, self.current()).traced
+        return value
 
     def as_operand(self, trace: Trace) -> Value:
         return self.as_value(trace, None)
@@ -146,6 +149,8 @@ def _method(name: str) -> Callable[..., Any]:
 
 
 def _as_tracer(trace: Trace, thing: Any) -> Any:
+    if is_complex_array(thing):
+        return Complex(_as_tracer(trace, thing.real.copy("K")), _as_tracer(trace, thing.imag.copy("K")))
     return Tracer(_constant(trace, thing)) if type(thing) is np.ndarray else thing
 
 
@@ -158,8 +163,14 @@ def without_known(thing: Any) -> Any:
     return rebuild(structure, map(_current, leaves))
 
 
+def as_result(thing: Any) -> Any:
+    """What a function returned, in terms of real arrays and tracers."""
+    leaves, structure = flatten(thing)
+    return rebuild(structure, (interleaved(_current(leaf)) for leaf in leaves))
+
+
 def _first_tracer(things: Any) -> Any:
-    return next((leaf for leaf in flatten(things)[0] if isinstance(leaf, Tracer)), None)
+    return next((leaf for leaf in flatten(things)[0] if isinstance(leaf, Tracer | Complex)), None)
 
 
 def _is_numpys(function: Any) -> bool:
@@ -172,14 +183,25 @@ def _is_ufuncs_method(function: Any) -> bool:
     return isinstance(getattr(function, "__self__", None), np.ufunc)
 
 
-def _call_traced(tracer: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    name = getattr(function, "__name__", "")
+def is_pure_method(function: Any) -> bool:
+    """As scipy.stats.norm.cdf is."""
+    kind = type(getattr(function, "__self__", None))
+    is_distribution = kind.__module__.startswith("scipy.") and any(cls.__name__ == "rv_generic" for cls in kind.__mro__)
+    return is_distribution and function.__name__ in _PURE_METHODS.split()
+
+
+def written_by(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
     targets = flatten(kwargs.get("out"))[0]
     if isinstance(function, np.ufunc):
         targets += args[function.nin :]
-    if name in _WRITE_TO_FIRST and function not in (np.sort, np.partition):
+    if getattr(function, "__name__", "") in _WRITE_TO_FIRST and function not in (np.sort, np.partition):
         targets += args[:1]
-    elif name == "getitem" and type(args[0]) is Known and not args[0]._memory.captured_as:
+    return targets
+
+
+def _call_traced(tracer: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    name, targets = getattr(function, "__name__", ""), written_by(function, args, kwargs)
+    if name == "getitem" and type(args[0]) is Known and not args[0]._memory.captured_as:
         picks = [x for x in flatten(args[1])[0] if isinstance(x, Tracer)]
         if picks and all(x.is_numpy_scalar for x in picks) and args[0]._array.ndim > len(picks):  # NumPy gives a view
             targets += args[:1]
@@ -190,7 +212,7 @@ def _call_traced(tracer: Tracer, function: Any, args: tuple[Any, ...], kwargs: d
     if not (_is_numpys(function) or isinstance(function, np.ufunc) or _is_ufuncs_method(function)):
         trace = current_trace.get() or tracer.traced.trace
         return function(_as_tracer(trace, args[0]), *args[1:], **kwargs)
-    if name not in (*_TAKE_SEQUENCES, "array") and args and type(args[0]) in (list, tuple):
+    if args and type(args[0]) in (list, tuple) and function in FUNCTIONS and name not in _TAKE_SEQUENCES:
         args = (args[0] if _first_tracer(args[0]) is None else call(np.array, args[0]), *args[1:])
     if _is_numpys(function):
         return tracer.__array_function__(function, (), args, kwargs)

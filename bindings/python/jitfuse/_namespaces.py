@@ -21,7 +21,7 @@ from . import _native
 from ._arrays import is_array_like
 from ._bytecode import Substitute
 from ._captures import Origin, origin_of
-from ._known import Known, call
+from ._known import Known, call, is_pure_method
 from ._structure import flatten, rebuild
 from ._trace import Trace
 from ._tracer import Tracer
@@ -189,6 +189,8 @@ class Adapter:
         kind: Any = type(thing)
         if kind is np.ndarray:
             return Known.of(self._trace, thing, captured_as=name)
+        if _is_numpy_callable(thing):
+            return _Numpys(thing, self)
         if kind is MethodType:
             return MethodType(self.adapt(thing.__func__), self.adapt(thing.__self__)) if _is_ours(thing) else thing
         if kind is partial:
@@ -197,8 +199,8 @@ class Adapter:
         if kind is ModuleType:
             is_followed = _is_numpys(thing.__name__) or origin_of(thing.__name__) <= Origin.PACKAGE
             return Proxy(thing, self) if is_followed and thing.__name__ != "os" else thing
-        if _is_numpy_callable(thing):
-            return _Numpys(thing, self)
+        if kind.__module__.startswith("scipy.stats") and is_pure_method(getattr(thing, "cdf", None)):
+            return _proxy_class(kind)(thing, self)
         if kind is FunctionType:
             return self._copy(thing)
         if issubclass(kind, _native.Dispatcher) and hasattr(thing, "__wrapped__"):
@@ -255,4 +257,4 @@ def _is_numpy_callable(thing: Any) -> bool:
     if kind in (FunctionType, BuiltinFunctionType, type(np.sum)):
         is_method = kind is BuiltinFunctionType and not isinstance(thing.__self__, ModuleType | None)
         return _is_numpys(thing.__module__) and thing.__name__ not in _IMPURE_FUNCTIONS and not is_method
-    return kind is np.ufunc or kind in _INDEXED
+    return kind is np.ufunc or kind in _INDEXED or (kind is MethodType and is_pure_method(thing))

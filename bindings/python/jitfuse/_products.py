@@ -107,7 +107,7 @@ def _equation_and_operands(first: Any, *rest: Any) -> tuple[str, tuple[Any, ...]
 @_traces(np.einsum)
 def _einsum(*operands: Any, dtype: Any = None, casting: Any = "safe", optimize: Any = False) -> Tracer:
     equation, operands = _equation_and_operands(*operands)
-    arrays = _arrays(*operands)
+    arrays: list[Tracer] = _arrays(*operands)
     miniatures = _miniatures(*arrays)
     sample = np.einsum(equation, *miniatures, dtype=dtype, casting=casting, optimize=optimize)
     if len(arrays) == 1 and np.shares_memory(sample, miniatures[0]):

@@ -16,12 +16,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _creation, _functions, _native, _products  # noqa: F401 (all but _native teach tracers NumPy)
+from . import _native, _numpy  # noqa: F401 (_numpy teaches tracers NumPy)
 from ._arguments import final_values, join, overlapping_groups, require_apart
 from ._captures import Captures
 from ._compiled import Guard, GuardKind, Options, Variant, array_guard
 from ._conditions import Slot
-from ._known import without_known
+from ._known import as_result
 from ._namespaces import Adapter
 from ._numbers import Number
 from ._observer import Observer
@@ -132,7 +132,7 @@ def _maker(leaf: Any, number: int) -> _Maker:
         return lambda arguments, outputs: outputs[number][()]
     if isinstance(leaf, Tracer | np.ndarray):
         return lambda arguments, outputs: outputs[number]
-    if not isinstance(leaf, int | float | str | np.generic | np.dtype | None):
+    if not isinstance(leaf, int | float | complex | str | np.generic | np.dtype | None):
         raise TypeError(f"a jitted function returns arrays and numbers in tuples, lists and dicts, not {type(leaf)}")
     return lambda arguments, outputs: leaf
 
@@ -214,7 +214,7 @@ class _Recording:
         with np.errstate():  # a new one, which also keeps other jitted functions off their direct path
             modes = np.geterr()
             with self._observer.following():
-                result = without_known(self._function(*args, **kwargs))
+                result = as_result(self._function(*args, **kwargs))
             if np.geterr() != modes:
                 raise Refusal("a jitted function cannot leave np.seterr changed; use `with np.errstate(...)`")
         for (name, thing), was in zip(named, before, strict=True):
@@ -287,7 +287,8 @@ class _Recording:
         program = _native.compile_graph(self._graph, options)
         conditions = trace.conditions.compile(len(guards))
         finish, must_finish, writes = self._outputs
-        return Variant(self._call.key, guards, program, finish, conditions, tuple(watches), must_finish, writes)
+        hosts = tuple(trace.host_ops.values())
+        return Variant(self._call.key, guards, program, finish, conditions, tuple(watches), must_finish, writes, hosts)
 
 
 def _holds_stand_in(watch: Watch) -> bool:

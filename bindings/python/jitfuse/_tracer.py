@@ -18,8 +18,10 @@ from ._trace import Refusal, Trace, Value
 from ._ufuncs import Operand, apply_ufunc, is_supported
 from ._views import Broadcast, Step, Windowed, select, write_through
 
-# _functions.py and _products.py fill this in: the traced versions of NumPy's functions and of (ufunc, method) pairs.
+# The modules of _numpy.py fill this in: the traced versions of NumPy's functions and of (ufunc, method) pairs.
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
+# And _host.py this: each takes a call that has failed, and gives its result or NotImplemented.
+OTHER_WAYS: list[Callable[..., Any]] = []
 
 ARITHMETIC: dict[str, np.ufunc] = {
     "add": np.add,
@@ -93,11 +95,17 @@ def _record(trace: Trace, name: str, ours: Callable[..., Any], numpys: Any, /, *
     is_observed = trace.observer is not None and sys.getprofile() is trace.observer
     if is_observed:
         sys.setprofile(None)
+    refusals = len(trace.refusals)
     try:
         return ours(*args, **kwargs)
-    except Refusal:
-        raise
     except Exception as error:
+        for way in OTHER_WAYS:
+            kept, trace.refusals[refusals:] = trace.refusals[refusals:], []
+            if (result := way(trace, numpys, args, kwargs)) is not NotImplemented:
+                return result
+            trace.refusals += kept
+        if isinstance(error, Refusal):
+            raise
         for leaf in flatten((args, kwargs))[0]:  # a function that catches this has learnt something of them
             if isinstance(leaf, StandIn):
                 leaf.traced.pin()
@@ -113,7 +121,7 @@ def _record(trace: Trace, name: str, ours: Callable[..., Any], numpys: Any, /, *
 
 def _call_traced(trace: Trace, name: str, key: Any, /, *args: Any, **kwargs: Any) -> Any:
     if key not in FUNCTIONS:
-        raise trace.refuse(f"jitfuse cannot trace {name}; call it outside the jitted function")
+        raise TypeError(f"{name} has no traced version")
     out = kwargs.get("out")
     target = out[0] if type(out) is tuple else out
     if isinstance(target, Tracer):  # each function has its own rules for the shape and dtype
@@ -149,10 +157,13 @@ def _call_ufunc(ufunc: np.ufunc, /, *inputs: Any, out: Any = (), dtype: Any = No
     if ufunc is np.divmod and not out:
         return tuple(_call_ufunc(part, *inputs, dtype=dtype, **others) for part in (np.floor_divide, np.remainder))
     if not is_supported(ufunc):
-        raise trace.refuse(f"jitfuse cannot trace the ufunc {name}; call it outside the jitted function")
+        raise TypeError(f"the ufunc {name} has no traced version")
+    where = others.pop("where", True) if out and not ufunc.signature else True
     if others:
-        raise trace.refuse(f"jitfuse cannot trace the argument {next(iter(others))!r} of the ufunc {name}")
+        raise TypeError(f"the ufunc {name} has the argument {next(iter(others))!r}")
     result = apply_ufunc(trace, ufunc, [operand_of(trace, thing) for thing in inputs], dtype)
+    if where is not True and np.can_cast(result.dtype, out[0].dtype, "same_kind"):
+        result = value_of(trace, where).apply("where", result.astype(out[0].dtype), value_of(trace, out[0]))
     return _store(name, result, *out) if out else Tracer.of_result(result)
 
 

@@ -182,8 +182,8 @@ class Windowed:
         return whole.in_order(ANY_ORDER)
 
     def of_array(self, array: Array) -> Array:
-        axes, sizes = zip(*self.windows, strict=True)
-        return sliding_window_view(array, sizes, axes)
+        sizes, axes = [size for _, size in self.windows], [axis for axis, _ in self.windows]
+        return sliding_window_view(array, sizes, axes)  # type: ignore[call-overload,no-any-return]
 
     def write(self, whole: Value, part: Value) -> NoReturn:
         raise ValueError("the result of sliding_window_view is read-only")

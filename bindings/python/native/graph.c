@@ -20,7 +20,7 @@ static PyObject *graph_to_python(jit_graph *graph) {
     return capsule;
 }
 
-static PyObject *value_to_python(const jit_graph *graph, jit_id value) {
+PyObject *value_to_python(const jit_graph *graph, jit_id value) {
     jit_error error;
     return jit_graph_status(graph, &error) == JIT_OK ? PyLong_FromUnsignedLongLong(value) : raise_error(&error);
 }
@@ -144,8 +144,7 @@ static bool read_attrs(PyObject *dict, bool are_values, Attrs *attrs) {
     return true;
 }
 
-// The caller frees them, unless this fails.
-static jit_id *read_ids(PyObject *list) {
+jit_id *read_ids(PyObject *list) {
     jit_id *ids = PyMem_Calloc((size_t)Py_SIZE(list), sizeof *ids);
     if (!ids) return PyErr_NoMemory(), NULL;
     for (Py_ssize_t i = 0; i < Py_SIZE(list); i++) ids[i] = PyLong_AsUnsignedLongLong(PyList_GetItem(list, i));

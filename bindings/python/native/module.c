@@ -18,7 +18,7 @@ static PyObject *exception_for(jit_status status) {
 }
 
 PyObject *raise_error(const jit_error *error) {
-    if (error->status == JIT_ERR_CANCELLED && PyErr_Occurred()) return NULL; // a signal's handler has raised
+    if (PyErr_Occurred()) return NULL; // a signal's handler or a host op has raised
     return PyErr_Format(exception_for(error->status), "%s", error->message);
 }
 
@@ -63,7 +63,8 @@ static bool fill_module(PyObject *module) {
         PyModule_AddFunctions(module, array_functions) == 0 &&
         PyModule_AddFunctions(module, dispatcher_functions) == 0 &&
         PyModule_AddFunctions(module, guard_functions) == 0 && PyModule_AddFunctions(module, graph_functions) == 0 &&
-        PyModule_AddFunctions(module, tensor_functions) == 0 && PyModule_AddFunctions(module, program_functions) == 0;
+        PyModule_AddFunctions(module, host_functions) == 0 && PyModule_AddFunctions(module, tensor_functions) == 0 &&
+        PyModule_AddFunctions(module, program_functions) == 0;
     Py_XDECREF(dispatcher);
     return is_filled;
 }

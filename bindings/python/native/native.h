@@ -46,7 +46,13 @@ PyObject *allocate_array(const jit_spec *spec, bool is_column_major);
 // ---- graph.c
 
 jit_graph *graph_from_python(PyObject *capsule);
+jit_id *read_ids(PyObject *list); // the caller frees them with PyMem_Free
+PyObject *value_to_python(const jit_graph *graph, jit_id value);
 extern PyMethodDef graph_functions[];
+
+// ---- host.c
+
+extern PyMethodDef host_functions[];
 
 // ---- guards.c. Variants, guards and watches are the named tuples of _compiled.py and _watches.py.
 

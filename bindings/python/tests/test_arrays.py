@@ -117,7 +117,7 @@ def test_bad_out(double):
 @pytest.mark.parametrize(
     ("x", "cause"),
     [
-        (np.ones((2, 2), complex), "x has dtype complex128"),
+        (np.ones((2, 2), np.clongdouble), "x has dtype complex256"),
         (np.ones((2, 2), object), "x has dtype object"),
         (np.ones((2, 2), "M8[s]"), "x has dtype datetime64"),
         (np.ma.ones((2, 2)), "x is a masked array"),

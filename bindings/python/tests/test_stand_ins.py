@@ -79,9 +79,9 @@ def assign(name, thing):
 @pytest.mark.parametrize(
     "attempt",
     [
-        *(memoryview, np.median, lambda x: float(x.max()), lambda x: round(x.max()), lambda x: {x.max()}),
-        *(lambda x: x.strides, lambda x: x.view("S1"), lambda x: x * 1j, lambda x: x[x > 0]),
-        *(lambda x: x.sum(initial=1), lambda x: np.pad(x, 1, "median"), lambda x: x.reshape((1,) * 20 + (6,))),
+        *(memoryview, np.real_if_close, lambda x: float(x.max()), lambda x: round(x.max()), lambda x: {x.max()}),
+        *(lambda x: x.strides, lambda x: x.view("S1"), lambda x: x * np.longdouble(1), lambda x: x[x > 0]),
+        *(np.array2string, lambda x: x.reshape((1,) * 20 + (6,))),
         *(lambda x: f"{x.max():.2f}", lambda x: 0 in x, assign("flat", 7), assign("shape", 6), assign("real", 0)),
     ],
 )
@@ -133,8 +133,7 @@ def test_a_float_that_may_fail_is_still_free():
     for s in 0.25, 4.0, 9.0:
         assert_agrees(jitted.__wrapped__, X, s, jitted=jitted, ulps=2)
     assert jitted.counter("traces") == 1
-    with pytest.raises(TypeError, match="complex"):
-        jitted(X, -4.0)
+    np.testing.assert_allclose(jitted(X, -4.0), jitted.__wrapped__(X, -4.0), strict=True)
 
 
 def test_a_negative_power_leaves_out_alone():

@@ -1,0 +1,289 @@
+"""NumPy's statistics, searches and calculus on tracers, written in the NumPy that tracers already know.
+
+Each follows NumPy's own order of operations where that decides a result, such as the bin of a value at an edge.
+"""
+
+import math
+import operator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from ._functions import _arrays, _axes, _raise_if, _sample, _traces
+from ._tracer import FUNCTIONS, Tracer
+
+# ---- Skipping NaN
+
+
+def _without_nan(a: Any, neutral: float) -> Any:
+    return np.where(np.isnan(a), a.dtype.type(neutral), a) if a.dtype.kind == "f" else a
+
+
+def _skipping(function: Any, neutral: float) -> Any:
+    return lambda a, *args, **kwargs: function(_without_nan(a, neutral), *args, **kwargs)
+
+
+FUNCTIONS[np.nansum], FUNCTIONS[np.nancumsum] = _skipping(np.sum, 0), _skipping(np.cumsum, 0)
+FUNCTIONS[np.nanprod], FUNCTIONS[np.nancumprod] = _skipping(np.prod, 1), _skipping(np.cumprod, 1)
+
+
+def _nan_extreme(function: Any, neutral: float, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    found = function(_without_nan(a, neutral), axis, keepdims=keepdims)
+    return np.where(np.all(np.isnan(a), axis, keepdims=keepdims), np.nan, found)[()] if a.dtype.kind == "f" else found
+
+
+def _nan_locate(function: Any, neutral: float, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    _raise_if(np.all(np.isnan(a), axis))
+    return function(_without_nan(a, neutral), axis, keepdims=keepdims)
+
+
+FUNCTIONS[np.nanmax] = partial(_nan_extreme, np.max, -np.inf)
+FUNCTIONS[np.nanmin] = partial(_nan_extreme, np.min, np.inf)
+FUNCTIONS[np.nanargmax] = partial(_nan_locate, np.argmax, -np.inf)
+FUNCTIONS[np.nanargmin] = partial(_nan_locate, np.argmin, np.inf)
+
+
+@_traces(np.nanmean)
+def _nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    if a.dtype.kind != "f":
+        return np.mean(a, axis, dtype, keepdims=keepdims)
+    dtype = np.nanmean(_sample(a), dtype=dtype).dtype
+    count = np.sum(~np.isnan(a), axis, keepdims=keepdims)
+    return (np.nansum(a, axis, dtype, keepdims=keepdims) / count).astype(dtype)
+
+
+@_traces(np.nanvar)
+def _nanvar(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+    if a.dtype.kind != "f":
+        return np.var(a, axis, dtype, ddof=ddof, keepdims=keepdims)
+    deviation = (a - np.nanmean(a, axis, dtype, keepdims=True)).astype(a.dtype)
+    total = np.sum(np.where(np.isnan(a), 0, deviation * deviation), axis, dtype, keepdims=keepdims)
+    freedom = np.sum(~np.isnan(a), axis, keepdims=keepdims) - ddof
+    return np.where(freedom > 0, total / freedom, np.nan).astype(total.dtype)[()]
+
+
+FUNCTIONS[np.nanstd] = lambda *args, **kwargs: np.sqrt(_nanvar(*args, **kwargs))
+
+# ---- Moments
+
+
+@_traces(np.average)
+def _average(a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False) -> Any:
+    if weights is None:
+        mean = np.mean(a, axis, keepdims=keepdims)
+        count = math.prod(a.shape[i] for i in _axes(a, axis))
+        return (mean, np.full_like(mean, count)[()]) if returned else mean
+    a, weights = _arrays(a, weights)
+    if weights.shape != a.shape:
+        axes = _axes(a, axis)
+        if axis is None or weights.shape != tuple(a.shape[i] for i in axes):
+            raise ValueError(f"weights of shape {weights.shape} do not fit an array of shape {a.shape}")
+        weights = np.expand_dims(np.transpose(weights, np.argsort(axes)), tuple(set(range(a.ndim)) - set(axes)))
+    dtype = np.result_type(a.dtype, weights.dtype, *[np.float64] * (a.dtype.kind != "f"))
+    scale = np.sum(weights, axis, dtype, keepdims=keepdims)
+    _raise_if(scale == 0)
+    mean = np.sum(np.multiply(a, weights, dtype=dtype), axis, keepdims=keepdims) / scale
+    return (mean, np.broadcast_to(scale, mean.shape).copy()[()]) if returned else mean
+
+
+@_traces(np.cov)
+def _cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None, *, dtype: Any = None) -> Any:
+    parts = _arrays(m) if y is None else _arrays(m, y)
+    if any(part.ndim > 2 or not part.size for part in parts) or (ddof is not None and ddof != int(ddof)):
+        raise ValueError("it takes vectors and matrices that are not empty, and a whole ddof")
+    dtype = np.result_type(*parts, np.float64) if dtype is None else np.dtype(dtype)
+    rows = [np.atleast_2d(part).astype(dtype) for part in parts]
+    is_turned = [parts[0].ndim != 1, len(rows[-1]) != 1]
+    x = np.concatenate([row.T if turn and not rowvar else row for row, turn in zip(rows, is_turned, strict=False)])
+    x = x - x.mean(axis=1, keepdims=True)
+    freedom = x.shape[1] - (int(not bias) if ddof is None else int(ddof))
+    return np.squeeze(((x @ x.T) * np.float64(1 / freedom if freedom > 0 else np.inf)).astype(dtype))
+
+
+@_traces(np.corrcoef)
+def _corrcoef(x: Any, y: Any = None, rowvar: Any = True, *, dtype: Any = None) -> Any:
+    c = _cov(x, y, rowvar, dtype=dtype)
+    if not c.ndim:
+        return c / c
+    deviation = np.sqrt(np.diagonal(c))
+    return np.clip(c / deviation[:, None] / deviation, -1, 1)
+
+
+# ---- Searching and counting
+
+
+@_traces(np.searchsorted)
+def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+    """A binary search with no branch, whose steps depend only on the length."""
+    a, v = _arrays(a, v)
+    np.searchsorted([], 0, side)  # type: ignore[call-overload]
+    if a.ndim != 1:
+        raise ValueError("the sorted array must be a vector")
+    dtype = np.result_type(a, v)
+    a, v = a.astype(dtype), v.astype(dtype)
+
+    def is_before(item: Any) -> Any:  # NaN comes after every number
+        return (item < v) | (np.isnan(v) & ~np.isnan(item)) if side == "left" else (item <= v) | np.isnan(v)
+
+    low, length = np.zeros_like(v, np.int64), len(a)
+    while length > 1:
+        half = length // 2
+        low, length = np.where(is_before(np.take(a, low + (half - 1))), low + half, low), length - half
+    return low + is_before(np.take(a, low)) if length else low[()]
+
+
+@_traces(np.digitize)
+def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    x, bins = _arrays(x, bins)
+    rises, falls = np.all(bins[1:] >= bins[:-1]), np.all(bins[1:] <= bins[:-1])
+    _raise_if(~(rises | falls))
+    found = np.searchsorted(np.where(rises, bins, bins[::-1]), x, "left" if right else "right")
+    return np.where(rises, found, len(bins) - found)[()]
+
+
+@_traces(np.interp)
+def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    x, xp, fp = (array.astype(np.float64) for array in _arrays(x, xp, fp))
+    if xp.ndim != 1 or xp.shape != fp.shape or len(xp) < 2 or np.ndim(left) or np.ndim(right):
+        raise ValueError("it takes two vectors of one length, of at least 2")
+    after = np.searchsorted(xp[1:-1], x, "right")
+    x0, x1, y0, y1 = (np.take(table, after) for table in (xp[:-1], xp[1:], fp[:-1], fp[1:]))
+    slope = np.take((fp[1:] - fp[:-1]) / (xp[1:] - xp[:-1]), after)
+    y = slope * (x - x0) + y0
+    y = np.where(np.isnan(y), slope * (x - x1) + y1, y)  # an infinite end may give a number from the other side
+    y = np.where(x == xp[-1], fp[-1], np.where((x == x0) | (np.isnan(y) & (y0 == y1)), y0, y))
+    y = np.where(
+        x < xp[0], fp[0] if left is None else left, np.where(x > xp[-1], fp[-1] if right is None else right, y)
+    )
+    return np.where(np.isnan(x), x, y)[()]
+
+
+def _tally(places: Any, weights: Any, zeros: Any) -> Any:
+    """The zeros, with each weight added at its place."""
+    places, weights = _arrays(places, weights)
+    amounts = weights.traced.astype(zeros.dtype).broadcast_like(places.traced)
+    return Tracer(zeros.traced.apply("scatter_nd", places[:, None].traced, amounts, reduction="add"))
+
+
+def _equal_bins(a: Any, count: int, limits: Any) -> Any:
+    first, last = (a.min(), a.max()) if limits is None else limits
+    dtype = np.result_type(first, last, a)
+    dtype = dtype if dtype.kind == "f" else np.dtype(float)
+    if not isinstance(first, Tracer) and not isinstance(last, Tracer):
+        return _arrays(np.histogram_bin_edges(np.empty(0, a.dtype), count, limits), a)[0]
+    is_point = first == last
+    low, high = np.where(is_point, first - 0.5, first), np.where(is_point, last + 0.5, last)
+    edges = np.linspace(low, high, count + 1, dtype=dtype)
+    _raise_if(~(np.isfinite(first) & np.isfinite(last)) | np.any(edges[:-1] >= edges[1:]))
+    return edges
+
+
+def _equal_bin_of(a: Any, edges: Any) -> Any:
+    """Arithmetic may be off by one bin, which a look at the edges corrects."""
+    count, x = len(edges) - 1, a.astype(edges.dtype)
+    guess = np.clip(((x - edges[0]) / (edges[-1] - edges[0]) * count).astype(np.int64), 0, count - 1)
+    return guess - (x < np.take(edges, guess)) + ((x >= np.take(edges[1:], guess)) & (guess < count - 1))
+
+
+@_traces(np.histogram)
+def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+    a = _arrays(a, bins, weights if weights is not None else 0)[0] if not isinstance(a, Tracer) else a
+    if weights is not None and np.shape(weights) != a.shape:
+        raise ValueError("weights should have the same shape as a.")
+    if isinstance(bins, str) or a.dtype.kind == "b" or not a.size:
+        raise TypeError("NumPy chooses these bins")
+    a = np.ravel(a)
+    if np.ndim(bins):
+        edges = _arrays(bins, a)[0]
+        _raise_if(edges[:-1] > edges[1:])
+        places = np.searchsorted(edges[1:-1], a, "right")
+    else:
+        edges = _equal_bins(a, operator.index(bins), range)
+        places = _equal_bin_of(a, edges)
+    count = len(edges) - 1
+    if edges.ndim != 1 or count < 1:
+        raise ValueError("there are no bins")
+    amounts: Any = np.int64(1) if weights is None else np.ravel(_arrays(weights, a)[0])
+    places = np.where((a >= edges[0]) & (a <= edges[-1]), places, count)  # one more bin takes the rest
+    zeros = np.zeros_like(a, np.float64 if amounts.dtype.kind == "f" else np.int64, shape=count + 1)
+    totals = _tally(places, amounts, zeros)[:-1].astype(amounts.dtype)
+    return totals / np.diff(edges).astype(float) / totals.sum() if density else totals, edges
+
+
+# ---- Calculus and polynomials
+
+
+def _derivative(f: Any, step: Any, edge_order: int) -> Any:
+    """Along the first axis."""
+    if len(f) <= edge_order:
+        raise ValueError("the array is too small for a numerical gradient")
+    inner = (f[2:] - f[:-2]) / (2.0 * step)
+    if edge_order == 1:
+        first, last = (f[1:2] - f[:1]) / step, (f[-1:] - f[-2:-1]) / step
+    else:
+        first = -1.5 / step * f[:1] + 2.0 / step * f[1:2] + -0.5 / step * f[2:3]
+        last = 0.5 / step * f[-3:-2] + -2.0 / step * f[-2:-1] + 1.5 / step * f[-1:]
+    return np.concatenate([part.astype(f.dtype) for part in (first, inner, last)])
+
+
+@_traces(np.gradient)
+def _gradient(f: Any, *steps: Any, axis: Any = None, edge_order: int = 1) -> Any:
+    axes = _axes(f, axis)
+    steps = (steps or (1.0,)) * (len(axes) if len(steps) < 2 else 1)
+    if any(np.ndim(step) for step in steps) or edge_order not in (1, 2) or f.dtype.kind == "b":
+        raise TypeError("it takes one number for each axis")
+    f = f if f.dtype.kind == "f" else f.astype(np.float64)
+    found = [
+        np.moveaxis(_derivative(np.moveaxis(f, i, 0), step, edge_order), 0, i).copy()
+        for i, step in zip(axes, steps, strict=True)
+    ]
+    return found[0] if len(found) == 1 else tuple(found)
+
+
+@_traces(np.trapezoid)
+def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    if x is not None:
+        y, x = _arrays(y, x)
+        dx = np.diff(x) if x.ndim == 1 else np.moveaxis(np.diff(x, axis=axis), axis, -1)
+    elif np.ndim(dx):
+        raise TypeError("dx is not a number")
+    y = np.moveaxis(y, normalize_axis_index(axis, y.ndim), -1)
+    return np.sum(dx * (y[..., 1:] + y[..., :-1]) / 2.0, -1)
+
+
+@_traces(np.polyval)
+def _polyval(p: Any, x: Any) -> Any:
+    p, x = _arrays(p, x)
+    y = np.zeros_like(x)
+    for coefficient in p:
+        y = y * x + coefficient
+    return y
+
+
+# ---- SciPy's functions are known by name, since it may not be installed
+
+
+def _softmax(x: Any, axis: Any = None) -> Any:
+    e = np.exp(x - np.max(x, axis, keepdims=True))
+    return e / np.sum(e, axis, keepdims=True)
+
+
+def _log_softmax(x: Any, axis: Any = None) -> Any:
+    top = np.max(x, axis, keepdims=True)
+    shifted = x - np.where(np.isfinite(top), top, 0)
+    return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))
+
+
+def _logsumexp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    """The largest terms are kept out of the sum, as in SciPy, so that a result near 0 keeps its digits."""
+    a = np.atleast_1d(a if a.dtype.kind == "f" else a.astype(np.float64))
+    top = np.max(a, axis, keepdims=True)
+    ties = np.sum(a == top, axis, a.dtype, keepdims=True)
+    rest = np.sum(np.where(a == top, 0, np.exp(a - top)), axis, keepdims=True)
+    total = np.where(np.isfinite(top), np.log1p(rest / ties) + np.log(ties) + top, top)
+    return (total if keepdims else np.squeeze(total, _axes(a, axis)))[()]
+
+
+FUNCTIONS.update({f"scipy.special.{f.__name__[1:]}": f for f in (_softmax, _log_softmax, _logsumexp)})
