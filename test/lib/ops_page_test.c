@@ -57,7 +57,7 @@ START_TEST(the_page_is_current) {
         "# Ops\n\nGenerated from `lib/graph/ops.def` by `UPDATE_DOCS=1 build/test/ops_page_test`.\n\n"
         "Elementwise operands broadcast as in NumPy and share a dtype. A negative axis or index counts from the end.\n"
         "An attribute with no default is required. One that holds numbers may be given by a tensor, whose value\n"
-        "then becomes part of the plan.\n");
+        "then [decides a plan](control-flow.md#sizes-that-depend-on-data).\n");
     put_table(&page, "Elementwise primitives", bit(ELEMENTWISE));
     put_table(&page, "Other primitives", ~(bit(ELEMENTWISE) | bit(COMPOSITE)));
     put_table(&page, "Composites", bit(COMPOSITE));

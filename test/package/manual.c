@@ -8,6 +8,8 @@
 #define CHECK(call)                                                                                                    \
     if ((call) != JIT_OK) return fprintf(stderr, "%s\n", error.message), 1
 
+#include FUNCTIONS
+
 int main(void) {
 #include MANUAL
     return !(fabsf(ys[0] - 2) + fabsf(ys[1] - 3) + fabsf(ys[2] - 4) + fabsf(ys[3] - 5) < 1e-5f);

@@ -36,8 +36,10 @@ for host in build/every_size_*; do
 done
 
 # shellcheck disable=SC2016 # the backquotes are Markdown's
-sed -n '/^```c$/,/^```$/{/^```/!p}' "$root/docs/embedding.md" >manual.inc
-cc "${strict[@]}" -I. -DMANUAL='"manual.inc"' "$here/manual.c" "${shared[@]}" "$4" -lm -o manual
+sed -n '/^```c$/,/^```$/{/^```/!p}' "$root/docs/embedding.md" >blocks.inc
+sed -n '/^static .*{$/,/^}$/p' blocks.inc >functions.inc
+sed '/^static .*{$/,/^}$/d' blocks.inc >manual.inc
+cc "${strict[@]}" -I. -DFUNCTIONS='"functions.inc"' -DMANUAL='"manual.inc"' "$here/manual.c" "${shared[@]}" "$4" -lm -o manual
 ./manual
 
 # shellcheck disable=SC2016
