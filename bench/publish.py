@@ -2,8 +2,8 @@
 
     python -m bench.publish FILE.json...
 
-The files come from `./dev bench --json` with --peers, --models or --kernels. The first run of the peers gets the
-table and the chart; each run gets a row of the overview. What no file measures is left as it is.
+The files come from `./dev bench --json` with --peers, --models, --kernels or --torch. The first run of the peers gets
+the table and the chart; each run gets a row of the overview. What no file measures is left as it is.
 """
 
 import json
@@ -16,6 +16,7 @@ from bench.models import report as models
 from bench.peers import report
 from bench.peers.chart import draw_chart
 from bench.peers.race import ROOT, Record
+from bench.pytorch import report as torch_report
 
 PAGE = ROOT / "docs/performance.md"
 SECTIONS = {**models.SECTIONS, "kernels": kernels.section}
@@ -55,6 +56,8 @@ def fill(page: str, name: str, text: str) -> str:
 def publish(results: list[Record], page: Path) -> None:
     runs = [result for result in results if "workloads" in result]
     sections = {name: write(result[name]) for result in results for name, write in SECTIONS.items() if name in result}
+    if torch_runs := [result["torch"] for result in results if "torch" in result]:
+        sections["torch"] = torch_report.section(torch_runs)
     if runs:
         sections |= {"workloads": workloads(runs[0]), "overview": overview(runs)}
         page.with_suffix(".svg").write_text(draw_chart(runs[0]))

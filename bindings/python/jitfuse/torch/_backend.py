@@ -73,7 +73,8 @@ def backend(
 ) -> Callable[..., Any]:
     """What `torch.compile(model, backend="jitfuse")` calls for each graph that Dynamo captures."""
     spelled, is_frozen = _read_options(mode, options or {})
-    code = TracingContext.get().traced_code[0]
+    traced = TracingContext.get().traced_code
+    code = next((code for code in traced if "_dynamo" not in code.co_filename), traced[0])
     place = f"{code.co_name} ({code.co_filename}:{code.co_firstlineno})"
     written: list[int] = []
 

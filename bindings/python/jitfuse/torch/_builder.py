@@ -79,6 +79,10 @@ def product(sizes: Sequence[Size]) -> Size:
     return reduce(operator.mul, sizes, 1)
 
 
+def divided(size: Size, divisor: Size) -> Size:
+    return plain(functions.FloorDiv(size, divisor))
+
+
 def wide(dtype: torch.dtype) -> torch.dtype:
     """The dtype in which PyTorch computes for this one."""
     return {torch.float16: torch.float32, torch.bfloat16: torch.float32, torch.bool: torch.uint8}.get(dtype, dtype)

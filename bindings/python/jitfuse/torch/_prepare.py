@@ -1,6 +1,7 @@
 """What PyTorch does to a graph before we lower it: which ops it decomposes, and into what."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -35,9 +36,35 @@ def _dropout(x: torch.Tensor, p: float, is_training: bool | None) -> Any:
     return x * mask * (1 / (1 - p)), mask
 
 
+# The optimizers' ops on lists of tensors, as the op that each applies.
+_FOR_EACH = {
+    **{
+        name: getattr(torch, name) for name in ("abs", "add", "div", "lerp", "mul", "neg", "pow", "sign", "sqrt", "sub")
+    },
+    "addcdiv": lambda x, y, z, value=1: torch.addcdiv(x, y, z, value=value),
+    "addcmul": lambda x, y, z, value=1: torch.addcmul(x, y, z, value=value),
+    "copy": aten.copy,
+    "maximum": torch.clamp_min,
+    "minimum": torch.clamp_max,
+    "norm": lambda x, ord=2, dtype=None: torch.linalg.vector_norm(x, ord, dtype=dtype),
+    "reciprocal": torch.reciprocal,
+}
+
+
+def _for_each(function: Callable[..., torch.Tensor], *arguments: Any, **keywords: Any) -> Any:
+    lists = [x for x in arguments if isinstance(x, list | tuple)]
+    if any(x.device.type != "cpu" for x in lists[0]) or (len(arguments) == 4 and torch.is_tensor(arguments[3])):
+        return NotImplemented  # the fourth argument of addcmul would be a list of numbers in a tensor
+    columns = [x if isinstance(x, list | tuple) else [x] * len(lists[0]) for x in arguments]
+    return [function(*row, **keywords) for row in zip(*columns, strict=True)]
+
+
 @cache
 def decompositions() -> dict[Any, Any]:
     table = get_decompositions([getattr(aten, name) for name in _DECOMPOSED.split()])
+    for name, function in _FOR_EACH.items():
+        packet = getattr(aten, f"_foreach_{name}")
+        table |= {getattr(packet, x): partial(_for_each, function) for x in packet.overloads() if "out" not in x}
     return {op: function for op, function in table.items() if op not in RULES} | {aten.native_dropout.default: _dropout}
 
 
@@ -46,4 +73,8 @@ def drop_empty_parts(graph: Graph) -> None:
     for node in graph.find_nodes(op="call_function", target=aten.cat.default):
         parts = [x for x in node.args[0] if not any(map(is_empty, tensors_in(x.meta.get("val"))))]
         if any(x.dtype == node.meta["val"].dtype for part in parts for x in tensors_in(part.meta.get("val"))):
+            dropped = {*node.args[0]} - {*parts}
             node.update_arg(0, parts)
+            for part in dropped:
+                if not part.users and not part.is_impure():
+                    graph.erase_node(part)

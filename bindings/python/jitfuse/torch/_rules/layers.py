@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from .._builder import Builder, Shape, Size, Value, is_symbolic, product, require
+from .._builder import Builder, Shape, Size, Value, divided, is_symbolic, product, require
 from .elementwise import scaled
 from .table import rule
 
@@ -96,7 +96,7 @@ def all_but_channels(x: Value) -> list[int]:
 def group_norm(
     g: Builder, x: Value, weight: Value | None, bias: Value | None, n: Size, c: Size, size: Size, groups: int, eps: Any
 ) -> Any:
-    grouped = x.widened().reshape(n, groups, c // groups, size)
+    grouped = x.widened().reshape(n, groups, divided(c, groups), size)
     mean, variance = moments(grouped, (2, 3))
     scale = (variance + eps).op("rsqrt")
     y = affine(((grouped - mean) * scale).reshape(*x.shape), weight, bias, channel_shape(x))
@@ -143,8 +143,11 @@ def batch_norm_backward(g: Builder, grad: Value, x: Value, weight: Value | None,
 
 
 def per_query_head(memory: Value, q: Value) -> Value:
-    heads, shared = q.shape[1], memory.shape[1]
-    return memory.widened() if heads == shared else memory.widened().op("repeat", repeats=heads // shared, axis=1)
+    (batch, shared, *rest), heads = memory.shape, q.shape[1]
+    if shared == heads:
+        return memory.widened()
+    repeated = memory.widened().reshape(batch, shared, 1, *rest).broadcast(batch, shared, divided(heads, shared), *rest)
+    return repeated.reshape(batch, heads, *rest)
 
 
 def scale_for(q: Value, scale: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.utils._sympy.functions import Max
 
-from .._builder import Builder, Size, Value, is_symbolic, require, shape_of
+from .._builder import Builder, Size, Value, is_symbolic, plain, require, shape_of
 from .table import rule
 
 rule("alias detach", is_free=True)(lambda g, x: x)
@@ -18,6 +18,15 @@ rule("t", is_free=True)(lambda g, x: x.op("permute_dims"))
 @rule("view _unsafe_view unsqueeze squeeze squeeze.dim squeeze.dims", is_free=True)
 def reshape(g: Builder, x: Value, *_: Any) -> Value:
     return x.reshape(*g.shape)
+
+
+@rule("as_strided", is_free=True)
+def restride(g: Builder, x: Value, _: Any, strides: list[Size], offset: Size) -> Value:
+    """Pooling a channels-last image to one pixel ends with a change to the strides of axes of size 1."""
+    before = map(plain, g.node.args[0].meta["val"].stride())
+    is_same = g.shape == x.shape and all(n == 1 or a == b for n, a, b in zip(x.shape, before, strides, strict=True))
+    require(is_same and offset is None, "it depends on the layout")
+    return x
 
 
 @rule("transpose.int", is_free=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from .._builder import Builder, Shape, Size, Value, is_symbolic, product, require
+from .._builder import Builder, Shape, Size, Value, divided, is_symbolic, product, require
 from .table import rule
 
 MAX_TAPS = 64  # the gradient of a pool is written out for each element of the window
@@ -52,10 +52,14 @@ def weight_gradient(x: Value, grad: Value, window: Window, groups: int) -> Value
     padded = x.permute(0, *range(2, rank + 2), 1).op("pad", pads=[*window.pads, *after], axes=spatial)
     windows = padded.op("window", sizes=window.kernel, axes=spatial, strides=window.strides, dilations=window.dilations)
     windows = windows.permute(0, *spatial, *range(rank + 2, 2 * rank + 2), rank + 1)
-    windows = windows.reshape(batch, *positions, *window.kernel, groups, channels // groups, 1)
-    grad = grad.permute(0, *range(2, rank + 2), 1).reshape(batch, *positions, *[1] * rank, groups, 1, outputs // groups)
+    windows = windows.reshape(batch, *positions, *window.kernel, groups, divided(channels, groups), 1)
+    grad = grad.permute(0, *range(2, rank + 2), 1).reshape(
+        batch, *positions, *[1] * rank, groups, 1, divided(outputs, groups)
+    )
     result = windows.op("contract", grad, axis=[0, *spatial])
-    return result.permute(rank, rank + 2, rank + 1, *range(rank)).reshape(outputs, channels // groups, *window.kernel)
+    return result.permute(rank, rank + 2, rank + 1, *range(rank)).reshape(
+        outputs, divided(channels, groups), *window.kernel
+    )
 
 
 @rule("convolution_backward")
@@ -181,7 +185,7 @@ def average_pool_backward(g: Builder, grad: Value, x: Value, kernel: list[int], 
 def even_window(sizes: Shape, positions: Shape) -> Window:
     pairs = list(zip(sizes[-2:], positions[-2:], strict=True))
     require(all(n % m == 0 for n, m in pairs), "its windows differ in size")
-    return Window(2, [n // m for n, m in pairs], [], [0], [1])
+    return Window(2, [divided(n, m) for n, m in pairs], [], [0], [1])
 
 
 rule("_adaptive_avg_pool2d")(lambda g, x, _: mean_pool(x, even_window(x.shape, g.shape), False, True))
