@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy
@@ -49,7 +50,7 @@ def mlp(batch: int, *widths: int) -> Case:
             x = np.maximum(x @ w + b, 0)
         return cross_entropy(np, x @ weights[-2] + weights[-1], y)
 
-    weights = [w for m, n in zip(widths, widths[1:], strict=False) for w in (normal(m, n), normal(n))]
+    weights = [w for m, n in pairwise(widths) for w in (normal(m, n), normal(n))]
     return Case(loss, weights, (normal(batch, widths[0], scale=1), labels(widths[-1], batch)))
 
 

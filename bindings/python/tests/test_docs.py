@@ -12,7 +12,7 @@ import pytest
 from agreement import ROOT
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/saved-programs.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/gradients.md", "docs/saved-programs.md"])
 def test_examples(page, tmp_path):
     for folder in "bench", "examples", "test":
         (tmp_path / folder).symlink_to(ROOT / folder)
