@@ -18,10 +18,10 @@ def normal(*shape):
     return np.random.default_rng(shape).standard_normal(shape, np.float32)
 
 
-def model_of(op, inputs, opset=NEWEST, outputs=1, constants=False, dynamic=False, **attributes):
+def model_of(op, inputs, opset=NEWEST, outputs=1, constants=False, dynamic=False, domain="", **attributes):
     """An input of None is omitted. With `constants`, all but the first are initializers."""
     names = ["" if x is None else f"x{i}" for i, x in enumerate(inputs)]
-    node = helper.make_node(op, names, [f"y{i}" for i in range(outputs)])
+    node = helper.make_node(op, names, [f"y{i}" for i in range(outputs)], domain=domain)
     for name, value in attributes.items():
         node.attribute.append(
             helper.make_attribute(name, value, attr_type=onnx.AttributeProto.INTS if value == [] else None)
@@ -34,7 +34,7 @@ def model_of(op, inputs, opset=NEWEST, outputs=1, constants=False, dynamic=False
         elif name:
             feeds[name], dtype = x, helper.np_dtype_to_tensor_dtype(x.dtype)
             graph.input.append(helper.make_tensor_value_info(name, dtype, None if dynamic else x.shape))
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)]), feeds
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid(domain, opset)]), feeds
 
 
 @pytest.fixture

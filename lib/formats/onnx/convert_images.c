@@ -83,7 +83,7 @@ Value *convert_max_unpool(const Conversion *c) {
     return with_sizes(DO(SCATTER_ELEMENTS, flat, indices, flattened(x)), shape);
 }
 
-// Adds each column's elements into the padded image, and crops that.
+// Adds each column's elements into the padded image, and crops that. All planes share a place, so they go last.
 Value *convert_col2im(const Conversion *c) {
     Value *x = input_of(c, 0), *image = input_of(c, 1), *block = input_of(c, 2), *pads;
     Value *strides = list_or(c, "strides", image, 1), *dilations = list_or(c, "dilations", image, 1);
@@ -94,11 +94,10 @@ Value *convert_col2im(const Conversion *c) {
     places = DO_WITH(SUM, times(places, strides_of(padded)), INT_ATTR("axis", -1));
     Value *shape = DO(SHAPE, x), *channels = DO(TRUNC_DIVIDE, part_of(shape, 0, 1, 2), product_of(block));
     Value *planes = DO(CONCAT, part_of(shape, 0, 0, 1), channels);
-    places = DO_WITH(RESHAPE, places, LIST_ATTR("shape", 1, 1, -1));
-    Value *columns = with_sizes(x, DO(CONCAT, planes, from(DO(SHAPE, places), 2)));
-    Value *sums =
-        formula_apply(OP_SCATTER_ELEMENTS, VALUES(zeros_of(x, DO(CONCAT, planes, product_of(padded))), places, columns),
-                      ATTRS(INT_ATTR("axis", 2), STRING_ATTR("reduction", "add")));
+    places = with_axis_at(flattened(places), 1);
+    Value *columns = DO(MATRIX_TRANSPOSE, with_sizes(x, DO(CONCAT, product_of(planes), part_of(DO(SHAPE, places), 0, 0, 1))));
+    Value *zeros = zeros_of(x, DO(CONCAT, product_of(padded), product_of(planes)));
+    Value *sums = DO(MATRIX_TRANSPOSE, formula_apply(OP_SCATTER_ND, VALUES(zeros, places, columns), ATTRS(STRING_ATTR("reduction", "add"))));
     return DO_WITH(PAD, with_sizes(sums, DO(CONCAT, planes, padded)), LATE_ATTR("pads", DO(NEGATIVE, pads)),
                    LATE_ATTR("axes", shifted(indices_below(DO(SIZE, image)), 2)));
 }

@@ -60,7 +60,7 @@ static const Row standard_rows[] = { // in strcmp's order
     DIRECT(Celu, 1, 1, CELU, SAME(alpha)),
     BY(CenterCropPad, 18, 2, PAD, center_crop_pad),
     BY(Clip, 1, 1, CLIP, clip),
-    BY(Col2Im, 18, 3, SCATTER_ELEMENTS, col2im),
+    BY(Col2Im, 18, 3, SCATTER_ND, col2im),
     BY(Compress, 9, 2, TAKE, compress),
     DIRECT(Concat, 1, 1, CONCAT, OR_INT(axis, axis, 1)),
     BY(ConcatFromSequence, 11, 1, CONCAT, concat_from_sequence),
