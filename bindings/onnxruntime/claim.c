@@ -10,14 +10,18 @@
 // Lists of ops are words between spaces.
 #define FREE_VIEWS " Dropout Flatten Identity Reshape Squeeze Unsqueeze "
 #define OWN_KERNELS                                                                                                    \
-    " ConvInteger ConvTranspose Einsum GRU GlobalLpPool LRN LSTM LpPool QLinearConv QLinearMatMul RNN Resize "         \
-    "Upsample "
+    " Col2Im ConvInteger EyeLike GlobalLpPool LRN LpPool MaxUnpool OptionalGetElement OptionalHasElement "             \
+    "QLinearConv QLinearMatMul TfIdfVectorizer TopK "
+#define FASTER_IN_F32 " AveragePool Conv ConvTranspose Einsum GRU GridSample LSTM MaxPool RNN Resize Upsample "
 #define RANDOM_OPS " Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike "
 #define READ_ONLY_SHAPES " Shape Size "
-#define SHAPED_BY_ALL_INPUTS " Compress ConstantOfShape NonMaxSuppression NonZero Range Unique "
+#define SHAPED_BY_ALL_INPUTS \
+    " BlackmanWindow Compress ConstantOfShape HammingWindow HannWindow MelWeightMatrix NonMaxSuppression NonZero " \
+    "Range Unique "
 #define SHAPED_BY_LATER_INPUTS                                                                                         \
-    " CumSum Expand Pad ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "     \
-    "ReduceSum ReduceSumSquare Reshape Slice Split Squeeze Tile TopK Trilu Unsqueeze "
+    " AffineGrid CenterCropPad CumProd CumSum DFT Expand OneHot Pad ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp "   \
+    "ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Reshape Resize STFT Slice Split Squeeze "     \
+    "Tile Trilu Unsqueeze Upsample "
 
 // A chain is what ONNX Runtime fuses or keeps in a layout of its own: a leader, and followers that read from the chain.
 typedef struct Chain {
@@ -25,14 +29,13 @@ typedef struct Chain {
 } Chain;
 
 static const Chain chains[] = {
-    {" AveragePool Conv FusedConv MaxPool ",
-     " Add BatchNormalization Clip Concat GlobalAveragePool GlobalMaxPool HardSigmoid HardSwish LeakyRelu Mul Relu "
-     "Resize Sigmoid Sum Tanh Upsample ",
+    {" FusedConv ",
+     " Add AveragePool BatchNormalization Clip Concat Conv GlobalAveragePool GlobalMaxPool HardSigmoid HardSwish "
+     "LeakyRelu MaxPool Mul Relu Resize Sigmoid Sum Tanh Upsample ",
      "it can stay in a convolution's blocked layout"},
-    {" DynamicQuantizeLinear MatMulInteger ", " Cast Mul ", "it can join an integer product"},
     {" DequantizeLinear QuantizeLinear ",
-     " Add Clip Concat Flatten Gather Gemm GlobalAveragePool LeakyRelu MatMul Mul Relu Reshape Sigmoid Slice Softmax "
-     "Split Squeeze Transpose Unsqueeze Where ",
+     " Add AveragePool Clip Concat Conv ConvTranspose Flatten Gather Gemm GlobalAveragePool LeakyRelu MatMul MaxPool "
+     "Mul Relu Reshape Resize Sigmoid Slice Softmax Split Squeeze Transpose Unsqueeze Where ",
      "it can run on quantized values"},
 };
 
@@ -63,7 +66,15 @@ static bool reads_data_from(const Node *node, size_t first) {
     return false;
 }
 
-static bool is_from_shapes(const Node *node) { return is_among(node, READ_ONLY_SHAPES) || !reads_data_from(node, 0); }
+// Dropout's third input can turn training on.
+static bool is_random(const Node *node) {
+    return is_among(node, RANDOM_OPS) ||
+           (is_among(node, " Dropout ") && node->inputs.count > 2 && node->inputs.items[2]);
+}
+
+static bool is_from_shapes(const Node *node) {
+    return is_among(node, READ_ONLY_SHAPES) || (!reads_data_from(node, 0) && !is_random(node));
+}
 
 // Each new value would need a new plan, and what leads to it would run twice: once for the shapes of the outputs.
 static bool is_shaped_by_data(const Node *node) {
@@ -71,16 +82,15 @@ static bool is_shaped_by_data(const Node *node) {
            (is_among(node, SHAPED_BY_LATER_INPUTS) && reads_data_from(node, 1));
 }
 
-// Dropout's third input can turn training on.
-static bool is_random(const Node *node) {
-    return is_among(node, RANDOM_OPS) ||
-           (is_among(node, " Dropout ") && node->inputs.count > 2 && node->inputs.items[2]);
-}
-
 static bool has_our_dtypes(Values values) {
     EACH_GIVEN (value, values)
         if (!(*value)->spec.dtype) return false;
     return true;
+}
+
+static bool gives_f32(const Node *node) {
+    EACH_GIVEN (output, node->outputs) return (*output)->spec.dtype == JIT_F32;
+    return false;
 }
 
 static void try_alone(Scope *scope, const Node *node, jit_error *refusal) {
@@ -95,7 +105,8 @@ static OrtStatus *find_refusal(const Node *node, jit_error *refusal) { RETURN_SC
 static const char *why_leave(Scope *scope, const Node *node, const Chain *chain, jit_error *refusal) {
     if (!node->is_open) return "it is of another domain, or another provider has it";
     if (!has_our_dtypes(node->inputs) || !has_our_dtypes(node->outputs)) return "jitfuse lacks one of its types";
-    if (is_among(node, OWN_KERNELS)) return "ONNX Runtime has a kernel of its own for it";
+    if (is_among(node, OWN_KERNELS) || (is_among(node, FASTER_IN_F32) && !gives_f32(node)))
+        return "ONNX Runtime has a kernel of its own for it";
     if (is_random(node)) return "jitfuse would draw other numbers";
     if (is_shaped_by_data(node)) return "a tensor's values decide its shape";
     check_ort(scope, find_refusal(node, refusal));

@@ -58,7 +58,9 @@ def test_roi_align(like_onnxruntime, mode, ratio, opset):
     boxes = np.hstack([corners, corners + 30 * abs(normal(2, 9).T)])
     boxes[0, 2:] = boxes[0, :2]
     settings = {"mode": mode, "sampling_ratio": ratio, "output_height": 3, "output_width": 4, "spatial_scale": 0.5}
-    model, feed = model_of("RoiAlign", [normal(2, 11, 20, 25), boxes, integers(0, 2, 9)], opset, dynamic=True, **settings)
+    model, feed = model_of(
+        "RoiAlign", [normal(2, 11, 20, 25), boxes, integers(0, 2, 9)], opset, dynamic=True, **settings
+    )
     like_onnxruntime(model, feed, feed | {"x1": boxes[:0], "x2": feed["x2"][:0]})
 
 

@@ -58,19 +58,18 @@ def test_a_workload_runs_as_one_region(path):
         require_close(ours, expected, TOLERANCE)
 
 
-def test_regions_on_both_sides_of_an_op_that_we_lack():
+def test_regions_on_both_sides_of_an_op_that_we_leave():
     model = model_of("""f (float[N, 8] x) => (float[N, 8] y, float[N, 8] e) {
-        e = Exp(x)  h = Hardmax(e)  m = Mul(h, e)  y = Add(m, x) }""")
-    assert what_runs(model, x=normal(5, 8)) == {"jitfuse": 2, "Hardmax": 1}
+        e = Exp(x)  h = EyeLike(e)  m = Mul(h, e)  y = Add(m, x) }""")
+    assert what_runs(model, x=normal(5, 8)) == {"jitfuse": 2, "EyeLike": 1}
 
 
-def test_a_convolution_keeps_its_own_fusions():
+def test_convolutions_are_taken_with_what_follows():
     text = """f (float[1, 16, 8, 8] x) => (float[1, 1024] y) {
         c = Conv<pads = [1, 1, 1, 1]>(x, w)  r = Relu(c)  d = Conv<pads = [1, 1, 1, 1]>(r, w)  a = Add(d, r)
         s = Relu(a)  e = Conv<pads = [1, 1, 1, 1]>(s, w)  v = Flatten(e)  y = Softmax(v) }"""
     nodes = what_runs(model_of(text, w=normal(16, 16, 3, 3) / 12), x=normal(1, 16, 8, 8))
-    assert nodes["jitfuse"] == 1
-    assert "Softmax" not in nodes
+    assert nodes == {"jitfuse": 1}
 
 
 @pytest.mark.parametrize(
@@ -80,15 +79,40 @@ def test_a_convolution_keeps_its_own_fusions():
         "ConvTranspose(x, w)",
         "MaxPool<kernel_shape = [2, 2]>(x)",
         "AveragePool<kernel_shape = [2, 2]>(x)",
-        "LpPool<kernel_shape = [2, 2]>(x)",
-        "LRN<size = 3>(x)",
         'Resize(x, "", s)',
     ],
 )
-def test_windows_and_resizes_are_left(node):
+def test_windows_and_resizes_are_taken(node):
     text = f"f (float[1, 2, 8, 8] x) => (float[1, 2, H, W] y) {{ y = {node} }}"
     model = model_of(text, w=normal(2, 2, 1, 1), s=np.float32([1, 1, 2, 2]))
-    assert "jitfuse" not in what_runs(model, x=normal(1, 2, 8, 8))
+    assert what_runs(model, x=normal(1, 2, 8, 8)) == {"jitfuse": 1}
+
+
+def test_a_resize_of_integers_is_left():
+    text = 'f (uint8[1, 1, 2, 2] x) => (uint8[1, 1, H, W] y) { y = Resize<mode = "linear">(x, "", s) }'
+    model = model_of(text, s=np.float32([1, 1, 2, 2]))
+    assert what_runs(model, x=np.uint8([[[[0, 3], [5, 10]]]])) == {"Resize": 1}
+
+
+@pytest.mark.parametrize("node", ["RandomNormalLike<seed = 1.0>(e)", "Dropout<seed = 1>(e, half, yes)"])
+def test_random_numbers_are_those_of_stock(node):
+    text = f"f (float[N] x) => (float[N] y) {{ e = Exp(x)  r = {node}  y = Tanh(r) }}"
+    model = model_of(text, half=np.float32(0.5), yes=True)
+    assert what_runs(model, x=normal(50)) == {"jitfuse": 2, re.match(r"\w+", node)[0]: 1}
+
+
+def test_sizes_from_data_are_left():
+    text = """f (float[N] x) => (int64[1, M] y) { e = Relu(x)  n = NonZero(e)  s = Shape(n)  z = Expand(one, s)
+        y = Add(n, z) }"""
+    assert what_runs(model_of(text, one=1), x=normal(50)) == {"jitfuse": 2, "NonZero": 1}
+
+
+def test_a_quantized_convolution_stays_an_integer_one():
+    text = """f (uint8[1, 2, 4, 4] x) => (uint8[1, 2, 4, 4] y) {
+        a = DequantizeLinear(x, s, z)  b = DequantizeLinear(w, s, z)  p = Conv(a, b)  y = QuantizeLinear(p, s, z) }"""
+    codes = np.arange(32, dtype=np.uint8).reshape(1, 2, 4, 4)
+    model = model_of(text, w=np.full((2, 2, 1, 1), 99, np.uint8), s=np.float32(0.01), z=np.uint8(3))
+    assert "jitfuse" not in what_runs(model, x=codes)
 
 
 def test_a_quantized_product_stays_an_integer_product():
@@ -102,10 +126,10 @@ def test_a_quantized_product_stays_an_integer_product():
 def test_views_that_would_be_copies_are_left():
     model = model_of(
         """f (float[N, 2, 4] x) => (float[N, 8, 1] y) {
-        e = Exp(x)  v = Flatten(e)  h = Hardmax(v)  y = Unsqueeze(h, last) }""",
+        e = Exp(x)  v = Flatten(e)  h = EyeLike(v)  y = Unsqueeze(h, last) }""",
         last=[2],
     )
-    assert what_runs(model, x=normal(3, 2, 4)) == {"jitfuse": 1, "Flatten": 1, "Hardmax": 1, "Unsqueeze": 1}
+    assert what_runs(model, x=normal(3, 2, 4)) == {"jitfuse": 1, "Flatten": 1, "EyeLike": 1, "Unsqueeze": 1}
 
 
 @pytest.mark.parametrize(
@@ -165,8 +189,8 @@ def test_weights_in_a_file_of_their_own(tmp_path):
 
 
 def test_declared_dims_bind_no_more_than_in_stock():
-    model = model_of("f (float[N] a, float[N] b) => (float[N] y) <float[1] h> { h = Hardmax(a)  y = Add(h, b) }")
-    assert what_runs(model, a=normal(4), b=normal(1)) == {"jitfuse": 1, "Hardmax": 1}
+    model = model_of("f (float[N] a, float[N] b) => (float[N] y) <float[1] h> { h = Unique(a)  y = Add(h, b) }")
+    assert what_runs(model, a=normal(4), b=normal(1)) == {"jitfuse": 1, "Unique": 1}
 
 
 def test_threads_share_a_session_and_bring_new_shapes():

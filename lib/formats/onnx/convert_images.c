@@ -95,9 +95,11 @@ Value *convert_col2im(const Conversion *c) {
     Value *shape = DO(SHAPE, x), *channels = DO(TRUNC_DIVIDE, part_of(shape, 0, 1, 2), product_of(block));
     Value *planes = DO(CONCAT, part_of(shape, 0, 0, 1), channels);
     places = with_axis_at(flattened(places), 1);
-    Value *columns = DO(MATRIX_TRANSPOSE, with_sizes(x, DO(CONCAT, product_of(planes), part_of(DO(SHAPE, places), 0, 0, 1))));
+    Value *columns =
+        DO(MATRIX_TRANSPOSE, with_sizes(x, DO(CONCAT, product_of(planes), part_of(DO(SHAPE, places), 0, 0, 1))));
     Value *zeros = zeros_of(x, DO(CONCAT, product_of(padded), product_of(planes)));
-    Value *sums = DO(MATRIX_TRANSPOSE, formula_apply(OP_SCATTER_ND, VALUES(zeros, places, columns), ATTRS(STRING_ATTR("reduction", "add"))));
+    Value *sums = DO(MATRIX_TRANSPOSE, formula_apply(OP_SCATTER_ND, VALUES(zeros, places, columns),
+                                                     ATTRS(STRING_ATTR("reduction", "add"))));
     return DO_WITH(PAD, with_sizes(sums, DO(CONCAT, planes, padded)), LATE_ATTR("pads", DO(NEGATIVE, pads)),
                    LATE_ATTR("axes", shifted(indices_below(DO(SIZE, image)), 2)));
 }

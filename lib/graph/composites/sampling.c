@@ -200,7 +200,8 @@ static Value *pooled_box(const Node *node, Graph *graph, Value *pixels, Value *b
 DEFINITION(roi_align) {
     if (type_is_empty(input_type(node, 0)) || type_is_empty(&node->outputs->type)) return zeros_for(node);
     Looping boxes = looping_begin_for(node->graph, node->outputs->type.dim[0]);
-    Value *pixels = loop_input(&boxes, with_new_axes(with_axis_moved(flattened_images(wide_operand(node)), 1, 2), 2, 1));
+    Value *pixels =
+        loop_input(&boxes, with_new_axes(with_axis_moved(flattened_images(wide_operand(node)), 1, 2), 2, 1));
     Value *box = loop_row(&boxes, widened(node_input(node, 1))), *image = loop_row(&boxes, node_input(node, 2));
     Value *pooled = with_axis_moved(pooled_box(node, boxes.body, pixels, box, image), 2, 0);
     looping_end(&boxes, &pooled, 0, 1);
