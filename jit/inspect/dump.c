@@ -32,7 +32,7 @@ static void print_task(Text *text, const Draft *draft, const Task *task) {
     else if (task->slice)
         text_printf(text, "find slice %d", task->slice->slice);
     else
-        text_printf(text, "%s %s", task->node->op->routine ? "routine" : "host op", task->node->op->name);
+        text_printf(text, "%s %s", node_is(task->node, OP_HOST) ? "host op" : "routine", task->node->op->name);
     if (launch->multiply_adds > 0) text_printf(text, ", %.0f multiply-adds", launch->multiply_adds);
     text_put(text, "\n");
     EACH (binding, launch->bindings) {

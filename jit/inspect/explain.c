@@ -55,7 +55,7 @@ static void print_tasks(Text *text, const Draft *draft) {
         else if (task->launch->kernel)
             text_printf(text, "kernel %d: ", kernels++);
         else
-            text_put(text, task->node->op->routine ? "routine: " : "host op: ");
+            text_put(text, node_is(task->node, OP_HOST) ? "host op: " : "routine: ");
         print_origins(text, task->launch, MOST_OPS_SHOWN);
         Traffic traffic = {0};
         add_traffic(draft->arena, task, &traffic);

@@ -30,7 +30,7 @@ typedef enum {
     AT_OFFSETS, // a slice at run-time offsets: the planner moves a pointer, and no kernel computes it
     ROUTINE,    // a C function of ours computes it, between kernels: see routines/routine.h
     COMPOSITE,  // defined by `expand`
-    OPAQUE,     // run by the host
+    OPAQUE,     // has effects: an op that the host runs, or random_key
 } OpClass;
 
 enum { MAX_C_ARGUMENTS = 8, VARIADIC = -1 };

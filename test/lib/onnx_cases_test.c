@@ -107,7 +107,12 @@ START_TEST(every_cut_of_a_model_is_refused) {
     }
 }
 
+START_TEST(the_table_is_in_the_order_that_its_search_needs) {
+    for (int i = 1; onnx_op_type(i); i++) ck_assert_str_lt(onnx_op_type(i - 1), onnx_op_type(i));
+}
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, the_table_is_in_the_order_that_its_search_needs);
     tcase_add_test(tests, each_case_passes_unless_its_kind_is_left_out);
     tcase_add_test(tests, every_cut_of_a_model_is_refused);
 }

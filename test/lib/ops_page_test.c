@@ -1,7 +1,7 @@
 // docs/ops.md is written from the op table. Run this program with UPDATE_DOCS=1 to rewrite it.
 #include "lib/base/arithmetic.h"
 #include "lib/base/text.h"
-#include "lib/formats/onnx.h"
+#include "lib/graph/graph.h"
 #include "test/support/test.h"
 
 #include <stdio.h>
@@ -70,12 +70,6 @@ START_TEST(the_page_is_current) {
         "pad so that an axis has `ceil(size / stride)` positions, or `size * stride` in `conv_transpose`, with an odd\n"
         "one at the end or the start. `ceil_mode` adds a last, partial window unless it would start past the data,\n"
         "and has no effect with `auto_pad`. f16 and bf16 are summed in f32 and rounded once, after the bias.\n");
-    text_put(&page, "\n## ONNX operators\n");
-    for (int i = 0; onnx_op_type(i); i++) {
-        ck_assert(onnx_supports(onnx_op_type(i), NULL, onnx_newest_opset(""))); // the table is in order
-        text_printf(&page, "%s%s", i % 6 ? " " : "\n", onnx_op_type(i));
-    }
-    text_put(&page, "\n");
     if (getenv("UPDATE_DOCS")) {
         FILE *file = fopen(path, "w");
         ck_assert(file && fputs(page.data, file) >= 0 && !fclose(file));

@@ -1,5 +1,7 @@
 """ONNX's rarer operators where its own cases do not reach: larger, of unknown shapes, and with bad input."""
 
+# ruff: noqa: F811
+
 import itertools
 
 import jitfuse
@@ -62,6 +64,13 @@ def test_roi_align(like_onnxruntime, mode, ratio, opset):
         "RoiAlign", [normal(2, 11, 20, 25), boxes, integers(0, 2, 9)], opset, dynamic=True, **settings
     )
     like_onnxruntime(model, feed, feed | {"x1": boxes[:0], "x2": feed["x2"][:0]})
+
+
+def test_roi_pool(like_onnxruntime):
+    corners = (20 + 20 * normal(30, 2)).round()
+    boxes = np.hstack([integers(0, 2, 30, 1), corners, corners + 10 + 20 * normal(2, 30).T]).astype(np.float32)
+    settings = {"pooled_shape": [3, 4], "spatial_scale": 0.5}
+    like_onnxruntime(*model_of("MaxRoiPool", [normal(2, 11, 20, 25), boxes], 20, dynamic=True, **settings))
 
 
 # ---- One larger case of each, with no shapes declared

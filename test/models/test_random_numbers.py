@@ -1,15 +1,24 @@
 """random_key and the distributions, from .jit text and from ONNX."""
 
+# ruff: noqa: F811
+
+from statistics import NormalDist
+
 import jitfuse
 import numpy as np
 import onnx
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
 from test_onnx_nodes import model_of
 from test_sorting import program  # noqa: F401
 
 MANY = 100_000
+
+
+def follows(x, cdf):
+    """Kolmogorov and Smirnov's test, which a right sample fails once in a thousand."""
+    shares = np.array([cdf(value) for value in np.sort(x, axis=None).tolist()])
+    return abs(shares - np.linspace(0, 1, x.size)).max() < 1.95 / x.size**0.5
 
 
 def splitmix(seed, count):
@@ -33,7 +42,7 @@ def test_uniform_numbers_are_the_top_bits_of_splitmix(program, dtype, digits):
 def test_normal_numbers_are_normal_and_independent(program, dtype):
     f = program(f"def f():\n  return random_normal(random_key(seed=1), shape=[{MANY}], dtype={dtype})")
     x, y = f(), f()
-    assert stats.kstest(x, "norm").pvalue > 1e-3
+    assert follows(x, NormalDist().cdf)
     for a, b in [(x, y), (x[1:], x[:-1]), (x[1:] ** 2, x[:-1] ** 2), (x[1:], y[:-1])]:
         assert abs(np.corrcoef(a, b)[0, 1]) < 4 / MANY**0.5
 
@@ -92,15 +101,15 @@ def load(tmp_path):
 @pytest.mark.parametrize(
     ("op", "attributes", "distribution"),
     [
-        ("RandomUniform", {"low": -1.0, "high": 3.0}, stats.uniform(-1, 4)),
-        ("RandomNormal", {"mean": 2.0, "scale": 0.5}, stats.norm(2, 0.5)),
+        ("RandomUniform", {"low": -1.0, "high": 3.0}, lambda x: (x + 1) / 4),
+        ("RandomNormal", {"mean": 2.0, "scale": 0.5}, NormalDist(2, 0.5).cdf),
     ],
 )
 def test_onnx_distributions(load, op, attributes, distribution):
     x = load(model_of(op, [], shape=[2, MANY], seed=0.5, **attributes)[0])()
     like = load(model_of(op + "Like", [x], dynamic=True, seed=0.25, dtype=onnx.TensorProto.DOUBLE, **attributes)[0])(x)
     assert (x.dtype, like.dtype, like.shape) == (np.float32, np.float64, (2, MANY))
-    assert min(stats.kstest(y.ravel(), distribution.cdf).pvalue for y in (x, like)) > 1e-3
+    assert all(follows(y, distribution) for y in (x, like))
 
 
 def test_bernoulli_and_multinomial_follow_their_chances(load):

@@ -1,5 +1,7 @@
 """scatter_elements, one_hot and the scans, against NumPy."""
 
+# ruff: noqa: F811
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal

@@ -94,11 +94,16 @@ def test_a_resize_of_integers_is_left():
     assert what_runs(model, x=np.uint8([[[[0, 3], [5, 10]]]])) == {"Resize": 1}
 
 
-@pytest.mark.parametrize("node", ["RandomNormalLike<seed = 1.0>(e)", "Dropout<seed = 1>(e, half, yes)"])
-def test_random_numbers_are_those_of_stock(node):
-    text = f"f (float[N] x) => (float[N] y) {{ e = Exp(x)  r = {node}  y = Tanh(r) }}"
-    model = model_of(text, half=np.float32(0.5), yes=True)
-    assert what_runs(model, x=normal(50)) == {"jitfuse": 2, re.match(r"\w+", node)[0]: 1}
+@pytest.mark.parametrize(
+    ("op", "nodes"),
+    [
+        ("RandomNormalLike", "r = RandomNormalLike<seed = 1.0>(e)"),
+        ("Dropout", "d, mask = Dropout<seed = 1>(e, half, yes)  r = Where(mask, d, half)"),
+    ],
+)
+def test_random_numbers_are_those_of_stock(op, nodes):
+    text = f"f (float[N] x) => (float[N] y) {{ e = Exp(x)  {nodes}  y = Tanh(r) }}"
+    assert what_runs(model_of(text, half=np.float32(0.5), yes=True), x=normal(50)) == {"jitfuse": 2, op: 1}
 
 
 def test_sizes_from_data_are_left():

@@ -57,6 +57,7 @@ static jit_dtype own_dtype(const Op *op, int operand) {
     case OP_SCATTER_ND:
     case OP_SCATTER_ELEMENTS: return operand == 1 ? JIT_I64 : 0;
     case OP_GROUPED_MATMUL:
+    case OP_ROI_POOL:
     case OP_ROI_ALIGN: return operand == 2 ? JIT_I64 : 0;
     case OP_UPDATE_SLICE:
     case OP_UPDATE_CACHE: return operand > 1 ? JIT_I64 : 0;

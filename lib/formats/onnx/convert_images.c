@@ -56,6 +56,15 @@ Value *convert_roi_align(const Conversion *c) {
                                  attr_of(c, "sampling_ratio", "sampling_ratio"), BOOL_ATTR("aligned", is_aligned)));
 }
 
+// Each box comes after the index of its image.
+Value *convert_roi_pool(const Conversion *c) {
+    Value *boxes = part_of(input_of(c, 1), 1, 1, INT64_MAX);
+    Value *images = as_dtype(flattened(part_of(input_of(c, 1), 1, 0, 1)), JIT_I64);
+    return formula_apply(
+        c->code, VALUES(input_of(c, 0), boxes, images),
+        ATTRS(attr_of(c, "pooled_shape", "output_size"), attr_of(c, "spatial_scale", "spatial_scale")));
+}
+
 // Whether it pads or crops, an odd element goes to the end.
 Value *convert_center_crop_pad(const Conversion *c) {
     Value *x = input_of(c, 0), *axes = tensor_attr(c, "axes");

@@ -36,7 +36,7 @@ Converter convert_average_pool, convert_conv, convert_conv_transpose, convert_lp
 Converter convert_bernoulli, convert_multinomial, convert_random;
 Converter convert_eye_like, convert_hardmax, convert_one_hot, convert_reverse_sequence, convert_scatter;
 Converter convert_affine_grid, convert_center_crop_pad, convert_col2im, convert_grid_sample, convert_max_unpool,
-    convert_roi_align;
+    convert_roi_align, convert_roi_pool;
 Converter convert_causal_conv, convert_flex_attention, convert_gated, convert_grouped_matmul, convert_linear_attention,
     convert_loss;
 Converter convert_mel_weight_matrix, convert_window;

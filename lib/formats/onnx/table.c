@@ -132,6 +132,7 @@ static const Row standard_rows[] = { // in strcmp's order
     BY(MatMulInteger, 10, 2, MATMUL_INTEGER, integer_product),
     BY(Max, 1, 1, MAXIMUM, variadic),
     BY(MaxPool, 1, 1, MAX_POOL, max_pool),
+    BY(MaxRoiPool, 1, 2, ROI_POOL, roi_pool),
     BY(MaxUnpool, 9, 2, SCATTER_ELEMENTS, max_unpool),
     BY(Mean, 1, 1, ADD, mean),
     BY(MeanVarianceNormalization, 9, 1, STD, mvn),

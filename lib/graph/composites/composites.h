@@ -60,8 +60,8 @@ Infer infer_scatter_elements, infer_one_hot;
 Expand expand_scatter_elements, expand_one_hot;
 
 // sampling.c
-Infer infer_grid_sample, infer_roi_align;
-Expand expand_grid_sample, expand_roi_align;
+Infer infer_grid_sample, infer_boxes;
+Expand expand_grid_sample, expand_roi_align, expand_roi_pool;
 
 // sorting.c
 Infer infer_sort, infer_top_k;

@@ -15,6 +15,7 @@ typedef struct {
 
 static Value *from(double number, Value *x) { return minus(number_like(x, number), x); }
 static Value *between(Value *x, double low, Dim high) { return DO(CLIP, x, number_like(x, low), size_like(x, high)); }
+static Value *zero_unless(Value *condition, Value *x) { return DO(WHERE, condition, x, number_like(x, 0)); }
 static Value *both(Value *a, Value *b) { return a && b ? DO(LOGICAL_AND, a, b) : a ? a : b; }
 
 // The nearest position along an axis of an image, as an offset. A NaN gives 0.
@@ -81,7 +82,7 @@ static Taps grid_taps(const Node *node, Value *coordinate, int axis) {
 static Value *interpolated(Value *images, const Taps *taps, int count, Value *offset, Value *is_inside) {
     if (!count) {
         Value *element = DO(TAKE_ALONG_AXIS, images, offset);
-        return is_inside ? DO(WHERE, is_inside, element, number_like(element, 0)) : element;
+        return is_inside ? zero_unless(is_inside, element) : element;
     }
     Value *sum = NULL;
     for (int i = 0; i < taps->count; i++) {
@@ -107,20 +108,22 @@ DEFINITION(grid_sample) {
     return with_shape(interpolated(flattened_images(node_input(node, 0)), taps, count, NULL, NULL), output);
 }
 
-// ---- roi_align
+// ---- roi_align and roi_pool
 //
 // A box's size may decide how many samples its bins take. So one loop runs over the boxes, and one inside it over the
 // samples. Each turn reads one sample for every bin, with the channels last so that they are contiguous.
 
-jit_status infer_roi_align(Node *node) {
+jit_status infer_boxes(Node *node) {
     const Type *x = input_type(node, 0), *boxes = input_type(node, 1), *images = input_type(node, 2);
     TRY(check_same_dtypes(node, 0, 2));
     TRY(check_dtype(node, 2, INTEGERS));
     Type *output = make_unknown_output(node, x->dtype, 4);
     if (shape_must_wait(node)) return JIT_OK;
     const Attr *bins = node_attr(node, "output_size");
-    if (bins->count != 2 || bins->ints[0] < 1 || bins->ints[1] < 1 || int_attr(node, "sampling_ratio") < 0)
-        return fail_at(node, JIT_ERR_ARGUMENT, "needs a positive height and width, and a sampling_ratio of 0 or more");
+    if (bins->count != 2 || bins->ints[0] < 1 || bins->ints[1] < 1)
+        return fail_at(node, JIT_ERR_ARGUMENT, "output_size must be a positive height and width");
+    if (node_is(node, OP_ROI_ALIGN) && int_attr(node, "sampling_ratio") < 0)
+        return fail_at(node, JIT_ERR_ARGUMENT, "sampling_ratio cannot be negative");
     if (x->rank != 4) return fail_at(node, JIT_ERR_SHAPE, "x must have rank 4, not be %s", show(x).text);
     output->dim[0] = boxes->dim[0];
     if (boxes->rank != 2 || images->rank != 1 || !may_be_equal(boxes->dim[1], dim_of(4)) ||
@@ -129,6 +132,38 @@ jit_status infer_roi_align(Node *node) {
     output->dim[1] = x->dim[1];
     for (int i = 0; i < 2; i++) output->dim[2 + i] = dim_of(bins->ints[i]);
     return JIT_OK;
+}
+
+// The state of the loop over one box's samples, as values of its body.
+typedef struct {
+    Looping loop;
+    Value *total;  // [bins down, bins across, channels]
+    Value *pixels; // [images, height * width, 1, channels]
+    Value *image;
+} Pooling;
+
+static Pooling begin_pooling(const Node *node, Graph *graph, Value *pixels, Value *image, Value *count, double first) {
+    const Type *output = &node->outputs->type;
+    Pooling p = {.loop = looping_begin(graph, count)};
+    p.total = broadcast(number_like(pixels, first), &SHAPE(output->dim[2], output->dim[3], output->dim[1]));
+    p.total = loop_input(&p.loop, p.total);
+    p.pixels = loop_input(&p.loop, pixels);
+    p.image = with_new_axes(loop_input(&p.loop, image), 0, 4);
+    return p;
+}
+
+static Value *pixels_at(const Pooling *p, Value *down, Value *across) {
+    Value *pixels = formula_apply(OP_GATHER, VALUES(p->pixels, p->image, with_new_axes(plus(down, across), 0, 1)),
+                                  ATTRS(INTS_ATTR("axes", ((int64_t[]){0, 1}), 2)));
+    return DO_WITH(SQUEEZE, pixels, INT_ATTR("axis", 0));
+}
+
+// A box is (x1, y1, x2, y2).
+static Value *corner_of(Value *box, int axis, int which) { return sliced(box, 0, 3 - axis + 2 * which, 1, 1); }
+
+static Value *bin_indices(const Node *node, Value *like, int axis) {
+    if (!like) return NULL;
+    return as_dtype(positions(like->producer->graph, 3, axis - 2, node->outputs->type.dim[axis]), like->type.dtype);
 }
 
 // One box along one axis.
@@ -140,7 +175,7 @@ static Span span_of(const Node *node, Value *box, int axis) {
     bool is_aligned = int_attr(node, "aligned");
     int64_t ratio = int_attr(node, "sampling_ratio");
     box = shifted(scaled(box, real_attr(node, "spatial_scale")), is_aligned ? -0.5 : 0);
-    Value *start = sliced(box, 0, 3 - axis, 1, 1), *length = minus(sliced(box, 0, 5 - axis, 1, 1), start);
+    Value *start = corner_of(box, axis, 0), *length = minus(corner_of(box, axis, 1), start);
     if (!is_aligned) length = DO(MAXIMUM, length, number_like(length, 1));
     Value *bin_size = over(length, size_like(length, node->outputs->type.dim[axis]));
     Value *samples = as_dtype(ratio ? number_like(box, (double)ratio) : DO(CEIL, bin_size), JIT_I32);
@@ -152,8 +187,7 @@ static Taps bin_taps(const Node *node, Span span, Value *index, int axis) {
     const Type *x = input_type(node, 0);
     if (!span.start) return (Taps){0};
     jit_dtype dtype = span.start->type.dtype;
-    Value *bins = positions(span.start->producer->graph, 3, axis - 2, node->outputs->type.dim[axis]);
-    Value *at = plus(span.start, times(as_dtype(bins, dtype), span.bin_size));
+    Value *at = plus(span.start, times(bin_indices(node, span.start, axis), span.bin_size));
     Value *within = times(shifted(as_dtype(index, dtype), 0.5), span.bin_size);
     at = plus(at, over(within, as_dtype(span.samples, dtype)));
     Value *is_inside = DO(EQUAL, at, between(at, -1, x->dim[axis]));
@@ -164,46 +198,74 @@ static Taps bin_taps(const Node *node, Span span, Value *index, int axis) {
     return taps;
 }
 
-// `pixels` is [images, height * width, 1, channels], and the result [bins down, bins across, channels].
-static Value *pooled_box(const Node *node, Graph *graph, Value *pixels, Value *box, Value *image) {
-    const Type *output = &node->outputs->type;
+static Value *aligned_box(const Node *node, Graph *graph, Value *pixels, Value *box, Value *image) {
     bool averages = attr_is(node, "mode", "avg");
     Value *count = span_of(node, box, 2).samples;
     count = with_shape(times(count, span_of(node, box, 3).samples), &(Type){0});
-    Looping samples = looping_begin(graph, count);
-    Value *total = number_like(box, averages ? 0 : -INFINITY);
-    total = loop_input(&samples, broadcast(total, &SHAPE(output->dim[2], output->dim[3], output->dim[1])));
-    pixels = loop_input(&samples, pixels);
-    box = loop_input(&samples, box);
-    image = with_new_axes(loop_input(&samples, image), 0, 4);
+    Pooling p = begin_pooling(node, graph, pixels, image, count, averages ? 0 : -INFINITY);
+    box = loop_input(&p.loop, box);
     Span down = span_of(node, box, 2), across = span_of(node, box, 3);
-    Taps rows = bin_taps(node, down, DO(TRUNC_DIVIDE, samples.index, across.samples), 2);
-    Taps columns = bin_taps(node, across, DO(FMOD, samples.index, across.samples), 3);
+    Taps rows = bin_taps(node, down, DO(TRUNC_DIVIDE, p.loop.index, across.samples), 2);
+    Taps columns = bin_taps(node, across, DO(FMOD, p.loop.index, across.samples), 3);
     Value *sample = NULL;
     for (int i = 0; i < 4; i++) {
-        Value *offset = with_new_axes(plus(rows.offset[i / 2], columns.offset[i % 2]), 0, 1);
-        Value *term =
-            formula_apply(OP_GATHER, VALUES(pixels, image, offset), ATTRS(INTS_ATTR("axes", ((int64_t[]){0, 1}), 2)));
+        Value *term = pixels_at(&p, rows.offset[i / 2], columns.offset[i % 2]);
         term = times(term, times(rows.weight[i / 2], columns.weight[i % 2]));
         sample = !i ? term : averages ? plus(sample, term) : DO(MAXIMUM, sample, term);
     }
-    sample = DO_WITH(SQUEEZE, sample, INT_ATTR("axis", 0));
-    Value *is_inside = both(rows.is_inside[0], columns.is_inside[0]);
-    sample = DO(WHERE, is_inside, sample, number_like(sample, 0));
-    total = averages ? plus(total, sample) : DO(MAXIMUM, total, sample);
-    looping_end(&samples, &total, 1, 0);
+    sample = zero_unless(both(rows.is_inside[0], columns.is_inside[0]), sample);
+    Value *total = averages ? plus(p.total, sample) : DO(MAXIMUM, p.total, sample);
+    looping_end(&p.loop, &total, 1, 0);
     if (total && averages) total = over(total, as_dtype(count, total->type.dtype));
-    Value *has_samples = as_dtype(count, JIT_BOOL);
-    return DO(WHERE, has_samples, total, number_like(total, 0));
+    return zero_unless(as_dtype(count, JIT_BOOL), total);
 }
 
-DEFINITION(roi_align) {
+// The whole positions that each bin covers along one axis, within the image.
+typedef struct {
+    Value *first, *last, *longest;
+} Cover;
+
+static Cover cover_of(const Node *node, Value *box, int axis) {
+    box = scaled(box, real_attr(node, "spatial_scale"));
+    box = DO(COPYSIGN, DO(FLOOR, shifted(DO(ABS, box), 0.5)), box); // a half rounds away from 0
+    Value *start = corner_of(box, axis, 0), *length = shifted(DO(RELU, minus(corner_of(box, axis, 1), start)), 1);
+    Value *bin_size = over(length, size_like(length, node->outputs->type.dim[axis]));
+    Value *bin = bin_indices(node, box, axis);
+    Dim size = input_type(node, 0)->dim[axis];
+    Value *first = between(plus(DO(FLOOR, times(bin, bin_size)), start), 0, size);
+    Value *end = between(plus(DO(CEIL, times(shifted(bin, 1), bin_size)), start), 0, size);
+    return (Cover){first, shifted(end, -1), DO(MAX, as_dtype(minus(end, first), JIT_I64))};
+}
+
+// A bin that is shorter than the longest reads its last position again.
+static Value *covered_offset(const Node *node, Looping *loop, Cover cover, Value *step, int axis) {
+    Value *first = loop_input(loop, cover.first), *last = loop_input(loop, cover.last);
+    if (!first) return NULL;
+    return offset_of(DO(MINIMUM, plus(first, as_dtype(step, first->type.dtype)), last), input_type(node, 0), axis);
+}
+
+static Value *pooled_box(const Node *node, Graph *graph, Value *pixels, Value *box, Value *image) {
+    Cover down = cover_of(node, box, 2), across = cover_of(node, box, 3);
+    Pooling p = begin_pooling(node, graph, pixels, image, times(down.longest, across.longest), -INFINITY);
+    Value *width = loop_input(&p.loop, across.longest);
+    Value *row = covered_offset(node, &p.loop, down, DO(TRUNC_DIVIDE, p.loop.index, width), 2);
+    Value *column = covered_offset(node, &p.loop, across, DO(FMOD, p.loop.index, width), 3);
+    Value *total = DO(MAXIMUM, p.total, pixels_at(&p, row, column));
+    looping_end(&p.loop, &total, 1, 0);
+    Value *has_rows = DO(LESS_EQUAL, down.first, down.last);
+    return zero_unless(both(has_rows, DO(LESS_EQUAL, across.first, across.last)), total);
+}
+
+static Value *each_box(const Node *node, Value *(*pool)(const Node *, Graph *, Value *, Value *, Value *)) {
     if (type_is_empty(input_type(node, 0)) || type_is_empty(&node->outputs->type)) return zeros_for(node);
     Looping boxes = looping_begin_for(node->graph, node->outputs->type.dim[0]);
-    Value *pixels =
-        loop_input(&boxes, with_new_axes(with_axis_moved(flattened_images(wide_operand(node)), 1, 2), 2, 1));
+    Value *pixels = with_new_axes(with_axis_moved(flattened_images(wide_operand(node)), 1, 2), 2, 1);
+    pixels = loop_input(&boxes, pixels);
     Value *box = loop_row(&boxes, widened(node_input(node, 1))), *image = loop_row(&boxes, node_input(node, 2));
-    Value *pooled = with_axis_moved(pooled_box(node, boxes.body, pixels, box, image), 2, 0);
+    Value *pooled = with_axis_moved(pool(node, boxes.body, pixels, box, image), 2, 0);
     looping_end(&boxes, &pooled, 0, 1);
     return pooled;
 }
+
+DEFINITION(roi_align) { return each_box(node, aligned_box); }
+DEFINITION(roi_pool) { return each_box(node, pooled_box); }
