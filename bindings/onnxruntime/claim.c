@@ -15,8 +15,8 @@
 #define FASTER_IN_F32 " AveragePool Conv ConvTranspose Einsum GRU GridSample LSTM MaxPool RNN Resize Upsample "
 #define RANDOM_OPS " Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike "
 #define READ_ONLY_SHAPES " Shape Size "
-#define SHAPED_BY_ALL_INPUTS \
-    " BlackmanWindow Compress ConstantOfShape HammingWindow HannWindow MelWeightMatrix NonMaxSuppression NonZero " \
+#define SHAPED_BY_ALL_INPUTS                                                                                           \
+    " BlackmanWindow Compress ConstantOfShape HammingWindow HannWindow MelWeightMatrix NonMaxSuppression NonZero "     \
     "Range Unique "
 #define SHAPED_BY_LATER_INPUTS                                                                                         \
     " AffineGrid CenterCropPad CumProd CumSum DFT Expand OneHot Pad ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp "   \

@@ -61,7 +61,7 @@ MODELS = {
         unsupported (float[1, 1, 4, 4] x) => (float[1, 1, 1, 1] y) {
             a = DeformConv(x, x, x)
             b = DeformConv(a, a, a)
-            y = MaxRoiPool<pooled_shape = [1, 1]>(b, b)
+            y = Det(b)
         }""",
 }
 

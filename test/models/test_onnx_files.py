@@ -260,9 +260,9 @@ def test_an_external_offset_must_be_a_number(load):
 
 
 def test_missing_ops_are_listed_once_each(load):
-    with pytest.raises(NotImplementedError, match=r"model.onnx: unsupported ops: Det, MaxRoiPool;.*Runtime plugin"):
+    with pytest.raises(NotImplementedError, match=r"model.onnx: unsupported ops: Det, DeformConv;.*Runtime plugin"):
         load("""(float[1, 1, 9] x, float[1, 1, 3] w) => (float[1, 1, 4] y) {
-            a = Det(x) b = Relu(a) c = Det(b) y = MaxRoiPool<pooled_shape = [2, 2]>(c, w) }""")
+            a = Det(x) b = Relu(a) c = Det(b) y = DeformConv(c, w, w) }""")
 
 
 @pytest.mark.parametrize("index", [2, -3, 2**62, -(2**63)])
