@@ -521,6 +521,7 @@ for _name, _attribute in {
     "conjugate": lambda self: self,
     "sort": _rearranging(np.sort),
     "partition": _rearranging(np.partition),
+    "compress": lambda self, condition, *args, **kwargs: np.compress(condition, self, *args, **kwargs),
     "itemsize": property(lambda self: self.dtype.itemsize),
     "nbytes": property(lambda self: self.size * self.dtype.itemsize),
     "T": property(_transpose),

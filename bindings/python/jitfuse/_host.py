@@ -23,7 +23,7 @@ from ._complex import Complex, Interleaved
 from ._known import is_pure_method, without_known, written_by
 from ._numbers import Number
 from ._structure import Structure, flatten, rebuild
-from ._trace import ANY_ORDER, Refusal, Trace
+from ._trace import ANY_ORDER, UNKNOWN, Refusal, Trace
 from ._tracer import FUNCTIONS, OTHER_WAYS, StandIn, Tracer
 
 _IMPURE_MODULES = ("numpy.random", "numpy.testing", "numpy.ma", "numpy.lib.npyio", "scipy.io", "scipy.datasets")
@@ -40,7 +40,8 @@ class _Spec(NamedTuple):
     @classmethod
     def of(cls, thing: Any) -> "_Spec":
         if isinstance(thing, Tracer | Complex):
-            return cls(thing.dtype, thing.shape, thing.__class__)
+            thing.traced.pin()
+            return cls(thing.dtype, thing.traced.shape, thing.__class__)
         return cls(np.result_type(thing), np.shape(thing), type(thing))
 
     def as_passed(self, array: Array) -> Any:
@@ -118,17 +119,18 @@ _SAMPLERS: tuple[Callable[[_Spec], Array], ...] = (
 )
 
 
-def _sample(sampler: Callable[[_Spec], Array], thing: Any) -> Any:
+def _sample(sampler: Callable[[_Spec], Array], unknown: int, thing: Any) -> Any:
     if type(thing) is Number:
         return thing.now
-    array = sampler(spec := _Spec.of(thing)).astype(spec.dtype)
+    spec = _Spec.of(thing)
+    array = sampler(spec._replace(shape=tuple(unknown if n == UNKNOWN else n for n in spec.shape))).astype(spec.dtype)
     return array if spec.kind is np.ndarray else array[()]
 
 
 def _outcomes(op: HostOp, inputs: list[Any]) -> Iterator[tuple[list[Any], Structure]]:
     """Its results as specs, for each sample that it takes."""
-    for sampler in _SAMPLERS:
-        samples = [_sample(sampler, thing) for thing in inputs]
+    for unknown, sampler in enumerate(_SAMPLERS, 20):  # a size that the data give is another each time
+        samples = [_sample(sampler, unknown, thing) for thing in inputs]
         arrays = [x for x in (*samples, *op.leaves) if type(x) is np.ndarray]
         before = [array.tobytes() for array in arrays]
         try:

@@ -68,6 +68,10 @@ def _run_variant(variant: Variant, call: Call, out: Any) -> Any:
         result = run(variant, call.leaves, None)
     except (NumPyRaises, IndexError):
         result = _FAILED
+    except ValueError:
+        if _native.program_counter(variant.program, "phases") == 1:
+            raise
+        result = _FAILED  # a size that the data gave does not fit
     if result is _FAILED:  # only the function can tell at which line NumPy raises, and whether it catches that
         args, kwargs = rebuild(call.structure, call.leaves)
         result = call.function(*args, **kwargs)

@@ -21,6 +21,7 @@ from ._conditions import Conditions, Slot
 from ._tape import Branches, Emit, Loop, Node, Tape
 
 ANY_ORDER = -1  # as Value.order: NumPy may lay it out in any order, whatever the arguments' is
+UNKNOWN = -1  # in Value.shape: a size that depends on the data
 _DEMANDING = ("squeeze", "reshape", "broadcast_to", "matmul", "einsum", "window")  # even of one argument's sizes
 _REORDERING = ("permute_dims", "take", "take_along_axis", "gather_nd")
 _INDEXING = ("take", "take_along_axis", "gather", "gather_elements", "gather_nd", "scatter_nd")
@@ -160,7 +161,7 @@ class Trace:
         plain = {name: attr for name, attr in attrs.items() if name not in late}
         used = (*operands, *late.values())
         self._require_own(*used)
-        now: Any = tuple((name, type(x), x) for name, x in (plain | {name: attrs[name].now for name in late}).items())
+        now: Any = tuple([(name, type(x), x.now if type(x) is Late else x) for name, x in attrs.items()])
         try:
             dtype, shape = _infer(op, tuple([(value.dtype, value.shape) for value in operands]), now)
         except ValueError:  # a function that catches this has learnt something of the shapes
@@ -188,7 +189,14 @@ def _emit_op(op: str, attrs: dict[str, Any], late: tuple[str, ...], graph: "_nat
 def _infer(op: str, specs: tuple[Any, ...], attrs: tuple[Any, ...]) -> tuple[DType, tuple[int, ...]]:
     graph = _native.graph_create()
     inputs = [_native.graph_input(graph, f"x{i}", *spec) for i, spec in enumerate(specs)]
-    return _native.graph_spec(graph, _native.graph_apply(graph, op, inputs, {name: x for name, _, x in attrs}, {}))
+    models = {
+        name: _native.graph_input(graph, name, np.dtype(bool), x)
+        for name, kind, x in attrs
+        if kind is Late and UNKNOWN in x
+    }
+    late = {name: _native.graph_apply(graph, "shape", [model], {}, {}) for name, model in models.items()}
+    plain = {name: x for name, _, x in attrs if name not in late}
+    return _native.graph_spec(graph, _native.graph_apply(graph, op, inputs, plain, late))
 
 
 class Late(NamedTuple):
@@ -209,7 +217,7 @@ class Value:
 
     @property
     def is_pinned(self) -> bool:
-        return not self.sources & ~self.trace.pinned
+        return not self.sources & ~self.trace.pinned and UNKNOWN not in self.shape
 
     def in_order(self, order: int) -> "Value":
         return replace(self, order=order if self.ndim > 1 else 0)

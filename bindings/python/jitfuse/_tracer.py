@@ -13,8 +13,9 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ._arrays import DType
+from ._masks import require_fit
 from ._structure import flatten, rebuild
-from ._trace import Refusal, Trace, Value
+from ._trace import UNKNOWN, Refusal, Trace, Value
 from ._ufuncs import Operand, apply_ufunc, is_supported
 from ._views import Broadcast, Step, Windowed, select, write_through
 
@@ -238,7 +239,7 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
         return self.traced_memory.value.order
 
     def as_sample(self) -> Any:
-        array = np.zeros(self._value.shape, self.dtype)
+        array = np.zeros([1 if size == UNKNOWN else size for size in self._value.shape], self.dtype)
         array.flags.writeable = not any(isinstance(step, Broadcast | Windowed) for step in self.view_steps)
         if self.of_argument:
             array.flags.writeable &= self._value.trace.arrays[self.of_argument.position].flags.writeable
@@ -260,6 +261,8 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        if UNKNOWN in self._value.shape:
+            raise self._refuse("cannot read a size that depends on values; use np.count_nonzero of the mask")
         self._value.pin()
         return self._value.shape
 
@@ -373,7 +376,9 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
         key, whole = self._parse_key(key), self.traced
         part = value_of(whole.trace, thing, self.dtype)
         if len(key) == 1 and isinstance(mask := key[0], Value) and mask.dtype.kind == "b" and part.ndim == 0:
-            if mask.shape != whole.shape[: mask.ndim]:
+            if UNKNOWN in mask.shape + whole.shape:
+                require_fit(mask, whole, 0)
+            elif mask.shape != whole.shape[: mask.ndim]:
                 raise IndexError(f"a mask of shape {mask.shape} does not match an array of shape {whole.shape}")
             if mask.ndim < whole.ndim:
                 mask = mask.apply("expand_dims", axis=tuple(range(mask.ndim, whole.ndim)))

@@ -7,7 +7,7 @@ where a box within their result lies within their operand. A run of those become
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, NamedTuple, NoReturn, Protocol, TypeAlias
@@ -16,7 +16,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ._arrays import Array
-from ._trace import ANY_ORDER, Late, Value
+from ._masks import Spread, are_same, require_fit, spread, true_places
+from ._trace import ANY_ORDER, UNKNOWN, Late, Value
 
 _FAR = 2**62  # past either end of any axis
 _WIDEST_WEAVE = 4  # a slice with a longer step is written element by element
@@ -237,6 +238,23 @@ class Picked:
         return written.move_axes(front, self.axes)
 
 
+@dataclass(frozen=True, eq=False)
+class Masked:
+    """Indexing by one mask of the array's own shape."""
+
+    mask: Value
+    picked: Picked  # from the flattened array
+
+    def read(self, whole: Value) -> Value:
+        part = self.picked.read(whole.apply("reshape", shape=(-1,)))
+        return whole.trace.record(Spread(whole, self.mask), [part], part.dtype, part.shape)
+
+    def write(self, whole: Value, part: Value) -> Value:
+        if (found := spread(part)) and are_same(found.mask, self.mask):
+            return self.mask.apply("where", found.whole, whole)
+        return self.picked.write(whole.apply("reshape", shape=(-1,)), part).apply("reshape", shape=whole.late_shape())
+
+
 class Selection(NamedTuple):
     steps: tuple[Step, ...]
     is_view: bool
@@ -244,7 +262,7 @@ class Selection(NamedTuple):
 
 def _single(array: Value, axis: int, index: int) -> Sliced:
     size = array.shape[axis]
-    if not -size <= index < size:
+    if size != UNKNOWN and not -size <= index < size:
         array.pin()
         raise IndexError(f"index {index} is out of bounds for axis {axis} with size {size}")
     return Sliced(axis, index, index + 1 or _FAR)
@@ -252,7 +270,7 @@ def _single(array: Value, axis: int, index: int) -> Sliced:
 
 def as_indices(index: Value) -> Value:
     if index.dtype.kind == "b":
-        raise index.trace.refuse("indexing by a boolean mask gives a shape that depends on values; use np.where")
+        raise TypeError("the indices are bools")
     if index.dtype.kind not in "iu":
         raise IndexError(f"arrays used as indices must be of integer type, not {index.dtype}")
     return index.astype(np.int64)
@@ -270,10 +288,30 @@ def _spell_out(key: tuple[Any, ...], rank: int) -> list[Any]:
     return items[:at] + [slice(None)] * omitted + items[at + 1 :]
 
 
+def _is_mask(item: Any) -> bool:
+    return isinstance(item, Value) and item.dtype.kind == "b" and item.ndim > 0
+
+
+def _without_masks(array: Value, key: tuple[Any, ...]) -> Iterator[Any]:
+    """A mask stands for the indices of its true elements, along as many axes as it has."""
+    widths = [item.ndim if _is_mask(item) else int(item is not None and item is not Ellipsis) for item in key]
+    axis = 0
+    for item, width in zip(key, widths, strict=True):
+        if _is_mask(item):
+            require_fit(item, array, axis)
+        yield from true_places(item) if _is_mask(item) else [item]
+        axis += array.ndim - sum(widths) if item is Ellipsis else width
+
+
 def select(array: Value, key: tuple[Any, ...]) -> Selection:
     """Each item of the key is None, an ellipsis, a slice, an int or a Value."""
     has_arrays = any(isinstance(item, Value) for item in key)
-    if has_arrays:  # ints then count as arrays in deciding where the picked axes go
+    if has_arrays and len(key) == 1 and _is_mask(mask := key[0]) and mask.ndim == array.ndim:
+        require_fit(mask, array, 0)
+        return Selection((Masked(mask, Picked((0,), tuple(true_places(mask, is_flat=True)), 0)),), False)
+    if has_arrays:
+        key = tuple(_without_masks(array, key))
+        # Ints now count as arrays in deciding where the picked axes go
         key = tuple(array.trace.constant(item) if isinstance(item, int) else item for item in key)
     items = _spell_out(key, array.ndim)
     steps: list[Step] = []
