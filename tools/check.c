@@ -2,6 +2,7 @@
 
 #include "jit/api/program.h"
 #include "lib/graph/control.h"
+#include "lib/graph/rewrite.h"
 #include "lib/reference/interpreter.h"
 #include "tools/compare.h"
 #include "tools/inputs.h"
@@ -72,10 +73,35 @@ static jit_status judge_ops(Arena *arena, const Model *model, const Arguments *a
     return JIT_OK;
 }
 
+// Puts a constant in place of each random_key, and counts them.
+static void fix_keys(Graph *graph, uint64_t *count) {
+    EACH_NODE (node, graph) {
+        for (int i = 0; node_is_control(node) && i < body_count(node); i++) {
+            Graph *body = graph_copy(graph->arena, body_at(node, i));
+            fix_keys(body, count);
+            node_replace_body(node, i, body);
+        }
+        if (!node_is(node, OP_RANDOM_KEY)) continue;
+        begin_replacing(node);
+        finish_replacing(node, (Value *[]){graph_scalar(graph, JIT_U64, (Scalar){.u = ++*count})});
+    }
+}
+
+// Runs that draw keys cannot be compared, so a model that does is run again with constant ones.
 jit_status check_runs(Arena *scratch, const Model *model, const Arguments *arguments, const Tensor *inputs,
                       const Run *fused, const Run *unfused, jit_error *error) {
     Arena *arena = arena_create(scratch);
-    TRY(judge_ops(arena, model, arguments, inputs, error));
+    Model fixed = copy_model(arena, model, NULL);
+    Run again[2];
+    uint64_t keys = 0;
+    fix_keys(fixed.graph, &keys);
+    if (keys) {
+        TRY(compile_and_run(arena, &fixed, arguments, (Pair){0}, inputs, &again[0], error));
+        TRY(compile_and_run(arena, &fixed, arguments, (Pair){"fuse", "off"}, inputs, &again[1], error));
+        fused = &again[0];
+        unfused = &again[1];
+    }
+    TRY(judge_ops(arena, &fixed, arguments, inputs, error));
     for (int i = 0; i < (int)fused->output_count; i++) {
         const char *where = fusion_difference(arena, fused->program->debugger.program.source, inputs, i,
                                               &fused->results[i], &unfused->results[i]);

@@ -98,6 +98,7 @@ static const char *why_apart(const Grouping *grouping, const Node *producer, con
         return "a run-time offset moves a pointer between kernels";
     if (node_is_control(producer) || node_is_control(consumer)) return "control flow runs between kernels";
     if (producer->op->routine || consumer->op->routine) return "one of them is a C routine, not a loop nest";
+    if (node_is(producer, OP_RANDOM_KEY)) return "a key is drawn once, before the kernel";
     if (from->role == ROLE_BARRIER || to->role == ROLE_BARRIER) return "the host runs one of them";
     if (grouping->goal == GROUP_BY_ORIGIN && producer->origin != consumer->origin) return "fusion is off";
     if (from->level == to->level && from->is_ragged) return "too many sizes change independently for one kernel";

@@ -187,7 +187,7 @@ def test_an_encoder_refuses_unknown_categories_and_strings(run):
 
 
 def sequence_model(nodes, outputs="y"):
-    constants = "int64 first = {0}, int64 last = {-1}, int64 three = {3}, int64[2] sizes = {1, 3}"
+    constants = "int64 first = {0}, int64 last = {-1}, int64 one = {1}, int64 three = {3}, int64[2] sizes = {1, 3}"
     results = ", ".join(outputs.split())
     header = f'<ir_version: 9, opset_import: ["": 20]> f (float[N, 4] x, int64 i) => ({results}) <{constants}>'
     return onnx.parser.parse_model(f"{header} {{ {nodes} }}")
@@ -197,6 +197,7 @@ APPENDING = """t = Loop({count}, "", {start}) <body = b (int64 j, bool c, seq(fl
     d = Identity(c)  {item}  half = SequenceInsert(before, row)  e = Exp(row)  after = SequenceInsert(half, e) }}>"""
 SEQUENCES = {
     "unbind": "s = SplitToSequence<keepdims = 0>(x)  y = SequenceAt(s, last)",
+    "unbind as PyTorch does": "s = SplitToSequence<keepdims = 0>(x, one)  y = SequenceAt(s, last)",
     "pick at run time": "s = SplitToSequence<axis = -1>(x)  y = SequenceAt(s, i)",
     "chunks of a dynamic axis": "s = SplitToSequence(x, three)  y = SequenceAt(s, last)",
     "chunks of a fixed axis": "s = SplitToSequence<axis = 1>(x, three)  y = SequenceAt(s, last)",

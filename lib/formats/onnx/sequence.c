@@ -60,8 +60,15 @@ static ValueList items_of(const Conversion *c, const Sequence *s) {
     return items;
 }
 
+static bool is_one(Value *split) {
+    const Tensor *known = split ? final_constant(split) : NULL;
+    return known && !known->type.rank && tensor_get(known, 0).i == 1;
+}
+
+// The schema has any split override `keepdims`. But PyTorch unbinds with a split of 1, which ONNX Runtime takes as
+// none.
 Value *convert_split_to_sequence(const Conversion *c) {
-    Value *x = input_of(c, 0), *split = as_dtype(input_of(c, 1), JIT_I64);
+    Value *x = input_of(c, 0), *split = is_one(input_of(c, 1)) ? NULL : as_dtype(input_of(c, 1), JIT_I64);
     Sequence s = {.whole = x, .axis = int_or(c, "axis", 0), .drops_axis = !flag_or(c, "keepdims", true) && !split};
     Value *size = DO_WITH(SIZE, x, INT_ATTR("axis", s.axis));
     if (!size || !split) return new_sequence(c, x->type.dtype, s);

@@ -112,7 +112,7 @@ void expand_linear_attention(Graph *graph, const Node *node, Value **results) {
     Value *ends[] = {state, y, state};
     looping_end(&loop, ends, 1, node->output_count - 1);
     Value *ordered[] = {times(ends[1], scale), ends[0], ends[2]};
-    for (int i = 0; i < node->output_count; i++) {
+    for (int i = 0; i < COUNT_OF(ordered) && i < node->output_count; i++) {
         const Type *type = &node->outputs[i].type;
         results[i] = as_dtype(with_shape(i == 1 ? ordered[i] : with_axis_moved(ordered[i], 0, 1), type), type->dtype);
     }

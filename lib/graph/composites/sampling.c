@@ -102,7 +102,7 @@ DEFINITION(grid_sample) {
     bool needs_f64 = dtype_size(x->dtype) >= 4 && x->dtype != JIT_F32;
     Value *grid = needs_f64 ? as_dtype(node_input(node, 1), JIT_F64) : widened(node_input(node, 1));
     Type points = SHAPE(x->dim[0], dim_of(1), dim_over(output, axes_between(2, x->rank)));
-    Taps taps[JIT_MAX_RANK];
+    Taps taps[JIT_MAX_RANK] = {0};
     for (int i = 0; i < count; i++)
         taps[i] = grid_taps(node, with_shape(sliced(grid, x->rank - 1, count - 1 - i, 1, 1), &points), 2 + i);
     return with_shape(interpolated(flattened_images(node_input(node, 0)), taps, count, NULL, NULL), output);
