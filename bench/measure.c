@@ -35,6 +35,8 @@ double median(double *samples, int count) {
 static void destroy_call(void *call) { jit_call_destroy(call); }
 static void destroy_engine(void *engine) { jit_engine_destroy(engine); }
 
+static bool can_be_bound(jit_program *program) { return jit_program_counter(program, "phases") == 1; }
+
 static jit_status bind_call(Arena *arena, jit_program *program, const Run *run, jit_call **call, jit_error *error) {
     TRY(jit_call_create(program, call, error));
     arena_defer(arena, destroy_call, *call);
@@ -84,7 +86,10 @@ static jit_status time_compile(Arena *arena, const Model *model, const Arguments
     TRY(jit_options_set_engine(options, engine, error));
     double start = now();
     TRY(compile_with(arena, model, options, &program, error));
-    TRY(bind_call(arena, program, run, &call, error));
+    // A size that depends on data leaves nothing to bind, and its kernels are compiled only by a run.
+    TRY(can_be_bound(program)
+            ? bind_call(arena, program, run, &call, error)
+            : jit_program_run(program, run->inputs, run->input_count, run->outputs, run->output_count, error));
     *seconds = now() - start;
     return JIT_OK;
 }
@@ -178,10 +183,12 @@ jit_status measure(Arena *results, Arena *arena, const Model *model, const Argum
     for (int i = 0; i < COMPILES; i++) TRY(time_compile(arena, model, arguments, fused, &compiles[i], error));
     m->compile = median(compiles, COMPILES);
 
-    TRY(bind_call(arena, fused->program, fused, &timed[PREBOUND].call, error));
+    timed[PREBOUND].run = *fused;
+    if (can_be_bound(fused->program)) TRY(bind_call(arena, fused->program, fused, &timed[PREBOUND].call, error));
     bool is_dynamic = arguments->shapes && fused->input_count && leading_size(&inputs->type) > 0;
     if (is_dynamic) TRY(run_dynamic(arena, model, arguments, inputs, &timed[DYNAMIC].run, error));
     TRY(time_runs(arena, timed, is_dynamic ? CONTENDERS : DYNAMIC, arguments->seconds, m->run, error));
+    if (!timed[PREBOUND].call) m->run[PREBOUND] = 0;
     if (is_dynamic) m->new_shape = time_new_shapes(arena, &timed[DYNAMIC].run, inputs);
     if (arguments->profile || arguments->trace) TRY(profile(results, arena, model, arguments, inputs, m, error));
     return JIT_OK;

@@ -9,6 +9,7 @@
 enum { LENGTH, WANTED, KEY_BYTES }; // job->sizes
 enum {
     FEW_WORDS = 24,      // up to here, comparing all pairs is quicker than a pass over buckets
+    SMALL_BUCKET = 6,    // up to here, a bucket is left to one pass of insertion over all of them
     MAX_DIGIT_BITS = 11, // more buckets would not fit the first-level cache
     MIN_SPARE_CANDIDATES = 16,
     SCAN_BLOCK = 32,
@@ -61,29 +62,48 @@ static void insert_each(const uint64_t *words, uint64_t *sorted, int64_t count) 
     sorted[count - 1] = largest;
 }
 
-// Deals the words into about as many buckets, evenly over their range, and sorts the large buckets likewise. Each level
-// takes at least five bits off the range, which bounds the recursion.
+// Word w goes to bucket (w - low) >> shift.
+typedef struct {
+    uint64_t low;
+    int shift;
+} Buckets;
+
+static inline uint64_t bucket_of(Buckets buckets, uint64_t word) { return (word - buckets.low) >> buckets.shift; }
+
+// Deals the words into about as many buckets, evenly over their range. It is not inlined, so that the counts take no
+// stack while its caller recurses.
+__attribute__((noinline)) static Buckets deal(const uint64_t *words, uint64_t *dealt, int64_t count) {
+    uint64_t low = UINT64_MAX, high = 0;
+    for (int64_t i = 0; i < count; i++) low = words[i] < low ? words[i] : low, high = words[i] > high ? words[i] : high;
+    int digit_bits = (int)min64(bit_width((uint64_t)count) + 1, MAX_DIGIT_BITS);
+    Buckets buckets = {low, (int)max64(bit_width(high - low) - digit_bits, 0)};
+    uint32_t places[1 << MAX_DIGIT_BITS], total = 0, used = (uint32_t)bucket_of(buckets, high) + 1;
+    memset(places, 0, used * sizeof *places);
+    for (int64_t i = 0; i < count; i++) places[bucket_of(buckets, words[i])]++;
+    for (uint32_t bucket = 0; bucket < used; bucket++) {
+        uint32_t size = places[bucket];
+        places[bucket] = total;
+        total += size;
+    }
+    for (int64_t i = 0; i < count; i++) dealt[places[bucket_of(buckets, words[i])]++] = words[i];
+    return buckets;
+}
+
+// Each level takes at least five bits off the range, which bounds the recursion.
 static void sort_words(uint64_t *words, uint64_t *spare, int64_t count) {
     if (count <= FEW_WORDS) {
         place_by_counting(memcpy(spare, words, (size_t)count * sizeof *words), words, count);
         return;
     }
-    uint64_t low = UINT64_MAX, high = 0;
-    for (int64_t i = 0; i < count; i++) low = words[i] < low ? words[i] : low, high = words[i] > high ? words[i] : high;
-    int digit_bits = (int)min64(bit_width((uint64_t)count) + 1, MAX_DIGIT_BITS);
-    int shift = (int)max64(bit_width(high - low) - digit_bits, 0), buckets = (int)((high - low) >> shift) + 1;
-    uint32_t ends[1 << MAX_DIGIT_BITS], total = 0, most = 0;
-    memset(ends, 0, (size_t)buckets * sizeof *ends);
-    for (int64_t i = 0; i < count; i++) ends[(words[i] - low) >> shift]++;
-    for (int bucket = 0; bucket < buckets; bucket++) {
-        uint32_t size = ends[bucket];
-        ends[bucket] = total;
-        total += size;
-        most = size > most ? size : most;
+    Buckets buckets = deal(words, spare, count);
+    for (int64_t start = 0; start + SMALL_BUCKET < count; start++) {
+        uint64_t bucket = bucket_of(buckets, spare[start]);
+        int64_t end = start + SMALL_BUCKET;
+        if (bucket_of(buckets, spare[end]) != bucket) continue;
+        while (end < count && bucket_of(buckets, spare[end]) == bucket) end++;
+        sort_words(spare + start, words + start, end - start);
+        start = end - 1;
     }
-    for (int64_t i = 0; i < count; i++) spare[ends[(words[i] - low) >> shift]++] = words[i];
-    for (uint32_t bucket = 0, start = 0; most > 4 && start < count; start = ends[bucket++])
-        if (ends[bucket] - start > 4) sort_words(spare + start, words + start, ends[bucket] - start);
     insert_each(spare, words, count);
 }
 
