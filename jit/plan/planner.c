@@ -84,6 +84,7 @@ jit_status planner_create(Arena *owner, const Graph *source, const PlanSettings 
     **planner = (Planner){.settings = *settings, .graph = graph, .kernels = kernels};
     if (getentropy(&(*planner)->own_seed, sizeof(uint64_t)))
         return fail(error, JIT_ERR_IO, "the system gives no seed for random numbers");
+    (*planner)->keys_drawn = NEW(owner, _Atomic(uint64_t), 1);
     describe_graph(owner, *planner, graph);
     list_defaults(owner, *planner, source);
     TRY(mark_constant_inputs(owner, *planner, settings->constant_inputs, error));

@@ -59,8 +59,8 @@ struct Planner {
     _Atomic(uint64_t) input_version;   // counts the changes to constant inputs
     _Atomic(uint64_t) planned_version; // of the latest plan
 
-    uint64_t own_seed;            // of the random_key ops that name none
-    _Atomic(uint64_t) keys_drawn; // by all of them, in all runs
+    uint64_t own_seed;             // of the random_key ops that name none
+    _Atomic(uint64_t) *keys_drawn; // by all of them, in all runs and phases
 
     KernelCache *kernels;
     Table *fused_graphs, *plans, *precomputed;

@@ -88,7 +88,7 @@ static const SliceStep *make_slice_step(Arena *arena, const Draft *draft, const 
 
 static const KeyStep *make_key_step(Arena *arena, Planner *planner, const Node *node) {
     const Attr *seed = node_attr(node, "seed");
-    KeyStep key = {seed->kind ? (uint64_t)seed->i : planner->own_seed, &planner->keys_drawn};
+    KeyStep key = {seed->kind ? (uint64_t)seed->i : planner->own_seed, planner->keys_drawn};
     return COPY(arena, KeyStep, &key, 1);
 }
 

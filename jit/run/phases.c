@@ -13,6 +13,7 @@ static jit_status runner_for(Arena *owner, const Graph *graph, const Runner *who
     Planner *planner = NULL;
     TRY(graph_status(graph, error));
     TRY(planner_create(owner, graph, settings, whole->planner->kernels, &planner, error));
+    planner->keys_drawn = whole->planner->keys_drawn;
     *runner = runner_create(owner, planner, whole->team, whole->profile);
     return JIT_OK;
 }

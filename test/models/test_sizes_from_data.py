@@ -160,3 +160,15 @@ def test_a_condition_may_end_a_loop_that_stacks(model):
     last, history, sums = program(x, 5, False)
     assert_array_equal(last, x)
     assert len(history) == len(sums) == 0
+
+
+def test_phases_draw_different_numbers_from_one_seed(model):
+    path = model("""g (float[N] x) => (a, b) {
+      a = RandomUniformLike<seed = 1.0>(x)
+      low = Less(a, x)
+      some = Compress(x, low)
+      b = RandomUniformLike<seed = 1.0>(some)
+    }""")
+    a, b = jitfuse.load(path)(np.ones(8, np.float32))
+    assert a.shape == b.shape
+    assert not np.isin(a, b).any()
