@@ -26,7 +26,7 @@ _LARGEST_MULTIPLIED_POWER = 99  # as in NumPy
 class Complex(StandIn, NDArrayOperatorsMixin):
     real: Any
     imag: Any
-    of_pairs: Any  # the argument whose last axis holds the parts, if it is one
+    of_pairs: Any  # the array whose last axis holds the parts, if they are views of one
     __hash__: Any = None
 
     def __init__(self, real: Any, imag: Any, of_pairs: Any = None) -> None:
@@ -145,7 +145,7 @@ class Interleaved(_Pairs):
         if isinstance(pairs, Tracer):
             return Complex(pairs[..., 0], pairs[..., 1], pairs)
         adjacent = pairs if pairs.strides[-1] == pairs.itemsize else np.ascontiguousarray(pairs)
-        return adjacent.view(np.result_type(pairs, np.complex64))[..., 0]
+        return adjacent.view(np.complex64 if pairs.itemsize == 4 else np.complex128)[..., 0]
 
 
 class InterleavedScalar(_Pairs):
@@ -154,7 +154,7 @@ class InterleavedScalar(_Pairs):
 
 
 def is_complex_array(thing: Any) -> bool:
-    return type(thing) is np.ndarray and thing.dtype in (np.complex64, np.complex128)
+    return type(thing) is np.ndarray and thing.dtype.char in "FD" and thing.dtype.isnative
 
 
 def interleaved(leaf: Any) -> Any:
@@ -316,6 +316,16 @@ def _multilinear(function: Any, count: int | None, /, *args: Any, **kwargs: Any)
     return Complex(*(Tracer(part.traced, term.is_numpy_scalar) for part in sums))
 
 
+def _matmul(a: Any, b: Any, /) -> Any:
+    """A matrix that is interleaved already is read as it lies, against rows [c, d] and [-d, c] for each c + di."""
+    if type(a) is not Complex or a.of_pairs is None or a.ndim < 2 or np.ndim(b) != 1 or _common_dtype(a, b) != a.dtype:
+        return _multilinear(np.matmul, 2, a, b)
+    c, d = split(a.traced.trace, b, a.dtype)
+    rows: Any = Tracer(a.of_pairs.traced.apply("flatten", start_dim=-2))
+    columns = np.stack([np.stack([c, -d], -1).ravel(), np.stack([d, c], -1).ravel()])
+    return Interleaved(rows @ columns.T)
+
+
 def _converted(function: Any, a: Any, /, dtype: Any = None, **kwargs: Any) -> Any:
     """For astype, array and asarray. The imaginary part of a real array needs a memory of its own."""
     dtype = np.result_type(_dtype_of(a)) if dtype is None else np.dtype(dtype)
@@ -349,12 +359,13 @@ _LINEAR = """reshape ravel squeeze expand_dims atleast_1d atleast_2d transpose s
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{ufunc: partial(_elementwise, ufunc) for ufunc in _UFUNCS},
     **{f: partial(_linear, f) for f in (*_JOINING, *(getattr(np, name) for name in _LINEAR.split()))},
-    **{f: partial(_multilinear, f, 2) for f in (np.matmul, np.dot, np.outer, np.inner, np.tensordot, np.kron)},
+    **{f: partial(_multilinear, f, 2) for f in (np.dot, np.outer, np.inner, np.tensordot, np.kron)},
     **{f: partial(_converted, f) for f in (np.astype, np.array, np.asarray, np.asanyarray, np.ascontiguousarray)},
     **{f: partial(_filled_like, fill) for f, fill in ((np.zeros_like, 0), (np.empty_like, 0), (np.ones_like, 1))},
     **{f: partial(lambda f, z, *args, **kwargs: f(z.real, *args, **kwargs), f) for f in (np.shape, np.ndim, np.size)},
     np.full_like: lambda a, fill_value, *args, **kwargs: _filled_like(fill_value, a, *args, **kwargs),
     np.einsum: partial(_multilinear, np.einsum, None),
+    np.matmul: _matmul,
     np.power: _power,
     np.where: _where,
     np.real: lambda val: val.real,

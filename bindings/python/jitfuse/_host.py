@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +29,7 @@ from ._tracer import FUNCTIONS, OTHER_WAYS, StandIn, Tracer
 _IMPURE_MODULES = ("numpy.random", "numpy.testing", "numpy.ma", "numpy.lib.npyio", "scipy.io", "scipy.datasets")
 _IMPURE_NAMES = ("save", "array2string", "array_repr", "array_str", "may_share_memory", "shares_memory", "as_strided")
 _SIZED_BY_DATA = ("unique", "bincount", "nonzero")  # which two small samples may not show
+_ONE_RESULT = flatten(([], None))[1]
 _PLAIN = (int, float, complex, str, slice, range, type, np.generic, np.dtype, type(None), type(...))
 
 
@@ -49,10 +50,20 @@ class _Spec(NamedTuple):
         whole = Interleaved(array) if self.dtype.kind == "c" else array
         return whole if self.kind is np.ndarray else self.kind(whole)
 
+    def store(self, result: Any, tensor: Array) -> None:
+        if type(result) is not self.kind or (self.kind is np.ndarray and (result.dtype, result.shape) != self[:2]):
+            raise ValueError("its result is not as it was for the samples")
+        (Interleaved(tensor) if self.dtype.kind == "c" else tensor)[...] = result
+
     def tensor(self) -> tuple[DType, tuple[int, ...]]:
         is_complex = self.dtype.kind == "c"
         dtype = np.finfo(self.dtype).dtype if is_complex else self.dtype
         return supported_dtype(dtype, "a result"), self.shape + (2,) * is_complex
+
+
+@np.errstate(all="ignore")
+def _quietly(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    return function(*args, **kwargs)
 
 
 @dataclass(eq=False)
@@ -68,29 +79,37 @@ class HostOp:
 
     def apply(self, inputs: list[Any]) -> tuple[list[Any], Structure]:
         """The leaves that it wrote to, and then its result."""
-        remaining = iter(inputs)
-        leaves = [next(remaining) if type(leaf) is _Spec else leaf for leaf in self.leaves]
+        leaves = self.leaves.copy()
+        for (place, _), thing in zip(self._inputs, inputs, strict=True):
+            leaves[place] = thing
         for place in self.written:
             leaves[place] = leaves[place].copy()
-        args, kwargs = rebuild(self.structure, leaves)
-        with np.errstate(all="ignore"):
-            return flatten(([leaves[place] for place in self.written], self.function(*args, **kwargs)))
+        args, kwargs = (leaves, {}) if self._is_by_position else rebuild(self.structure, leaves)
+        result = _quietly(self.function, args, kwargs)
+        if type(result) is np.ndarray and not self.written:  # a small call would spend most of its time in flatten
+            return [result], _ONE_RESULT
+        return flatten(([leaves[place] for place in self.written], result))
+
+    @cached_property
+    def _inputs(self) -> list[tuple[int, _Spec]]:
+        return [(place, leaf) for place, leaf in enumerate(self.leaves) if type(leaf) is _Spec]
+
+    @cached_property
+    def _is_by_position(self) -> bool:
+        return self.structure == flatten(((None,) * len(self.leaves), {}))[1]
 
     def __call__(self, inputs: tuple[Array, ...], outputs: tuple[Array, ...]) -> None:
-        *tensors, has_failed = outputs
+        """The last output says whether it failed."""
         try:
-            specs = (leaf for leaf in self.leaves if type(leaf) is _Spec)
-            results = self.apply([spec.as_passed(array) for spec, array in zip(specs, inputs, strict=True)])[0]
-            pairs = [(spec, x) for spec, x in zip(self.results[0], results, strict=True) if spec is not None]
-            for (spec, result), tensor in zip(pairs, tensors, strict=True):
-                if _Spec.of(result) != spec:
-                    raise ValueError("its result is not as it was for the samples")
-                (Interleaved(tensor) if spec.dtype.kind == "c" else tensor)[...] = result
-            has_failed[...] = False
+            passed = [spec.as_passed(array) for (_, spec), array in zip(self._inputs, inputs, strict=True)]
+            tensors = iter(outputs)
+            for spec, result in zip(self.results[0], self.apply(passed)[0], strict=True):
+                if spec:
+                    spec.store(result, next(tensors))
+            outputs[-1][...] = False
         except Exception:
-            for tensor in tensors:
-                tensor[...] = 0
-            has_failed[...] = True
+            for tensor in outputs:
+                tensor[...] = tensor is outputs[-1]
 
     def emit(self, graph: "_native.Graph", operands: list[int]) -> int:
         specs = [spec.tensor() for spec in self.results[0] if spec is not None]
@@ -211,7 +230,7 @@ def _as_leaf(leaf: Any) -> Any:
 def _tracer_of(spec: _Spec, tensor: Any) -> Any:
     array: Any = Tracer(tensor)
     if spec.dtype.kind == "c":
-        array = Complex(array[..., 0].copy(), array[..., 1].copy())
+        array = Interleaved(array)
     return array if spec.kind is np.ndarray else array[()]
 
 

@@ -14,6 +14,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from ._functions import _arrays, _axes, _raise_if, _sample, _traces
 from ._tracer import FUNCTIONS, Tracer
 
+_FEWEST_ROWS_TO_HALVE = 192  # of a symmetric product; smaller halves no longer repay their packing
+
 # ---- Skipping NaN
 
 
@@ -88,6 +90,15 @@ def _average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fal
     return (mean, np.broadcast_to(scale, mean.shape).copy()[()]) if returned else mean
 
 
+def _gram(x: Any, levels: int = 2) -> Any:
+    """x @ x.T, whose blocks below the diagonal mirror those above."""
+    if not levels or len(x) < _FEWEST_ROWS_TO_HALVE:
+        return x @ x.T
+    top, bottom = np.array_split(x, 2)
+    across = top @ bottom.T
+    return np.vstack([np.hstack([_gram(top, levels - 1), across]), np.hstack([across.T, _gram(bottom, levels - 1)])])
+
+
 @_traces(np.cov)
 def _cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None, *, dtype: Any = None) -> Any:
     parts = _arrays(m) if y is None else _arrays(m, y)
@@ -99,7 +110,7 @@ def _cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any
     x = np.concatenate([row.T if turn and not rowvar else row for row, turn in zip(rows, is_turned, strict=False)])
     x = x - x.mean(axis=1, keepdims=True)
     freedom = x.shape[1] - (int(not bias) if ddof is None else int(ddof))
-    return np.squeeze(((x @ x.T) * np.float64(1 / freedom if freedom > 0 else np.inf)).astype(dtype))
+    return np.squeeze((_gram(x) * np.float64(1 / freedom if freedom > 0 else np.inf)).astype(dtype))
 
 
 @_traces(np.corrcoef)

@@ -68,6 +68,7 @@ def cases(*rows):
     ("np.average(x), np.average(x, 1, y, True), np.average(x, 0, x * x), np.average(x, 0, returned=True)", A, V),
     ("np.average(x, (1, 0), x.T + 10, keepdims=True), np.average(x, 0, [1, 2, 3, 4])", INTS),
     ("np.cov(x), np.cov(x, y, rowvar=False), np.cov(x[0], y[0], bias=True), np.cov(x[0], ddof=2)", A, B),
+    ("np.cov(x)", normal(401, 5)),
     ("np.corrcoef(x), np.corrcoef(x[0], y[1]), np.corrcoef(y, rowvar=False)", A, INTS),
     (
         "np.searchsorted(x, y), x.searchsorted(x, 'right'), np.searchsorted(x[:1], y), np.searchsorted(x, 0)",
