@@ -21,7 +21,15 @@ FUNCTIONS[np.hsplit] = lambda ary, indices_or_sections: np.split(ary, indices_or
 FUNCTIONS[np.vsplit] = lambda ary, indices_or_sections: np.split(ary[:, :], indices_or_sections, 0)
 FUNCTIONS[np.dsplit] = lambda ary, indices_or_sections: np.split(ary, indices_or_sections, 2)
 FUNCTIONS[np.unstack] = lambda x, /, *, axis=0: tuple(np.moveaxis(x, axis, 0))
-FUNCTIONS[np.atleast_3d] = lambda a: a if a.ndim > 2 else np.atleast_2d(a)[..., None]
+FUNCTIONS[np.linalg.diagonal] = lambda x, /, *, offset=0: np.diagonal(x, offset, -2, -1)
+
+
+@_traces(np.ix_)
+def _ix(*args: Any) -> Any:
+    vectors = [x if x.dtype != bool else np.flatnonzero(x) for x in _arrays(*args)]
+    if any(np.ndim(x) != 1 for x in args):
+        raise ValueError("Cross index must be 1 dimensional")
+    return tuple(x[(*[None] * i, slice(None), *[None] * (len(args) - i - 1))] for i, x in enumerate(vectors))
 
 
 @_traces(np.array_split)

@@ -287,8 +287,12 @@ def _power(z: Any, exponent: Any) -> Any:
 
 def _linear(function: Any, a: Any, /, *args: Any, **kwargs: Any) -> Any:
     """For a function that acts on each part of its first argument alone."""
-    if kwargs.keys() & {"prepend", "append", "constant_values", "initial"} or (function is np.diff and len(args) > 2):
+    if kwargs.keys() & {"prepend", "append", "constant_values", "end_values", "initial"} or len(
+        args
+    ) > _MOST_BY_POSITION.get(function, len(args)):
         raise TypeError("an argument would be added to both parts")
+    if function is np.pad and kwargs.get("mode") in ("maximum", "minimum", "median"):
+        raise TypeError("it orders the numbers")
     dtype = np.dtype(kwargs.pop("dtype")) if kwargs.get("dtype") is not None else None
     if any(isinstance(thing, type | np.dtype) for thing in args):
         raise TypeError("the dtype is given by position")
@@ -352,9 +356,18 @@ def _where(condition: Any, x: Any, y: Any, /) -> Any:
 
 
 _JOINING = (np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack)
-_LINEAR = """reshape ravel squeeze expand_dims atleast_1d atleast_2d transpose swapaxes moveaxis matrix_transpose
-    broadcast_to flip flipud fliplr rot90 split array_split hsplit vsplit copy roll tile repeat pad tril triu take
-    take_along_axis diag diagonal trace sum mean cumsum diff"""
+_TESTING = (np.nonzero, np.flatnonzero, np.argwhere, np.count_nonzero, np.any, np.all)
+_MOST_BY_POSITION: dict[Any, int] = {
+    np.diff: 2,
+    np.pad: 1,
+    np.sum: 1,
+    np.atleast_1d: 0,
+    np.atleast_2d: 0,
+    np.atleast_3d: 0,
+}
+_LINEAR = """reshape ravel squeeze expand_dims atleast_1d atleast_2d atleast_3d transpose swapaxes moveaxis
+    matrix_transpose broadcast_to flip flipud fliplr rot90 split array_split hsplit vsplit copy roll tile repeat pad
+    tril triu take take_along_axis unstack diag diagonal trace sum mean cumsum diff"""
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{ufunc: partial(_elementwise, ufunc) for ufunc in _UFUNCS},
@@ -365,6 +378,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{f: partial(lambda f, z, *args, **kwargs: f(z.real, *args, **kwargs), f) for f in (np.shape, np.ndim, np.size)},
     np.full_like: lambda a, fill_value, *args, **kwargs: _filled_like(fill_value, a, *args, **kwargs),
     np.einsum: partial(_multilinear, np.einsum, None),
+    **{f: partial(lambda f, z, *args, **kwargs: f(z != 0, *args, **kwargs), f) for f in _TESTING},
     np.matmul: _matmul,
     np.power: _power,
     np.where: _where,

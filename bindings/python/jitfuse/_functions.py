@@ -342,8 +342,14 @@ def _at_least(rank: int, a: Tracer) -> Tracer:
     return _expand_dims(a, tuple(range(rank - a.ndim)))
 
 
-FUNCTIONS[np.atleast_1d] = partial(_at_least, 1)
-FUNCTIONS[np.atleast_2d] = partial(_at_least, 2)
+def _each(function: Callable[[Any], Any], *arys: Any) -> Any:
+    results = tuple(map(function, _arrays(*arys)))
+    return results[0] if len(results) == 1 else results
+
+
+FUNCTIONS[np.atleast_1d] = partial(_each, partial(_at_least, 1))
+FUNCTIONS[np.atleast_2d] = partial(_each, partial(_at_least, 2))
+FUNCTIONS[np.atleast_3d] = partial(_each, lambda a: a if a.ndim > 2 else _at_least(2, a)[..., None])
 
 
 @_traces(np.transpose)
@@ -360,7 +366,7 @@ def _swapaxes(a: Tracer, axis1: int, axis2: int) -> Tracer:
 
 
 FUNCTIONS[np.moveaxis] = lambda a, source, destination: _transpose(a, moved_order(a.ndim, source, destination))
-FUNCTIONS[np.matrix_transpose] = lambda x: _swapaxes(x, -1, -2)
+FUNCTIONS[np.matrix_transpose] = FUNCTIONS[np.linalg.matrix_transpose] = lambda x: _swapaxes(x, -1, -2)
 FUNCTIONS[np.broadcast_to] = lambda array, shape: array.viewed(Broadcast(_ints(shape)))
 
 

@@ -52,6 +52,26 @@ def _bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
     return _tally(np.maximum(x, 0), 1 if weights is None else weights, Tracer(zeros))
 
 
+_repeat_evenly = FUNCTIONS[np.repeat]
+
+
+@_traces(np.repeat)
+def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+    if not isinstance(repeats, Tracer) and not np.ndim(repeats):
+        return _repeat_evenly(a, repeats, axis)
+    a = _arrays(a, repeats)[0]
+    a, axis = (np.ravel(a), 0) if axis is None else (a, axis)
+    if not isinstance(repeats, Tracer):
+        return np.take(a, np.repeat(np.arange(a.shape[axis]), repeats), axis)
+    counts: Any = repeats
+    if not np.can_cast(counts.dtype, np.int64):
+        raise TypeError("the counts are not integers")
+    _raise_if(counts < 0)
+    ends = np.cumsum(np.maximum(np.broadcast_to(counts, a.shape[axis]).astype(np.int64), 0))
+    places: Any = Tracer(a.traced.trace.apply("iota", shape=Late(ends[-1].traced, (UNKNOWN,))))
+    return np.take(a, np.searchsorted(ends, places, "right"), axis)
+
+
 def _count(a: Any) -> Any:
     return Tracer.of_result(a.traced.apply("size"))
 
@@ -84,6 +104,8 @@ def _unique(ar: Any, return_index: bool = False, return_inverse: bool = False, r
         results.append(np.diff(np.append(firsts, _count(flat))))
     return results[0] if len(results) == 1 else tuple(results)
 
+
+FUNCTIONS[np.union1d] = lambda ar1, ar2: _unique(np.concatenate(_arrays(ar1, ar2), None))
 
 # ---- Reductions
 

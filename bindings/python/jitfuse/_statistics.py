@@ -159,6 +159,7 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
     x, xp, fp = (array.astype(np.float64) for array in _arrays(x, xp, fp))
     if xp.ndim != 1 or xp.shape != fp.shape or len(xp) < 2 or np.ndim(left) or np.ndim(right):
         raise ValueError("it takes two vectors of one length, of at least 2")
+    _raise_if(~(xp[:-1] <= xp[1:]))  # NumPy's answer then depends on the way that it searches
     after = np.searchsorted(xp[1:-1], x, "right")
     x0, x1, y0, y1 = (np.take(table, after) for table in (xp[:-1], xp[1:], fp[:-1], fp[1:]))
     slope = np.take((fp[1:] - fp[:-1]) / (xp[1:] - xp[:-1]), after)

@@ -85,6 +85,7 @@ def cases(*rows):
     ("np.histogram(x, 30), np.histogram(x, 8, (0, 1), weights=x)", LONG.astype(np.float32)),
     ("np.histogram(x, 4, (-1, 1))", HOLES),
     ("np.gradient(x), np.gradient(x, 0.5, axis=1), np.gradient(y, 2, 3, edge_order=2)", A.astype(np.float32), INTS),
+    ("np.interp(y, x, y), np.atleast_2d(x, y), np.atleast_3d(x, 1), np.linalg.diagonal(np.outer(x, y))", V, W),
     ("np.trapezoid(x), np.trapezoid(x, y), np.trapezoid(x, dx=0.1, axis=0), np.trapezoid(x, x, axis=0)", A, V),
     ("np.polyval(y, x), np.polyval([1, 2, 3], x), np.polyval(y, 2), np.polyval(y, y[0])", A.astype(np.float32), V),
     ("softmax(x), softmax(x, axis=1), scipy.special.log_softmax(x, 0), softmax(y, 0)", 100 * A, INTS),

@@ -52,6 +52,8 @@ def test_a_selection_that_needs_no_size(source):
         "return np.unique(np.where(m, x, np.nan)), np.unique(y.astype(int), True, True, True), np.unique(x[m])",
         "i = abs(3 * y[0]).astype(int); return np.bincount(i), np.bincount(i, x[0], 4), np.bincount(i[m[0]])",
         "return np.bincount(y[0].astype(int))",
+        "i = y[0].astype(int); return np.repeat(x, abs(i), 1), np.repeat(x[0], i), x.repeat([1, 0, 2, 1], axis=0)",
+        "return np.union1d(x, y[0]), x[np.ix_(m[:, 0], [0, 2])], np.nonzero(1j * x * m)",
     ],
 )
 def test_a_size_from_the_data(source):
