@@ -5,6 +5,7 @@ import numpy  # noqa: F401
 
 from . import _native
 from ._compiled import Compiled, counter
+from ._control import cond, while_loop
 from ._evaluate import Expression, evaluate
 from ._gradients import grad, stop_gradient, value_and_grad
 from ._installed import install_prefix, onnxruntime_options
@@ -22,6 +23,7 @@ __all__ = [
     "Port",
     "Program",
     "SessionOptions",
+    "cond",
     "counter",
     "evaluate",
     "get_available_providers",
@@ -32,5 +34,6 @@ __all__ = [
     "onnxruntime_options",
     "stop_gradient",
     "value_and_grad",
+    "while_loop",
 ]
 __version__ = _native.version

@@ -116,7 +116,7 @@ def _operands_before(steps: list[dis.Instruction], end: int, count: int) -> list
     return steps[start:end]
 
 
-def _end_of_call(steps: list[dis.Instruction], callee: int) -> int:
+def end_of_call(steps: list[dis.Instruction], callee: int) -> int:
     """The callee's load pushes two items, and its call leaves one."""
     depth, end = 2, callee
     while depth > 1 and end + 1 < len(steps):
@@ -137,20 +137,20 @@ def _sites(steps: list[dis.Instruction]) -> Iterator[Site]:
         elif step.opname in _ATTRIBUTES and step.argval == "__dict__":
             yield _site(Question.ALL_ATTRIBUTES, step, _operands_before(steps, i, 1))
         elif step.opname == "LOAD_GLOBAL" and step.argval == "map" and steps[i + 1].argval == "type":
-            yield _site(Question.TYPE, step, steps[i + 2 : _end_of_call(steps, i)])._replace(has_subscript=True)
+            yield _site(Question.TYPE, step, steps[i + 2 : end_of_call(steps, i)])._replace(has_subscript=True)
         elif step.opname == "LOAD_GLOBAL" and step.argval in _ASKED_BY and _effect(step) == 2:
-            end = _end_of_call(steps, i)
+            end = end_of_call(steps, i)
             if step.argval != "type" or not _is_for_message(steps[end:]):
                 yield _site(_ASKED_BY[step.argval], step, steps[i + 1 : end])
 
 
-def _instructions(code: CodeType) -> list[dis.Instruction]:
+def instructions(code: CodeType) -> list[dis.Instruction]:
     return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
 
 
 def current_call(frame: FrameType) -> list[Any]:
     """What the frame is calling, then the variables and constants among the arguments."""
-    steps = _instructions(frame.f_code)
+    steps = instructions(frame.f_code)
     end = next((i for i, step in enumerate(steps) if step.offset >= frame.f_lasti and step.opname[:4] == "CALL"), 0)
     operands = _operands_before(steps, end + 1, 1)
     return _site(Question.IDENTITY, steps[end], operands).subjects(frame)
@@ -167,7 +167,7 @@ class Mentions(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def mentions(code: CodeType) -> Mentions:
-    steps = _instructions(code)
+    steps = instructions(code)
     literals = [item for const in code.co_consts for item in (const if isinstance(const, tuple) else [const])]
     strings = [item for item in literals if isinstance(item, str)]
     fields = [name for string in strings if "{" in string for name in re.findall(r"\.(\w+)", string)]  # of str.format

@@ -88,7 +88,11 @@ def _trace_gradient(function: Callable[..., Any], argnums: Any, has_aux: bool, /
     for position, argument in zip(positions, rebuild(structure, given), strict=True):
         arguments[position] = argument
 
-    result = function(*arguments, **kwargs)
+    trace.gradients += 1
+    try:
+        result = function(*arguments, **kwargs)
+    finally:
+        trace.gradients -= 1
     if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
         raise TypeError("with has_aux=True, the function must return a pair: the scalar, and anything else")
     if any(tracer.traced is not value for tracer, value in variables):

@@ -8,6 +8,7 @@ elements so far, and each view of it is made again from that tracer by the call 
 import copy
 import math
 import operator
+import sys
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,8 +18,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from . import _native
 from ._arrays import Array, DType
 from ._complex import Complex, interleaved, is_complex_array
+from ._numbers import Number
 from ._structure import flatten, rebuild
 from ._trace import Trace, Value, current_trace
 from ._tracer import ARITHMETIC, FUNCTIONS, StandIn, Tracer, value_of
@@ -131,7 +134,8 @@ class Known(StandIn):
         return len(self._array)
 
     def __iter__(self) -> Any:
-        return (call(operator.getitem, self, i) for i in range(len(self)))
+        rolling = self._array.ndim and self._memory.trace.loops.iterate(self, sys._getframe(1))
+        return rolling or (call(operator.getitem, self, i) for i in range(len(self)))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         return call(getattr(ufunc, method), *inputs, **kwargs)
@@ -173,6 +177,17 @@ def _first_tracer(things: Any) -> Any:
     return next((leaf for leaf in flatten(things)[0] if isinstance(leaf, Tracer | Complex)), None)
 
 
+def _tracer_for_loop(function: Any, leaves: list[Any]) -> Tracer | None:
+    """Indexing by a loop's index, or writing what depends on that, is traced too. Otherwise the loop is unrolled."""
+    name = getattr(function, "__name__", "")
+    if name == "getitem" or name in _WRITE_TO_FIRST:
+        parts = [part for x in leaves for part in ((x.start, x.stop) if type(x) is slice else (x,))]
+        for number in (part for part in parts if isinstance(part, Number) and part.follows_a_loop):
+            if not number.is_settled and type(leaves[0]) is np.ndarray and _native.dtype_code(leaves[0].dtype):
+                return Tracer(number.traced)
+    return None
+
+
 def _is_numpys(function: Any) -> bool:
     """Whether it is a function of NumPy or SciPy, not a ufunc or an operator, which find tracers by themselves."""
     package = str(getattr(function, "__module__", None)).partition(".")[0]
@@ -202,8 +217,10 @@ def written_by(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
 def _call_traced(tracer: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     name, targets = getattr(function, "__name__", ""), written_by(function, args, kwargs)
     if name == "getitem" and type(args[0]) is Known and not args[0]._memory.captured_as:
-        picks = [x for x in flatten(args[1])[0] if isinstance(x, Tracer)]
-        if picks and all(x.is_numpy_scalar for x in picks) and args[0]._array.ndim > len(picks):  # NumPy gives a view
+        key = args[1] if type(args[1]) is tuple else (args[1],)
+        singles = [x for x in key if x is not None and x is not ... and type(x) is not slice]
+        is_element = len(singles) == len(key) == args[0]._array.ndim
+        if not is_element and all(isinstance(x, int | np.integer) for x in singles):  # NumPy gives a view
             targets += args[:1]
     for target in targets:
         if type(target) is Known:
@@ -242,7 +259,9 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Traces the call if it involves a tracer. Otherwise NumPy runs it, and the arrays that it makes are Known."""
     leaves, structure = flatten((args, kwargs))
     current = list(map(_current, leaves))
-    if (tracer := _first_tracer(current)) is not None:
+    if (tracer := _first_tracer(current)) is None:
+        tracer = _tracer_for_loop(function, current)
+    if tracer is not None:
         return _call_traced(tracer, function, args, kwargs)
     args, kwargs = rebuild(structure, current)
     result = function(*args, **kwargs)

@@ -9,6 +9,7 @@ proxy that adapts its attributes. Functions that need none of this never meet it
 import builtins
 import dis
 import operator
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial, reduce
@@ -22,6 +23,7 @@ from ._arrays import is_array_like
 from ._bytecode import Substitute
 from ._captures import Origin, origin_of
 from ._known import Known, call, is_pure_method
+from ._sites import SWEEPING
 from ._structure import flatten, rebuild
 from ._trace import Trace
 from ._tracer import Tracer
@@ -159,6 +161,12 @@ class _Globals(dict[str, Any]):
         self.original, self._adapter = original, adapter
 
     def __missing__(self, name: str) -> Any:
+        if (
+            name in SWEEPING
+            and name not in self.original
+            and (ours := self._adapter.trace.loops.builtin(name, sys._getframe(1)))
+        ):
+            return ours
         return self._adapter.adapt(self.original[name], name)
 
     def __contains__(self, name: object) -> bool:
@@ -169,7 +177,7 @@ class Adapter:
     """Adapts each thing once for a trace."""
 
     def __init__(self, trace: Trace) -> None:
-        self._trace = trace
+        self.trace = trace
         self._adapted: dict[int, tuple[Any, Any]] = {}  # by id, with the original, so that no id is reused
         self._globals: dict[int, _Globals] = {}
         self.builtins = vars(builtins) | {
@@ -188,7 +196,7 @@ class Adapter:
     def _make(self, thing: Any, name: str) -> Any:
         kind: Any = type(thing)
         if kind is np.ndarray:
-            return Known.of(self._trace, thing, captured_as=name)
+            return Known.of(self.trace, thing, captured_as=name)
         if _is_numpy_callable(thing):
             return _Numpys(thing, self)
         if kind is MethodType:

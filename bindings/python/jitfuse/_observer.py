@@ -22,7 +22,7 @@ from ._bytecode import Question, Site, Substitute, current_call, mentions
 from ._captures import Captures, Origin, origin_of
 from ._known import Known
 from ._namespaces import original_of
-from ._numbers import Number
+from ._numbers import Index, Number
 from ._trace import Trace
 from ._tracer import StandIn, TracedArray, Tracer
 
@@ -88,6 +88,7 @@ class Observer:
         self._trace, self._captures = trace, captures
         self.outside_use: str | None = None
         self.typed = 0  # a bit for each argument behind a float whose type mattered
+        self.needs_real_ints = False  # whether the type or identity of an Index mattered
         self.identified: dict[int, Any] = {}  # the operands of `is`
         self._code: dict[int, _Code] = {}  # by id, since hashing code is slow
         self._unseen: FrameType | None = None  # the frame that is printing, logging or importing
@@ -187,6 +188,8 @@ class Observer:
         if type(error) is TypeError:
             if re.search(rf"\b{Number.__name__}\b", str(error)):
                 self.typed = -1
+            elif re.search(rf"\b{Index.__name__}\b", str(error)):
+                self.needs_real_ints = True
             elif TracedArray.__name__ in str(error) and not _TRUE_OF_ARRAYS.search(str(error)):
                 self._trace.refuse(f"a traced array cannot be given to code that needs its memory: {error}")
 
@@ -197,6 +200,7 @@ class Observer:
             if self._trace.is_adapted:
                 subjects = self._see_through(site, subjects, frame)
             if site.question is Question.IDENTITY:
+                self.needs_real_ints |= any(type(thing) is Index for thing in subjects)
                 self.identified.update({id(thing): thing for thing in subjects})
             elif site.question is Question.TYPE or _probes_protocol(subjects):
                 self._answer_type(subjects, f"{frame.f_code.co_filename}:{site.line}")
@@ -220,7 +224,9 @@ class Observer:
 
     def _answer_type(self, subjects: list[Any], where: str) -> None:
         for thing in subjects:
-            if type(thing) is Number:
+            if type(thing) is Index or (type(thing) is Number and thing.varies):
+                self.needs_real_ints = True
+            elif type(thing) is Number:
                 self.typed |= thing.traced.sources
             elif issubclass(type(thing), Tracer):
                 self._trace.refuse(

@@ -9,7 +9,7 @@ import operator
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, combinations
 from typing import Any, NamedTuple
@@ -17,15 +17,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _native, _numpy  # noqa: F401 (_numpy teaches tracers NumPy)
+from ._affine import ARGUMENT_LIMIT, Argument, require_ranges
 from ._arguments import final_values, join, overlapping_groups, require_apart
 from ._captures import Captures
 from ._compiled import Guard, GuardKind, Options, Variant, array_guard
 from ._conditions import Slot
 from ._known import as_result
+from ._loops import LongLoop, Loops
 from ._namespaces import Adapter
-from ._numbers import Number
+from ._numbers import Index, Number
 from ._observer import Observer
+from ._sites import LoopSite
 from ._structure import Structure, flatten, rebuild
+from ._tape import Escaped
 from ._trace import Refusal, Trace, Value, current_trace
 from ._tracer import StandIn, Tracer, value_of
 from ._views import view_of
@@ -43,6 +47,8 @@ class Call(NamedTuple):
     copied: frozenset[int] = frozenset()  # the positions of those that had to be copied
     groups: tuple[set[int], ...] = ()  # and of those that overlap, where that matters
     is_adapted: bool = False  # whether to trace a copy of the function; see _namespaces.py
+    has_real_ints: bool = False  # whether to pass ints as they are, and roll no loop
+    unrolled: dict[LoopSite, str] | None = None  # as in Loops
 
 
 class NumPyRaises(ValueError):
@@ -70,19 +76,24 @@ def _name_arguments(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 # ---- Arguments
 
 
-def _stand_in(trace: Trace, name: str, position: int, leaf: Any) -> Any:
+def _stand_in(trace: Trace, has_real_ints: bool, name: str, position: int, leaf: Any) -> Any:
     if type(leaf) is np.ndarray:
         trace.arrays[position] = leaf
         return Tracer(trace.input(name, position, leaf.dtype, leaf.shape)).as_argument(position)
     if type(leaf) in _FLOATS:
         return Number(trace.input(name, position, np.dtype(float), ()).astype(type(leaf)), leaf, Slot(position))
+    if type(leaf) is int and abs(leaf) <= ARGUMENT_LIMIT and not has_real_ints:
+        value = trace.input(name, position, np.dtype(float), ()).apply("astype", dtype=np.dtype(np.int64))
+        symbol = Argument(replace(value, sources=0), leaf, Slot(position), -ARGUMENT_LIMIT, ARGUMENT_LIMIT)
+        trace.narrowed[symbol] = None
+        return Index(symbol.affine, int)
     return leaf
 
 
-def _guard(leaf: Any, is_pinned: bool) -> Guard:
+def _guard(leaf: Any, given: Any, is_pinned: bool) -> Guard:
     if type(leaf) is np.ndarray:
         return array_guard(leaf, is_pinned)
-    if type(leaf) in _FLOATS:
+    if isinstance(given, Number):
         return Guard(GuardKind.PINNED_NUMBER if is_pinned else GuardKind.NUMBER, leaf)
     return Guard(GuardKind.STATIC, leaf)
 
@@ -180,7 +191,9 @@ class _Recording:
     def __init__(self, call: Call, literals: dict[int, Any]) -> None:
         self._call, self.trace = call, Trace(call.foreign)
         names = leaf_names(call.function, *rebuild(call.structure, call.leaves))
-        self._given = list(map(partial(_stand_in, self.trace), names, range(len(names)), call.leaves))
+        self._given = list(
+            map(partial(_stand_in, self.trace, call.has_real_ints), names, range(len(names)), call.leaves)
+        )
         self.trace.copied = call.copied
         for group in call.groups:
             for position, tracer in join(self.trace, {i: self._given[i] for i in sorted(group)}).items():
@@ -190,6 +203,8 @@ class _Recording:
         roots = [(thing, name) for thing, name in zip(passed, names, strict=True) if not isinstance(thing, StandIn)]
         self.captures = Captures([(call.function, getattr(call.function, "__name__", "self")), *roots])
         self._observer = Observer(self.trace, self.captures)
+        may_restart = not (call.is_adapted or call.has_real_ints)
+        self.loops = Loops(self.trace, self.captures, call.unrolled, may_restart)
         self._function, self.trace.is_adapted = call.function, call.is_adapted
         if call.is_adapted:
             self._function, *passed = map(Adapter(self.trace).adapt, [call.function, *passed])
@@ -197,6 +212,8 @@ class _Recording:
         token = current_trace.set(self.trace)
         try:
             self._outputs = self._run(*rebuild(call.structure, passed))
+        except LongLoop:
+            pass
         except Exception as error:
             self.error = error
             self._observer.examine(error)
@@ -223,7 +240,11 @@ class _Recording:
         written = dict(final_values({position: self._given[position] for position in self.trace.arrays}))
         require_apart(self.trace, written, self._call.groups, self.captures.watches)
         outputs = _add_outputs(self.trace, result, written, bool(self._call.groups))
-        self._graph = self.trace.build()
+        try:
+            self._graph = self.trace.build()
+        except Escaped as escaped:
+            self.loops.forbid(escaped.args[0], "a value from inside it is used after it")
+        require_ranges(self.trace)
         return outputs
 
     def _literals_for_types(self) -> dict[int, Any]:
@@ -249,6 +270,27 @@ class _Recording:
             self.trace.pinned |= 1 << position
         else:
             self.trace.conditions.require(True, operator.is_, Slot(position), literal)
+
+    def next_attempt(self) -> Call | None:
+        """How to run the function again, if this run may have failed for the way that it was run."""
+        call, failure, loops = self._call, self.failure(), self.loops
+        is_refused = bool(self.trace.refusals)
+        if loops.wants_restart or (is_refused and not call.is_adapted and not call.has_real_ints):
+            return call._replace(is_adapted=True, unrolled={})
+        if call.has_real_ints:
+            return call._replace(is_adapted=True) if is_refused and not call.is_adapted else None
+        kept = [
+            thing
+            for thing, _ in self.captures.stand_ins
+            if isinstance(thing, Number) and thing.traced.trace is self.trace
+        ]
+        is_leaked = self._observer.needs_real_ints or any(type(thing) is Index or thing.varies for thing in kept)
+        if not is_leaked and (not failure or getattr(failure, "is_final", False)):
+            return None
+        if failure and not is_leaked and (loops.unrolled != (call.unrolled or {}) or loops.blame(failure)):
+            return call._replace(unrolled=loops.unrolled)
+        has_stand_ins = call.is_adapted or any(type(given) is Index for given in self._given)
+        return call._replace(has_real_ints=True, is_adapted=False, unrolled=None) if has_stand_ins else None
 
     def writers(self) -> list[int]:
         return [position for position in self.trace.arrays if position in self._given[position].traced_memory.writers]
@@ -283,7 +325,9 @@ class _Recording:
 
     def variant(self, options: Options, watches: list[Watch]) -> Variant:
         trace = self.trace
-        guards = tuple(_guard(leaf, bool(trace.pinned >> i & 1)) for i, leaf in enumerate(self._call.leaves))
+        guards = tuple(
+            _guard(leaf, self._given[i], bool(trace.pinned >> i & 1)) for i, leaf in enumerate(self._call.leaves)
+        )
         program = _native.compile_graph(self._graph, options)
         conditions = trace.conditions.compile(len(guards))
         finish, must_finish, writes = self._outputs
@@ -319,9 +363,9 @@ def _impure(effect: str | None) -> TypeError:
 def compile_call(call: Call, options: Options) -> tuple[Variant, Variant]:
     """The variant for this call, and the one for later calls, which is nearly always the same."""
     first = _record(call)
-    if first.trace.refusals:
+    while attempt := first.next_attempt():
         first.undo()
-        first = _record(call := call._replace(is_adapted=True))
+        first = _record(call := attempt)
     if failure := first.failure():
         first.undo()
         raise failure

@@ -6,7 +6,7 @@ A body is a stretch of it. Whatever the body takes from before that stretch beco
 """
 
 import heapq
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -61,8 +61,14 @@ class _Plan(NamedTuple):
     results: dict[int, list[int]]  # of each node with several, which are needed
     bodies: dict[int, list["_Plan"]]
 
+    def all_bodies(self) -> Iterator[tuple[int, "_Plan"]]:
+        for number, bodies in self.bodies.items():
+            for body in bodies:
+                yield number, body
+                yield from body.all_bodies()
+
     def all_nodes(self) -> set[int]:
-        return set(self.nodes).union(*(body.all_nodes() for bodies in self.bodies.values() for body in bodies))
+        return set(self.nodes).union(*(body.nodes for _, body in self.all_bodies()))
 
 
 class Tape(list[Node]):

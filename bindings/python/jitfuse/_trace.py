@@ -4,8 +4,10 @@ Its inputs have dynamic dims, so that it serves every size. Each value also know
 which makes errors appear at the line that causes them. Whatever reads such a shape pins the inputs that it came from.
 """
 
+import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial, reduce
@@ -25,12 +27,21 @@ UNKNOWN = -1  # in Value.shape: a size that depends on the data
 _DEMANDING = ("squeeze", "reshape", "broadcast_to", "matmul", "einsum", "window")  # even of one argument's sizes
 _REORDERING = ("permute_dims", "take", "take_along_axis", "gather_nd")
 _INDEXING = ("take", "take_along_axis", "gather", "gather_elements", "gather_nd", "scatter_nd")
+_ELEMENTWISE = """identity astype abs negative sign reciprocal sqrt square exp exp2 expm1 log log1p log2 log10 sin cos
+    tan asin acos atan sinh cosh tanh asinh acosh atanh erf floor ceil round trunc isnan isinf isfinite signbit relu
+    sigmoid softplus add subtract multiply divide floor_divide trunc_divide remainder fmod pow maximum minimum atan2
+    hypot copysign nextafter logaddexp equal not_equal less less_equal greater greater_equal where logical_not
+    logical_and logical_or logical_xor bitwise_invert bitwise_and bitwise_or bitwise_xor bitwise_left_shift
+    bitwise_right_shift"""
+ELEMENTWISE = frozenset(_ELEMENTWISE.split())
 
 current_trace: ContextVar["Trace | None"] = ContextVar("current_trace", default=None)
 
 
 class Refusal(TypeError):
     """What NumPy would do and we cannot."""
+
+    is_final = False  # whether it is certain to come again if loops are unrolled and ints are passed as they are
 
 
 # np.geterr takes longer than a small call. This gives another object whenever its answer may have changed.
@@ -66,16 +77,43 @@ class Trace:
         self.is_adapted = False  # whether the function runs as a copy; see _namespaces.py
         self.may_fail_midway = False  # whether an index that the data give may turn out to be out of range
         self.copied: frozenset[int] = frozenset()  # the arguments that are only copies of what the caller passed
+        self.loops: Any = None  # see _loops.py
+        self.outermost_frame = sys._getframe(1)
+        self.checkpoint = -1  # the length of the tape at which the loops want to be told
+        self.depth = 0  # of the turns and bodies that are being traced
+        self.gradients = 0  # that are being traced, whose loops must have known lengths
+        self.unfused_ops = 0  # how many so far were not elementwise
+        self.narrowed: dict[Any, None] = {}  # these three are for _affine.py: the int arguments with a range,
+        self.least: dict[Any, int] = {}  # the least value of sums of several,
+        self.calculated: dict[Any, Any] = {}  # and the products and quotients so far
+        self._unsized: set[int] = set()  # the nodes whose sizes depend on the data
         self._inputs: dict[int, str] = {}
         self._fallible: dict[int, int] = {}  # the sources of each value that some sizes do not fit
         self._outputs: list[tuple[str, int]] = []
         self._filters = tuple(warnings.filters)
 
-    def refuse(self, message: str) -> Refusal:
+    def refuse(self, message: str, is_final: bool = False) -> Refusal:
         """The error to raise. It is also kept, since the function may catch it."""
         refusal = Refusal(message)
+        refusal.is_final = is_final
         (current_trace.get() or self).refusals.append(refusal)
         return refusal
+
+    @contextmanager
+    def unobserved(self) -> Iterator[None]:
+        """For our own code, which the profile hook would only slow down."""
+        is_observed = self.observer is not None and sys.getprofile() is self.observer
+        if is_observed:
+            sys.setprofile(None)
+        try:
+            yield
+        finally:
+            if is_observed:
+                sys.setprofile(self.observer)
+
+    @property
+    def array_bits(self) -> int:
+        return sum(1 << position for position in self.arrays)
 
     def require_quiet_errors(self) -> None:
         """Kernels do not report a division by zero or an overflow."""
@@ -120,9 +158,27 @@ class Trace:
     ) -> "Value":
         """Adds a node to the tape."""
         self._require_own(*operands)
+        if 0 <= self.checkpoint <= len(self.tape):
+            self.loops.check_length()
+        operands = [value.settled() for value in operands]
         self.tape.append(Node(does, tuple([value.id for value in operands]), dtype, len(shape)))
+        if UNKNOWN in shape:
+            self._unsized.add(len(self.tape) - 1)
         sources = reduce(or_, [value.sources for value in operands], 0)
         return Value(self, len(self.tape) - 1, dtype, shape, sources, order if len(shape) > 1 else 0)
+
+    def placeholder(self, value: "Value") -> "Value":
+        """The same value as another node, which a body may later take as a parameter."""
+        return self.record(None, [value], value.dtype, value.shape, value.order)
+
+    def blank_like(self, value: "Value") -> "Value":
+        """Zeros. Only if the program needs them does it depend on the shape."""
+
+        def emit(graph: "_native.Graph", zero: list[int]) -> int:
+            self.pinned |= value.sources & self.array_bits if value.ndim else 0
+            return _native.graph_apply(graph, "broadcast_to", zero, {"shape": value.shape}, {})
+
+        return self.record(emit, [value.scalar(0)], value.dtype, value.shape)
 
     def input(self, name: str, position: int, dtype: DType, shape: tuple[int, ...]) -> "Value":
         value = self.record(None, (), dtype, shape, 1 << position)
@@ -140,13 +196,16 @@ class Trace:
 
     def output(self, name: str, value: "Value") -> None:
         self._require_own(value)
-        self._outputs.append((name, value.id))
+        self._outputs.append((name, value.settled().id))
 
     def build(self) -> "_native.Graph":
         """A program drops what no output needs, and with it the error that NumPy would raise at other sizes."""
         plan = self.tape.plan(number for _, number in self._outputs)
         for number in self._fallible.keys() - plan.all_nodes():
-            self.pinned |= self._fallible[number] & sum(1 << position for position in self.arrays)
+            self.pinned |= self._fallible[number] & self.array_bits
+        for number, body in plan.all_bodies() if self._unsized else ():
+            if isinstance(loop := self.tape[number].does, Loop) and self._unsized.intersection(body.nodes):
+                self.loops.forbid(loop.index, "it has a size that depends on the data")
         return self.tape.graph(self._inputs, self._outputs, plan)
 
     def refuse_outlived(self) -> Refusal:
@@ -169,6 +228,10 @@ class Trace:
                 value.pin()
             raise
         order = ANY_ORDER if op in _REORDERING else reduce(or_, [value.order for value in used], 0)
+        special = next((value for value in operands if type(value) is not Value), None)
+        if special and not late and (own := special.intercept(op, operands, attrs, shape)):
+            return Value.in_order(replace(own, dtype=dtype), order)
+        self.unfused_ops += op not in ELEMENTWISE and op not in ("shape", "broadcast_to")
         result = self.record(partial(_emit_op, op, plain, tuple(late)), used, dtype, shape, order)
         if op in _DEMANDING or len({value.sources for value in operands if value.ndim}) > 1:
             self._fallible[result.id] = result.sources
@@ -219,6 +282,10 @@ class Value:
     def is_pinned(self) -> bool:
         return not self.sources & ~self.trace.pinned and UNKNOWN not in self.shape
 
+    @property
+    def has_pinned_shape(self) -> bool:
+        return not self.sources & self.trace.array_bits & ~self.trace.pinned and UNKNOWN not in self.shape
+
     def in_order(self, order: int) -> "Value":
         return replace(self, order=order if self.ndim > 1 else 0)
 
@@ -231,6 +298,19 @@ class Value:
 
     def apply(self, op: str, *others: "Value", **attrs: Any) -> "Value":
         return self.trace.apply(op, self, *others, **attrs)
+
+    # A subclass may stand for a value that is not on the tape yet; see _ragged.py.
+
+    def settled(self) -> "Value":
+        """As a node."""
+        return self
+
+    def intercept(self, op: str, operands: tuple["Value", ...], attrs: dict[str, Any], shape: tuple[int, ...]) -> Any:
+        """The result of an op on it, or None to have it settled first."""
+
+    def spread(self, other: "Value") -> "Value":
+        """The other, broadcast to this one's shape."""
+        return other.apply("broadcast_to", shape=self.late_shape())
 
     def late_shape(self) -> Late:
         return Late(self.apply("shape"), self.shape)
@@ -261,7 +341,7 @@ class Value:
         return self.trace.constant(number, self.dtype)
 
     def broadcast_like(self, other: "Value") -> "Value":
-        return self.apply("broadcast_to", shape=other.late_shape())
+        return other.spread(self)
 
     def move_axes(self, source: tuple[int, ...], destination: tuple[int, ...]) -> "Value":
         return self.apply("permute_dims", axes=moved_order(self.ndim, source, destination))

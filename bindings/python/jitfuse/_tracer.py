@@ -12,12 +12,13 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from ._affine import Affine
 from ._arrays import DType
 from ._masks import require_fit
 from ._structure import flatten, rebuild
 from ._trace import UNKNOWN, Refusal, Trace, Value
 from ._ufuncs import Operand, apply_ufunc, is_supported
-from ._views import Broadcast, Step, Windowed, select, write_through
+from ._views import Broadcast, Scalar, Step, Windowed, select, write_through
 
 # The modules of _numpy.py fill this in: the traced versions of NumPy's functions and of (ufunc, method) pairs.
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
@@ -49,6 +50,17 @@ class StandIn:
 
     def as_value(self, trace: Trace, dtype: DType | None) -> Value:
         return self.traced if dtype is None else self.traced.astype(dtype)
+
+    def pin_all(self) -> None:
+        """Makes the trace depend on all that is known of it."""
+        self.traced.pin()
+
+    def as_index(self) -> Affine | Scalar | None:
+        """If it is an integer, and no array."""
+
+    def as_argument_of(self, function: Any) -> Any:
+        """What our version of one of NumPy's functions gets for it."""
+        return self
 
     def as_sample(self) -> Any:
         """A real thing of its kind."""
@@ -93,31 +105,26 @@ def _try_numpy(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
 
 def _record(trace: Trace, name: str, ours: Callable[..., Any], numpys: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Every operation goes through here. An error that NumPy would not raise too becomes a refusal."""
-    is_observed = trace.observer is not None and sys.getprofile() is trace.observer
-    if is_observed:
-        sys.setprofile(None)
     refusals = len(trace.refusals)
-    try:
-        return ours(*args, **kwargs)
-    except Exception as error:
-        for way in OTHER_WAYS:
-            kept, trace.refusals[refusals:] = trace.refusals[refusals:], []
-            if (result := way(trace, numpys, args, kwargs)) is not NotImplemented:
-                return result
-            trace.refusals += kept
-        if isinstance(error, Refusal):
-            raise
-        for leaf in flatten((args, kwargs))[0]:  # a function that catches this has learnt something of them
-            if isinstance(leaf, StandIn):
-                leaf.traced.pin()
+    with trace.unobserved():
         try:
-            _try_numpy(numpys, args, kwargs)
-        except Exception as numpys_error:
-            raise error if isinstance(error, type(numpys_error)) else numpys_error from None
-        raise trace.refuse(f"jitfuse cannot trace {name} with these arguments: {error}") from None
-    finally:
-        if is_observed:
-            sys.setprofile(trace.observer)
+            return ours(*args, **kwargs)
+        except Exception as error:
+            for way in OTHER_WAYS:
+                kept, trace.refusals[refusals:] = trace.refusals[refusals:], []
+                if (result := way(trace, numpys, args, kwargs)) is not NotImplemented:
+                    return result
+                trace.refusals += kept
+            if isinstance(error, Refusal):
+                raise
+            for leaf in flatten((args, kwargs))[0]:  # a function that catches this has learnt something of them
+                if isinstance(leaf, StandIn):
+                    leaf.pin_all()
+            try:
+                _try_numpy(numpys, args, kwargs)
+            except Exception as numpys_error:
+                raise error if isinstance(error, type(numpys_error)) else numpys_error from None
+            raise trace.refuse(f"jitfuse cannot trace {name} with these arguments: {error}") from None
 
 
 def _call_traced(trace: Trace, name: str, key: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -134,6 +141,8 @@ def _call_traced(trace: Trace, name: str, key: Any, /, *args: Any, **kwargs: Any
         elif key is np.einsum and kwargs.get("dtype") is None:
             kwargs["dtype"] = np.result_type(target.dtype, *(x.dtype for x in args if hasattr(x, "dtype")))
     kwargs.pop("out", None)
+    leaves, structure = flatten((args, kwargs))
+    args, kwargs = rebuild(structure, (x.as_argument_of(key) if isinstance(x, StandIn) else x for x in leaves))
     inspect.signature(FUNCTIONS[key]).bind(*args, **kwargs)
     result = FUNCTIONS[key](*args, **kwargs)
     return result if out is None else _store(name, result.traced, target)
@@ -181,6 +190,7 @@ def _call_quietly(trace: Trace, function: Callable[..., Any], /, *args: Any, **k
 @dataclass(eq=False)
 class Memory:
     value: Value
+    born: int  # the length of the tape then
     writers: frozenset[int] = frozenset()  # the positions of the arguments through which it has been written
 
 
@@ -196,7 +206,7 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
         return object.__new__(Tracer if is_numpy_scalar else TracedArray)
 
     def __init__(self, value: Value, is_numpy_scalar: bool = False) -> None:
-        self.traced_memory = Memory(value)
+        self.traced_memory = Memory(value, len(value.trace.tape))
         self.view_steps: tuple[Step, ...] = ()
         self.of_argument: Argument | None = None  # that it is, or is a view of
         self._seen = self._value = value  # the memory when it was last read, and this view of that
@@ -263,8 +273,8 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
     def shape(self) -> tuple[int, ...]:
         if UNKNOWN in self._value.shape:
             raise self._refuse("cannot read a size that depends on values; use np.count_nonzero of the mask")
-        self._value.pin()
-        return self._value.shape
+        self.traced.pin()
+        return self.traced.shape
 
     @property
     def size(self) -> int:
@@ -276,10 +286,11 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
     # ---- What is not
 
     def _refuse(self, what: str) -> Refusal:
-        return self._value.trace.refuse(f"a jitted function {what}")
+        is_of_data = self._value.sources & self._value.trace.array_bits
+        return self._value.trace.refuse(f"a jitted function {what}", is_final=bool(is_of_data))
 
     def __bool__(self) -> NoReturn:
-        raise self._refuse("cannot branch on an array's value; use np.where")
+        raise self._refuse("cannot branch on an array's value; use np.where, jitfuse.cond or jitfuse.while_loop")
 
     def _refuse_number(self, *args: Any) -> NoReturn:
         raise self._refuse("cannot turn an array's value into a Python number; use NumPy's functions")
@@ -344,13 +355,23 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
 
     # ---- Indexing
 
+    def as_index(self) -> Scalar | None:
+        return Scalar(self.traced) if self.is_numpy_scalar and self.dtype.kind in "iu" else None
+
     def _index_item(self, item: Any) -> Any:
-        if isinstance(item, slice) and any(isinstance(x, Tracer) for x in (item.start, item.stop, item.step)):
-            raise self._refuse("cannot slice by an array's value; index by start + np.arange(length), or use np.where")
-        if item is None or item is Ellipsis or isinstance(item, slice):
+        if isinstance(item, slice):
+            parts = item.start, item.stop, item.step
+            if any(isinstance(x, Tracer) and not x.as_index() for x in parts):
+                raise self._refuse(
+                    "cannot slice by an array's value; index by start + np.arange(length), or use np.where"
+                )
+            return slice(*((isinstance(x, StandIn) and x.as_index()) or x for x in parts))
+        if item is None or item is Ellipsis:
             return item
         if issubclass(type(item), int | np.integer) and type(item) is not bool:
             return int(item)
+        if isinstance(item, StandIn) and (index := item.as_index()):
+            return index
         is_empty_list = isinstance(item, list) and not item
         return value_of(self.traced.trace, item, np.dtype(np.int64) if is_empty_list else None)
 
@@ -405,7 +426,9 @@ class TracedArray(Tracer):
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Tracer]:
-        return (self[i] for i in range(len(self)))
+        loops = self._value.trace.loops
+        rolling: Iterator[Tracer] | None = loops.iterate(self, sys._getframe(1)) if loops and self.ndim else None
+        return rolling or (self[i] for i in range(len(self)))
 
 
 def _read(value: Value, steps: tuple[Step, ...]) -> Value:

@@ -7,14 +7,27 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ._affine import Affine
 from ._arrays import DType
 from ._trace import Trace, Value
 
 
 class Weak(NamedTuple):
-    """A Python float that is known only at run time. Like a literal, it takes the other operand's width."""
+    """A Python number that is known only at run time. Like a literal, it takes the other operand's width."""
 
     value: Value
+    integer: Affine | None = None  # if it is an int
+
+    def within(self, dtype: DType) -> "Weak | int":
+        """An int that the dtype cannot hold is pinned, and then meets NumPy's rules for a literal."""
+        if not self.integer or dtype.kind not in "iu":
+            return self
+        limits = np.iinfo(dtype)
+        return (
+            self
+            if self.integer.at_least(limits.min) and not self.integer.at_least(limits.max + 1)
+            else self.integer.pin()
+        )
 
 
 Operand: TypeAlias = Value | Weak | int | float
@@ -22,13 +35,16 @@ _Formula: TypeAlias = str | Callable[..., Value]
 
 
 def cast(trace: Trace, operand: Operand, dtype: DType) -> Value:
+    operand = operand.within(dtype) if isinstance(operand, Weak) else operand
     if isinstance(operand, int | float):
         return trace.constant(operand, dtype)
     return (operand.value if isinstance(operand, Weak) else operand).astype(dtype)
 
 
 def common_dtype(*operands: Operand) -> DType:
-    return np.result_type(*(x.dtype if isinstance(x, Value) else 0.0 if isinstance(x, Weak) else x for x in operands))
+    return np.result_type(
+        *(x.dtype if isinstance(x, Value) else _promotes_as(x)() if isinstance(x, Weak) else x for x in operands)
+    )
 
 
 def _scaled(factor: float) -> _Formula:
@@ -122,12 +138,16 @@ def _compare_across_signs(ufunc: np.ufunc, x: Value, y: Value) -> Value:
 def _promotes_as(operand: Operand) -> Any:
     if isinstance(operand, Value):
         return operand.dtype
-    return float if isinstance(operand, Weak) else type(operand)
+    return (int if operand.integer else float) if isinstance(operand, Weak) else type(operand)
 
 
 def apply_ufunc(trace: Trace, ufunc: np.ufunc, operands: list[Operand], dtype: Any = None) -> Value:
     name = ufunc.__name__
+    if name == "power" and isinstance(exponent := operands[1], Weak) and exponent.integer:
+        operands = [operands[0], exponent.integer.pin()]  # which is far cheaper than a general power
     if name in _COMPARISONS:
+        dtypes = tuple(x.dtype for x in operands if isinstance(x, Value))
+        operands = [x.within(dtypes[0]) if isinstance(x, Weak) and dtypes else x for x in operands]
         for number, other in operands, operands[::-1]:
             if _is_out_of_range(number, other) and isinstance(other, Value):  # every element compares as 0 does
                 answer = ufunc(*(other.dtype.type(0) if x is other else x for x in operands))

@@ -15,15 +15,17 @@ from typing import Any, NamedTuple, NoReturn, Protocol, TypeAlias
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ._affine import Affine, from_data
 from ._arrays import Array
 from ._masks import Spread, are_same, require_fit, spread, true_places
-from ._trace import ANY_ORDER, UNKNOWN, Late, Value
+from ._ragged import Ragged, extents_of, length_of, sliced, updated
+from ._trace import ANY_ORDER, UNKNOWN, Late, Trace, Value
 
 _FAR = 2**62  # past either end of any axis
 _WIDEST_WEAVE = 4  # a slice with a longer step is written element by element
 
 
-Offsets: TypeAlias = dict[int, Value]  # by axis, where a part starts; it fills any other axis
+Offsets: TypeAlias = dict[int, Affine]  # by axis, where a part starts; it fills any other axis
 Placed: TypeAlias = tuple[Value, Offsets]
 
 
@@ -34,8 +36,8 @@ class Step(Protocol):
     def write(self, whole: Value, part: Value) -> Value: ...
 
 
-def moved(offsets: Offsets, axis: int, by: Value) -> Offsets:
-    return offsets | {axis: offsets[axis].apply("add", by) if axis in offsets else by}
+def moved(offsets: Offsets, axis: int, by: Affine | int) -> Offsets:
+    return offsets | {axis: offsets.get(axis, Affine(0)) + by}
 
 
 @dataclass(frozen=True)
@@ -63,12 +65,13 @@ class Sliced:
 
     def place(self, whole: Value, part: Value, offsets: Offsets) -> Placed | None:
         axis, trace = self.axis, whole.trace
-        if self.step == 1 and not whole.is_pinned:
-            return part, moved(offsets, axis, Sliced(axis, 0, self.start).read(whole).apply("size", axis=(axis,)))
+        if self.step == 1 and not whole.has_pinned_shape:
+            before = Sliced(axis, 0, self.start).read(whole).apply("size", axis=(axis,))
+            return part, moved(offsets, axis, from_data(before, 0, _FAR // 4))
         positions = range(whole.shape[axis])[self.start : self.stop : self.step]
         if self.step == 1:
-            return part, moved(offsets, axis, trace.constant(positions.start))
-        if axis in offsets or not positions or not whole.is_pinned or abs(self.step) > _WIDEST_WEAVE:
+            return part, moved(offsets, axis, positions.start)
+        if axis in offsets or not positions or not whole.has_pinned_shape or abs(self.step) > _WIDEST_WEAVE:
             return None
         if self.step < 0:
             part, positions = part.apply("flip", axis=(axis,)), positions[::-1]
@@ -82,7 +85,7 @@ class Sliced:
             is_written = np.arange(span.stop - span.start) % positions.step == 0
             mask = trace.constant(is_written.reshape(-1, *[1] * (whole.ndim - 1 - axis)))
             part = mask.apply("where", spread, span.read(whole))
-        return part, moved(offsets, axis, trace.constant(positions.start))
+        return part, moved(offsets, axis, positions.start)
 
     def write(self, whole: Value, part: Value) -> Value:
         axis = self.axis
@@ -97,6 +100,48 @@ class Sliced:
             end = Late(reduce(lambda a, b: a.apply("add", b), sizes), (sum(piece.shape[axis] for piece in pieces),))
             pieces.append(whole.apply("slice", starts=end, ends=(_FAR,), axes=(axis,)))
         return whole.trace.apply("concat", *pieces, axis=axis)
+
+
+@dataclass(frozen=True)
+class Boxed:
+    """Slices with a step of 1 whose bounds vary with a loop, an int argument or data, and are in range."""
+
+    parts: tuple[tuple[int, Affine, Affine], ...]  # each an axis, a start and a length
+
+    def read(self, whole: Value) -> Value:
+        return sliced(whole, {axis: (start.resolved(), length.resolved()) for axis, start, length in self.parts})
+
+    def place(self, whole: Value, part: Value, offsets: Offsets) -> Placed:
+        for axis, start, _ in self.parts:
+            offsets = moved(offsets, axis, start.resolved())
+        return part, offsets
+
+    def write(self, whole: Value, part: Value) -> Value:
+        return updated(whole, *self.place(whole, part, {}))
+
+    def of_array(self, array: Array) -> Array:
+        for axis, start, length in self.parts:
+            array = Sliced(axis, start.resolved().now, (start + length).resolved().now).of_array(array)
+        return array
+
+
+@dataclass(frozen=True)
+class Flipped:
+    axis: int
+
+    def read(self, whole: Value) -> Value:
+        return whole.apply("flip", axis=(self.axis,))
+
+    def place(self, whole: Value, part: Value, offsets: Offsets) -> Placed:
+        if (axis := self.axis) in offsets:
+            offsets = offsets | {axis: length_of(whole, axis) - offsets[axis] - length_of(part, axis)}
+        return self.read(part), offsets
+
+    def write(self, whole: Value, part: Value) -> Value:
+        return self.read(part)
+
+    def of_array(self, array: Array) -> Array:
+        return np.flip(array, self.axis)
 
 
 @dataclass(frozen=True)
@@ -255,6 +300,12 @@ class Masked:
         return self.picked.write(whole.apply("reshape", shape=(-1,)), part).apply("reshape", shape=whole.late_shape())
 
 
+class Scalar(NamedTuple):
+    """A traced integer that indexes as an int does, unlike an array of rank 0."""
+
+    value: Value
+
+
 class Selection(NamedTuple):
     steps: tuple[Step, ...]
     is_view: bool
@@ -266,6 +317,83 @@ def _single(array: Value, axis: int, index: int) -> Sliced:
         array.pin()
         raise IndexError(f"index {index} is out of bounds for axis {axis} with size {size}")
     return Sliced(axis, index, index + 1 or _FAR)
+
+
+def _position(array: Value, axis: int, index: Affine | Value) -> Affine:
+    """From the start, and in range."""
+    size = length_of(array, axis)
+    if isinstance(index, Value):  # taking it from all the positions checks it
+        every = array.trace.apply("iota", shape=(size.pin(),))
+        return from_data(every.apply("take", as_indices(index), axis=0), 0, size.now - 1)
+    position = index if index.at_least(0) else index + size
+    if not (position.at_least(0) and size.at_least(position + 1)):
+        raise IndexError(f"index {index.pin()} is out of bounds for axis {axis} with size {size.pin()}")
+    return position
+
+
+def _span(size: Affine, key: slice) -> tuple[Affine, Affine, int]:
+    """The lowest position, the distance past the highest, and the step. As in slice.indices, bounds are clamped."""
+    step = 1 if key.step is None else key.step.pin() if isinstance(key.step, Affine) else operator.index(key.step)
+    shift = int(range(0, 0, step).step < 0)
+
+    def bound(given: Any, default: Affine) -> Affine:
+        if given is None:
+            return default
+        given = given if isinstance(given, Affine) else Affine(operator.index(given))
+        given = (given if given.at_least(0) else given + size) + shift
+        return Affine(0) if not given.at_least(0) else given if size.at_least(given) else size
+
+    first, last = (key.stop, key.start) if shift else (key.start, key.stop)
+    low, high = bound(first, Affine(0)), bound(last, size)
+    return low, high - low if high.at_least(low) else Affine(0), step
+
+
+def _span_from_data(array: Value, size: int, key: slice) -> tuple[Affine, Affine]:
+    if key.step not in (None, 1):
+        raise array.trace.refuse("a jitted function cannot slice by an array's value with a step")
+
+    def bound(given: Any, default: int) -> Value:
+        x = as_indices(
+            _as_array(
+                array.trace,
+                given if isinstance(given, Affine | Scalar) else operator.index(default if given is None else given),
+            )
+        )
+        return (
+            x.apply("less", x.scalar(0))
+            .apply("where", x.apply("add", x.scalar(size)), x)
+            .apply("clip", x.scalar(0), x.scalar(size))
+        )
+
+    start, stop = bound(key.start, 0), bound(key.stop, size)
+    return from_data(start, 0, size), from_data(stop.apply("subtract", start).apply("relu"), 0, size, min(size, 2))
+
+
+def _varies(array: Value, axis: int, item: Any) -> bool:
+    parts = (item.start, item.stop, item.step) if isinstance(item, slice) else (item,)
+    return bool(extents_of(array)[axis]) or any(isinstance(part, Affine | Scalar) for part in parts)
+
+
+def _slicing_steps(array: Value, items: list[Any]) -> list[Step]:
+    """An int leaves an axis of size 1."""
+    box, steps = [], list[Step]()
+    for axis, item in enumerate(items):
+        if isinstance(item, Value) or (isinstance(item, slice) and item == slice(None)):
+            continue
+        if not _varies(array, axis, item):
+            steps.append(Sliced.of(axis, item) if isinstance(item, slice) else _single(array, axis, item))
+        elif isinstance(item, slice) and any(isinstance(x, Scalar) for x in (item.start, item.stop, item.step)):
+            box.append((axis, *_span_from_data(array, length_of(array, axis).pin(), item)))
+        elif isinstance(item, slice):
+            start, length, step = _span(length_of(array, axis), item)
+            if abs(step) > 1 or not any(symbol.follows_a_loop for symbol, _ in length.terms):
+                length = Affine(length.pin())
+            box.append((axis, start, length))
+            steps += [Flipped(axis)] * (step < 0) + [Sliced(axis, 0, _FAR, abs(step))] * (abs(step) > 1)
+        else:
+            index = item.value if isinstance(item, Scalar) else item if isinstance(item, Affine) else Affine(item)
+            box.append((axis, _position(array, axis, index), Affine(1)))
+    return [Boxed(tuple(box)), *steps] if box else steps
 
 
 def as_indices(index: Value) -> Value:
@@ -303,8 +431,22 @@ def _without_masks(array: Value, key: tuple[Any, ...]) -> Iterator[Any]:
         axis += array.ndim - sum(widths) if item is Ellipsis else width
 
 
+def _as_array(trace: Trace, item: Any) -> Any:
+    if isinstance(item, Affine | Scalar):
+        return item.value(trace) if isinstance(item, Affine) else item.value
+    return trace.constant(item) if isinstance(item, int) else item
+
+
+def _without_symbols(item: Any) -> Any:
+    if isinstance(item, slice):
+        return slice(*map(_without_symbols, (item.start, item.stop, item.step)))
+    return item.pin() if isinstance(item, Affine) else item.value if isinstance(item, Scalar) else item
+
+
 def select(array: Value, key: tuple[Any, ...]) -> Selection:
-    """Each item of the key is None, an ellipsis, a slice, an int or a Value."""
+    """Each item of the key is None, an ellipsis, a slice, an int, an Affine, a Scalar or a Value."""
+    if UNKNOWN in array.shape:
+        key = tuple(map(_without_symbols, key))
     has_arrays = any(isinstance(item, Value) for item in key)
     if has_arrays and len(key) == 1 and _is_mask(mask := key[0]) and mask.ndim == array.ndim:
         require_fit(mask, array, 0)
@@ -312,18 +454,13 @@ def select(array: Value, key: tuple[Any, ...]) -> Selection:
     if has_arrays:
         key = tuple(_without_masks(array, key))
         # Ints now count as arrays in deciding where the picked axes go
-        key = tuple(array.trace.constant(item) if isinstance(item, int) else item for item in key)
+        key = tuple(_as_array(array.trace, item) for item in key)
     items = _spell_out(key, array.ndim)
-    steps: list[Step] = []
     old_items = [item for item in items if item is not None]
-    for axis, item in enumerate(old_items):
-        if isinstance(item, int):
-            steps.append(_single(array, axis, item))
-        elif isinstance(item, slice) and item != slice(None):
-            steps.append(Sliced.of(axis, item))
-    if dropped := tuple(axis for axis, item in enumerate(old_items) if isinstance(item, int)):
+    steps = _slicing_steps(array, old_items)
+    if dropped := tuple(axis for axis, item in enumerate(old_items) if isinstance(item, int | Affine | Scalar)):
         steps.append(Reshaped("squeeze", {"axis": dropped}))
-    new_items = [item for item in items if not isinstance(item, int)]
+    new_items = [item for item in items if not isinstance(item, int | Affine | Scalar)]
     if added := tuple(axis for axis, item in enumerate(new_items) if item is None):
         steps.append(Reshaped("expand_dims", {"axis": added}))
     if has_arrays:
@@ -336,13 +473,14 @@ def select(array: Value, key: tuple[Any, ...]) -> Selection:
 
 def view_of(steps: tuple[Step, ...]) -> Callable[[Array], Array] | None:
     """Takes the same view of a real array. Whether a reshape copies is then left to NumPy."""
+    bounds = [x.resolved() for step in steps if isinstance(step, Boxed) for part in step.parts for x in part[1:]]
+    if not all(symbol.slot for bound in bounds for symbol, _ in bound.terms):
+        return None
+    for bound in bounds:
+        bound.pin()
     takers = [getattr(step, "of_array", None) for step in steps if not isinstance(step, MaybeCopied)]
     known = [take for take in takers if take]
     return None if None in takers else lambda array: reduce(lambda view, take: take(view), known, array)
-
-
-def _updated(whole: Value, part: Value, offsets: Offsets) -> Value:
-    return whole.apply("update_slice", part, *offsets.values(), axes=tuple(offsets)) if offsets else part
 
 
 def write_through(whole: Value, steps: tuple[Step, ...], part: Value, in_place: bool) -> Value:
@@ -357,13 +495,15 @@ def write_through(whole: Value, steps: tuple[Step, ...], part: Value, in_place: 
     if part.ndim > target.ndim:
         part = part.apply("squeeze", axis=tuple(range(part.ndim - target.ndim)))
     part = part.astype(target.dtype).broadcast_like(target)
-    in_place |= 2 * math.prod(target.shape) < math.prod(whole.shape)
+    in_place |= (
+        whole.trace.depth > 0 or isinstance(target, Ragged) or 2 * math.prod(target.shape) < math.prod(whole.shape)
+    )
     offsets: Offsets = {}
     for step, before, after in reversed([*zip(steps, stages, stages[1:], strict=False)]):
         place = getattr(step, "place", None) if in_place else None
         placed = place and place(before, part, offsets)
         if not placed and offsets:
-            part, offsets = _updated(after, part, offsets), {}
+            part, offsets = updated(after, part, offsets), {}
             placed = place and place(before, part, offsets)
         part, offsets = placed or (step.write(before, part), {})
-    return replace(_updated(whole, part, offsets), sources=whole.sources | part.sources).in_order(whole.order)
+    return replace(updated(whole, part, offsets), sources=whole.sources | part.sources).in_order(whole.order)
