@@ -51,7 +51,8 @@ class _Spec(NamedTuple):
         return whole if self.kind is np.ndarray else self.kind(whole)
 
     def store(self, result: Any, tensor: Array) -> None:
-        if type(result) is not self.kind or (self.kind is np.ndarray and (result.dtype, result.shape) != self[:2]):
+        is_misshapen = self.kind is np.ndarray and (result.dtype, result.shape) != (self.dtype, self.shape)
+        if is_misshapen or type(result) is not self.kind:
             raise ValueError("its result is not as it was for the samples")
         (Interleaved(tensor) if self.dtype.kind == "c" else tensor)[...] = result
 
