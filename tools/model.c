@@ -15,16 +15,19 @@ Model own_model(Arena *arena, const char *path, jit_graph *handle) {
     return (Model){path, handle, handle->graph};
 }
 
-jit_status load_model(Arena *arena, const char *path, Model *model, jit_error *error) {
-    jit_graph *handle;
-    // Code runs only from a file whose name says that it holds some.
-    TRY((path_has_suffix(path, SAVED_SUFFIX) ? graph_load_with_code : jit_graph_load)(NULL, path, &handle, error));
-    *model = own_model(arena, path, handle);
-    return JIT_OK;
+// Code runs only from a file whose name says that it holds some.
+static jit_status load_graph(Arena *arena, const char *path, const Arguments *arguments, jit_graph **handle,
+                             jit_error *error) {
+    if (!path_has_suffix(path, SAVED_SUFFIX)) return jit_graph_load(NULL, path, handle, error);
+    jit_options *options;
+    TRY(make_options(arena, arguments, (Pair){0}, &options, error));
+    return graph_load_with_code(path, options, handle, error);
 }
 
 jit_status load_model_for(Arena *arena, const char *path, const Arguments *arguments, Model *model, jit_error *error) {
-    TRY(load_model(arena, path, model, error));
+    jit_graph *handle;
+    TRY(load_graph(arena, path, arguments, &handle, error));
+    *model = own_model(arena, path, handle);
     Graph *graph = model->graph;
     int count = graph->parameters.count;
     EACH (setting, arguments->settings)

@@ -22,8 +22,7 @@ typedef struct {
 } Run;
 
 Model own_model(Arena *arena, const char *path, jit_graph *handle);
-jit_status load_model(Arena *arena, const char *path, Model *model, jit_error *error);
-// The same, with an input for each default that the command line replaces.
+// With an input for each default that the command line replaces.
 jit_status load_model_for(Arena *arena, const char *path, const Arguments *arguments, Model *model, jit_error *error);
 // A copy that may be edited. `input_types`, unless it is NULL, replaces the declared ones. Errors stay in its graph.
 Model copy_model(Arena *arena, const Model *model, const Type *input_types);

@@ -21,6 +21,8 @@ JIT_API void jit_options_destroy(jit_options *options);
 //   cache_bytes  the most that this folder may hold. Default: 64 MiB
 //   max_plans    how many plans a program remembers. Default: 256
 //   profile      off (default), or on to time every step for the dumps "profile" and "trace"
+//   map_file     off (default), or on for jit_program_load to use the file in place of a private copy. Writing to the
+//                file then gives wrong results or a crash, as with a shared library; renaming or deleting it is safe
 //
 // These take names that are separated by commas.
 //

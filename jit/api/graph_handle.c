@@ -83,7 +83,7 @@ typedef struct {
     const char *name; // a path, or what stands for one
     Bytes bytes;
     jit_graph **handle;
-    bool with_code;
+    bool with_code, maps_original;
 } Source;
 
 // Any file may turn out to be a saved program, so its code is used only if the caller has asked for one.
@@ -101,7 +101,8 @@ static jit_status load(Arena *scratch, void *argument, jit_error *error) {
     graph->is_parsed = true;
     if (source->with_code || is_saved_file(scratch, path)) {
         Blob *file = NULL;
-        TRY(blob_map(scratch, path, SIZE_MAX, &file, error));
+        TRY(source->maps_original ? blob_map_original(scratch, path, &file, error)
+                                  : blob_map(scratch, path, SIZE_MAX, &file, error));
         TRY(read_saved(graph, source, file, error));
     } else if (is_onnx_file(scratch, path)) {
         start_empty(graph);
@@ -119,8 +120,10 @@ jit_status jit_graph_load(jit_engine *engine, const char *path, jit_graph **grap
     return on_own_stack(load, &(Source){engine, path, .handle = graph}, error);
 }
 
-jit_status graph_load_with_code(jit_engine *engine, const char *path, jit_graph **graph, jit_error *error) {
-    return on_own_stack(load, &(Source){engine, path, .handle = graph, .with_code = true}, error);
+jit_status graph_load_with_code(const char *path, const jit_options *options, jit_graph **graph, jit_error *error) {
+    Source source = {options ? options->engine : NULL, path, .handle = graph, .with_code = true,
+                     .maps_original = options && options->map_file};
+    return on_own_stack(load, &source, error);
 }
 
 static Blob *copy_to_blob(Arena *owner, Bytes bytes) {

@@ -33,6 +33,7 @@ static const Option known_options[] = {
     {OPTION(cache_bytes, NUMBER), .lowest = 0, .highest = INT64_MAX},
     {OPTION(max_plans, NUMBER), .lowest = 1, .highest = INT32_MAX},
     {OPTION(profile, SWITCH)},
+    {OPTION(map_file, SWITCH)},
 };
 
 static const jit_options defaults = {.fuse = true, .cache_bytes = 64 << 20, .max_plans = 256};

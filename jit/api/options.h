@@ -9,7 +9,7 @@ struct jit_options {
     Arena *arena;
     jit_engine *engine; // NULL for the graph's
     int64_t threads;    // 0 for as many as there are CPUs
-    bool fuse, profile;
+    bool fuse, profile, map_file;
     uint32_t given; // a bit for each named option that the host has set
     const Target *target;
     const char *outputs, *replace_defaults, *constant_inputs, *passes, *cache_dir; // each may be NULL

@@ -113,7 +113,6 @@ static jit_status assemble(Arena *scratch, jit_program *program, const jit_graph
                              .labels_steps = options->profile};
     debug_watch_planning(debugger, &planning);
     KernelCache *kernels = kernel_cache_create(arena, engine->store, disk);
-    if (graph->saved) offer_saved_kernels(arena, graph->saved, kernels);
     TRY(planner_create(arena, debugger->program.source, &planning, kernels, &program->planner, error));
     debugger->program.planner = program->planner;
     program->runner = runner_create(arena, program->planner, choose_team(engine, options), profile);
@@ -183,7 +182,10 @@ static jit_status compile(Arena *scratch, const jit_graph *graph, const jit_opti
     jit_program *program = NEW(arena, jit_program, 1);
     program->arena = arena;
     jit_options options = options_resolve(arena, given);
+    if (options.map_file && !graph->saved)
+        return fail(error, JIT_ERR_ARGUMENT, "option map_file: only a saved program can be mapped");
     TRY(assemble(scratch, program, graph, &options, error));
+    if (graph->saved) offer_saved_work(graph->saved, program);
     if (program_is_static(program)) TRY(plan_ahead(arena, program, NULL, NULL, 0, false, error));
     arena_defer(arena, debug_dump_profile, &program->debugger);
     arena_detach(arena);

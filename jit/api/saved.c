@@ -109,10 +109,13 @@ jit_status adopt_saved_options(const SavedProgram *saved, const RuleSet *rules, 
     return adopt_target(saved, options, error);
 }
 
-void offer_saved_kernels(Arena *owner, const SavedProgram *saved, KernelCache *cache) {
+void offer_saved_work(const SavedProgram *saved, jit_program *program) {
+    EACH (phase, program->phases)
+        EACH (block, saved->blocks) planner_learn_weight(phase->runner->planner, block->bytes, block->checksum);
+    KernelCache *cache = program->planner->kernels;
     if (!is_from_this_build(saved) || strcmp(saved->target, cache->disk.target->name) != 0) return;
     EACH (kernel, saved->kernels)
-        kernel_cache_offer(owner, cache,
+        kernel_cache_offer(program->arena, cache,
                            (KeyedObject){kernel->key, {kernel->symbol, kernel->object.data, kernel->object.size}});
 }
 
@@ -121,7 +124,7 @@ jit_status jit_program_load(const char *path, const jit_options *options, jit_pr
     *program = NULL;
     REQUIRE(path, error);
     jit_graph *graph = NULL;
-    TRY(graph_load_with_code(options ? options->engine : NULL, path, &graph, error));
+    TRY(graph_load_with_code(path, options, &graph, error));
     jit_status status = jit_compile_graph(graph, options, program, error);
     jit_graph_destroy(graph);
     return blame(error, status, "%s", path);

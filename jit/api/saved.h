@@ -9,9 +9,10 @@
 #include "lib/formats/saved.h"
 
 // Reads a file as jit_program_load does. The graph carries the file's code to each program that is compiled from it.
-jit_status graph_load_with_code(jit_engine *engine, const char *path, jit_graph **graph, jit_error *error);
+jit_status graph_load_with_code(const char *path, const jit_options *options, jit_graph **graph, jit_error *error);
 
 // Completes resolved options from the file, and checks that the host has given again all that cannot be saved.
 jit_status adopt_saved_options(const SavedProgram *saved, const RuleSet *rules, jit_options *options, jit_error *error);
-// Gives the cache the file's kernels, if they were made for its target by this build.
-void offer_saved_kernels(Arena *owner, const SavedProgram *saved, KernelCache *cache);
+// Gives a new program what the file saves it from computing: the kernels, if this build made them for its target, and
+// the digests of the weights.
+void offer_saved_work(const SavedProgram *saved, jit_program *program);

@@ -6,9 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-Digest digest_add(Digest before, const void *data, size_t size) {
-    Digest pair[] = {before, XXH3_128bits(data, size)};
+Digest digest_join(Digest before, XXH128_hash_t hash) {
+    Digest pair[] = {before, hash};
     return XXH3_128bits(pair, sizeof pair);
+}
+
+Digest digest_add(Digest before, const void *data, size_t size) {
+    return digest_join(before, XXH3_128bits(data, size));
 }
 
 static Entry **link_to(const Table *table, Digest key) {

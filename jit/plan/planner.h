@@ -13,6 +13,7 @@
 #pragma once
 
 #include "jit/cache/kernels.h"
+#include "lib/base/file.h"
 #include "lib/graph/rewrite.h"
 
 #include <jitfuse/program.h>
@@ -70,6 +71,9 @@ struct Planner {
 // Copies `source` and runs the passes that need no shapes. The planner and its plans go when `owner` does.
 jit_status planner_create(Arena *owner, const Graph *source, const PlanSettings *settings, KernelCache *kernels,
                           Planner **planner, jit_error *error);
+
+// Spares the planner reading a weight to identify it. Only before it makes a plan.
+void planner_learn_weight(Planner *planner, Bytes weight, XXH128_hash_t hash);
 
 static inline int port_count(const Planner *planner) { return planner->input_count + planner->output_count; }
 

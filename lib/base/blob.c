@@ -140,7 +140,17 @@ static jit_status read_contents(int file, const char *path, const Blob *blob, ji
     return JIT_OK;
 }
 
-static jit_status take_open_file(Arena *owner, int file, const char *path, size_t limit, bool maps, Blob **blob,
+typedef enum { READ_FILE, MAP_COPY, MAP_ORIGINAL } Taking;
+
+// Returns NULL if the file is to be read.
+static void *map_file(int file, size_t size, Taking taking) {
+    if (taking == READ_FILE || size < SMALLEST_MAPPED) return NULL;
+    if (taking == MAP_COPY) return map_private_copy(file, NULL, size);
+    void *mapped = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
+    return mapped == MAP_FAILED ? NULL : mapped;
+}
+
+static jit_status take_open_file(Arena *owner, int file, const char *path, size_t limit, Taking taking, Blob **blob,
                                  jit_error *error) {
     struct stat before, after;
     if (fstat(file, &before)) return fail_with_errno(path, error);
@@ -149,7 +159,7 @@ static jit_status take_open_file(Arena *owner, int file, const char *path, size_
     if (size > limit)
         return fail(error, JIT_ERR_LIMIT, "%s: %zu bytes is past the limit of %zu MiB", path, size, limit >> 20);
     *blob = blob_create(owner, 0);
-    void *mapped = maps && size >= SMALLEST_MAPPED ? map_private_copy(file, NULL, size) : NULL;
+    void *mapped = map_file(file, size, taking);
     if (mapped) {
         **blob = (Blob){mapped, size, BLOB_MAPPED, 1};
     } else {
@@ -166,21 +176,26 @@ static void close_file(void *file) {
     if (*(int *)file >= 0) close(*(int *)file);
 }
 
-static jit_status take_file(Arena *owner, const char *path, size_t limit, bool maps, Blob **blob, jit_error *error) {
+static jit_status take_file(Arena *owner, const char *path, size_t limit, Taking taking, Blob **blob,
+                            jit_error *error) {
     Arena *scratch = arena_create(owner);
     int *file = COPY(scratch, int, &(int){-1}, 1);
     arena_defer(scratch, close_file, file);
     *file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); // opening a FIFO must not wait for a writer
     jit_status status =
-        *file < 0 ? fail_with_errno(path, error) : take_open_file(owner, *file, path, limit, maps, blob, error);
+        *file < 0 ? fail_with_errno(path, error) : take_open_file(owner, *file, path, limit, taking, blob, error);
     arena_release(scratch);
     return status;
 }
 
 jit_status blob_read(Arena *owner, const char *path, size_t limit, Blob **blob, jit_error *error) {
-    return take_file(owner, path, limit, false, blob, error);
+    return take_file(owner, path, limit, READ_FILE, blob, error);
 }
 
 jit_status blob_map(Arena *owner, const char *path, size_t limit, Blob **blob, jit_error *error) {
-    return take_file(owner, path, limit, true, blob, error);
+    return take_file(owner, path, limit, MAP_COPY, blob, error);
+}
+
+jit_status blob_map_original(Arena *owner, const char *path, Blob **blob, jit_error *error) {
+    return take_file(owner, path, SIZE_MAX, MAP_ORIGINAL, blob, error);
 }

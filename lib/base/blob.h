@@ -34,6 +34,8 @@ jit_status blob_read(Arena *owner, const char *path, size_t limit, Blob **blob, 
 // For weights. Maps a private copy on disk, so that a part takes memory only while it is in use. A file that is small,
 // or for which no disk has room, is read instead.
 jit_status blob_map(Arena *owner, const char *path, size_t limit, Blob **blob, jit_error *error);
+// The same with no copy, for a user who has promised that nothing will write to the file.
+jit_status blob_map_original(Arena *owner, const char *path, Blob **blob, jit_error *error);
 // Gives back the memory of these bytes of a mapped or evictable blob. They come back from the disk if anything reads
 // them again.
 void blob_evict(Blob *blob, const void *data, size_t size);

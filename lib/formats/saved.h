@@ -25,9 +25,17 @@ typedef struct {
 } SavedKernel;
 
 typedef struct {
+    Bytes bytes;
+    XXH128_hash_t checksum;
+} CheckedBlock;
+
+typedef LIST(CheckedBlock) CheckedBlocks;
+
+typedef struct {
     const Graph *graph;
-    Settings options; // that loading applies
-    Settings needs;   // what the host must give again, such as {"rule", "my-rule"}
+    CheckedBlocks blocks; // the elements of the constants; only reading fills it
+    Settings options;     // that loading applies
+    Settings needs;       // what the host must give again, such as {"rule", "my-rule"}
 
     const char *release, *build, *target;
     int64_t cache_bytes[3]; // that the kernels were scheduled for, from the first level to the third

@@ -47,7 +47,7 @@ START_TEST(the_pitfall_is_avoided) {
     jit_error error;
     ASSERT_OK(blob_map(test_arena, path, SIZE_MAX, &text, &error), error);
     ASSERT_OK(parse_module(test_arena, path_base_name(path), text->data, text->size, &module, &error), error);
-    ASSERT_OK(load_model(test_arena, path, &model, &error), error);
+    ASSERT_OK(load_model_for(test_arena, path, &(Arguments){0}, &model, &error), error);
     ASSERT_OK(compile_model(test_arena, &model, &(Arguments){0}, (Pair){"fuse", fuse}, &program, &error), error);
     Function *const *pair = module->functions.items;
     do {

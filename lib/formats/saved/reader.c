@@ -23,7 +23,7 @@ typedef struct {
     const Registry *registry;
     const char *at, *end;
     const char *release;
-    LIST(Bytes) blocks;
+    CheckedBlocks blocks;
     LIST(ReadGraph) graphs;
     LIST(const Origin *) origins;
     jit_error error;
@@ -70,7 +70,7 @@ static jit_status check_blocks(SavedReader *r, const SavedBlock *table, uint64_t
         if (block->size > r->file->size - offset) return damaged(error, "a constant lies past its end");
         if (!XXH128_isEqual(XXH3_128bits(start + offset, block->size), block->checksum))
             return damaged(error, "the checksum of a constant does not match");
-        PUSH(r->arena, &r->blocks, (Bytes){start + offset, block->size});
+        PUSH(r->arena, &r->blocks, (CheckedBlock){{start + offset, block->size}, block->checksum});
         blob_evict(r->file, start + offset, block->size);
         offset += block->size;
     }
@@ -185,7 +185,7 @@ static Node *take_constant(SavedReader *r, Graph *graph) {
     Type type = take_type(r, 0);
     int index = take_index(r, r->blocks.count);
     if (index < 0) return NULL;
-    Bytes block = r->blocks.items[index];
+    Bytes block = r->blocks.items[index].bytes;
     if (!expect(r, type_bytes(&type) == (int64_t)block.size, "a constant does not fill its block")) return NULL;
     Value *value = graph_constant(graph, &(Tensor){type, (void *)block.data, r->file});
     return value ? value->producer : NULL;
@@ -344,7 +344,7 @@ jit_status saved_read(Arena *arena, Blob *file, const Registry *registry, SavedP
     SavedReader r = {.arena = arena, .file = file, .registry = registry};
     TRY(open_container(&r, error));
     blob_hold(arena, file);
-    *program = (SavedProgram){.release = r.release = take_string(&r)};
+    *program = (SavedProgram){.blocks = r.blocks, .release = r.release = take_string(&r)};
     for (int left = take_count(&r); left && !r.error.status; left--) program->graph = *graph = take_graph(&r);
     expect(&r, r.graphs.count, "it has no graph");
     program->options = take_settings(&r);

@@ -9,7 +9,7 @@
 static const char layer[] = "def layer(x: f32[N, 40]):\n"
                             "  w = sin(astype(iota([40, 48], axis=0) * 48 + iota([40, 48], axis=1), f32))\n"
                             "  return softmax(matmul(x, w), axis=1)";
-enum { MOST_ROWS = 9, INPUTS = 40, OUTPUTS = 48 };
+enum { MOST_ROWS = 9, INPUTS = 40, OUTPUTS = 48, SIDE = 256 };
 
 static const char *new_path(void) { return arena_printf(test_arena, "%s/test.jitfuse", temporary_folder()); }
 
@@ -68,6 +68,52 @@ START_TEST(other_sizes_compile_and_saving_again_keeps_all_code) {
     assert_same_bits(original, program, 1);
     assert_same_bits(original, program, MOST_ROWS);
     ck_assert_int_eq(jit_program_counter(program, "kernels_compiled"), 0);
+}
+
+static jit_program *product_with_weight(jit_engine *engine, float first) {
+    float *weight = ramp((int64_t)SIDE * SIDE);
+    weight[0] = first;
+    jit_graph *graph = new_graph(engine);
+    jit_id x = jit_graph_input(graph, "x", JIT_F32, 2, INTS(8, SIDE));
+    jit_graph_output(graph, "y", jit_matmul(graph, x, jit_graph_constant(graph, &F32(weight, SIDE, SIDE))));
+    return compiled(graph, NULL);
+}
+
+static float first_weight_of(jit_program *program) {
+    static float x[8 * SIDE] = {1}, y[8 * SIDE];
+    MUST(run_on, program, TENSORS(F32(x, 8, SIDE), F32(y, 8, SIDE)));
+    return y[0];
+}
+
+// A loaded weight is known by its block's checksum, which must name it as reading it would.
+START_TEST(a_loaded_weight_shares_its_packed_copy_only_with_an_equal_one) {
+    jit_engine *engine = new_engine();
+    const char *path = saved(product_with_weight(engine, 7));
+    int64_t packed = jit_engine_counter(engine, "precomputed_bytes");
+    ck_assert_int_gt(packed, 0);
+    ck_assert_float_eq(first_weight_of(loaded_in(engine, path, "")), 7);
+    ck_assert_int_eq(jit_engine_counter(engine, "precomputed_bytes"), packed);
+    ck_assert_float_eq(first_weight_of(loaded_in(engine, saved(product_with_weight(NULL, 9)), "")), 9);
+}
+
+static bool is_mapped(const char *path) {
+    char line[4096];
+    bool found = false;
+    FILE *maps = fopen("/proc/self/maps", "r");
+    while (maps && !found && fgets(line, sizeof line, maps)) found = strstr(line, path) != NULL;
+    ck_assert(maps && !fclose(maps));
+    return found;
+}
+
+START_TEST(the_file_itself_is_mapped_only_on_request) {
+    const char *path = saved(product_with_weight(NULL, 7));
+    loaded(path, "");
+    ck_assert(!is_mapped(path));
+    jit_program *program = loaded(path, "map_file=on");
+    ck_assert(is_mapped(path));
+    MUST(jit_program_save, product_with_weight(NULL, 9), path);
+    ck_assert_float_eq(first_weight_of(loaded(saved(program), "")), 7);
+    REFUSED(JIT_ERR_ARGUMENT, "map_file", jit_compile_graph, parsed(NULL, layer), options_of("map_file=on"), &program);
 }
 
 START_TEST(the_hosts_options_win) {
@@ -227,6 +273,8 @@ START_TEST(each_allocation_may_fail) {
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, prepared_sizes_compile_nothing_and_keep_their_bits, 0, 2);
     tcase_add_test(tests, other_sizes_compile_and_saving_again_keeps_all_code);
+    tcase_add_test(tests, a_loaded_weight_shares_its_packed_copy_only_with_an_equal_one);
+    tcase_add_test(tests, the_file_itself_is_mapped_only_on_request);
     tcase_add_test(tests, the_hosts_options_win);
     tcase_add_test(tests, code_for_another_cpu_is_compiled_again);
     tcase_add_test(tests, a_machine_with_other_caches_plans_as_the_file_says);
