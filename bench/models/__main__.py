@@ -18,7 +18,7 @@ from bench.models import report
 from bench.models.layers import fma_peak, measure_layers
 from bench.models.model import Inputs, Model
 from bench.models.report import PEERS
-from bench.models.startup import USUAL_LENGTHS
+from bench.models.startup import FROM_FILE, USUAL_LENGTHS
 from bench.models.store import FOLDER, find_models
 from bench.peers.adapters import Settings
 from bench.peers.adapters.onnxruntime import open_session
@@ -147,6 +147,7 @@ def startup(model: Model, arguments: argparse.Namespace, folder: Path) -> Record
     size = max(USUAL_LENGTHS) if model.takes_tokens else arguments.sides[0]
     inputs: dict[str, Any] = model.inputs(arguments.batch, size)
     np.savez(folder / "inputs.npz", **inputs)
+    (folder / "inputs.jitfuse").unlink(missing_ok=True)  # the last model's
 
     def start(peer: str) -> Any:
         command = [sys.executable, "-m", "bench.models.startup", peer, str(model.path), str(folder / "inputs.npz")]
@@ -157,7 +158,7 @@ def startup(model: Model, arguments: argparse.Namespace, folder: Path) -> Record
         return json.loads(done.stdout)
 
     with pinned(1):
-        return {peer: start(peer) for peer in PEERS}
+        return {peer: start(peer) for peer in ("jitfuse", *FROM_FILE, *report.RIVALS)}
 
 
 def product(rounds: int, folder: Path) -> dict[str, float]:

@@ -11,6 +11,7 @@ from bench.peers.report import TITLES, conditions, failures, figures, machine, n
 
 RIVALS = ("onnxruntime", "openvino")
 PEERS = ("jitfuse", *RIVALS)
+RUNNERS = TITLES | {"saved": "jitfuse, saved", "mapped": "jitfuse, saved and mapped"}
 FAMILIES = {True: "models of tokens", False: "other models"}
 
 
@@ -23,7 +24,7 @@ def wide_table(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def with_errors(text: str, records: Iterable[tuple[str, str, Record]]) -> str:
     errors = [(name, peer, record["error"].splitlines()[0]) for name, peer, record in records if "error" in record]
-    return "\n\n".join([text, *(f"{TITLES[peer]} failed on {name}: `{error}`" for name, peer, error in errors)])
+    return "\n\n".join([text, *(f"{RUNNERS[peer]} failed on {name}: `{error}`" for name, peer, error in errors)])
 
 
 def means(run: Record) -> list[str]:
@@ -104,7 +105,7 @@ def startup(models: Record) -> str:
     rows = [
         [
             name,
-            TITLES[peer],
+            RUNNERS[peer],
             *(number(cost.get(key), unit) for key, unit in units.items()),
             *(str(cost.get(key, "-")) for key in ("kernels", "new_kernels")),
         ]

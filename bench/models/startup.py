@@ -1,6 +1,8 @@
 """Prints, as JSON, what a fresh process pays to load a model and, for a model of tokens, to meet new lengths.
 
-python -m bench.models.startup jitfuse|onnxruntime|openvino MODEL.onnx INPUTS.npz [--lengths]
+python -m bench.models.startup jitfuse|saved|mapped|onnxruntime|openvino MODEL.onnx INPUTS.npz [--lengths]
+
+jitfuse leaves its program beside the inputs. `saved` loads that, and `mapped` does so with the option map_file.
 """
 
 import importlib
@@ -19,6 +21,7 @@ import numpy as np
 FIRST_LENGTH = 16
 USUAL_LENGTHS = (5, 33, 128)
 NEW_LENGTHS = range(17, 32)
+FROM_FILE = ("saved", "mapped")
 
 
 def seconds(call: Callable[[], object]) -> float:
@@ -32,19 +35,21 @@ def peak_bytes() -> int:
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def load(peer: str, adapter: Any, model: Path) -> Callable[[dict[str, Any]], object]:
-    if peer == "jitfuse":
-        program = adapter.jitfuse.load(model, threads=1)
-        return lambda inputs: program(*inputs.values())
+def load(peer: str, adapter: Any, model: Path, saved: Path) -> Any:
+    """Something to call on a dict of inputs."""
     if peer == "onnxruntime":
         return partial(adapter.open_session(model, threads=1).run, None)
-    return partial(adapter.open_request(model, threads=1).infer)
+    if peer == "openvino":
+        return partial(adapter.open_request(model, threads=1).infer)
+    return adapter.jitfuse.load(saved if peer in FROM_FILE else model, threads=1, map_file=peer == "mapped")
 
 
-def measure(peer: str, model: Path, inputs: dict[str, Any], has_lengths: bool) -> dict[str, float]:
-    adapter = importlib.import_module(f"bench.peers.adapters.{peer}")
+def measure(peer: str, model: Path, inputs_file: Path, has_lengths: bool) -> dict[str, float]:
+    inputs, saved = dict(np.load(inputs_file)), inputs_file.with_suffix(".jitfuse")
+    is_ours = peer == "jitfuse" or peer in FROM_FILE
+    adapter = importlib.import_module(f"bench.peers.adapters.{'jitfuse' if is_ours else peer}")
     start = time.perf_counter()
-    loaded = load(peer, adapter, model)
+    loaded = load(peer, adapter, model, saved)
 
     def run(length: int) -> object:
         """Only tokens are cut: a cache has more axes."""
@@ -55,15 +60,17 @@ def measure(peer: str, model: Path, inputs: dict[str, Any], has_lengths: bool) -
     for length in USUAL_LENGTHS:
         run(length)
     figures["peak_bytes"] = peak_bytes()
-    if peer == "jitfuse":
+    if is_ours:
         figures["kernels"] = adapter.jitfuse.counter("kernels_compiled")
     if has_lengths:
         calls = [partial(run, length) for length in NEW_LENGTHS]
         figures["new_length"] = statistics.median(seconds(call) - seconds(call) for call in calls)
-        if peer == "jitfuse":
+        if is_ours:
             figures["new_kernels"] = adapter.jitfuse.counter("kernels_compiled") - figures["kernels"]
+    if peer == "jitfuse":
+        loaded.save(saved)
     return figures
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(sys.argv[1], Path(sys.argv[2]), dict(np.load(sys.argv[3])), "--lengths" in sys.argv[4:])))
+    print(json.dumps(measure(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]), "--lengths" in sys.argv[4:])))
