@@ -33,7 +33,7 @@ Value *input_of(const Conversion *c, int index) {
     return c->node->inputs[index];
 }
 
-const Sequence *sequence_input(const Conversion *c, int index) {
+const OnnxSequence *sequence_input(const Conversion *c, int index) {
     if (index >= c->node->input_count) return NULL;
     c->is_input_read[index] = true;
     return sequence_of(c->node->sequences, c->node->inputs[index]);

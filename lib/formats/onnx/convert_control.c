@@ -87,13 +87,13 @@ static bool stays_true(const Conversion *c, const Graph *body) {
 
 // The sequence of input `index`, followed by the tensors that the turns have appended, as [turn, tensor, ...].
 static Value *extended(const Conversion *c, int index, Value *appended) {
-    const Sequence *first = sequence_input(c, index);
+    const OnnxSequence *first = sequence_input(c, index);
     if (first->whole || first->carried)
         return refuse_node(c, JIT_ERR_UNSUPPORTED, "it can only extend a sequence that was built tensor by tensor");
     Value *whole = DO_WITH(FLATTEN, appended, INT_ATTR("end_dim", 1));
     if (first->items.count)
         whole = DO(CONCAT, formula_apply(OP_STACK, first->items.items, first->items.count, NULL, 0), whole);
-    return new_sequence(c, c->node->inputs[index]->type.dtype, (Sequence){.whole = whole, .drops_axis = true});
+    return new_sequence(c, c->node->inputs[index]->type.dtype, (OnnxSequence){.whole = whole, .drops_axis = true});
 }
 
 // A carried sequence's marker goes round unchanged, and what is appended to it is one more stacked result.

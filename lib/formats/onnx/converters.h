@@ -83,8 +83,8 @@ Value *at_precision(const Conversion *c, const char *name, Value *x);
 
 // ---- Sequences.
 
-const Sequence *sequence_input(const Conversion *c, int index); // NULL for a tensor
-Value *new_sequence(const Conversion *c, jit_dtype dtype, Sequence sequence);
+const OnnxSequence *sequence_input(const Conversion *c, int index); // NULL for a tensor
+Value *new_sequence(const Conversion *c, jit_dtype dtype, OnnxSequence sequence);
 
 // ---- Narrow types. The first two give NULL for any other type.
 

@@ -93,7 +93,7 @@ static Value *capture_value(Importer *im, const Scope *scope, Value *outside) {
     return noted_as(types, inside, narrow_type_of(types, outside));
 }
 
-static Sequence capture_sequence(Importer *im, const Scope *scope, Sequence sequence) {
+static OnnxSequence capture_sequence(Importer *im, const Scope *scope, OnnxSequence sequence) {
     if (sequence.carried)
         refuse_file(im->reader, JIT_ERR_UNSUPPORTED, "a nested subgraph uses a sequence that a Loop carries");
     ValueList items = {0};
@@ -115,7 +115,7 @@ static Value *capture(Importer *im, Scope *scope, Field name) {
         return bound_value(scope, name);
     }
     Value *outside = look_up(im, scope->outer, name), *inside = capture_value(im, scope, outside);
-    const Sequence *sequence = sequence_of(&im->reader->sequences, outside);
+    const OnnxSequence *sequence = sequence_of(&im->reader->sequences, outside);
     if (inside && sequence) as_sequence(&im->reader->sequences, inside, capture_sequence(im, scope, *sequence));
     if (inside) bind_value(im, scope, name, inside);
     return inside;
@@ -237,7 +237,7 @@ static bool carries_sequence(const Reader *r, const OnnxNode *node, int input) {
 // For a sequence that it carries, a Loop's body gives the stack of the tensors that one turn appends.
 static Value *subgraph_result(Importer *im, const Scope *scope, Value *value) {
     Reader *r = im->reader;
-    const Sequence *sequence = sequence_of(&r->sequences, value);
+    const OnnxSequence *sequence = sequence_of(&r->sequences, value);
     int input = im->graph->results.count + 1;
     bool is_carried = input < scope->input_count && carries_sequence(r, scope->owner, input);
     if (r->error->status || (!sequence && !is_carried)) return value;
@@ -263,7 +263,7 @@ static void fill_subgraph(Importer *im, Scope *scope) {
                         text_of(r->arena, name));
         Value *input = graph_parameter(im->graph, text_of(r->arena, name), &type);
         if (carries_sequence(r, scope->owner, scope->input_count))
-            as_sequence(&r->sequences, input, (Sequence){.carried = input});
+            as_sequence(&r->sequences, input, (OnnxSequence){.carried = input});
         bind_value(im, scope, name, input);
         scope->input_count++;
     }

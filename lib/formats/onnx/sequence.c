@@ -5,36 +5,36 @@
 
 #include <inttypes.h>
 
-const Sequence *sequence_of(const Map *sequences, const Value *value) {
+const OnnxSequence *sequence_of(const Map *sequences, const Value *value) {
     return sequences && value ? map_get(sequences, (const void *)&value, sizeof(Value *)) : NULL;
 }
 
-Value *as_sequence(Map *sequences, Value *marker, Sequence sequence) {
+Value *as_sequence(Map *sequences, Value *marker, OnnxSequence sequence) {
     if (!marker) return NULL;
     Arena *arena = marker->producer->graph->arena;
-    *map_slot(arena, sequences, (const void *)&marker, sizeof(Value *)) = COPY(arena, Sequence, &sequence, 1);
+    *map_slot(arena, sequences, (const void *)&marker, sizeof(Value *)) = COPY(arena, OnnxSequence, &sequence, 1);
     return marker;
 }
 
-Value *new_sequence(const Conversion *c, jit_dtype dtype, Sequence sequence) {
+Value *new_sequence(const Conversion *c, jit_dtype dtype, OnnxSequence sequence) {
     if (!c->node->sequences) return refuse_node(c, JIT_ERR_UNSUPPORTED, "sequences are only supported inside a model");
     return as_sequence(c->node->sequences, graph_number(c->graph, dtype, 0), sequence);
 }
 
 // After a refusal it is empty.
-static Sequence first_input(const Conversion *c) {
-    const Sequence *sequence = sequence_input(c, 0);
+static OnnxSequence first_input(const Conversion *c) {
+    const OnnxSequence *sequence = sequence_input(c, 0);
     if (!sequence) refuse_node(c, JIT_ERR_FORMAT, "input 1 must be a sequence");
     if (sequence && sequence->carried && !(is_op(c, "SequenceInsert") && !input_of(c, 2)))
         refuse_node(c, JIT_ERR_UNSUPPORTED, "a Loop may only append to a sequence that it carries");
-    return c->graph->error.status || !sequence ? (Sequence){0} : *sequence;
+    return c->graph->error.status || !sequence ? (OnnxSequence){0} : *sequence;
 }
 
 static jit_dtype dtype_of(const Conversion *c) { return c->node->inputs[0]->type.dtype; }
 
 // ---- Parts of a tensor
 
-static Value *part_at(const Sequence *s, Value *position) {
+static Value *part_at(const OnnxSequence *s, Value *position) {
     Attr axis = INT_ATTR("axis", s->axis);
     position = DO_WITH(RESHAPE, position, INTS_ATTR("shape", (int64_t[]){1}, !s->drops_axis));
     if (!s->sizes) return formula_apply(OP_TAKE, VALUES(s->whole, position), ATTRS(axis));
@@ -44,14 +44,14 @@ static Value *part_at(const Sequence *s, Value *position) {
 }
 
 // JIT_DYNAMIC unless the model's own types give it.
-static int64_t known_length(const Sequence *s) {
+static int64_t known_length(const OnnxSequence *s) {
     if (!s->whole) return s->items.count;
     const Type *type = &(s->sizes ? s->sizes : s->whole)->type;
     return type->rank < 0 ? JIT_DYNAMIC : size_at(type, s->sizes ? 0 : wrap_axis(s->axis, type->rank));
 }
 
 // A list of its own, which the caller may change.
-static ValueList items_of(const Conversion *c, const Sequence *s) {
+static ValueList items_of(const Conversion *c, const OnnxSequence *s) {
     ValueList items = {0};
     int64_t length = known_length(s);
     if (length < 0) refuse_node(c, JIT_ERR_UNSUPPORTED, "the sequence's length must not depend on a dynamic size here");
@@ -69,7 +69,7 @@ static bool is_one(Value *split) {
 // none.
 Value *convert_split_to_sequence(const Conversion *c) {
     Value *x = input_of(c, 0), *split = is_one(input_of(c, 1)) ? NULL : as_dtype(input_of(c, 1), JIT_I64);
-    Sequence s = {.whole = x, .axis = int_or(c, "axis", 0), .drops_axis = !flag_or(c, "keepdims", true) && !split};
+    OnnxSequence s = {.whole = x, .axis = int_or(c, "axis", 0), .drops_axis = !flag_or(c, "keepdims", true) && !split};
     Value *size = DO_WITH(SIZE, x, INT_ATTR("axis", s.axis));
     if (!size || !split) return new_sequence(c, x->type.dtype, s);
     if (split->type.rank < 0) return refuse_node(c, JIT_ERR_UNSUPPORTED, "needs a split of a known rank");
@@ -83,13 +83,13 @@ Value *convert_split_to_sequence(const Conversion *c) {
     s.sizes = split;
     if (!split || known_length(&s) <= 0) return new_sequence(c, x->type.dtype, s);
     Value *parts = DO_WITH(SPLIT, x, LATE_ATTR("sizes", split), INT_ATTR("axis", s.axis)); // checks their sum
-    Sequence list = {0};
+    OnnxSequence list = {0};
     for (int i = 0; parts && i < parts->producer->output_count; i++) PUSH(c->graph->arena, &list.items, &parts[i]);
     return new_sequence(c, x->type.dtype, list);
 }
 
 // The parts all have one shape, so joining them only moves the axis that counts them.
-static Value *joined_parts(const Conversion *c, const Sequence *s, int64_t axis, bool is_new) {
+static Value *joined_parts(const Conversion *c, const OnnxSequence *s, int64_t axis, bool is_new) {
     int rank = s->whole->type.rank, from = wrap_axis(s->axis, rank);
     if (rank < 0) return refuse_node(c, JIT_ERR_UNSUPPORTED, "needs tensors of a known rank");
     int result_rank = rank - s->drops_axis + is_new, to = wrap_axis(axis, result_rank);
@@ -104,7 +104,7 @@ static Value *joined_parts(const Conversion *c, const Sequence *s, int64_t axis,
 // ---- Lists of tensors
 
 Value *convert_sequence_empty(const Conversion *c) {
-    return new_sequence(c, dtype_or(c, "dtype", JIT_F32), (Sequence){0});
+    return new_sequence(c, dtype_or(c, "dtype", JIT_F32), (OnnxSequence){0});
 }
 
 static Value *as_item(const Conversion *c, int index) {
@@ -115,7 +115,7 @@ static Value *as_item(const Conversion *c, int index) {
 }
 
 Value *convert_sequence_construct(const Conversion *c) {
-    Sequence s = {0};
+    OnnxSequence s = {0};
     for (int i = 0; i < c->node->input_count; i++) PUSH(c->graph->arena, &s.items, as_item(c, i));
     return new_sequence(c, dtype_of(c), s);
 }
@@ -133,7 +133,7 @@ static int known_position(const Conversion *c, Value *given, int length, int las
 
 Value *convert_sequence_edit(const Conversion *c) {
     bool inserts = is_op(c, "SequenceInsert");
-    Sequence given = first_input(c), edited = {.carried = given.carried};
+    OnnxSequence given = first_input(c), edited = {.carried = given.carried};
     ValueList items = items_of(c, &given);
     int at = known_position(c, input_of(c, 1 + inserts), items.count, items.count - !inserts);
     for (int i = 0; at >= 0 && i <= items.count; i++) {
@@ -146,24 +146,24 @@ Value *convert_sequence_edit(const Conversion *c) {
 // ---- Either
 
 Value *convert_sequence_length(const Conversion *c) {
-    Sequence s = first_input(c);
+    OnnxSequence s = first_input(c);
     if (!s.whole) return integer(c, s.items.count);
     return s.sizes ? DO(SIZE, s.sizes) : DO_WITH(SIZE, s.whole, INT_ATTR("axis", s.axis));
 }
 
 // To be picked at run time, the tensors of a list must have one shape.
 Value *convert_sequence_at(const Conversion *c) {
-    Sequence s = first_input(c);
+    OnnxSequence s = first_input(c);
     Value *position = input_of(c, 1);
     if (!s.whole && s.items.count && !final_constant(position))
-        s = (Sequence){.whole = formula_apply(OP_STACK, s.items.items, s.items.count, NULL, 0), .drops_axis = true};
+        s = (OnnxSequence){.whole = formula_apply(OP_STACK, s.items.items, s.items.count, NULL, 0), .drops_axis = true};
     if (s.whole) return part_at(&s, position);
     int at = known_position(c, position, s.items.count, s.items.count - 1);
     return at < 0 || !s.items.items ? NULL : s.items.items[at];
 }
 
 Value *convert_concat_from_sequence(const Conversion *c) {
-    Sequence s = first_input(c);
+    OnnxSequence s = first_input(c);
     bool is_new = flag_or(c, "new_axis", false);
     if (!attr_of(c, "axis", NULL).kind) return refuse_node(c, JIT_ERR_FORMAT, "attribute 'axis' is missing");
     if (s.whole) return joined_parts(c, &s, int_or(c, "axis", 0), is_new);

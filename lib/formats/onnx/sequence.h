@@ -15,9 +15,9 @@ typedef struct {
 
     // In a Loop's body, the input that holds what earlier turns have put before `items`.
     const Value *carried;
-} Sequence;
+} OnnxSequence;
 
 // `sequences` and `value` may be NULL. So is the result for a tensor.
-const Sequence *sequence_of(const Map *sequences, const Value *value);
+const OnnxSequence *sequence_of(const Map *sequences, const Value *value);
 // Notes that `marker` stands for a copy of the sequence, and returns it.
-Value *as_sequence(Map *sequences, Value *marker, Sequence sequence);
+Value *as_sequence(Map *sequences, Value *marker, OnnxSequence sequence);

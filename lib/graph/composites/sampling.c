@@ -11,7 +11,7 @@ typedef struct {
     Value *weight[MOST_TAPS];    // NULL for a lone tap
     Value *offset[MOST_TAPS];    // into the flattened image, and always inside it
     Value *is_inside[MOST_TAPS]; // NULL if no tap reads as 0
-} Taps;
+} ImageTaps;
 
 static Value *from(double number, Value *x) { return minus(number_like(x, number), x); }
 static Value *between(Value *x, double low, Dim high) { return DO(CLIP, x, number_like(x, low), size_like(x, high)); }
@@ -57,14 +57,14 @@ static Value *reflected(Value *position, Dim size, bool at_centres) {
     return DO(MINIMUM, rest, minus(size_like(rest, dim_sub(period, !at_centres)), rest));
 }
 
-static Taps grid_taps(const Node *node, Value *coordinate, int axis) {
+static ImageTaps grid_taps(const Node *node, Value *coordinate, int axis) {
     const Type *x = input_type(node, 0);
     Dim size = x->dim[axis];
     bool aligns = int_attr(node, "align_corners"), reflects = attr_is(node, "padding_mode", "reflection");
     Value *at = times(shifted(coordinate, 1), size_like(coordinate, dim_sub(size, aligns)));
     at = scaled(shifted(at, aligns ? 0 : -1), 0.5);
     if (!reflects) at = between(at, -3, dim_add(size, 2)); // changes no tap, but keeps infinities out of the weights
-    Taps taps = {.count = attr_is(node, "mode", "nearest") ? 1 : attr_is(node, "mode", "linear") ? 2 : 4};
+    ImageTaps taps = {.count = attr_is(node, "mode", "nearest") ? 1 : attr_is(node, "mode", "linear") ? 2 : 4};
     Value *base = taps.count == 1 ? DO(ROUND, at) : DO(FLOOR, at), *past = minus(at, base);
     for (int i = 0; i < taps.count; i++) {
         int step = taps.count == 4 ? i - 1 : i;
@@ -79,7 +79,7 @@ static Taps grid_taps(const Node *node, Value *coordinate, int axis) {
 }
 
 // Sums over the taps of `count` axes. `offset` and `is_inside` are those of the axes before them, or NULL.
-static Value *interpolated(Value *images, const Taps *taps, int count, Value *offset, Value *is_inside) {
+static Value *interpolated(Value *images, const ImageTaps *taps, int count, Value *offset, Value *is_inside) {
     if (!count) {
         Value *element = DO(TAKE_ALONG_AXIS, images, offset);
         return is_inside ? zero_unless(is_inside, element) : element;
@@ -102,7 +102,7 @@ DEFINITION(grid_sample) {
     bool needs_f64 = dtype_size(x->dtype) >= 4 && x->dtype != JIT_F32;
     Value *grid = needs_f64 ? as_dtype(node_input(node, 1), JIT_F64) : widened(node_input(node, 1));
     Type points = SHAPE(x->dim[0], dim_of(1), dim_over(output, axes_between(2, x->rank)));
-    Taps taps[JIT_MAX_RANK] = {0};
+    ImageTaps taps[JIT_MAX_RANK] = {0};
     for (int i = 0; i < count; i++)
         taps[i] = grid_taps(node, with_shape(sliced(grid, x->rank - 1, count - 1 - i, 1, 1), &points), 2 + i);
     return with_shape(interpolated(flattened_images(node_input(node, 0)), taps, count, NULL, NULL), output);
@@ -169,9 +169,9 @@ static Value *bin_indices(const Node *node, Value *like, int axis) {
 // One box along one axis.
 typedef struct {
     Value *start, *bin_size, *samples;
-} Span;
+} BoxSide;
 
-static Span span_of(const Node *node, Value *box, int axis) {
+static BoxSide side_of(const Node *node, Value *box, int axis) {
     bool is_aligned = int_attr(node, "aligned");
     int64_t ratio = int_attr(node, "sampling_ratio");
     box = shifted(scaled(box, real_attr(node, "spatial_scale")), is_aligned ? -0.5 : 0);
@@ -179,34 +179,34 @@ static Span span_of(const Node *node, Value *box, int axis) {
     if (!is_aligned) length = DO(MAXIMUM, length, number_like(length, 1));
     Value *bin_size = over(length, size_like(length, node->outputs->type.dim[axis]));
     Value *samples = as_dtype(ratio ? number_like(box, (double)ratio) : DO(CEIL, bin_size), JIT_I32);
-    return (Span){start, bin_size, as_dtype(DO(MAXIMUM, samples, number_like(samples, 0)), JIT_I64)};
+    return (BoxSide){start, bin_size, as_dtype(DO(MAXIMUM, samples, number_like(samples, 0)), JIT_I64)};
 }
 
 // Of sample `index` in every bin. A sample more than one element off the image reads as 0.
-static Taps bin_taps(const Node *node, Span span, Value *index, int axis) {
+static ImageTaps bin_taps(const Node *node, BoxSide side, Value *index, int axis) {
     const Type *x = input_type(node, 0);
-    if (!span.start) return (Taps){0};
-    jit_dtype dtype = span.start->type.dtype;
-    Value *at = plus(span.start, times(bin_indices(node, span.start, axis), span.bin_size));
-    Value *within = times(shifted(as_dtype(index, dtype), 0.5), span.bin_size);
-    at = plus(at, over(within, as_dtype(span.samples, dtype)));
+    if (!side.start) return (ImageTaps){0};
+    jit_dtype dtype = side.start->type.dtype;
+    Value *at = plus(side.start, times(bin_indices(node, side.start, axis), side.bin_size));
+    Value *within = times(shifted(as_dtype(index, dtype), 0.5), side.bin_size);
+    at = plus(at, over(within, as_dtype(side.samples, dtype)));
     Value *is_inside = DO(EQUAL, at, between(at, -1, x->dim[axis]));
     at = between(at, 0, dim_sub(x->dim[axis], 1));
     Value *base = DO(FLOOR, at), *past = minus(at, base);
-    Taps taps = {2, {from(1, past), past}, .is_inside = {is_inside, is_inside}};
+    ImageTaps taps = {2, {from(1, past), past}, .is_inside = {is_inside, is_inside}};
     for (int i = 0; i < 2; i++) taps.offset[i] = offset_of(shifted(base, i), x, axis);
     return taps;
 }
 
 static Value *aligned_box(const Node *node, Graph *graph, Value *pixels, Value *box, Value *image) {
     bool averages = attr_is(node, "mode", "avg");
-    Value *count = span_of(node, box, 2).samples;
-    count = with_shape(times(count, span_of(node, box, 3).samples), &(Type){0});
+    Value *count = side_of(node, box, 2).samples;
+    count = with_shape(times(count, side_of(node, box, 3).samples), &(Type){0});
     Pooling p = begin_pooling(node, graph, pixels, image, count, averages ? 0 : -INFINITY);
     box = loop_input(&p.loop, box);
-    Span down = span_of(node, box, 2), across = span_of(node, box, 3);
-    Taps rows = bin_taps(node, down, DO(TRUNC_DIVIDE, p.loop.index, across.samples), 2);
-    Taps columns = bin_taps(node, across, DO(FMOD, p.loop.index, across.samples), 3);
+    BoxSide down = side_of(node, box, 2), across = side_of(node, box, 3);
+    ImageTaps rows = bin_taps(node, down, DO(TRUNC_DIVIDE, p.loop.index, across.samples), 2);
+    ImageTaps columns = bin_taps(node, across, DO(FMOD, p.loop.index, across.samples), 3);
     Value *sample = NULL;
     for (int i = 0; i < 4; i++) {
         Value *term = pixels_at(&p, rows.offset[i / 2], columns.offset[i % 2]);
