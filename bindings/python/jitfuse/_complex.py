@@ -7,6 +7,7 @@ vector loops, with their fused multiply-adds, since iterations such as Mandelbro
 
 import itertools
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import Any, NamedTuple, NoReturn
@@ -91,7 +92,8 @@ class Complex(StandIn, NDArrayOperatorsMixin):
         return len(self.real)
 
     def __iter__(self) -> Iterator[Any]:
-        return map(Complex, self.real, self.imag)
+        rolling = self.ndim and self.traced.trace.loops.iterate(self, sys._getframe(1))
+        return rolling or map(Complex, self.real, self.imag)
 
     def __getitem__(self, key: Any) -> Any:
         return Complex(self.real[key], self.imag[key])

@@ -18,6 +18,7 @@ import numpy as np
 
 from ._affine import Affine, Counter, calculated
 from ._captures import Captures, Origin, origin_of
+from ._complex import Complex
 from ._known import Known
 from ._numbers import Number, affine_of, index_of
 from ._ragged import Ragged, length_of
@@ -153,8 +154,8 @@ def _range(loops: Loops, *args: Any, **kwargs: Any) -> Any:
 def _sweep_over(loops: Loops, thing: Any) -> Any:
     if type(thing) is range:
         return _range(loops, thing.start, thing.stop, thing.step)
-    if type(thing) in (TracedArray, Known) and thing.ndim:
-        length = length_of(thing.traced, 0) if type(thing) is TracedArray else Affine(len(thing))
+    if type(thing) in (TracedArray, Known, Complex) and thing.ndim:
+        length = Affine(len(thing)) if type(thing) is Known else length_of(thing.traced, 0)
         return _Sweep(loops, length, lambda i: thing[index_of(i)])
     return thing
 

@@ -2,18 +2,19 @@
 
 np.zeros(n), np.asarray(x) and table[x] ask no argument how to proceed, so tracers alone cannot follow them. A function
 that is refused is therefore traced once more, as a copy: the same code, with globals and closure cells that hand out
-adapted things. A function is adapted by copying it in turn, an array by making it Known, and a module or an object by a
-proxy that adapts its attributes. Functions that need none of this never meet it.
+adapted things. A function or a container is adapted by copying it in turn, an array by making it Known, and a module,
+a class or an object by a proxy that adapts its attributes. Functions that need none of this never meet it.
 """
 
 import builtins
 import dis
 import operator
 import sys
+from abc import ABCMeta
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial, reduce
-from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ import numpy as np
 from . import _native
 from ._arrays import is_array_like
 from ._bytecode import Substitute
-from ._captures import Origin, origin_of
+from ._captures import Captures, Origin, origin_of
 from ._known import Known, call, is_pure_method
 from ._sites import SWEEPING
 from ._structure import flatten, rebuild
@@ -60,8 +61,9 @@ def original_of(thing: Any) -> Any:
 class Proxy(Substitute):
     """For a module, or for an object of the user's, whose methods then get the proxy as self."""
 
-    def __init__(self, original: Any, adapter: "Adapter") -> None:
-        object.__getattribute__(self, "__dict__").update(original=original, adapter=adapter)
+    def __init__(self, original: Any, adapter: "Adapter", is_local: bool = False) -> None:
+        """An object is local if the function made it, and so may change it."""
+        object.__getattribute__(self, "__dict__").update(original=original, adapter=adapter, is_local=is_local)
 
     def __getattribute__(self, name: str) -> Any:
         own = object.__getattribute__(self, "__dict__")
@@ -99,7 +101,33 @@ def _proxy_class(kind: type) -> type[Proxy]:
     return type(kind.__name__, (Proxy,), {name: forward(name) for name in present})
 
 
-class _Numpys(Proxy):
+class _Type(Proxy):
+    def __instancecheck__(self, thing: Any) -> bool:
+        return isinstance(thing, original_of(self))
+
+    def __subclasscheck__(self, kind: type) -> bool:
+        return issubclass(original_of(kind), original_of(self))
+
+    def __or__(self, other: Any) -> Any:
+        return original_of(self) | original_of(other)
+
+    def __ror__(self, other: Any) -> Any:
+        return original_of(other) | original_of(self)
+
+
+class _Class(_Type):
+    """For a class of the user's, whose instances are proxies from their __init__ on."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        kind, adapter = original_of(self), object.__getattribute__(self, "adapter")
+        if kind.__new__ is not object.__new__ or kind.__setattr__ is not object.__setattr__:
+            return adapter.adapt(kind(*args, **kwargs))
+        instance = adapter.adapt(object.__new__(kind))
+        instance.__init__(*args, **kwargs)
+        return instance
+
+
+class _Numpys(_Type):
     """For a function, a ufunc, an array or scalar type, or a thing such as np.mgrid."""
 
     def __getattribute__(self, name: str) -> Any:
@@ -115,18 +143,6 @@ class _Numpys(Proxy):
     def __getitem__(self, key: Any) -> Any:
         original = original_of(self)
         return call(type(original).__getitem__, original, key) if type(original) in _INDEXED else original[key]
-
-    def __instancecheck__(self, thing: Any) -> bool:
-        return isinstance(thing, original_of(self))
-
-    def __subclasscheck__(self, kind: type) -> bool:
-        return issubclass(original_of(kind), original_of(self))
-
-    def __or__(self, other: Any) -> Any:
-        return original_of(self) | original_of(other)
-
-    def __ror__(self, other: Any) -> Any:
-        return original_of(other) | original_of(self)
 
 
 def _call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -145,9 +161,11 @@ def _extreme(builtin: Any, is_better: Any, /, *args: Any, **kwargs: Any) -> Any:
     if kwargs or not args:
         return builtin(*args, **kwargs)
     things = list(args[0] if len(args) == 1 else args)
-    if not any(isinstance(x, Tracer) for x in things) or any(np.ndim(x) for x in things):
+    if not any(isinstance(x, Tracer) for x in things) or not all(
+        isinstance(x, int | float | np.generic) for x in things
+    ):
         return builtin(things)
-    if len({x.dtype for x in things if hasattr(x, "dtype")}) > 1:  # the result's dtype would depend on the values
+    if len({x.__class__ for x in things} - {int, float}) > 1:  # the result's dtype would depend on the values
         return builtin(things)
     return reduce(lambda best, x: np.where(is_better(x, best), x, best)[()], things)  # type: ignore[call-overload]
 
@@ -176,8 +194,9 @@ class _Globals(dict[str, Any]):
 class Adapter:
     """Adapts each thing once for a trace."""
 
-    def __init__(self, trace: Trace) -> None:
-        self.trace = trace
+    def __init__(self, trace: Trace, captures: Captures) -> None:
+        self.trace, self._captures = trace, captures
+        self._containers: list[tuple[Any, str, list[int]]] = []  # each copy and original, with the ids of its items
         self._adapted: dict[int, tuple[Any, Any]] = {}  # by id, with the original, so that no id is reused
         self._globals: dict[int, _Globals] = {}
         self.builtins = vars(builtins) | {
@@ -213,12 +232,34 @@ class Adapter:
             return self._copy(thing)
         if issubclass(kind, _native.Dispatcher) and hasattr(thing, "__wrapped__"):
             return type(thing)(self.adapt(thing.__wrapped__), thing._options)
-        is_users = all(
-            origin_of(cls.__module__) is Origin.USER or cls.__module__ in ("abc", "typing") for cls in kind.__mro__[:-1]
-        )
-        return (
-            _proxy_class(kind)(thing, self) if is_users and kind is not object and not is_array_like(thing) else thing
-        )
+        if kind in (tuple, list, dict) or (issubclass(kind, tuple) and hasattr(kind, "_fields")):
+            return self._copy_container(thing, name) if thing in self._captures else thing
+        if kind in (type, ABCMeta):
+            return _Class(thing, self) if _is_users(thing) and not _names_itself_to_super(thing) else thing
+        is_plain = (_is_users(kind) and not is_array_like(thing)) or kind is SimpleNamespace
+        return _proxy_class(kind)(thing, self, is_local=thing not in self._captures) if is_plain else thing
+
+    def _copy_container(self, thing: Any, name: str) -> Any:
+        """Only one that was captured, and so must not change, and only if it holds something to adapt."""
+        items = list(thing.values() if type(thing) is dict else thing)
+        self._adapted[id(thing)] = thing, thing  # it may hold itself
+        adapted = [self.adapt(item, name) for item in items]
+        if all(map(operator.is_, items, adapted)):
+            return thing
+        if type(thing) is dict:
+            copied = dict(zip(thing, adapted, strict=True))
+        else:
+            copied = getattr(type(thing), "_make", type(thing))(adapted)
+        self._containers += [(container, name, _ids(container)) for container in (thing, copied)]
+        return copied
+
+    def require_unchanged(self) -> None:
+        """A change to a container or to its copy would not reach the other."""
+        for container, name, ids in self._containers:
+            if _ids(container) != ids:
+                raise self.trace.refuse(
+                    f"a jitted function that fills or indexes arrays of its own cannot change {name}"
+                )
 
     def _adapt_items(self, things: Any) -> Any:
         leaves, structure = flatten(things)
@@ -236,7 +277,11 @@ class Adapter:
         elif not is_wrapper:
             return function
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        fresh = {name: CellType() for name, cell in cells.items() if name not in written and _may_be_adapted(cell)}
+        fresh = {
+            name: CellType()
+            for name, cell in cells.items()
+            if name not in (*written, "__class__") and _may_be_adapted(cell)
+        }
         copied = FunctionType(code, namespace, function.__name__, None, tuple((cells | fresh).values()))
         self._adapted[id(function)] = function, copied  # it may be in its own closure
         for name, cell in fresh.items():
@@ -247,6 +292,23 @@ class Adapter:
         return copied
 
 
+def _ids(container: Any) -> list[int]:
+    return list(map(id, [*container, *container.values()] if type(container) is dict else container))
+
+
+def _is_users(kind: type) -> bool:
+    modules = {cls.__module__ for cls in kind.__mro__[:-1]}
+    return origin_of(kind.__module__) is Origin.USER and all(
+        origin_of(module) is Origin.USER for module in modules - {"abc", "typing"}
+    )
+
+
+def _names_itself_to_super(kind: type) -> bool:
+    """As in super(Grid, self), which needs the real class."""
+    codes = (item.__code__ for item in vars(kind).values() if type(item) is FunctionType)
+    return any({"super", kind.__name__} <= set(code.co_names) for code in codes)
+
+
 def _is_ours(method: MethodType) -> bool:
     return type(method.__func__) is FunctionType and origin_of(method.__func__.__module__) <= Origin.PACKAGE
 
@@ -254,7 +316,7 @@ def _is_ours(method: MethodType) -> bool:
 def _may_be_adapted(cell: CellType) -> bool:
     """A cell with anything else stays shared, since another function may yet assign to it."""
     with suppress(ValueError):  # it is empty
-        return not isinstance(cell.cell_contents, int | float | str | list | dict | tuple | None)
+        return not isinstance(cell.cell_contents, int | float | str | None)
     return False
 
 

@@ -206,8 +206,9 @@ class _Recording:
         may_restart = not (call.is_adapted or call.has_real_ints)
         self.loops = Loops(self.trace, self.captures, call.unrolled, may_restart)
         self._function, self.trace.is_adapted = call.function, call.is_adapted
+        self._adapter = Adapter(self.trace, self.captures)
         if call.is_adapted:
-            self._function, *passed = map(Adapter(self.trace).adapt, [call.function, *passed])
+            self._function, *passed = map(self._adapter.adapt, [call.function, *passed])
         self.error: Exception | None = None
         token = current_trace.set(self.trace)
         try:
@@ -234,6 +235,7 @@ class _Recording:
                 result = as_result(self._function(*args, **kwargs))
             if np.geterr() != modes:
                 raise Refusal("a jitted function cannot leave np.seterr changed; use `with np.errstate(...)`")
+        self._adapter.require_unchanged()
         for (name, thing), was in zip(named, before, strict=True):
             if _identify(thing) != was:
                 raise Refusal(f"a jitted function cannot change the items of its argument {name}; return the new ones")

@@ -55,6 +55,8 @@ class Snapshot:
             number = self.memories.setdefault(memory, len(self.memories))
             spec = memory.value.dtype, memory.value.shape, memory.value.order
             return number, spec, thing.view_steps, thing.of_argument, thing.is_numpy_scalar
+        if issubclass(kind, Substitute) and (own := object.__getattribute__(thing, "__dict__"))["is_local"]:
+            return self._describe(own["original"])
         if kind is Index:
             return thing.kind, thing.affine
         if kind is Number:

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ._functions import _arrays, _axes, _raise_if, _sample, _traces
+from ._functions import _arrays, _axes, _iota, _raise_if, _sample, _traces
 from ._tracer import FUNCTIONS, Tracer
 
+_MOST_BINS = 2**20  # whose numbers a float32 holds with room to spare
 _FEWEST_ROWS_TO_HALVE = 192  # of a symmetric product; smaller halves no longer repay their packing
 
 # ---- Skipping NaN
@@ -179,24 +180,28 @@ def _tally(places: Any, weights: Any, zeros: Any) -> Any:
     return Tracer(zeros.traced.apply("scatter_nd", places[:, None].traced, amounts, reduction="add"))
 
 
-def _equal_bins(a: Any, count: int, limits: Any) -> Any:
+def _equal_bins(a: Any, count: int, limits: Any) -> tuple[Any, Any]:
+    """The edges, and each element's bin. Arithmetic may be off by one bin, which a look at its edges corrects."""
     first, last = (a.min(), a.max()) if limits is None else limits
-    dtype = np.result_type(first, last, a)
-    dtype = dtype if dtype.kind == "f" else np.dtype(float)
-    if not isinstance(first, Tracer) and not isinstance(last, Tracer):
-        return _arrays(np.histogram_bin_edges(np.empty(0, a.dtype), count, limits), a)[0]
-    is_point = first == last
-    low, high = np.where(is_point, first - 0.5, first), np.where(is_point, last + 0.5, last)
-    edges = np.linspace(low, high, count + 1, dtype=dtype)
-    _raise_if(~(np.isfinite(first) & np.isfinite(last)) | np.any(edges[:-1] >= edges[1:]))
-    return edges
+    if isinstance(first, Tracer) or isinstance(last, Tracer):
+        dtype, is_point = np.result_type(first, last, a, 1.0), first == last
+        first, last = np.where(is_point, first - 0.5, first), np.where(is_point, last + 0.5, last)
+        edges = np.linspace(first, last, count + 1, dtype=dtype)
+        _raise_if(~(np.isfinite(first) & np.isfinite(last)) | np.any(edges[:-1] >= edges[1:]))
+    else:
+        edges = _arrays(np.histogram_bin_edges(np.empty(0, a.dtype), count, limits), a)[0]
+        first, last = (first - 0.5, last + 0.5) if first == last else (first, last)
+    if not 0 < count < _MOST_BINS or edges.itemsize < 4:
+        raise ValueError("NumPy counts these bins")
+    x, working = a.astype(edges.dtype), np.result_type(first, last, 1.0)
+    start, step = working.type(0) + first, np.subtract(last, first, dtype=working) / count
 
+    def edge(i: Any) -> Any:  # as linspace computes it, which is quicker than looking it up
+        return (i.astype(working) * step + start).astype(x.dtype)
 
-def _equal_bin_of(a: Any, edges: Any) -> Any:
-    """Arithmetic may be off by one bin, which a look at the edges corrects."""
-    count, x = len(edges) - 1, a.astype(edges.dtype)
-    guess = np.clip(((x - edges[0]) / (edges[-1] - edges[0]) * count).astype(np.int64), 0, count - 1)
-    return guess - (x < np.take(edges, guess)) + ((x >= np.take(edges[1:], guess)) & (guess < count - 1))
+    guess = np.clip(np.floor((x - edges[0]) / (edges[-1] - edges[0]) * count), 0, count - 1)
+    found = guess - (x < edge(guess)) + ((x >= edge(guess + 1)) & (guess < count - 1))
+    return edges, Tracer(found.traced.apply("astype", dtype=np.dtype(np.int32)).astype(np.int64))
 
 
 @_traces(np.histogram)
@@ -207,13 +212,18 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, w
     if isinstance(bins, str) or a.dtype.kind == "b" or not a.size:
         raise TypeError("NumPy chooses these bins")
     a = np.ravel(a)
+    if a.dtype == np.uint8 and weights is None and a.size > 256:  # an image, whose few levels are counted first
+        levels, counts = (
+            _iota(a, 256).astype(a.dtype),
+            _tally(a.astype(np.int64), 1, np.zeros_like(a, np.int64, shape=256)),
+        )
+        return _histogram(levels, bins, (a.min(), a.max()) if range is None else range, density, counts)
     if np.ndim(bins):
         edges = _arrays(bins, a)[0]
         _raise_if(edges[:-1] > edges[1:])
         places = np.searchsorted(edges[1:-1], a, "right")
     else:
-        edges = _equal_bins(a, operator.index(bins), range)
-        places = _equal_bin_of(a, edges)
+        edges, places = _equal_bins(a, operator.index(bins), range)
     count = len(edges) - 1
     if edges.ndim != 1 or count < 1:
         raise ValueError("there are no bins")

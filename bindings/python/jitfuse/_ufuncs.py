@@ -65,6 +65,15 @@ def _integer_reciprocal(x: Value) -> Value:
     return x.apply("equal", x.scalar(0)).apply("where", of_zero, x.scalar(1).apply("trunc_divide", x))
 
 
+def _half_power(x: Value, exponent: float) -> Value:
+    """As in a law of gravity. Roots are several times as fast as pow, which takes -inf and -0 as positive."""
+    x = x.apply("isinf").apply("where", x.apply("abs"), x.apply("add", x.scalar(0)))
+    root = x.apply("sqrt")
+    if exponent > 0:
+        return x.apply("multiply", root)
+    return (x.scalar(1) if exponent == -0.5 else x.apply("reciprocal")).apply("divide", root)
+
+
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _SAME_NAME = """add subtract multiply divide floor_divide remainder fmod negative reciprocal sqrt square exp exp2
     expm1 log log1p log2 log10 logaddexp sin cos tan sinh cosh tanh hypot floor ceil trunc isnan isinf isfinite signbit
@@ -164,6 +173,8 @@ def apply_ufunc(trace: Trace, ufunc: np.ufunc, operands: list[Operand], dtype: A
             raise ValueError("Integers to negative integer powers are not allowed.")
         if exponent == 0.5:
             return values[0].apply("sqrt")
+        if exponent in (-1.5, -0.5, 1.5) and dtypes[0].itemsize >= 4:
+            return _half_power(values[0], exponent)
     elif name == "power" and dtypes[0].kind == "i":
         result = compute(name, *values)
         if not (isinstance(exponent := operands[1], Value) and exponent.dtype.kind in "bu"):

@@ -84,6 +84,12 @@ def cases(*rows):
     ("np.histogram(x, 17), np.histogram(x, 6, (-3, 3)), np.histogram(x / 10, 17), np.histogram(x, weights=x)", INTS),
     ("np.histogram(x, 30), np.histogram(x, 8, (0, 1), weights=x)", LONG.astype(np.float32)),
     ("np.histogram(x, 4, (-1, 1))", HOLES),
+    ("np.histogram(x, 256, (0, 256)), np.histogram(x, 7), np.histogram(x, [9, 50, 60])", (50 + 9 * LONG).astype("u1")),
+    (
+        "np.histogram(x, 30, (0, 0.3)), np.histogram(y, 30, (0, 0.3)), np.histogram(y, 49)",
+        *(np.linspace(0, 0.49, 50, dtype=t) for t in "df"),
+    ),
+    ("x**-1.5, x**1.5, x**-0.5, y**-1.5", EDGES, INTS),
     ("np.gradient(x), np.gradient(x, 0.5, axis=1), np.gradient(y, 2, 3, edge_order=2)", A.astype(np.float32), INTS),
     ("np.interp(y, x, y), np.atleast_2d(x, y), np.atleast_3d(x, 1), np.linalg.diagonal(np.outer(x, y))", V, W),
     ("np.trapezoid(x), np.trapezoid(x, y), np.trapezoid(x, dx=0.1, axis=0), np.trapezoid(x, x, axis=0)", A, V),

@@ -138,6 +138,28 @@ class Grid:
         return self.pad(x) + self.table[(x > 0).sum()]
 
 
+class Smoother(Grid):
+    def __init__(self, n):
+        super().__init__()
+        self.state, self.history = np.zeros(n), []
+
+    @staticmethod
+    def widen(x):
+        return padded(x)
+
+    @classmethod
+    def of(cls, x):
+        return cls(len(x))
+
+    def run(self, x, steps):
+        for _ in range(steps):
+            self.state[1:] += x[1:]
+            self.state = self.state / 2
+        self.history.append(self.state)
+        return self.history[0] * isinstance(self, Smoother)
+
+
+STAGES, TABLES = [padded, Grid()], {"first": (np.arange(4.0),), "named": types.SimpleNamespace(table=np.ones(4))}
 library = types.ModuleType("library")
 exec("import numpy\ndef pad(x):\n z = numpy.ones(9)\n z[:3] = x\n return z", vars(library))
 grid, jitted_helper, decorated, bound = Grid(), jitfuse.jit(padded), doubled(padded), functools.partial(padded)
@@ -148,6 +170,9 @@ grid, jitted_helper, decorated, bound = Grid(), jitfuse.jit(padded), doubled(pad
     [
         *(lambda x: padded(x), lambda x: library.pad(x), lambda x: grid.pad(x), lambda x: grid(x), grid, grid.pad),
         *(lambda x: jitted_helper(x), lambda x: decorated(x), lambda x: bound(x), lambda x, pad=padded: pad(x)),
+        *(lambda x: Smoother.widen(x), lambda x: Smoother(3).run(x, 2), lambda x: Smoother.of(x).run(x, 300)),
+        lambda x: [stage(x) for stage in STAGES],
+        lambda x: TABLES["first"][0][x.argmax()] + TABLES["named"].table[x.argmin()],
     ],
 )
 def test_helpers_however_they_are_reached(function):
@@ -196,6 +221,11 @@ def asking_for_type(x):
     return z if type(y) is np.ndarray else -z
 
 
+def growing(x):
+    STAGES.append(None)
+    return padded(x)
+
+
 def lending(x):
     z = np.zeros(3)
     flat = z.flat
@@ -204,11 +234,11 @@ def lending(x):
 
 
 @pytest.mark.parametrize(
-    "function", [counting, lambda x: padded(counting(x)), writing_to_table, asking_for_type, lending]
+    "function", [counting, lambda x: padded(counting(x)), writing_to_table, asking_for_type, growing, lending]
 )
 def test_what_a_copy_would_get_wrong_is_refused(function):
     with pytest.raises(TypeError):
         jitfuse.jit(function)(normal(3))
-    assert calls == 0
+    assert (calls, len(STAGES)) == (0, 2)
     assert_same(TABLE, np.arange(10.0))
     assert np is numpy and zeros is numpy.zeros
