@@ -80,10 +80,26 @@ static Value *output_tiles(Value *sums, const Sliding *sliding) {
     return sliced(sliced(image, 1, 0, sliding->axis[0].count, 1), 2, 0, sliding->axis[1].count, 1);
 }
 
+// With strides of 1, a transposed convolution is an ordinary one whose kernel is turned around.
 static Sliding sliding_of(const Node *conv) {
     Sliding sliding;
-    slide_over_input(conv, sizes_of(input_type(conv, 1)).at + 2, false, &sliding);
+    if (node_is(conv, OP_CONV)) {
+        slide_over_input(conv, sizes_of(input_type(conv, 1)).at + 2, false, &sliding);
+        return sliding;
+    }
+    spread_over_output(conv, &sliding);
+    for (int i = 0; i < sliding.rank; i++) {
+        SlidingAxis *axis = &sliding.axis[i];
+        axis->after = axis->count + axis->before - size_at(input_type(conv, 0), 2 + i);
+        axis->before = span_of(axis) - 1 - axis->before;
+    }
     return sliding;
+}
+
+static Value *weight_of(const Node *conv) {
+    Value *weight = widened(node_input(conv, 1));
+    if (node_is(conv, OP_CONV)) return weight;
+    return with_axis_moved(DO_WITH(FLIP, weight, INTS_ATTR("axis", ((int64_t[]){2, 3}), 2)), 1, 0);
 }
 
 // With constant weights the verdict ignores the batch, so that an image has the same bits in any batch.
@@ -115,13 +131,16 @@ static Value *rewrite_winograd(Graph *graph, const Match *match) {
     (void)graph;
     const Node *conv = match->root->producer;
     Sliding sliding = sliding_of(conv);
-    Value *inputs = input_points(channels_last(wide_operand(conv)), sliding, padding_mode_of(conv));
-    Value *sums = contracted(inputs, weight_points(widened(node_input(conv, 1))), bit(5));
+    const char *mode = node_is(conv, OP_CONV) ? padding_mode_of(conv) : "constant";
+    Value *inputs = input_points(channels_last(wide_operand(conv)), sliding, mode);
+    Value *sums = contracted(inputs, weight_points(weight_of(conv)), bit(5));
     return finish_convolution(conv, output_tiles(sums, &sliding));
 }
 
-static const Rule rule = {
-    .name = "winograd", .pattern = MADE_BY(OP_CONV), .verify = verify_winograd, .rewrite = rewrite_winograd};
-static const RuleSet rules = {&rule, 1};
+static const Rule both[] = {
+    {.name = "winograd", .pattern = MADE_BY(OP_CONV), .verify = verify_winograd, .rewrite = rewrite_winograd},
+    {.name = "transposed-winograd", .pattern = MADE_BY(OP_CONV_TRANSPOSE), .verify = verify_winograd, .rewrite = rewrite_winograd},
+};
+static const RuleSet rules = {both, COUNT_OF(both)};
 
 const Pass winograd_pass = REWRITE_PASS("winograd", &rules);

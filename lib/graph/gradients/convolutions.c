@@ -19,32 +19,19 @@ static Value *weight_share(const Node *node, Value *x, Value *g, const Sliding *
     return with_shape(permuted(sums, axes), input_type(node, WEIGHT));
 }
 
-// With strides of 1 it is a `conv` with the kernel turned around, which can take Winograd's shortcut.
 static Value *image_share(const Node *node, Value *g, const Sliding *sliding) {
     int rank = sliding->rank;
-    int64_t pads[2 * MAX_SPATIAL], turned[2 * MAX_SPATIAL], unread[MAX_SPATIAL], spatial[MAX_SPATIAL];
-    bool is_plain = true;
+    int64_t pads[2 * MAX_SPATIAL], unread[MAX_SPATIAL];
     for (int i = 0; i < rank; i++) {
         const SlidingAxis *axis = &sliding->axis[i];
-        int64_t span = span_of(axis), padded = axis->before + size_at(input_type(node, IMAGE), 2 + i) + axis->after;
-        turned[i] = span - 1 - (pads[i] = axis->before);
-        turned[rank + i] = span - 1 - (pads[rank + i] = axis->after);
-        unread[i] = padded - (axis->count - 1) * axis->stride - span;
-        spatial[i] = 2 + i;
-        is_plain &= axis->stride == 1 && turned[i] >= 0 && turned[rank + i] >= 0;
+        pads[i] = axis->before;
+        pads[rank + i] = axis->after;
+        int64_t padded = axis->before + size_at(input_type(node, IMAGE), 2 + i) + axis->after;
+        unread[i] = padded - (axis->count - 1) * axis->stride - span_of(axis);
     }
-    Value *weight = node_input(node, WEIGHT);
-    Attr groups = *node_attr(node, "groups"), dilations = *node_attr(node, "dilations");
-    if (!is_plain)
-        return formula_apply(OP_CONV_TRANSPOSE, VALUES(g, weight),
-                             ATTRS(groups, dilations, *node_attr(node, "strides"), INTS_ATTR("pads", pads, 2 * rank),
-                                   INTS_ATTR("output_padding", unread, rank)));
-    Type swapped = weight->type;
-    swapped.dim[0] = input_type(node, IMAGE)->dim[1];
-    swapped.dim[1] = dim_div(weight->type.dim[0], groups.i);
-    weight = with_axis_split(DO_WITH(FLIP, weight, INTS_ATTR("axis", spatial, rank)), 0, groups.i);
-    weight = with_shape(with_axis_moved(weight, 2, 1), &swapped);
-    return formula_apply(OP_CONV, VALUES(g, weight), ATTRS(groups, dilations, INTS_ATTR("pads", turned, 2 * rank)));
+    return formula_apply(OP_CONV_TRANSPOSE, VALUES(g, node_input(node, WEIGHT)),
+                         ATTRS(*node_attr(node, "groups"), *node_attr(node, "dilations"), *node_attr(node, "strides"),
+                               INTS_ATTR("pads", pads, 2 * rank), INTS_ATTR("output_padding", unread, rank)));
 }
 
 static bool has_empty_operand(const Node *node) {
