@@ -5,6 +5,10 @@
 // The three transforms only add, subtract and halve, so they are ordinary maps, and the sum is a batch of 16
 // contractions. Each output still reads only the inputs under its own kernel, so a NaN spreads no further than it
 // would. Larger tiles save more, but lose that, and are several times less accurate than the direct sum.
+//
+// The gradient of the weights is the same formula read backwards:
+//
+//     weights = G' [sum over tiles of (A outputs A') * (B' inputs B)] G
 #include "jit/passes/passes.h"
 #include "jit/passes/rule_parts.h"
 #include "lib/graph/composites/sliding.h"
@@ -34,6 +38,21 @@ static void transform_sums(Value *const *in, Value **out, int step) {
     out[step] = minus(minus(in[step], in[2 * step]), in[3 * step]);
 }
 
+// The transposes of the last two.
+static void spread_outputs(Value *const *in, Value **out, int step) {
+    out[0] = in[0];
+    out[step] = plus(in[0], in[step]);
+    out[2 * step] = minus(in[0], in[step]);
+    out[3 * step] = DO(NEGATIVE, in[step]);
+}
+
+static void gather_weights(Value *const *in, Value **out, int step) {
+    Value *middle = scaled(plus(in[step], in[2 * step]), 0.5);
+    out[0] = plus(in[0], middle);
+    out[step] = scaled(minus(in[step], in[2 * step]), 0.5);
+    out[2 * step] = plus(middle, in[3 * step]);
+}
+
 typedef struct {
     Value *at[POINTS * POINTS]; // row by row; a smaller square leaves the ends of the rows unused
 } Square;
@@ -50,14 +69,18 @@ static Square transformed(Transform *transform, Value *x, int results) {
     return whole;
 }
 
-// [batch, height, width, channels] to [points, 1, batch, tiles down, tiles across, channels, 1].
-static Value *input_points(Value *x, Sliding sliding, const char *mode) {
+// [batch, height, width, channels] to [points, 1, batch, tiles down, tiles across, channels], from squares of `size`.
+static Value *tile_points(Transform *transform, Value *x, int size, Sliding sliding, const char *mode) {
     for (SlidingAxis *axis = sliding.axis; axis < sliding.axis + 2; axis++)
         *axis = (SlidingAxis){
-            POINTS, OUTPUTS, 1, axis->before, axis->after, axis->count % OUTPUTS, ceil_div(axis->count, OUTPUTS)};
+            size, OUTPUTS, 1, axis->before, axis->after, axis->count % OUTPUTS, ceil_div(axis->count, OUTPUTS)};
     Value *tiles = permuted(patches(x, &sliding, mode, NULL), (int64_t[]){3, 4, 0, 1, 2, 5});
-    Square points = transformed(transform_inputs, tiles, POINTS);
-    return with_new_axes(joined(points.at, POINTS * POINTS, 0), 6, 1);
+    Square points = transformed(transform, tiles, POINTS);
+    return joined(points.at, POINTS * POINTS, 0);
+}
+
+static Value *input_points(const Node *node, Sliding sliding, const char *mode) {
+    return with_new_axes(tile_points(transform_inputs, channels_last(wide_operand(node)), POINTS, sliding, mode), 6, 1);
 }
 
 // [outputs, channels, 3, 3] to [points, 1, 1, 1, 1, channels, outputs].
@@ -102,29 +125,38 @@ static Value *weight_of(const Node *conv) {
     return with_axis_moved(DO_WITH(FLIP, weight, INTS_ATTR("axis", ((int64_t[]){2, 3}), 2)), 1, 0);
 }
 
-// With constant weights the verdict ignores the batch, so that an image has the same bits in any batch.
-static Verdict verify_winograd(const Match *match) {
-    enum { PRODUCTS_PER_TRANSFORM = 10, LEAST_TILES_TO_TRANSFORM_WEIGHTS = 128 };
-    const Node *conv = match->root->producer;
-    if (!is_static(match->root)) return REFUSE("a shape is not known yet");
-    const Type *weight = input_type(conv, 1);
-    Sliding sliding = sliding_of(conv);
-    int64_t pixels = 1, tiles = 1;
-    for (const SlidingAxis *axis = sliding.axis; axis < sliding.axis + sliding.rank; axis++) {
+static int64_t count_tiles(const Sliding *sliding) {
+    return ceil_div(sliding->axis[0].count, OUTPUTS) * ceil_div(sliding->axis[1].count, OUTPUTS);
+}
+
+// `least_reuse` is how many products each transformed element must take part in.
+static Verdict verify_sizes(const Node *node, const Sliding *sliding, const Type *weight, int64_t least_reuse) {
+    if (sliding->rank != 2 || int_attr(node, "groups") != 1) return REFUSE("it is not a plain convolution of images");
+    for (const SlidingAxis *axis = sliding->axis; axis < sliding->axis + 2; axis++)
         if (axis->taps != TAPS || axis->stride != 1 || axis->dilation != 1)
             return REFUSE("the kernel is not a dense 3x3");
-        pixels *= axis->count;
-        tiles *= ceil_div(axis->count, OUTPUTS);
-    }
-    if (sliding.rank != 2 || int_attr(conv, "groups") != 1) return REFUSE("it is not a plain convolution of images");
-    if (!dtype_in(weight->dtype, FLOATS) || !type_elements(&match->root->type))
+    if (!dtype_in(weight->dtype, FLOATS) || type_is_empty(input_type(node, 0)) || type_is_empty(weight))
         return REFUSE("it has no floats to sum");
-    if (size_at(weight, 0) * size_at(weight, 1) < PRODUCTS_PER_TRANSFORM * (size_at(weight, 0) + size_at(weight, 1)))
+    if (size_at(weight, 0) * size_at(weight, 1) < least_reuse * (size_at(weight, 0) + size_at(weight, 1)))
         return REFUSE("with so few channels, the transforms cost more than they save");
-    if (pixels <= 2 * tiles) return REFUSE("the image would leave its tiles half empty");
-    return ACCEPT_IF(value_constant(node_input(conv, 1)) ||
-                         tiles * size_at(input_type(conv, 0), 0) >= LEAST_TILES_TO_TRANSFORM_WEIGHTS,
+    return ACCEPT_IF(sliding->axis[0].count * sliding->axis[1].count > 2 * count_tiles(sliding),
+                     "the image would leave its tiles half empty");
+}
+
+static Verdict verify_batch(const Node *node, const Sliding *sliding) {
+    enum { LEAST_TILES_TO_TRANSFORM_WEIGHTS = 128 };
+    return ACCEPT_IF(count_tiles(sliding) * size_at(input_type(node, 0), 0) >= LEAST_TILES_TO_TRANSFORM_WEIGHTS,
                      "too few tiles repay transforming the weights in every run");
+}
+
+// With constant weights the verdict ignores the batch, so that an image has the same bits in any batch.
+static Verdict verify_winograd(const Match *match) {
+    enum { LEAST_REUSE = 10 };
+    const Node *conv = match->root->producer;
+    if (!is_static(match->root)) return REFUSE("a shape is not known yet");
+    Sliding sliding = sliding_of(conv);
+    Verdict verdict = verify_sizes(conv, &sliding, input_type(conv, 1), LEAST_REUSE);
+    return verdict.refusal || value_constant(node_input(conv, 1)) ? verdict : verify_batch(conv, &sliding);
 }
 
 static Value *rewrite_winograd(Graph *graph, const Match *match) {
@@ -132,15 +164,53 @@ static Value *rewrite_winograd(Graph *graph, const Match *match) {
     const Node *conv = match->root->producer;
     Sliding sliding = sliding_of(conv);
     const char *mode = node_is(conv, OP_CONV) ? padding_mode_of(conv) : "constant";
-    Value *inputs = input_points(channels_last(wide_operand(conv)), sliding, mode);
+    Value *inputs = input_points(conv, sliding, mode);
     Value *sums = contracted(inputs, weight_points(weight_of(conv)), bit(5));
     return finish_convolution(conv, output_tiles(sums, &sliding));
 }
 
-static const Rule both[] = {
+// ---- The gradient of the weights
+
+// Both transformed operands pass through memory, so it takes more channels to gain.
+static Verdict verify_gradient(const Match *match) {
+    enum { LEAST_REUSE = 20 };
+    const Node *node = match->root->producer;
+    if (!is_static(match->root)) return REFUSE("a shape is not known yet");
+    Sliding sliding;
+    slide_under_gradient(node, &sliding);
+    Verdict verdict = verify_sizes(node, &sliding, &match->root->type, LEAST_REUSE);
+    return verdict.refusal ? verdict : verify_batch(node, &sliding);
+}
+
+static Value *rewrite_gradient(Graph *graph, const Match *match) {
+    (void)graph;
+    const Node *node = match->root->producer;
+    const Type *weight = &match->root->type;
+    Sliding sliding;
+    slide_under_gradient(node, &sliding);
+    Value *inputs = input_points(node, sliding, "constant");
+    for (SlidingAxis *axis = sliding.axis; axis < sliding.axis + 2; axis++) axis->before = axis->after = 0;
+    Value *outputs =
+        tile_points(spread_outputs, channels_last(widened(node_input(node, 1))), OUTPUTS, sliding, "constant");
+    Value *sums = contracted(inputs, with_new_axes(outputs, 5, 1), axes_between(2, 5));
+    sums = with_shape(sums, &SHAPE(dim_of(POINTS), dim_of(POINTS), weight->dim[1], weight->dim[0]));
+    Square taps = transformed(gather_weights, sums, TAPS);
+    Value *rows[TAPS];
+    for (int row = 0; row < TAPS; row++) rows[row] = joined(&taps.at[row * POINTS], TAPS, 1);
+    return rounded_for(node, permuted(joined(rows, TAPS, 0), (int64_t[]){3, 2, 0, 1}));
+}
+
+static const Rule all[] = {
     {.name = "winograd", .pattern = MADE_BY(OP_CONV), .verify = verify_winograd, .rewrite = rewrite_winograd},
-    {.name = "transposed-winograd", .pattern = MADE_BY(OP_CONV_TRANSPOSE), .verify = verify_winograd, .rewrite = rewrite_winograd},
+    {.name = "transposed-winograd",
+     .pattern = MADE_BY(OP_CONV_TRANSPOSE),
+     .verify = verify_winograd,
+     .rewrite = rewrite_winograd},
+    {.name = "winograd-gradient",
+     .pattern = MADE_BY(OP_CONV_WEIGHT_GRADIENT),
+     .verify = verify_gradient,
+     .rewrite = rewrite_gradient},
 };
-static const RuleSet rules = {both, COUNT_OF(both)};
+static const RuleSet rules = {all, COUNT_OF(all)};
 
 const Pass winograd_pass = REWRITE_PASS("winograd", &rules);

@@ -48,6 +48,7 @@ static const char *const cases[][2] = {
      "conv(x, w, groups=2, strides=4, pads=1, dilations=2), conv(x, w, groups=2, pads=1, padding_mode='reflect')"},
     {"x: f64[1, 4, 3, 2], w: f64[4, 3, 2, 3], b: f64[6]",
      "conv_transpose(x, w, b, groups=2, strides=2, pads=1, output_padding=1), conv_transpose(x, w, dilations=2)"},
+    {"x: f64[2, 4, 7], g: f64[2, 2, 2]", "conv_weight_gradient(x, g, 3, strides=2, groups=2)"},
     {"x: f64[1, 2, 6, 5]",
      "max_pool(x, 3, strides=2, pads=1), average_pool(x, 2, strides=2, ceil_mode=True), lp_pool(x, 2), "
      "local_response_norm(x, 2), resize(x, [4, 7], axes=[2, 3], mode='linear')"},

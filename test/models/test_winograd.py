@@ -50,3 +50,21 @@ def test_an_image_has_the_same_bits_in_any_batch(convolution):
     x, weight = sample(32, 14, 14, batch=9)
     program = convolution(weight)
     np.testing.assert_array_equal(program(x)[4:5], program(x[4:5]))
+
+
+@pytest.mark.parametrize(("height", "width", "pads"), [(12, 12, 1), (13, 11, 0), (9, 11, 2)])
+def test_both_gradients_use_it(height, width, pads):
+    x, weight = sample(48, height, width, batch=6)
+    g = np.random.default_rng(0).standard_normal((6, 40, height + 2 * pads - 2, width + 2 * pads - 2), "f4")
+    text = f"""def y(x, w, g): return sum(conv(x, w, pads={pads}) * g)
+def f(x: f32[N, C, H, W], w: f32[O, C, 3, 3], g: f32[N, O, P, Q]): return gradient(y, x, w, g, variables=2)"""
+    ours, direct = (jitfuse.load(text.encode(), passes=passes)(x, weight, g)[:2] for passes in (None, DIRECT))
+
+    def windows(image, pad):
+        return sliding_window_view(np.pad(image.astype("f8"), [(0, 0)] * 2 + [(pad, pad)] * 2), (3, 3), axis=(2, 3))
+
+    of_x = np.einsum("nohwij,ocij->nchw", windows(g, 2 - pads), weight[..., ::-1, ::-1], optimize=True)
+    of_weight = np.einsum("nchwij,nohw->ocij", windows(x, pads), g, optimize=True)
+    for found, plain, expected in zip(ours, direct, (of_x, of_weight), strict=True):
+        assert not np.array_equal(found, plain)
+        assert np.linalg.norm(found - expected) < 1e-6 * np.linalg.norm(expected)

@@ -3,6 +3,7 @@
 // Nothing here knows a matrix product from a convolution. Each loop gets its part from the strides alone: the columns
 // run along the lanes, the rows are the loops that the right operand ignores, the summed loops are the depth, and
 // whatever is left is a batch.
+#include "jit/schedule/lower/deep.h"
 #include "jit/schedule/lower/fields.h"
 #include "jit/schedule/lower/materialize.h"
 #include "jit/schedule/lower/method.h"
@@ -211,6 +212,8 @@ bool add_contraction(Scheduler *s, const Node *node, const Place *place) {
     Method method = reading.method;
     jit_dtype dtype = method.multiplier->sum;
     int lanes = s->target->vector_bytes / dtype_size(dtype), group = method.multiplier->group;
+    Nest *total = cut_depth_for_threads(s, node, products, &method);
+    Nest *strips = copy_strips(s, node, products, &method);
     if (group > 1) nest_split_loop(products, products->loop_count - 1, group);
     const Access *accesses = products->accesses.items, *left = &accesses[!method.right];
     Access right = method.is_packed ? pack(s, node, products, &method, lanes) : accesses[method.right];
@@ -236,7 +239,9 @@ bool add_contraction(Scheduler *s, const Node *node, const Place *place) {
     cut_slabs(nest, method.slab);
     nest_sort_loops(nest, 0);
     if (nest->fields > 1) add_field_loop(nest, &reading);
+    if (strips) add_nest(s, strips);
     add_nest(s, nest);
     if (copy) add_nest(s, copy);
+    if (total) add_nest(s, total);
     return true;
 }

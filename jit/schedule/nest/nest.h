@@ -70,6 +70,14 @@ int nest_first_reduced(const Nest *nest); // loop_count if there is none
 static inline bool is_product_row(const Nest *nest, int loop) {
     return nest->kind == STAGE_CONTRACT && nest->loops[loop].role == LOOP_ACROSS;
 }
+// Whether a contraction's depth runs down the columns of its left operand, as in a weight's gradient. A tile of its
+// rows is then a thin strip of that whole operand.
+static inline bool sums_down_columns(const Nest *product) {
+    const int64_t *left = product->accesses.items->at.stride;
+    for (int loop = 0; loop < product->loop_count; loop++)
+        if (is_product_row(product, loop) && abs64(left[loop]) < abs64(left[product->loop_count - 1])) return true;
+    return false;
+}
 // Whether the reduced loops must run one step at a time, in order, as those of a scan or a scatter must.
 bool nest_is_sequential(const Nest *nest);
 uint64_t nest_row_loops(const Nest *nest); // the reduced loops that are in a row

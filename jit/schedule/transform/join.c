@@ -58,6 +58,8 @@ static const char *check_dropped_loops(const Scheduler *s, const JoinSide *side,
         for (int loop = 0; nest->kind == STAGE_CONTRACT && loop < side->group->shared; loop++) {
             if (!drops(side, loop) || nest->loops[loop].extent == 1) continue;
             if (nest->loops[loop].role == LOOP_ACROSS) return "is needed across the rows of a matrix product";
+            if (nest->loops[loop].role == LOOP_PLAIN && sums_down_columns(nest))
+                return "is needed across a batch of products that sum down columns";
             if (nest->loops[loop].role == LOOP_VECTOR && has_weights(s, nest) && !(is_consumer && has_many_rows(nest)))
                 return "is needed in whole rows, and a product with weights runs in tiles of columns";
             if (nest->loops[loop].role == LOOP_PLAIN) batch *= nest->loops[loop].extent;

@@ -80,6 +80,10 @@ Expand expand_conv;
 Infer infer_conv_transpose;
 Expand expand_conv_transpose;
 
+// conv_weight_gradient.c
+Infer infer_conv_weight_gradient;
+Expand expand_conv_weight_gradient;
+
 // resize.c and interpolation.c
 Infer infer_resize;
 Expand expand_resize;

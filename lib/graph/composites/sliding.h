@@ -72,3 +72,8 @@ Value *finish_convolution(const Node *node, Value *sums);
 
 // As slide_over_input, but the counts are the sizes of the node's result.
 jit_status spread_over_output(const Node *node, Sliding *sliding);
+
+// ---- conv_weight_gradient.c
+
+// As slide_over_input, with the counts of the second operand.
+jit_status slide_under_gradient(const Node *node, Sliding *sliding);

@@ -7,16 +7,18 @@ enum { IMAGE, WEIGHT, BIAS };
 
 static Value *bias_share(Value *g) { return reduced(OP_SUM, g, axes_between(0, g->type.rank) & ~bit(1), false); }
 
-// For the convolution of x that has the seed g, as [outputs, channels in a group, taps...].
+// For the convolution of x that has the seed g.
 static Value *weight_share(const Node *node, Value *x, Value *g, const Sliding *sliding) {
     int rank = sliding->rank;
-    int64_t groups = int_attr(node, "groups"), axes[JIT_MAX_RANK] = {rank, rank + 2, rank + 1};
-    Value *windows = with_axis_split(patches(channels_last(x), sliding, "constant", NULL), 1 + 2 * rank, groups);
-    g = with_new_axes(with_axis_split(channels_last(g), 1 + rank, groups), 2 + rank, 1);
-    windows = with_new_axes(windows, 3 + 2 * rank, 1);
-    Value *sums = contracted(windows, with_new_axes(g, 1 + rank, rank), axes_between(0, 1 + rank));
-    for (int i = 0; i < rank; i++) axes[3 + i] = i;
-    return with_shape(permuted(sums, axes), input_type(node, WEIGHT));
+    int64_t pads[2 * MAX_SPATIAL], taps[MAX_SPATIAL];
+    for (int i = 0; i < rank; i++) {
+        pads[i] = sliding->axis[i].before;
+        pads[rank + i] = sliding->axis[i].after;
+        taps[i] = sliding->axis[i].taps;
+    }
+    return formula_apply(OP_CONV_WEIGHT_GRADIENT, VALUES(x, g),
+                         ATTRS(*node_attr(node, "groups"), *node_attr(node, "dilations"), *node_attr(node, "strides"),
+                               INTS_ATTR("pads", pads, 2 * rank), INTS_ATTR("kernel_shape", taps, rank)));
 }
 
 static Value *image_share(const Node *node, Value *g, const Sliding *sliding) {

@@ -43,38 +43,20 @@ def convolution(g: Builder, x: Value, weight: Value, bias: Value | None, *settin
     return g.op("conv", *operands, **window.attrs, groups=groups)
 
 
-def weight_gradient(x: Value, grad: Value, window: Window, groups: int) -> Value:
-    """Each weight's gradient is a product over the batch and the positions, with both operands channels-last."""
-    batch, outputs, *positions = grad.shape
-    rank, channels = len(positions), x.shape[1]
-    spatial = [*range(1, rank + 1)]
-    after = [pad - spare for pad, spare in zip(window.pads, window.spare(x.shape[2:], grad.shape[2:]), strict=True)]
-    padded = x.permute(0, *range(2, rank + 2), 1).op("pad", pads=[*window.pads, *after], axes=spatial)
-    windows = padded.op("window", sizes=window.kernel, axes=spatial, strides=window.strides, dilations=window.dilations)
-    windows = windows.permute(0, *spatial, *range(rank + 2, 2 * rank + 2), rank + 1)
-    windows = windows.reshape(batch, *positions, *window.kernel, groups, divided(channels, groups), 1)
-    grad = grad.permute(0, *range(2, rank + 2), 1).reshape(
-        batch, *positions, *[1] * rank, groups, 1, divided(outputs, groups)
-    )
-    result = windows.op("contract", grad, axis=[0, *spatial])
-    return result.permute(rank, rank + 2, rank + 1, *range(rank)).reshape(
-        outputs, divided(channels, groups), *window.kernel
-    )
-
-
 @rule("convolution_backward")
 def convolution_backward(g: Builder, grad: Value, x: Value, weight: Value, _: Any, *settings: Any) -> Any:
     strides, pads, dilations, is_transposed, _, groups, _ = settings
     grad, x, weight, rank = grad.widened(), x.widened(), weight.widened(), len(weight.shape) - 2
     window = Window(rank, weight.shape[2:], strides, pads, dilations)
     bias_grad = grad.op("sum", axis=[0, *range(2, rank + 2)])
+    attrs = {**window.attrs, "kernel_shape": window.kernel, "groups": groups}
     if is_transposed:
         x_grad = grad.op("conv", weight, **window.attrs, groups=groups)
         x_grad = x_grad.op("slice", starts=[0] * rank, ends=x.shape[2:], axes=[*range(2, rank + 2)])
-        return x_grad, weight_gradient(grad, x, window, groups), bias_grad
+        return x_grad, grad.op("conv_weight_gradient", x, **attrs), bias_grad
     spare = window.spare(x.shape[2:], grad.shape[2:])
     x_grad = grad.op("conv_transpose", weight, **window.attrs, groups=groups, output_padding=spare)
-    return x_grad, weight_gradient(x, grad, window, groups), bias_grad
+    return x_grad, x.op("conv_weight_gradient", grad, **attrs), bias_grad
 
 
 # ---- Pools, over two axes. PyTorch turns those over one axis into these.
