@@ -13,11 +13,7 @@ import numpy as np
 
 from . import _native
 from ._tape import Tape
-from ._trace import Value, _emit_constant, _emit_op
-from ._ufuncs import FORMULAS
-
-_ELEMENTWISE = {op for op in FORMULAS.values() if isinstance(op, str)} - {"matmul"}
-_ELEMENTWISE |= {"astype", "where", "fma", "sign", "relu", "softplus", "trunc_divide"}
+from ._trace import ELEMENTWISE, Value, _emit_constant, _emit_op
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +100,7 @@ def spread(value: Value) -> Spread | None:
             masks.append(node.does.mask)
             if are_same(masks[0], masks[-1]):
                 return node.does.whole
-        elif op and op.name in _ELEMENTWISE:
+        elif op and op.name in ELEMENTWISE:
             return value.trace.apply(op.name, *map(visit, node.operands), **op.attrs)
         elif op and op.name == "broadcast_to" and op.late and _op_of(tape, node.operands[1]) == _Op("shape", {}, ()):
             return visit(node.operands[0]).broadcast_like(visit(tape[node.operands[1]].operands[0]))

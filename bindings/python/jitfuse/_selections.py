@@ -46,10 +46,10 @@ def _bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
         _raise_if(_count(weights) != _count(x))
     x = x.astype(np.int64)
     _raise_if(x < 0)
-    length = np.maximum(Tracer(np.maximum(x, 0).traced.apply("max")), -1) + 1  # of no elements, it is the lowest
+    length = np.maximum(Tracer(x.traced.apply("max")), -1) + 1  # of no elements, it is the lowest
     zero = x.traced.trace.constant(0, np.dtype(np.int64 if weights is None else np.float64))
     zeros = zero.apply("broadcast_to", shape=Late(np.maximum(length, minlength).traced, (UNKNOWN,)))
-    return _tally(np.maximum(x, 0), 1 if weights is None else weights, Tracer(zeros))
+    return _tally(x, 1 if weights is None else weights, Tracer(zeros))
 
 
 _repeat_evenly = FUNCTIONS[np.repeat]

@@ -30,7 +30,7 @@ _INDEXING = ("take", "take_along_axis", "gather", "gather_elements", "gather_nd"
 _ELEMENTWISE = """identity astype abs negative sign reciprocal sqrt square exp exp2 expm1 log log1p log2 log10 sin cos
     tan asin acos atan sinh cosh tanh asinh acosh atanh erf floor ceil round trunc isnan isinf isfinite signbit relu
     sigmoid softplus add subtract multiply divide floor_divide trunc_divide remainder fmod pow maximum minimum atan2
-    hypot copysign nextafter logaddexp equal not_equal less less_equal greater greater_equal where logical_not
+    hypot copysign nextafter logaddexp equal not_equal less less_equal greater greater_equal where fma logical_not
     logical_and logical_or logical_xor bitwise_invert bitwise_and bitwise_or bitwise_xor bitwise_left_shift
     bitwise_right_shift"""
 ELEMENTWISE = frozenset(_ELEMENTWISE.split())
@@ -294,7 +294,8 @@ class Value:
         return len(self.shape)
 
     def pin(self) -> None:
-        self.trace.pinned |= self.sources
+        """For an array, its shape, on which no float has a bearing."""
+        self.trace.pinned |= self.sources & self.trace.array_bits if self.ndim else self.sources
 
     def apply(self, op: str, *others: "Value", **attrs: Any) -> "Value":
         return self.trace.apply(op, self, *others, **attrs)
