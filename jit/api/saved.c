@@ -110,8 +110,8 @@ jit_status adopt_saved_options(const SavedProgram *saved, const RuleSet *rules, 
 }
 
 void offer_saved_work(const SavedProgram *saved, jit_program *program) {
-    EACH (phase, program->phases)
-        EACH (block, saved->blocks) planner_learn_weight(phase->runner->planner, block->bytes, block->checksum);
+    EACH (planner, program->phases.planners)
+        EACH (block, saved->blocks) planner_learn_weight(*planner, block->bytes, block->checksum);
     KernelCache *cache = program->planner->kernels;
     if (!is_from_this_build(saved) || strcmp(saved->target, cache->disk.target->name) != 0) return;
     EACH (kernel, saved->kernels)

@@ -67,6 +67,13 @@ static bool survey_bodies(const Survey *s, const Node *node) {
     return has_phases;
 }
 
+static bool must_be_driven(const Survey *s, const Node *node, const ControlDemand *demand) {
+    if (node_is(node, OP_GRADIENT)) return false; // it needs its whole body in one plan
+    if (survey_bodies(s, node) || has_growing_value(node)) return true;
+    // Where a condition may end a loop, the data decide how many rows it stacks, and it cannot be unrolled.
+    return node->control->conditional && (node->control->stacked || demand->must_be_opened);
+}
+
 // What is an input of its phase can decide a shape as it is.
 static bool is_computed_from_data(const Survey *s, const Value *value) {
     return s->knowledge[value->id] == FROM_DATA && !node_is(value->producer, OP_PARAMETER) &&
@@ -76,11 +83,7 @@ static bool is_computed_from_data(const Survey *s, const Value *value) {
 static void time_operator(Survey *s, const Node *node, int earliest) {
     ControlDemand demand = node_is_control(node) ? control_demand(s->arena, node, s->no_demands) : (ControlDemand){0};
     Timing timing = {.phase = earliest};
-    // Where a condition may end a loop, the data decide how many rows it stacks, and it cannot be unrolled.
-    // A gradient needs its whole body in one plan.
-    timing.is_driven =
-        node_is_control(node) && !node_is(node, OP_GRADIENT) &&
-        (survey_bodies(s, node) || (node->control->conditional && (node->control->stacked || demand.must_be_opened)));
+    timing.is_driven = node_is_control(node) && must_be_driven(s, node, &demand);
     for (int i = 0; i < node->input_count; i++) {
         const Value *input = node_input(node, i);
         bool decides = demand.inputs ? demand.inputs[i] == NEEDED : i >= node->operand_count;

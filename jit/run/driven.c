@@ -80,7 +80,8 @@ static jit_status take_turn(Arena *scratch, const PhasedRun *run, const DrivenCo
     HeldTensor *results = NULL;
     TRY(call_body(scratch, body, operands, control->operand_count, &results, error));
     for (int i = 0; i < carried_count(node); i++) {
-        TRY(require_same(scratch, node, type_of_held(&operands[1 + i]), type_of_held(&results[i]), error));
+        if (!growth_of(node, i))
+            TRY(require_same(scratch, node, type_of_held(&operands[1 + i]), type_of_held(&results[i]), error));
         move_held(run, &results[i], &operands[1 + i]);
     }
     for (int i = carried_count(node); i < node->output_count; i++)

@@ -36,9 +36,37 @@ static jit_status check_single(const Node *node, int input, jit_dtype dtype, con
                    dtype_name(dtype), show(type).text);
 }
 
-// What a placeholder stands for.
+static const Value *behind_casts(const Value *value) {
+    while (node_is(value->producer, OP_IDENTITY) || node_is(value->producer, OP_ASTYPE))
+        value = node_input(value->producer, 0);
+    return value;
+}
+
+const Node *growth_of(const Node *node, int carried) {
+    const Graph *body = body_at(node, 0);
+    if (carried < 0 || carried >= min64(carried_count(node), min64(body->results.count, body->parameters.count - 1)))
+        return NULL;
+    const Node *join = behind_casts(result_value(body, carried))->producer;
+    int times_kept = 0;
+    for (int i = 0; node_is(join, OP_CONCAT) && !has_late_attr(join) && i < join->operand_count; i++)
+        times_kept += behind_casts(node_input(join, i)) == placeholder_of(node, body, 1 + carried);
+    return times_kept == 1 ? join : NULL;
+}
+
+bool has_growing_value(const Node *node) {
+    for (int i = 0; i < carried_count(node); i++)
+        if (growth_of(node, i)) return true;
+    return false;
+}
+
+// What a placeholder stands for, in any turn.
 static Type argument_type(const Node *node, int input) {
-    return input || !node_is(node, OP_LOOP) ? *input_type(node, input) : (Type){.dtype = JIT_I64};
+    if (!input && node_is(node, OP_LOOP)) return (Type){.dtype = JIT_I64};
+    Type type = *input_type(node, input);
+    const Node *join = growth_of(node, input - 1);
+    int64_t axis = join ? int_attr(join, "axis") : 0;
+    if (join && axis >= -type.rank && axis < type.rank) type.dim[wrap_axis(axis, type.rank)] = dim_of(JIT_DYNAMIC);
+    return type;
 }
 
 static jit_status check_placeholders(const Node *node, const Graph *body) {
@@ -150,9 +178,10 @@ static jit_status infer_loop(Node *node) {
     const Type *types = result_types(node, control->bodies[0], &node->graph->error);
     if (!types) return node->graph->error.status;
     for (int i = 0; i < node->output_count; i++) {
-        TRY(i < carried ? check_turn(node, i, input_type(node, 1 + i), &types[i])
-                        : check_rank_limit(node, types[i].rank + 1));
-        node->outputs[i].type = i < carried ? *input_type(node, 1 + i) : stacked_type(turns, &types[i]);
+        Type *output = &node->outputs[i].type;
+        if (i < carried) *output = argument_type(node, 1 + i);
+        TRY(i < carried ? check_turn(node, i, output, &types[i]) : check_rank_limit(node, types[i].rank + 1));
+        if (i >= carried) *output = stacked_type(turns, &types[i]);
     }
     return JIT_OK;
 }

@@ -56,6 +56,11 @@ void node_replace_body(Node *node, int index, const Graph *body);
 // Records an error in `graph` unless the result of a gradient's body is one float, as far as is known.
 jit_status check_gradient_result(Graph *graph, const Node *node, const Type *type);
 
+// A carried value keeps its shape, unless it *grows*: the body's result is a concat of the value itself and others.
+// Returns that concat, or NULL.
+const Node *growth_of(const Node *node, int carried);
+bool has_growing_value(const Node *node);
+
 // The turns that a count stands for, if it is a constant or sizes. Otherwise JIT_DYNAMIC.
 Dim known_turns(const Value *count);
 

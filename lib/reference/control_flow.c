@@ -59,7 +59,7 @@ static jit_status run_loop(Arena *owner, Arena *scratch, const Node *node, const
         tensor_set(arguments, 0, (Scalar){.i = turn});
         TRY(reference_run(home, body_at(node, 0), arguments, outputs, NULL, error));
         for (int i = 0; i < carried; i++) {
-            TRY(require_same(node, scratch, &arguments[1 + i].type, &outputs[i].type, error));
+            if (!growth_of(node, i)) TRY(require_same(node, scratch, &arguments[1 + i].type, &outputs[i].type, error));
             arguments[1 + i] = outputs[i];
         }
         for (int i = carried; i < node->output_count; i++) PUSH(scratch, &rows[i], copy_of(scratch, &outputs[i]));

@@ -57,7 +57,7 @@ ControlDemand control_demand(Arena *arena, const Node *node, const ValueDemand *
             demand.inputs[1 + i] = demand.results[i] = NEEDED;
         }
     }
-    demand.must_be_opened = demand.inputs[0] == NEEDED;
+    demand.must_be_opened = demand.inputs[0] == NEEDED || has_growing_value(node);
     for (int i = 0; i < node->output_count; i++) demand.must_be_opened |= demand.results[i] == NEEDED;
     demand.inputs[0] =
         demand.must_be_opened || node->control->stacked || (is_differentiated && !node->control->conditional) ? NEEDED

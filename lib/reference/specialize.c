@@ -235,6 +235,7 @@ static void copy_body(Graph *graph, const Graph *body, const ValueDemand *demand
     Arena *scratch = arena_create(graph->arena);
     body = without_executors(graph->arena, body);
     if (graph->error.status || graph_status(body, &graph->error)) return;
+    assert(arguments);
     Specializer s = {graph, scratch, find_demands(scratch, body, demands),
                      .copy_of = NEW(scratch, Value *, body->value_ids)};
     for (int i = 0; i < body->parameters.count; i++) s.copy_of[body->parameters.items[i]->outputs->id] = arguments[i];
@@ -318,7 +319,7 @@ static void unroll(const Specializer *s, const Node *node, const ValueDemand *de
         copy_body(graph, body_at(node, 0), demands, inputs.items, outputs);
         for (int i = 0; i < carried && !graph->error.status; i++) {
             const Type *before = &inputs.items[1 + i]->type, *after = &outputs[i]->type;
-            if (!type_equal(before, after))
+            if (!growth_of(node, i) && !type_equal(before, after))
                 refuse(s, node, JIT_ERR_SHAPE,
                        arena_printf(s->scratch, "the turns disagree: %s and %s", show(before).text, show(after).text));
             inputs.items[1 + i] = outputs[i];

@@ -172,3 +172,19 @@ def test_phases_draw_different_numbers_from_one_seed(model):
     a, b = jitfuse.load(path)(np.ones(8, np.float32))
     assert a.shape == b.shape
     assert not np.isin(a, b).any()
+
+
+APPENDING = """
+g (float[N, 2] x, int64 turns) => (float[?, 2] y) {
+  first = Constant<value_ints = [0]>()
+  y = Loop(turns, "", x) <body = b (int64 i, bool c, float[?, 2] rows) => (bool d, more) {
+    d = Identity(c)
+    mean = ReduceMean(rows, first)
+    row = Sin(mean)
+    more = Concat<axis = 0>(rows, row)
+  }>
+}"""
+
+
+def test_a_loop_may_append_to_a_carried_value(model):
+    agreeing_program(model(APPENDING), [[uniform(3, 2), np.array(turns)] for turns in (0, 1, 6)])
