@@ -8,13 +8,23 @@ a class or an object by a proxy that adapts its attributes. Functions that need 
 
 import builtins
 import dis
+import math
 import operator
 import sys
 from abc import ABCMeta
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial, reduce
-from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from functools import cache, partial
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    CodeType,
+    FrameType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
@@ -24,10 +34,10 @@ from ._arrays import is_array_like
 from ._bytecode import Substitute
 from ._captures import Captures, Origin, origin_of
 from ._known import Known, call, is_pure_method
+from ._scalars import REPLACEMENTS, to_float
 from ._sites import SWEEPING
 from ._structure import flatten, rebuild
 from ._trace import Trace
-from ._tracer import Tracer
 
 # These are left as they are: the observer must see what they read, and they take no traced array anyway.
 _IMPURE_MODULES = ("numpy.random", "numpy.testing", "numpy.ma", "numpy.typing", "scipy.io", "scipy.datasets")
@@ -156,18 +166,9 @@ def _call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return call(function, *args, **kwargs)
 
 
-def _extreme(builtin: Any, is_better: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Python's max or min, which keeps the earlier of two unless the later is better."""
-    if kwargs or not args:
-        return builtin(*args, **kwargs)
-    things = list(args[0] if len(args) == 1 else args)
-    if not any(isinstance(x, Tracer) for x in things) or not all(
-        isinstance(x, int | float | np.generic) for x in things
-    ):
-        return builtin(things)
-    if len({x.__class__ for x in things} - {int, float}) > 1:  # the result's dtype would depend on the values
-        return builtin(things)
-    return reduce(lambda best, x: np.where(is_better(x, best), x, best)[()], things)  # type: ignore[call-overload]
+def _is_loading_callee(frame: FrameType) -> bool:
+    """The lowest bit of LOAD_GLOBAL's argument says that a call follows."""
+    return bool(frame.f_code.co_code[frame.f_lasti + 1] & 1)
 
 
 class _Globals(dict[str, Any]):
@@ -185,6 +186,8 @@ class _Globals(dict[str, Any]):
             and (ours := self._adapter.trace.loops.builtin(name, sys._getframe(1)))
         ):
             return ours
+        if name == "float" and name not in self.original and _is_loading_callee(sys._getframe(1)):
+            return to_float  # anywhere else it is a type
         return self._adapter.adapt(self.original[name], name)
 
     def __contains__(self, name: object) -> bool:
@@ -201,8 +204,8 @@ class Adapter:
         self._globals: dict[int, _Globals] = {}
         self.builtins = vars(builtins) | {
             "__import__": lambda *args, **kwargs: self.adapt(builtins.__import__(*args, **kwargs)),
-            "max": partial(_extreme, max, operator.gt),
-            "min": partial(_extreme, min, operator.lt),
+            "max": REPLACEMENTS[max],
+            "min": REPLACEMENTS[min],
         }
 
     def adapt(self, thing: Any, name: str = "an array") -> Any:
@@ -216,6 +219,8 @@ class Adapter:
         kind: Any = type(thing)
         if kind is np.ndarray:
             return Known.of(self.trace, thing, captured_as=name)
+        if kind is BuiltinFunctionType and thing in REPLACEMENTS:
+            return REPLACEMENTS[thing]
         if _is_numpy_callable(thing):
             return _Numpys(thing, self)
         if kind is MethodType:
@@ -224,7 +229,7 @@ class Adapter:
             args, keywords = self._adapt_items((thing.args, thing.keywords))
             return partial(self.adapt(thing.func), *args, **keywords)
         if kind is ModuleType:
-            is_followed = _is_numpys(thing.__name__) or origin_of(thing.__name__) <= Origin.PACKAGE
+            is_followed = thing is math or _is_numpys(thing.__name__) or origin_of(thing.__name__) <= Origin.PACKAGE
             return Proxy(thing, self) if is_followed and thing.__name__ != "os" else thing
         if kind.__module__.startswith("scipy.stats") and is_pure_method(getattr(thing, "cdf", None)):
             return _proxy_class(kind)(thing, self)

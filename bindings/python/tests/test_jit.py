@@ -152,10 +152,10 @@ def grow_in_place(x):
 @pytest.mark.parametrize(
     ("function", "error", "cause"),
     [
-        (lambda x: np.frompyfunc(math.exp, 1, 1)(x), TypeError, "cannot trace the ufunc exp"),
+        (lambda x: np.frompyfunc(math.exp, 1, 1)(x), TypeError, "cannot trace the ufunc"),
         (lambda x: x.tobytes(), TypeError, "tobytes"),
         (lambda x: x if x.sum() > 0 else -x, TypeError, "cannot branch on an array's value"),
-        (lambda x: x * math.sqrt(x[0, 0]), TypeError, "into a Python number"),
+        (lambda x: x * math.factorial(x[0, 0]), TypeError, "into a Python number"),
         (lambda x: x * len(x[x > 0]), TypeError, "size that depends on values"),
         (lambda x: x[x.argmax() :], TypeError, "cannot slice by an array's value"),
         (lambda x: x["price"], IndexError, "valid indices"),

@@ -1,8 +1,10 @@
 """Arrays that a function makes or captures: they are constants until a traced value is written to them."""
 
 import functools
+import math
 import sys
 import types
+from math import atan2
 
 import jitfuse
 import numpy
@@ -111,6 +113,46 @@ def test_arrays_from_traced_values():
 def test_builtin_max_and_min():
     assert_agrees(lambda x: (max(x[0], x[1]), min(x[0], x[1], x[2]), max(x), max(2, 3) * x), normal(3))
     assert_agrees(lambda x: (max(x[0], x[1]), max(x[1], x[0])), np.array([np.nan, 1.0]))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_floats_taken_from_an_array(dtype):
+    def scale(x):
+        norm = math.sqrt((x * x).sum())
+        angle = atan2(x[0], 2) + float(x[1]) ** 2
+        return (
+            x / norm * x.max().item(),
+            np.cos(angle) * x,
+            angle,
+            float(x[2]),
+            max(norm, 9.0),
+            float("2"),
+            x.astype(float),
+        )
+
+    assert_agrees(scale, normal(3, dtype=dtype), ulps=8)
+
+
+def test_math_raises_as_it_does_without_jit():
+    jitted = jitfuse.jit(lambda x: x * (math.log(x[0]) + math.exp(x[1]) + 1 / float(x[2])))
+    for x, error in ([0.0, 1, 1], ValueError), ([-1.0, 1, 1], ValueError), ([1.0, 999, 1], OverflowError):
+        with pytest.raises(error):
+            jitted(np.array(x))
+    with pytest.raises(ZeroDivisionError):
+        jitted(np.array([1.0, 1, 0]))
+    with pytest.raises(TypeError, match="cannot compare"):
+        jitfuse.jit(lambda x: x if float(x[0]) > 0 else -x)(normal(3))
+
+
+def test_math_of_a_loops_index_leaves_the_loop_rolled():
+    def drive(x):
+        for t in range(500):
+            x = 0.5 * x + math.sin(0.1 * t) * math.exp(-float(t) / 99)
+        return x
+
+    jitted = jitfuse.jit(drive)
+    assert_agrees(drive, normal(3), ulps=1000, jitted=jitted)
+    assert jitted.dump("graph").count("sin(") in range(1, 30)
 
 
 def padded(x):
