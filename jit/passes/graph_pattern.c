@@ -95,7 +95,7 @@ jit_status pattern_from_graph(const Graph *model, const Pattern **pattern, jit_e
         by_id[value->id] = (Pattern){.test_with = fits_parameter, .data = value, .captures = true, .slot = slot++};
     }
     EACH_NODE (node, model)
-        for (const Value *value = node->outputs; value < node->outputs + node->output_count; value++) {
+        for (const Value *value = node->outputs; value && value < node->outputs + node->output_count; value++) {
             if (node_is(node, OP_CONSTANT))
                 by_id[value->id] = (Pattern){.op = node->op, .test_with = equals_constant, .data = value};
             else if (!node_is(node, OP_PARAMETER))

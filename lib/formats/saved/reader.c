@@ -313,6 +313,16 @@ static Graph *take_graph(SavedReader *r) {
 
 // ---- The program
 
+// Only a body may have nameless inputs and outputs. A program calls any of its own by their numbers.
+static void name_ports(Graph *graph) {
+    for (int i = 0; i < graph->parameters.count; i++) {
+        Value *input = graph->parameters.items[i]->outputs;
+        if (!input->name) input->name = arena_printf(graph->arena, "%d", i);
+    }
+    for (int i = 0; i < graph->results.count; i++)
+        if (!graph->results.items[i]->label) graph->results.items[i]->label = arena_printf(graph->arena, "%d", i);
+}
+
 static Settings take_settings(SavedReader *r) {
     Settings settings = {0};
     for (int left = take_count(r); left; left--) {
@@ -346,7 +356,7 @@ jit_status saved_read(Arena *arena, Blob *file, const Registry *registry, SavedP
     blob_hold(arena, file);
     *program = (SavedProgram){.blocks = r.blocks, .release = r.release = take_string(&r)};
     for (int left = take_count(&r); left && !r.error.status; left--) program->graph = *graph = take_graph(&r);
-    expect(&r, r.graphs.count, "it has no graph");
+    if (expect(&r, r.graphs.count, "it has no graph")) name_ports(*graph);
     program->options = take_settings(&r);
     program->needs = take_settings(&r);
     take_code(&r, program);
