@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from functools import lru_cache
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import Any, NamedTuple
 
 from ._structure import flatten
@@ -52,8 +52,10 @@ class Path(NamedTuple):
             if issubclass(type(thing), StandIn):
                 return None if step in ("dtype", "shape", "ndim", "size") else thing
             if issubclass(type(thing), Substitute):
-                return thing
-            if isinstance(step, str):
+                if not (isinstance(thing, ModuleType) and isinstance(step, str)):
+                    return thing
+                thing = getattr(thing, step, None)
+            elif isinstance(step, str):
                 thing = inspect.getattr_static(thing, step, None)
             elif type(thing) is dict:
                 thing = thing.get(*step)

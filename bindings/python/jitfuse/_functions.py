@@ -1,15 +1,15 @@
 """NumPy's functions and array methods on tracers. Parameters have NumPy's names and order; any other is refused."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ._arrays import supported_dtype
-from ._trace import ANY_ORDER, Value, moved_order
+from ._trace import ANY_ORDER, Trace, Value, moved_order
 from ._tracer import FUNCTIONS, Tracer, operand_of, trace_among, value_of
 from ._ufuncs import cast, common_dtype
 from ._views import Broadcast, MaybeCopied, Permuted, Reinterpreted, Reshaped, Sliced, as_indices
@@ -69,21 +69,29 @@ FUNCTIONS[np.result_type] = lambda *things: np.result_type(*(x.dtype if isinstan
 # ---- New arrays
 
 
+def _laid_out(value: Value, order: Any) -> Value:
+    """Kernels choose their own layouts. NumPy's only decides whether a later reshape is a view."""
+    np.empty(0).copy(order)
+    return value if order == "K" else value.in_order(0 if order == "C" else ANY_ORDER)
+
+
 @_traces(np.astype)
 def _astype(x: Tracer, dtype: Any, *, copy: bool = True) -> Tracer:
     return x if x.dtype == dtype and not copy else Tracer(x.traced.astype(dtype), is_numpy_scalar=x.is_numpy_scalar)
 
 
 @_traces(np.copy)
-def _copy(a: Tracer) -> Tracer:
-    return Tracer(a.traced)
+def _copy(a: Tracer, order: Any = "K", subok: bool = False) -> Tracer:
+    return Tracer(_laid_out(a.traced, order))
 
 
 @_traces(np.full_like)
-def _full_like(a: Tracer, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Tracer:
+def _full_like(
+    a: Tracer, fill_value: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None
+) -> Tracer:
     fill = value_of(a.traced.trace, fill_value, np.dtype(a.dtype if dtype is None else dtype))
     filled = fill.broadcast_like(a.traced) if shape is None else Broadcast(_ints(shape)).read(fill)
-    return Tracer(filled.in_order(a.traced.order))
+    return Tracer(_laid_out(filled.in_order(a.traced.order), order))
 
 
 @_traces(np.full)
@@ -94,7 +102,7 @@ def _full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, l
 
 
 def _trace_filled(plain: Any, alike: Any, fill: float) -> None:
-    FUNCTIONS[alike] = lambda a, dtype=None, *, shape=None: _full_like(a, fill, dtype, shape=shape)
+    FUNCTIONS[alike] = lambda a, *args, **kwargs: _full_like(a, fill, *args, **kwargs)
     FUNCTIONS[plain] = lambda shape, dtype=None, order="C", **others: _full(shape, fill, dtype, order, **others)
 
 
@@ -487,8 +495,47 @@ def _method(function: Any) -> Callable[..., Any]:
 
 def _copy_in_c_order(self: Tracer, order: str = "C") -> Tracer:
     """Unlike np.copy."""
-    np.empty(0).copy(order)  # type: ignore[arg-type]
-    return Tracer(self.traced.in_order(0 if order == "C" else ANY_ORDER), is_numpy_scalar=self.is_numpy_scalar)
+    return Tracer(_laid_out(self.traced, order), is_numpy_scalar=self.is_numpy_scalar)
+
+
+def _astype_method(
+    self: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+) -> Any:
+    np.empty(0, self.dtype).astype(dtype, order, casting)
+    if order == "K":
+        return _method(np.astype)(self, dtype, copy=copy)
+    return self.__array_function__(np.array, (), (self, dtype), {"order": order, "copy": copy or None})
+
+
+class Flat:
+    """What `.flat` gives, for indexing."""
+
+    def __init__(self, array: Any, trace: Trace) -> None:
+        self._array, self._trace = array, trace
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._array.flatten()[key]
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        flat = self._array.flatten()
+        if np.ndim(values):  # too few of them repeat
+            part = flat[key]
+            values = np.tile(np.ravel(values), -(-part.size // np.size(values)))[: part.size].reshape(part.shape)
+        flat[key] = values
+        self._array[...] = flat.reshape(self._array.shape)
+
+    def __len__(self) -> int:
+        return int(self._array.size)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[i] for i in range(len(self)))
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise self._trace.refuse("a jitted function can only index or iterate over .flat; use .ravel()")
+
+    __array__ = __array_ufunc__ = __array_function__ = __next__ = copy = _refuse
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    base = coords = index = property(_refuse)
 
 
 def view(array: Any, *args: Any, **kwargs: Any) -> Any:
@@ -519,6 +566,8 @@ for _name, _attribute in {
     **{name: _method(getattr(np, name)) for name in METHODS.split()},
     "reshape": _packing(np.reshape),
     "transpose": _packing(np.transpose),
+    "astype": _astype_method,
+    "flat": property(lambda self: Flat(self, self.traced.trace)),
     "copy": _copy_in_c_order,
     "view": _method(view),
     "flatten": lambda self, order="C": _copy(np.ravel(self, order)),  # type: ignore[arg-type]

@@ -259,7 +259,7 @@ def _record_host_op(trace: Trace, name: str, function: Any, args: tuple[Any, ...
     contents, result = rebuild(op.results[1], results)
     for target, content in zip(targets, contents, strict=True):
         target[...] = content
-    if kwargs.get("out") is not None and len(targets) == len(flatten(result)[0]):
+    if result is not None and len(targets) == len(flatten(result)[0]):
         return targets[0] if len(targets) == 1 else tuple(targets)
     return result
 

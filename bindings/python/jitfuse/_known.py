@@ -6,6 +6,7 @@ elements so far, and each view of it is made again from that tracer by the call 
 """
 
 import copy
+import inspect
 import math
 import operator
 import sys
@@ -21,6 +22,7 @@ from numpy.lib.stride_tricks import as_strided
 from . import _native
 from ._arrays import Array, DType
 from ._complex import Complex, interleaved, is_complex_array
+from ._functions import Flat
 from ._numbers import Number
 from ._structure import flatten, rebuild
 from ._trace import Trace, Value, current_trace
@@ -119,7 +121,9 @@ class Known(StandIn):
             raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
         if self._memory.tracer is not None:
             return getattr(self.current(), name)
-        if name in ("flat", "data", "ctypes"):
+        if name == "flat":
+            return Flat(self, self._memory.trace)
+        if name in ("data", "ctypes"):
             return getattr(self.__array__(), name)
         if callable(getattr(self._array, name)):
             return lambda *args, **kwargs: call(_method(name), self, *args, **kwargs)
@@ -128,7 +132,14 @@ class Known(StandIn):
         return call(getattr, self, name)
 
     def __setattr__(self, name: str, thing: Any) -> None:
-        raise self._memory.trace.refuse(f"a jitted function cannot assign to an array's {name}; use t[...] = x")
+        if name in ("real", "imag", "flat"):
+            getattr(self, name)[slice(None) if name == "flat" else ...] = thing
+        elif name == "shape" and self._array.flags.c_contiguous and not self._memory.captured_as:
+            before = Known(self._array, self._memory, self._remake)
+            array = self._array.reshape(thing)
+            vars(self).update(_array=array, _remake=lambda: before.current().reshape(array.shape), _tracer=None)
+        else:
+            raise self._memory.trace.refuse(f"a jitted function cannot assign to an array's {name}; use t[...] = x")
 
     def __len__(self) -> int:
         return len(self._array)
@@ -205,10 +216,18 @@ def is_pure_method(function: Any) -> bool:
     return is_distribution and function.__name__ in _PURE_METHODS.split()
 
 
+def _place_of_out(function: Any) -> int | None:
+    code = getattr(inspect.unwrap(function), "__code__", None) if _is_numpys(function) else None
+    names = ("a", "b", "out") if function is np.dot else code.co_varnames[: code.co_argcount] if code else ()
+    return names.index("out") if "out" in names else None
+
+
 def written_by(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
     targets = flatten(kwargs.get("out"))[0]
     if isinstance(function, np.ufunc):
         targets += args[function.nin :]
+    elif len(args) > 1 and (place := _place_of_out(function)):
+        targets += args[place : place + 1]
     if getattr(function, "__name__", "") in _WRITE_TO_FIRST and function not in (np.sort, np.partition):
         targets += args[:1]
     return targets
@@ -246,7 +265,8 @@ def _known_result(array: Any, place: int, function: Any, leaves: list[Any], stru
             if type(leaf) is not Known:
                 return array
             plain = [x.copy() if type(x) is np.ndarray and x is not given else x for x in map(_current, leaves)]
-            return Known(array, leaf._memory, partial(_remake, function, plain, structure, position, leaf, place))
+            parent = Known(leaf._array, leaf._memory, leaf._remake)  # as it is now: it may yet be given a new shape
+            return Known(array, leaf._memory, partial(_remake, function, plain, structure, position, parent, place))
     return Known.of(trace, array)
 
 

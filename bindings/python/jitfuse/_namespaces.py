@@ -33,15 +33,18 @@ from . import _native
 from ._arrays import is_array_like
 from ._bytecode import Substitute
 from ._captures import Captures, Origin, origin_of
-from ._known import Known, call, is_pure_method
+from ._known import Known, call, is_pure_method, without_known
 from ._scalars import REPLACEMENTS, to_float
 from ._sites import SWEEPING
 from ._structure import flatten, rebuild
 from ._trace import Trace
+from ._tracer import Tracer
 
 # These are left as they are: the observer must see what they read, and they take no traced array anyway.
 _IMPURE_MODULES = ("numpy.random", "numpy.testing", "numpy.ma", "numpy.typing", "scipy.io", "scipy.datasets")
 _IMPURE_FUNCTIONS = {"fromfile", "load", "loadtxt", "genfromtxt", "frombuffer", "from_dlpack"}
+_COMPILED_FUNCTIONS = ("cython_function_or_method", "_Function")  # the names of their types, in SciPy
+_GENERATORS = (np.random.Generator, np.random.RandomState)
 _INDEXED = tuple(map(type, (np.mgrid, np.ogrid, np.r_, np.c_)))
 _NUMBERS = frozenset(np.dtype(code).type for code in "?bhilqBHILQefdFD")
 _SPECIAL = """call getitem setitem delitem len iter next contains bool enter exit neg pos abs invert lt le gt ge index
@@ -221,6 +224,10 @@ class Adapter:
             return Known.of(self.trace, thing, captured_as=name)
         if kind is BuiltinFunctionType and thing in REPLACEMENTS:
             return REPLACEMENTS[thing]
+        if _draws(thing):
+            return partial(self._draw, thing)
+        if kind is np.random.Generator and thing not in self._captures:
+            return Proxy(thing, self, is_local=True)
         if _is_numpy_callable(thing):
             return _Numpys(thing, self)
         if kind is MethodType:
@@ -229,7 +236,9 @@ class Adapter:
             args, keywords = self._adapt_items((thing.args, thing.keywords))
             return partial(self.adapt(thing.func), *args, **keywords)
         if kind is ModuleType:
-            is_followed = thing is math or _is_numpys(thing.__name__) or origin_of(thing.__name__) <= Origin.PACKAGE
+            is_followed = (
+                thing in (math, np.random) or _is_numpys(thing.__name__) or origin_of(thing.__name__) <= Origin.PACKAGE
+            )
             return Proxy(thing, self) if is_followed and thing.__name__ != "os" else thing
         if kind.__module__.startswith("scipy.stats") and is_pure_method(getattr(thing, "cdf", None)):
             return _proxy_class(kind)(thing, self)
@@ -243,6 +252,17 @@ class Adapter:
             return _Class(thing, self) if _is_users(thing) and not _names_itself_to_super(thing) else thing
         is_plain = (_is_users(kind) and not is_array_like(thing)) or kind is SimpleNamespace
         return _proxy_class(kind)(thing, self, is_local=thing not in self._captures) if is_plain else thing
+
+    def _draw(self, method: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """The numbers are constants, which the function may then write to."""
+        leaves, structure = flatten((args, kwargs))
+        if any(isinstance(leaf, Tracer) for leaf in flatten(without_known(leaves))[0]):
+            raise self.trace.refuse(
+                "a jitted function cannot draw by traced values; draw standard numbers, and scale them"
+            )
+        args, kwargs = rebuild(structure, map(original_of, leaves))
+        result = call(method, *args, **kwargs)
+        return self.adapt(result) if type(result) is np.random.Generator else result
 
     def _copy_container(self, thing: Any, name: str) -> Any:
         """Only one that was captured, and so must not change, and only if it holds something to adapt."""
@@ -329,7 +349,18 @@ def _is_numpy_callable(thing: Any) -> bool:
     kind = type(thing)
     if kind is type:
         return thing is np.ndarray or thing in _NUMBERS
-    if kind in (FunctionType, BuiltinFunctionType, type(np.sum)):
-        is_method = kind is BuiltinFunctionType and not isinstance(thing.__self__, ModuleType | None)
-        return _is_numpys(thing.__module__) and thing.__name__ not in _IMPURE_FUNCTIONS and not is_method
-    return kind is np.ufunc or kind in _INDEXED or (kind is MethodType and is_pure_method(thing))
+    if kind is np.ufunc or kind in _INDEXED or (kind is MethodType and is_pure_method(thing)):
+        return True
+    if kind not in (FunctionType, BuiltinFunctionType, type(np.sum)) and not kind.__name__.endswith(
+        _COMPILED_FUNCTIONS
+    ):
+        return False
+    is_method = not isinstance(getattr(thing, "__self__", None), ModuleType | None)
+    return _is_numpys(thing.__module__) and thing.__name__ not in _IMPURE_FUNCTIONS and not is_method
+
+
+def _draws(thing: Any) -> bool:
+    """Whether it is np.random.default_rng, or a method of a generator, as np.random.normal is."""
+    kind = type(thing)
+    is_method = kind is MethodType or kind is BuiltinFunctionType
+    return thing is np.random.default_rng or (is_method and type(thing.__self__) in _GENERATORS)

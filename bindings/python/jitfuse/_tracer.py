@@ -74,13 +74,16 @@ class StandIn:
 def operand_of(trace: Trace, thing: Any) -> Operand:
     if isinstance(thing, StandIn):
         return thing.as_operand(trace)
-    return thing if type(thing) in (int, float) else trace.constant(thing)
+    return thing if type(thing) in (int, float) else value_of(trace, thing)
 
 
 def value_of(trace: Trace, thing: Any, dtype: DType | None = None) -> Value:
     """As np.asarray would convert it."""
     if isinstance(thing, StandIn):
         return thing.as_value(trace, dtype)
+    if type(thing) in (list, tuple) and any(isinstance(leaf, Tracer) for leaf in flatten(thing)[0]):
+        joined: Value = FUNCTIONS[np.array](thing, dtype).traced
+        return joined
     if type(thing) in (int, float, list, tuple) or dtype is None:
         return trace.constant(thing, dtype)
     return trace.constant(thing).astype(dtype)
@@ -303,8 +306,8 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise self._value.trace.refuse(
-            "a traced array cannot become an ordinary one, as np.asarray, np.array and most of SciPy ask, nor index or "
-            "be assigned to one; use it as it is, np.stack or np.zeros_like, or pass the other array as an argument"
+            "a traced array cannot become an ordinary one, nor index or be assigned to one, in code that jitfuse does "
+            "not follow; there, make arrays with np.zeros_like or np.stack, and pass tables as arguments"
         )
 
     def __getattr__(self, name: str) -> NoReturn:

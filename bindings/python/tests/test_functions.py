@@ -160,6 +160,7 @@ def test_compiled(case):
     ("scipy.special.gamma(x), scipy.special.jv(1, x), scipy.special.erfc(x), scipy.special.sici(x)", A),
     ("scipy.linalg.expm(x), scipy.linalg.solve_triangular(x, y, lower=True), scipy.linalg.lu_factor(x)", S, A),
     ("scipy.ndimage.gaussian_filter(x, y), scipy.signal.convolve2d(x, np.ones((2, 2)), 'same')", A, 1.5),
+    ("scipy.fft.dct(x), scipy.spatial.distance.cdist(x, x), scipy.linalg.lu(x), np.block([x, x])", A),
     ("scipy.stats.norm.cdf(x), scipy.stats.norm.pdf(x, scale=y), scipy.stats.zscore(x)", A, 1.5),
     ("np.gcd(x, 6), np.lcm(x, x[0]), np.bitwise_xor.reduce(x), np.add.reduceat(x, [0, 2]), np.isin(x, [1, 2])", INTS),
     ("np.gradient(x, np.sort(y), axis=1), np.cov(x, aweights=y * y), np.linalg.norm(x, 2), np.pad(x, 1, 'mean')", A, V),

@@ -28,6 +28,7 @@ MAKERS = {
     "fromfunction": lambda: np.fromfunction(lambda i, j: i * j, (3, 4)),
     "like": lambda: np.zeros_like(np.eye(3, 4)),
     "fortran": lambda: np.ones((3, 4), order="F"),
+    "seeded": lambda: np.random.default_rng(1).normal(size=(3, 4)),
     "full name": lambda: numpy.zeros((3, 4)),
     "imported name": lambda: zeros((3, 4)),
 }
@@ -60,6 +61,13 @@ def test_empty_arrays_and_local_imports():
     assert_agrees(fill, normal(3))
 
 
+def test_random_numbers_need_a_seed_in_a_copy_too():
+    assert_agrees(lambda x: padded(x) + np.random.RandomState(1).rand(5), normal(3))
+    for draw in lambda: np.random.rand(5), lambda: np.random.default_rng().random(5):
+        with pytest.raises(TypeError, match="random"):
+            jitfuse.jit(lambda x, draw=draw: padded(x) + draw())(normal(3))
+
+
 def test_views_made_before_the_first_traced_write_see_it():
     def fill(x):
         z = np.zeros((3, 4))
@@ -83,6 +91,20 @@ def test_arrays_that_no_traced_value_reaches_stay_constants():
         return z
 
     assert_agrees(fill, normal(3))
+
+
+def test_attributes_that_write():
+    def fill(x):
+        z, c = np.arange(9.0), np.zeros(3, complex)
+        early = z[:4]
+        z.shape = 3, 3
+        z.flat[::4] = x
+        z.flat[1:4] = x[:2]
+        z[2, :2] = [x[0], 1]
+        c.real, c.imag = x, x * [x[1], 2, 3]
+        return z, early + 0, c, z.flat[5], np.dot(z, x, np.empty(3)), z.T.astype(int, order="C").ravel()
+
+    assert_agrees(fill, normal(3), ulps=4)
 
 
 def test_in_place_operators_and_out():
@@ -270,9 +292,9 @@ def growing(x):
 
 def lending(x):
     z = np.zeros(3)
-    flat = z.flat
+    memory = z.data
     z[:] = x
-    return x * flat[0]
+    return x * memory[0]
 
 
 @pytest.mark.parametrize(
