@@ -75,15 +75,23 @@ static void find_escapes(Grouping *grouping) {
     if (sequence_of(all, read->source->producer) != sequence_of(all, *node)) grouping->escapes[read->source->id] = true;
 }
 
-Grouping group_operators(Arena *arena, const Graph *graph, GroupingGoal goal) {
-    Grouping grouping = {.arena = arena, .graph = graph, .goal = goal, .sequences = sequences_create(arena, graph)};
-    assign_roles(&grouping);
-    if (goal == GROUP_BY_ORIGIN) {
-        merge_by_origin(&grouping);
+static void form_sequences(Grouping *grouping) {
+    grouping->operators.count = 0;
+    grouping->sequences = sequences_create(grouping->arena, grouping->graph);
+    assign_roles(grouping);
+    if (grouping->goal == GROUP_BY_ORIGIN) {
+        merge_by_origin(grouping);
     } else {
-        assign_levels(&grouping);
-        merge_within_levels(&grouping);
+        assign_levels(grouping);
+        merge_within_levels(grouping);
     }
+}
+
+Grouping group_operators(Arena *arena, const Graph *graph, GroupingGoal goal) {
+    Grouping grouping = {
+        .arena = arena, .graph = graph, .goal = goal, .is_recomputed = NEW(arena, bool, graph->node_ids)};
+    form_sequences(&grouping);
+    if (goal == GROUP_FOR_KERNELS && choose_recomputed(&grouping)) form_sequences(&grouping);
     if (goal == GROUP_FOR_KERNELS) split_ragged(&grouping);
     find_escapes(&grouping);
     int unsplit = grouping.sequences.ids;

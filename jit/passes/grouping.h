@@ -50,6 +50,7 @@ typedef struct {
     Notes *notes;        // by node id
     NodeList operators;  // members and barriers, each after its inputs
     Sequences sequences; // each after those that it reads
+    bool *is_recomputed; // by node id: cloned, since an earlier grouping found that cheaper than storing it
     bool *escapes;       // by value id: read outside its sequence
 } Grouping;
 
@@ -73,5 +74,7 @@ bool is_streamed_by_product(const Value *value);
 void assign_roles(Grouping *grouping);
 // Also sorts the operators by level. Work on constants takes the first levels.
 void assign_levels(Grouping *grouping);
+// Returns whether it marked any node as recomputed. The operators must then be grouped again.
+bool choose_recomputed(Grouping *grouping);
 void split_ragged(Grouping *grouping);
 void split_oversized(Grouping *grouping);

@@ -97,7 +97,7 @@ static bool is_cloned(const Grouping *grouping, const Node *node, const Notes *n
     if (node_is(node, OP_DEFAULT_INPUT) && grouping->goal == GROUP_FOR_HOST && value_constant(node_input(node, 0)))
         return true;
     if (must_be_stored(grouping, node->outputs)) return false;
-    return notes_of(grouping, node)->decodes ||
+    return notes_of(grouping, node)->decodes || grouping->is_recomputed[node->id] ||
            (notes->clone_size <= MAX_CLONE_SIZE && is_cheap_to_redo(grouping, node, notes));
 }
 
