@@ -6,6 +6,8 @@
 // chain is cut at the same point of each period, so its pieces are equal and share one kernel.
 #include "jit/passes/grouping.h"
 
+#include <xxhash.h>
+
 typedef struct {
     int born, last_read; // positions in the value's own sequence, counting from 1
     int counted_in;      // the latest run whose size includes it
@@ -46,6 +48,9 @@ static Span *span_within(const Splitter *splitter, const Sequence *sequence, con
     return is_inside ? &splitter->spans[value->id] : NULL;
 }
 
+// By name, so that a new row in the op table moves no cut.
+static uint64_t hash_of(const Op *op) { return XXH3_64bits(op->name, strlen(op->name)); }
+
 // The places to cut, indexed by position.
 static Cut *survey(const Splitter *splitter, const Sequence *sequence) {
     Cut *cuts = NEW(splitter->grouping->arena, Cut, sequence->count + 1);
@@ -53,7 +58,7 @@ static Cut *survey(const Splitter *splitter, const Sequence *sequence) {
     EACH_MEMBER (member, sequence) {
         Node *node = member->node;
         at++;
-        cuts[at] = (Cut){node, 0, 4 * cuts[at - 1].hash + (node->op->code + 1) * 0x9e3779b97f4a7c15}; // sees 32 ops
+        cuts[at] = (Cut){node, 0, 4 * cuts[at - 1].hash + hash_of(node->op)}; // sees 32 ops
         for (int i = 0; i < node->output_count; i++) splitter->spans[node->outputs[i].id] = (Span){at, at, 0, false};
         EACH_READ(read, splitter->grouping, node) {
             Span *span = span_within(splitter, sequence, read->source);
