@@ -92,6 +92,6 @@ def _frexp(x: Any, /) -> Any:
     is_tiny = np.abs(wide) < 2.0**-1000
     bits = np.where(is_tiny, wide * 2.0**100, wide).view(np.int64)
     exponent = ((bits >> 52) & 0x7FF) - np.where(is_tiny, 1122, 1022)
-    fraction = ((bits & ~(0x7FF << 52)) | (1022 << 52)).view(np.float64).astype(x.dtype)
+    fraction = np.ldexp(wide, -exponent).astype(x.dtype)  # exact, and unlike a change of bits it has a gradient
     is_ordinary = np.isfinite(x) & (x != 0)
     return np.where(is_ordinary, fraction, x)[()], np.where(is_ordinary, exponent, 0).astype(np.int32)[()]

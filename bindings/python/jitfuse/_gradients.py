@@ -79,7 +79,9 @@ def _record_gradient(trace: Trace, operands: list[Value]) -> list[Value]:
 def _trace_gradient(function: Callable[..., Any], argnums: Any, has_aux: bool, /, *args: Any, **kwargs: Any) -> Any:
     """Returns the scalar, what else the function returns, and the gradients."""
     trace = current_trace.get()
-    assert trace
+    if trace is None:  # the program met elements that NumPy raises on, and NumPy is to show at which line
+        function(*args, **kwargs)
+        raise ValueError("there is no gradient here: a matrix is singular, or the function caught an error of NumPy's")
     positions, arguments = _positions(argnums, len(args)), list(args)
     names = [leaf_names(function, (*[()] * position, args[position]), {}) for position in positions]
     leaves, structure = flatten(tuple(args[position] for position in positions))

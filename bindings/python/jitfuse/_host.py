@@ -22,6 +22,7 @@ from ._arrays import Array, DType, as_plain_input, is_array_like, supported_dtyp
 from ._complex import Complex, Interleaved
 from ._known import is_pure_method, without_known, written_by
 from ._numbers import Number
+from ._series import SERIES
 from ._structure import Structure, flatten, rebuild
 from ._trace import ANY_ORDER, UNKNOWN, Refusal, Trace
 from ._tracer import FUNCTIONS, OTHER_WAYS, StandIn, Tracer
@@ -264,6 +265,14 @@ def _record_host_op(trace: Trace, name: str, function: Any, args: tuple[Any, ...
     return result
 
 
+def _call_with_series(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    order, trace.gradients = trace.gradients, 0  # the calls that the series makes are plain host ops
+    try:
+        return SERIES[function](order, *args, **kwargs)
+    finally:
+        trace.gradients = order
+
+
 def _call_otherwise(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """NotImplemented leaves the error as it was."""
     if function.__name__ == "__call__":
@@ -281,6 +290,8 @@ def _call_otherwise(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: 
             return _complex.call(function, args, kwargs)
         if name in FUNCTIONS:
             return FUNCTIONS[name](*args, **kwargs)
+        if trace.gradients and function in SERIES:
+            return _call_with_series(trace, function, args, kwargs)
     del trace.refusals[refusals:]
     try:
         return _record_host_op(trace, name, function, args, kwargs)

@@ -54,6 +54,9 @@ FUNCTIONS = {
     "windows": lambda x: sliding_window_view(x, (2, 2)).max((2, 3)).sum() * np.convolve(x[0], x[:, 1]),
     "scans": lambda x: np.cumsum(x, 0) * np.cumprod(x, 1),
     "clip": lambda x: np.clip(x, -0.5, x[0, 0] ** 2) + np.abs(x) ** 1.5,
+    "sorting": lambda x: np.sort(x, axis=0)[1] * np.median(x, axis=0) + np.median(x[:3]) + np.frexp(x[0])[0],
+    "matrices": lambda x: np.linalg.solve(x[1:] + 2 * np.eye(3), x[0]) @ np.linalg.inv(x[:3] + 2 * np.eye(3)),
+    "factors": lambda x: np.linalg.cholesky(x[:3] + 3 * np.eye(3)) * np.linalg.det(x[1:]) + np.linalg.slogdet(x[:3])[1],
     "constant": lambda x: np.floor(x) + (x > 0),
     **{function.__name__: function for function in (writes_rows, recurs, solves)},
 }
@@ -70,6 +73,26 @@ def test_agrees_with_differences(name):
     value, gradient = value_and_grad(loss)(x)
     assert_allclose(value, loss(x))
     assert_allclose(gradient, differences(loss, x), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["matrices", "factors", "recurs"])
+def test_second_derivatives_agree_with_differences(name):
+    function, x = FUNCTIONS[name], np.random.default_rng(1).standard_normal((4, 3)) / 2
+    gradient = grad(lambda x: np.sin(function(x)).sum())
+
+    def along_table(x):
+        return (gradient(x) * TABLE).sum()
+
+    assert_allclose(grad(along_table)(x), differences(along_table, x), rtol=1e-4, atol=1e-5)
+
+
+def test_errors_while_running():
+    with pytest.raises(IndexError, match="index 5 is out of bounds"):
+        grad(lambda x, i: x[i].sum())(np.ones(3), np.array([5]))
+    with pytest.raises(ValueError, match="a matrix is singular"):
+        grad(np.linalg.det)(np.ones((2, 2)))
+    with pytest.raises(NotImplementedError, match=r"numpy\.linalg\.eigvalsh: cannot be differentiated: a host op"):
+        grad(lambda x: np.linalg.eigvalsh(x)[0])(np.eye(2))
 
 
 class Layer(NamedTuple):

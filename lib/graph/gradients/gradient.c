@@ -9,13 +9,15 @@
 
 typedef enum { CONSTANT_IN_Y, VARIABLE, DEPENDENT } Dependence;
 
-// Only floats pass a dependence on, so shapes, indices and masks are computed outside the body.
+// Only floats pass a dependence on, so shapes, indices, masks and what follows stop_gradient are computed outside the
+// body.
 static Dependence *find_dependences(Arena *scratch, const Graph *graph, ValueList variables) {
     Dependence *dependences = NEW(scratch, Dependence, graph->value_ids);
     EACH (variable, variables) dependences[(*variable)->id] = VARIABLE;
     EACH_NODE (node, graph) {
         bool depends = false;
         for (int i = 0; i < node->input_count; i++) depends |= dependences[node_input(node, i)->id] != CONSTANT_IN_Y;
+        depends &= node->op->gradient != gradient_of_steps;
         for (const Value *output = node->outputs; depends && output < node->outputs + node->output_count; output++)
             if (!dependences[output->id] && dtype_in(output->type.dtype, FLOATS)) dependences[output->id] = DEPENDENT;
     }
