@@ -8,6 +8,7 @@ enum {
     LEAST_COLUMNS = 64,
     MOST_COLUMNS = 256,
     STREAMED_COLUMNS = 2048,
+    BATCH_IN_LANES = 16,
 };
 
 static const Nest *first_contraction(const Group *group) {
@@ -87,6 +88,18 @@ static bool fills_registers_elsewhere(const Group *group, int loop) {
     return false;
 }
 
+// The product takes one item of a batch at a time, but a neighbour whose lanes run along the batch needs several, as
+// when a convolution's weight gradient is stored with its taps last. Returns how many products that makes in a chunk.
+static int64_t tile_batches(const Group *group, int64_t *tiles) {
+    int64_t products = 1;
+    for (int loop = 0; loop < group->shared; loop++) {
+        if (tiles[loop] || is_row_loop(group, loop) || !fills_registers_elsewhere(group, loop)) continue;
+        tiles[loop] = min64(group->nests.items[0]->loops[loop].extent, BATCH_IN_LANES);
+        products *= tiles[loop];
+    }
+    return products;
+}
+
 // Rows are taken from the innermost loop outwards: whole lines of an image, say, and then whole images. Use enough of
 // them to reuse each panel, but few enough that the tile of the result stays in cache for the next stage.
 void choose_product_tiles(const Target *target, const Group *group, int64_t *tiles) {
@@ -97,7 +110,8 @@ void choose_product_tiles(const Target *target, const Group *group, int64_t *til
         if (width) tiles[loop] = even_tile(product->loops[loop].extent, wanted_columns(group, product), width);
     }
     int columns = nest_loop_with_role(product, LOOP_VECTOR);
-    int64_t row_bytes = dtype_size(product->exprs.items->dtype) * private_batch(group, product) *
+    int64_t batch = private_batch(group, product) * tile_batches(group, tiles);
+    int64_t row_bytes = dtype_size(product->exprs.items->dtype) * batch *
                         (columns < group->shared ? max64(tiles[columns], 1) : product->loops[columns].extent);
     int64_t wanted = clamp64(target->l2_bytes / 16 / row_bytes, LEAST_ROWS, USUAL_ROWS), rows = 1;
     if (depth_of(product) * dtype_size(product->exprs.items->dtype) > 4 * row_bytes)
