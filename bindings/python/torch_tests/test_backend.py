@@ -16,6 +16,8 @@ from torch.nn import functional
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
+ATTENTION_BACKWARD = "aten._scaled_dot_product_flash_attention_for_cpu_backward.default"
+
 
 def compiled(function, **settings):
     return torch.compile(function, backend="jitfuse", fullgraph=True, **settings)
@@ -84,7 +86,7 @@ def test_one_graph_trains_a_transformer_at_every_size():
     ours = compiled(layer, dynamic=True)
     for batch, length in (3, 7), (2, 19), (5, 5):
         assert_trains_alike(ours, layer, torch.randn(batch, length, 32, requires_grad=True))
-    assert explain().count("jitfuse:") == 2 and not in_pytorch()
+    assert explain().count(", forward") == 1 and in_pytorch() == [ATTENTION_BACKWARD]
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
@@ -96,6 +98,16 @@ def test_attention_with_shared_heads_and_a_row_that_sees_nothing(dynamic):
     mask = torch.rand(9, 9) < 0.6
     mask[4] = False
     assert_trains_alike(compiled(attend, dynamic=dynamic), attend, q, k, v, mask)
+    assert in_pytorch() == [ATTENTION_BACKWARD] * dynamic
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(150, 150), (140, 70), (70, 140)])
+def test_causal_attention_in_bands(queries, keys):
+    def attend(q, k, v):
+        return functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+    operands = [torch.randn(1, 2, length, 8, requires_grad=True) for length in (queries, keys, keys)]
+    assert_trains_alike(compiled(attend), attend, *operands)
     assert not in_pytorch()
 
 
@@ -299,3 +311,32 @@ def test_kernels_run_on_the_threads_of_pytorch():
     assert "jitfuse\n" not in [
         Path(f"/proc/self/task/{task}/comm").read_text() for task in os.listdir("/proc/self/task")
     ]
+
+
+@pytest.mark.parametrize("norm_first", [False, True])
+def test_the_fused_layers_of_inference(norm_first):
+    layer = nn.TransformerEncoderLayer(
+        16, 2, 24, 0, "gelu" if norm_first else "relu", batch_first=True, norm_first=norm_first
+    )
+    attention, x = layer.eval().self_attn, torch.randn(3, 5, 16)
+    padding, future = torch.arange(5) > torch.tensor([[4], [2], [3]]), torch.ones(5, 5, dtype=torch.bool).triu(1)
+    weights = attention.in_proj_weight, torch.randn(48), attention.out_proj.weight, torch.randn(16)
+
+    def run(x):
+        heads = torch._native_multi_head_attention(x, x, x, 16, 2, *weights, padding, True, norm_first, 1)
+        return layer(x), layer(x, future), layer(x, src_key_padding_mask=padding), heads
+
+    with torch.no_grad():
+        assert_close(compiled(run)(x), run(x))
+    assert not in_pytorch()
+
+
+def test_slices_and_resizing_at_every_size():
+    def function(x):
+        x = functional.interpolate(x, scale_factor=1.5, mode="linear")
+        return torch.cat([x[..., 1:], x[..., -1:]], 2)[..., ::2] + x[..., :-3].sum()
+
+    ours = compiled(function, dynamic=True)
+    for length in 8, 13:
+        assert_trains_alike(ours, function, torch.randn(2, 3, length, requires_grad=True))
+    assert "could not be compiled" not in explain()

@@ -26,6 +26,10 @@ OPS = [
     op for op in op_db if op.name.removeprefix("nn.functional.") in NAMES and op.supports_dtype(torch.float32, "cpu")
 ] + [op for op in op_db if op.name in NAMES and op.name.startswith("bitwise")]
 OTHER_DTYPES = [torch.float64, torch.bfloat16, torch.float16, torch.int64, torch.uint8, torch.bool]
+EAGER_IS_LESS_ACCURATE = {
+    ("nn.functional.soft_margin_loss", torch.float16),  # its e^x overflows
+    ("nn.functional.hardsigmoid", torch.float64),  # its gradient is 1/6 in f32
+}
 TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 
 
@@ -60,7 +64,7 @@ def check(op, sample, differentiates, dynamic):
 def test_samples(op, request):
     draw, count = random.Random(op.full_name), request.config.getoption("samples")
     dtypes = [dtype for dtype in [torch.float32, *OTHER_DTYPES] if op.supports_dtype(dtype, "cpu")]
-    failures = []
+    dtypes, failures = [dtype for dtype in dtypes if (op.name, dtype) not in EAGER_IS_LESS_ACCURATE], []
     for dtype in dtypes if count else [draw.choice([dtypes[0], draw.choice(dtypes)])]:
         differentiates = op.supports_autograd and dtype in (torch.float32, torch.float64)
         samples = list(op.sample_inputs("cpu", dtype, requires_grad=differentiates))

@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch.fx import GraphModule
 
@@ -17,7 +16,7 @@ from .. import _native
 from .._compiled import Options, spell_options
 from ._lowering import is_plain
 from ._partition import Partition
-from ._prepare import decompositions, drop_empty_parts
+from ._prepare import decompositions, drop_empty_parts, split_joint_graph
 from ._region import EXCHANGE, Region
 from ._rules import FREE, RULES
 
@@ -74,7 +73,7 @@ def backend(
     """What `torch.compile(model, backend="jitfuse")` calls for each graph that Dynamo captures."""
     spelled, is_frozen = _read_options(mode, options or {})
     traced = TracingContext.get().traced_code
-    code = next((code for code in traced if "_dynamo" not in code.co_filename), traced[0])
+    code = next((code for code in traced if "_dynamo" not in code.co_filename and code.co_name[:2] != "__"), traced[0])
     place = f"{code.co_name} ({code.co_filename}:{code.co_firstlineno})"
     written: list[int] = []
 
@@ -88,7 +87,7 @@ def backend(
         fw_compiler=partial(compile_graph, "forward"),
         bw_compiler=partial(compile_graph, "backward"),
         inference_compiler=partial(compile_graph, "inference"),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=split_joint_graph,
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
     )(module, inputs)

@@ -93,6 +93,8 @@ def refusal(node: Node) -> str | None:
         operands = [x for source in node.all_input_nodes[:2] for x in tensors_in(source.meta["val"])]
         require(results and not any(map(is_empty, results[:1] + operands)), "a tensor is empty")
         Lowering().add(node)
-    except (UnsupportedError, *REFUSALS) as error:
+    except UnsupportedError as error:
         return str(error)
+    except Exception as error:  # the graph builder's refusal, or a case that the rule did not foresee
+        return f"it could not be compiled: {error}"
     return None

@@ -15,15 +15,15 @@ from typing import Any
 
 import torch
 from torch._C._dynamo.guards import _empty_strided_cpu
-from torch.fx import Graph, GraphModule, Node, Proxy
-from torch.fx.proxy import GraphAppendingTracer
+from torch.fx import Graph, GraphModule, Node
 
 from .._compiled import Options
-from ._builder import is_symbolic, plain
+from ._builder import is_symbolic, plain, product, shape_of
 from ._lowering import is_empty, is_write, refusal, tensors_in
+from ._prepare import CHANNELS_LAST
 from ._region import Region
 from ._rules import FREE
-from ._sizes import evaluate
+from ._sizes import as_function
 
 _NUMBERS = torch.SymInt, torch.SymFloat, torch.SymBool
 
@@ -40,7 +40,6 @@ class Partition:
         self.steps: list[Region | tuple[str, str]] = []
         self._options, self._frozen = options, frozen
         self._graph = Graph()
-        self._tracer = GraphAppendingTracer(self._graph)
         self._order = {node: index for index, node in enumerate(module.graph.nodes)}
         self._emitted: dict[Node, Node] = {}
         self._symbols: dict[Any, Callable[[], Node]] = {}  # how to get each in the new graph
@@ -57,7 +56,7 @@ class Partition:
             return self._emit_now(node, closes=node.op == "output")
         example = node.meta.get("val")
         is_known = _symbols_in(example) <= self._symbols.keys()
-        if isinstance(example, _NUMBERS) and is_known:
+        if self._is_known_number(node):
             return None  # it is computed where it is needed
         if node.target is operator.getitem:
             if node.args[0] in self._emitted and node.args[0] not in self._free:
@@ -103,9 +102,15 @@ class Partition:
 
     def _emit(self, node: Node) -> Node:
         for free in self._free_ancestors(node.all_input_nodes, lambda x: x not in self._emitted):
-            self._emitted[free] = self._graph.node_copy(free, self._argument)
-        self._emitted[node] = self._graph.node_copy(node, self._argument)
+            self._emitted[free] = self._graph.node_copy(free, self._eager_argument)
+        self._emitted[node] = self._graph.node_copy(node, self._eager_argument)
         return self._emitted[node]
+
+    def _eager_argument(self, source: Node) -> Any:
+        """PyTorch's ops were traced for eager mode's strides, which a saved image may not have."""
+        if source.op == "placeholder" and source.meta.get(CHANNELS_LAST):
+            return self._graph.call_method("contiguous", (self._emitted[source],))
+        return self._argument(source)
 
     def _argument(self, source: Any) -> Any:
         """What stands in the new graph for a node, a number or an expression."""
@@ -117,8 +122,8 @@ class Partition:
             if source in self._symbols:
                 self._numbers[source] = self._symbols[source]()
             else:
-                symbols = {s: Proxy(self._argument(s), self._tracer) for s in source.free_symbols}
-                self._numbers[source] = evaluate(source, symbols).node
+                function, symbols = as_function(source)
+                self._numbers[source] = self._graph.call_function(function, (*map(self._argument, symbols),))
         return self._numbers[source]
 
     def _learn_symbols(self, example: Any, node: Node) -> None:
@@ -145,20 +150,22 @@ class Partition:
                 stack += node.all_input_nodes
         return sorted(found, key=self._order.__getitem__)
 
-    def _is_needed_later(self, node: Node) -> bool:
-        stack = list(node.users)
+    def _later_users(self, node: Node) -> list[Node]:
+        """Those that are outside the open region, and read the node's elements, directly or through free nodes."""
+        found, stack = [], list(node.users)
         while stack:
             user = stack.pop()
             if user in self._waiting:
                 stack += user.users
-            elif user not in self._open and not (
-                _is_number(user) and _symbols_in(user.meta["val"]) <= self._symbols.keys()
-            ):
-                return True
-        return False
+            elif user not in self._open and not self._is_known_number(user):
+                found.append(user)
+        return found
+
+    def _is_known_number(self, node: Node) -> bool:
+        return _is_number(node) and _symbols_in(node.meta["val"]) <= self._symbols.keys()
 
     def _close(self) -> None:
-        needed = [x for x in self._open if is_write(x) or self._is_needed_later(x)]
+        needed = [x for x in self._open if is_write(x) or self._later_users(x)]
         for node in needed:
             self._emitted[node] = self._storage_for(node)
         outputs = [x for x in needed if isinstance(x.meta["val"], torch.Tensor) and not is_empty(x.meta["val"])]
@@ -176,7 +183,10 @@ class Partition:
         example = node.meta["val"]
         if not isinstance(example, torch.Tensor):
             return None
-        sizes, strides = (tuple(self._argument(plain(n)) for n in ns) for ns in (example.shape, example.stride()))
+        shape, steps = shape_of(example), tuple(map(plain, example.stride()))
+        if node.meta.get(CHANNELS_LAST) and [x.op for x in self._later_users(node)] == ["output"]:
+            steps = product(shape[1:]), 1, shape[3] * shape[1], shape[1]
+        sizes, strides = tuple(map(self._argument, shape)), tuple(map(self._argument, steps))
         return self._graph.call_function(_empty_strided_cpu, (sizes, strides, example.dtype))
 
 

@@ -1,4 +1,4 @@
-"""What PyTorch does to a graph before we lower it: which ops it decomposes, and into what."""
+"""What PyTorch does to a graph before we lower it: which ops it decomposes, and what it saves for backward."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -6,12 +6,15 @@ from typing import Any
 
 import torch
 from torch._decomp import get_decompositions
-from torch.fx import Graph
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.fx import Graph, GraphModule, Node
 
-from ._lowering import is_empty, tensors_in
+from ._builder import plain, product, shape_of
+from ._lowering import is_empty, is_plain, tensors_in
 from ._rules import RULES
 
 aten = torch.ops.aten
+CHANNELS_LAST = "jitfuse_channels_last"  # a key of node.meta: a contiguous image that may be saved in that order
 
 # Ops that PyTorch can spell in those that we have rules for, with eager mode's errors. Any other op stays whole, since
 # PyTorch's own kernel is faster than its parts would be there.
@@ -66,6 +69,29 @@ def decompositions() -> dict[Any, Any]:
         packet = getattr(aten, f"_foreach_{name}")
         table |= {getattr(packet, x): partial(_for_each, function) for x in packet.overloads() if "out" not in x}
     return {op: function for op, function in table.items() if op not in RULES} | {aten.native_dropout.default: _dropout}
+
+
+def is_row_major(image: torch.Tensor) -> bool:
+    shape = shape_of(image)
+    return all(plain(image.stride(axis)) == product(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def split_joint_graph(joint: GraphModule, *arguments: Any, **keywords: Any) -> tuple[GraphModule, GraphModule]:
+    """Into forward and backward. Images that only backward will see are marked to be saved as we compute them."""
+    forward, backward = min_cut_rematerialization_partition(joint, *arguments, **keywords)
+    images: set[Node] = set()
+    for node in forward.graph.nodes:
+        example = node.meta.get("val")
+        follows = node.target is aten.convolution.default or any(x in images for x in node.all_input_nodes)
+        if follows and any(x.dim() == 4 for x in tensors_in(example)):
+            images.add(node)
+    results = forward.graph.output_node().args[0]
+    visible, inputs = results[: keywords["num_fwd_outputs"]], backward.graph.find_nodes(op="placeholder")
+    saved = {x.name: x for x in results if x in images and x not in visible}
+    for node in inputs:
+        if node.name in saved and all(map(is_plain, tensors_in(node.meta["val"]))) and node.meta["val"].dim() == 4:
+            node.meta[CHANNELS_LAST] = saved[node.name].meta[CHANNELS_LAST] = is_row_major(node.meta["val"])
+    return forward, backward
 
 
 def drop_empty_parts(graph: Graph) -> None:

@@ -12,9 +12,9 @@ from torch.fx.node import map_arg
 
 from .. import _native
 from .._compiled import Options, Variant
-from ._builder import plain
 from ._lowering import REFUSALS, Lowering, is_write
-from ._sizes import evaluate
+from ._prepare import CHANNELS_LAST
+from ._sizes import as_function
 
 EXCHANGE = torch.Tensor.__dlpack_c_exchange_api__
 
@@ -75,7 +75,12 @@ class Region:
         known = dict(zip(self.sources, ports, strict=False))
 
         def look_up(node: Node) -> Any:
-            return known[node] if node in known else evaluate(plain(node.meta["val"]), known)
+            if node.op == "placeholder" and node.meta.get(CHANNELS_LAST):
+                return known[node].contiguous()
+            if node in known:
+                return known[node]
+            function, symbols = as_function(node.meta["val"].node.expr)
+            return function(*[known[symbol] for symbol in symbols])
 
         for node in self.nodes:
             if writes or not is_write(node):

@@ -1,15 +1,17 @@
-"""Computes the expressions that stand for sizes and scalars, on numbers or on FX proxies."""
+"""Computes the expressions that stand for sizes and scalars."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable
 from typing import Any
 
-from torch.utils._sympy.interp import sympy_interp
-from torch.utils._sympy.reference import PythonReferenceAnalysis
-
-from ._builder import is_symbolic
+import torch
+from torch.utils._sympy.printers import PythonPrinter
 
 
-def evaluate(expression: Any, symbols: Mapping[Any, Any]) -> Any:
-    if not is_symbolic(expression):
-        return expression
-    return sympy_interp(PythonReferenceAnalysis, {s: symbols[s] for s in expression.free_symbols}, expression)
+def as_function(expression: Any) -> tuple[Callable[..., Any], list[Any]]:
+    """A function that computes it, and the symbols that the function takes."""
+    symbols = sorted(expression.free_symbols, key=str)
+    source = f"lambda {', '.join(map(str, symbols))}: {PythonPrinter().doprint(expression)}"
+    function = eval(source, {"math": math, "torch": torch, "__name__": __name__})
+    function.__name__ = function.__qualname__ = "size"  # FX cannot call a lambda
+    return function, symbols

@@ -35,16 +35,16 @@ def applied(op: str, x: Value, *others: Any) -> Value:
     return x.op(op, *others)
 
 
-def scaled(x: Any, factor: Any) -> Any:
-    return x if factor == 1 else x * factor if isinstance(x, Value) or not isinstance(factor, Value) else factor * x
+def scaled(x: Value, factor: Any) -> Value:
+    return x if factor == 1 else x * factor
 
 
 SAME_NAME = """abs reciprocal sqrt rsqrt exp exp2 expm1 log log1p log2 log10 sin cos tan asin acos atan sinh cosh tanh
-    asinh acosh atanh erf relu sigmoid silu mish hardsigmoid hardswish maximum minimum atan2 hypot logaddexp"""
+    asinh acosh atanh erf relu sigmoid silu mish maximum minimum atan2 hypot logaddexp"""
 RENAMED = {
     "neg": "negative",
     "mul.Tensor mul.Scalar": "multiply",
-    "div.Tensor div.Scalar": "divide",
+    "div.Tensor div.Scalar true_divide.Tensor": "divide",
     "copysign.Tensor copysign.Scalar": "copysign",
     "clamp_min clamp_min.Tensor": "maximum",
     "clamp_max clamp_max.Tensor": "minimum",
@@ -60,13 +60,21 @@ def rounded(op: str, x: Value) -> Value:
 for op in "floor", "ceil", "round", "trunc":
     arithmetic(op)(partial(rounded, op))
 
-arithmetic("add.Tensor add.Scalar")(lambda x, y, alpha: x + scaled(y, alpha))
-arithmetic("sub.Tensor sub.Scalar")(lambda x, y, alpha: x - scaled(y, alpha))
-arithmetic("rsub.Tensor rsub.Scalar")(lambda x, y, alpha: x.builder.op("subtract", y, scaled(x, alpha)))
+
+def term(g: Builder, x: Any) -> Value:
+    """A sum, unlike a product, first rounds a number to half precision."""
+    return g.value(x, g.dtype).to(g.dtype).widened()
+
+
+rule("add.Tensor add.Scalar")(lambda g, x, y, alpha: term(g, x) + scaled(term(g, y), alpha))
+rule("sub.Tensor sub.Scalar")(lambda g, x, y, alpha: term(g, x) - scaled(term(g, y), alpha))
+rule("rsub.Tensor rsub.Scalar")(lambda g, x, y, alpha: term(g, y) - scaled(term(g, x), alpha))
 arithmetic("addcmul")(lambda x, y, z, value: x + scaled(y, value) * z)
 arithmetic("addcdiv")(lambda x, y, z, value: x + scaled(y, value) / z)
 arithmetic("sign sgn")(lambda x: (x > 0).to(x.dtype) - (x < 0).to(x.dtype))  # 0 for NaN
 arithmetic("hardtanh")(lambda x, low, high: x.op("clip", low, high))
+arithmetic("hardsigmoid")(lambda x: (x + 3).op("clip", 0, 6) / 6)
+arithmetic("hardswish")(lambda x: x * (x + 3).op("clip", 0, 6) / 6)
 arithmetic("leaky_relu")(lambda x, slope: (x > 0).where(x, x * slope))
 arithmetic("elu")(lambda x, alpha, scale, rate: (x > 0).where(x * scale, scaled(x, rate).op("expm1") * (alpha * scale)))
 arithmetic("gelu")(lambda x, approximate: x.op("gelu_tanh" if approximate == "tanh" else "gelu"))

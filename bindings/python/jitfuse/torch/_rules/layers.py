@@ -1,9 +1,7 @@
-"""Matrix products, softmax, norms and attention, with their gradients."""
+"""Matrix products, softmax and norms, with their gradients."""
 
 import math
 from typing import Any
-
-import torch
 
 from .._builder import Builder, Shape, Size, Value, divided, is_symbolic, product, require
 from .elementwise import scaled
@@ -137,51 +135,3 @@ def batch_norm_backward(g: Builder, grad: Value, x: Value, weight: Value | None,
     normalized, gain = (x - mean) * scale, affine(scale, weight, None, shape)
     x_grad = normalized_backward(grad, normalized, gain, axes) if is_training else grad * gain
     return x_grad, total(grad * normalized, axes, shape[:1]), total(grad, axes, shape[:1])
-
-
-# ---- Attention, on [batch, heads, length, size]
-
-
-def per_query_head(memory: Value, q: Value) -> Value:
-    (batch, shared, *rest), heads = memory.shape, q.shape[1]
-    if shared == heads:
-        return memory.widened()
-    repeated = memory.widened().reshape(batch, shared, 1, *rest).broadcast(batch, shared, divided(heads, shared), *rest)
-    return repeated.reshape(batch, heads, *rest)
-
-
-def scale_for(q: Value, scale: Any) -> Any:
-    return q.builder.value(q.shape[-1], torch.float64).op("rsqrt").to(q.widened().dtype) if scale is None else scale
-
-
-def scores(q: Value, k: Value, is_causal: bool, mask: Value | None, scale: Any) -> Value:
-    g = q.builder
-    result = (q.widened() @ per_query_head(k, q).op("matrix_transpose")) * scale_for(q, scale)
-    result = result + mask.to(result.dtype) if mask else result
-    return (g.iota(k.shape[2]) <= g.iota(q.shape[2], 1)).where(result, -math.inf) if is_causal else result
-
-
-@rule("_scaled_dot_product_flash_attention_for_cpu")
-def attention(g: Builder, q: Value, k: Value, v: Value, dropout: Any, *settings: Any) -> Any:
-    require(dropout == 0, "it has dropout")
-    weights, logsumexp = safe_softmax(scores(q, k, *settings), 3)
-    return weights @ per_query_head(v, q), logsumexp.reshape(*q.shape[:3])
-
-
-@rule("_scaled_dot_product_flash_attention_for_cpu_backward")
-def attention_backward(
-    g: Builder, grad: Value, q: Value, k: Value, v: Value, y: Value, logsumexp: Value, dropout: Any, *settings: Any
-) -> Any:
-    require(dropout == 0, "it has dropout")
-
-    def per_shared_head(x: Value, memory: Value) -> Value:
-        batch, heads, *rest = memory.shape
-        return x if heads == q.shape[1] else x.reshape(batch, heads, -1, *rest).op("sum", axis=[2])
-
-    grad = grad.widened()
-    weights = (scores(q, k, *settings) - logsumexp.reshape(*q.shape[:3], 1)).op("exp")
-    weights_grad = grad @ per_query_head(v, q).op("matrix_transpose")
-    scores_grad = weights * (weights_grad - (grad * y.widened()).sum(3)) * scale_for(q, settings[-1])
-    k_grad = scores_grad.op("matrix_transpose") @ q.widened()
-    v_grad = weights.op("matrix_transpose") @ grad
-    return scores_grad @ per_query_head(k, q), per_shared_head(k_grad, k), per_shared_head(v_grad, v)

@@ -4,7 +4,8 @@ from itertools import accumulate
 from typing import Any
 
 import torch
-from torch.utils._sympy.functions import Max
+from sympy import sympify
+from torch.utils._sympy.functions import Max, Min
 
 from .._builder import Builder, Size, Value, is_symbolic, plain, require, shape_of
 from .table import rule
@@ -80,11 +81,14 @@ def roll(g: Builder, x: Value, shifts: list[Size], dims: list[int]) -> Value:
 
 
 def pad(mode: str, x: Value, widths: list[Size], *value: Any) -> Value:
+    require(mode == "constant" or all(sympify(n).is_nonnegative for n in widths), "it crops")
     axes = [len(x.shape) - 1 - i for i in range(len(widths) // 2)]
     return x.op("pad", *value, pads=[*widths[::2], *widths[1::2]], axes=axes, mode=mode) if axes else x
 
 
 rule("constant_pad_nd")(lambda g, x, widths, value: pad("constant", x, widths, value))
+rule("reflection_pad1d reflection_pad2d reflection_pad3d")(lambda g, x, widths: pad("reflect", x, widths))
+rule("replication_pad1d replication_pad2d replication_pad3d")(lambda g, x, widths: pad("edge", x, widths))
 
 
 def replaced(x: Value, part: Value, dim: int, start: Size) -> Value:
@@ -98,7 +102,7 @@ def replaced(x: Value, part: Value, dim: int, start: Size) -> Value:
 def slice_start(start: Size, step: Size, size: Size) -> Size:
     require(step == 1, "its step is not 1")
     start = from_start(0 if start is None else start, size)
-    return Max(start, 0) if is_symbolic(start) else max(start, 0)
+    return plain(Min(Max(sympify(start), sympify(0)), sympify(size)))
 
 
 def zero_padded(part: Value, dim: int, start: Size, size: Size) -> Value:
