@@ -185,15 +185,18 @@ def as_result(thing: Any) -> Any:
 
 
 def _first_tracer(things: Any) -> Any:
-    return next((leaf for leaf in flatten(things)[0] if isinstance(leaf, Tracer | Complex)), None)
+    return next((part for part in _parts(flatten(things)[0]) if isinstance(part, Tracer | Complex)), None)
+
+
+def _parts(leaves: list[Any]) -> list[Any]:
+    return [part for leaf in leaves for part in ((leaf.start, leaf.stop) if type(leaf) is slice else (leaf,))]
 
 
 def _tracer_for_loop(function: Any, leaves: list[Any]) -> Tracer | None:
     """Indexing by a loop's index, or writing what depends on that, is traced too. Otherwise the loop is unrolled."""
     name = getattr(function, "__name__", "")
     if name == "getitem" or name in _WRITE_TO_FIRST:
-        parts = [part for x in leaves for part in ((x.start, x.stop) if type(x) is slice else (x,))]
-        for number in (part for part in parts if isinstance(part, Number) and part.follows_a_loop):
+        for number in (part for part in _parts(leaves) if isinstance(part, Number) and part.follows_a_loop):
             if not number.is_settled and type(leaves[0]) is np.ndarray and _native.dtype_code(leaves[0].dtype):
                 return Tracer(number.traced)
     return None

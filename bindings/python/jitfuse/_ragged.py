@@ -9,7 +9,7 @@ An op with no rule here pins the lengths, and the loop is then unrolled.
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, reduce
 from typing import Any, NamedTuple, TypeAlias
@@ -40,6 +40,7 @@ class Room(NamedTuple):
 class Extent(NamedTuple):
     length: Affine
     rooms: frozenset[Room]
+    weight: int  # the most elements that were read for each position along it
 
 
 Windows: TypeAlias = tuple[Window | None, ...]  # by axis
@@ -148,13 +149,17 @@ def _masked(inside: Value, outside: Value, windows: Windows, lengths: list[Affin
     return inside
 
 
+def _across(extents: Sequence[Extent | None], shape: Sequence[int], axis: int) -> int:
+    sizes = [x.length.highest() if x else size for x, size in zip(extents, shape, strict=True)]
+    return math.prod(sizes[:axis] + sizes[axis + 1 :])
+
+
 def _window_size(value: Value, axis: int, extent: Extent) -> int:
     """Rounds the length up, and keeps the stretch of turns to those that round to the same."""
     length, capacity = extent.length, min(room.size for room in extent.rooms)
     if length.is_from_data:
         return capacity
-    sizes = [x.length.highest() if x else size for x, size in zip(extents_of(value), value.shape, strict=True)]
-    others = max(1, math.prod(sizes[:axis] + sizes[axis + 1 :]))
+    others = max(extent.weight, _across(extents_of(value), value.shape, axis))
     step = 8 * math.ceil(max(_FREE_ELEMENTS / others, capacity / _STRETCHES) / 8)
     size = step * max(1, math.ceil(length.now / step))
     length.at_least(size + 1)
@@ -180,7 +185,8 @@ def sliced(whole: Value, parts: dict[int, tuple[Affine, Affine]]) -> Value:
         rooms = outer.rooms if outer else [Room(Affine(0), length_of(whole, axis).constant)]
         shifted = frozenset(Room(room.start - start, room.size) for room in rooms)
         is_fixed = length.lowest() == length.highest()
-        extents[axis], shape[axis] = None if is_fixed else Extent(length, shifted), length.now
+        extents[axis], shape[axis] = None if is_fixed else Extent(length, shifted, outer.weight if outer else 1), length.now
+    extents = [x and x._replace(weight=max(x.weight, _across(extents, shape, axis))) for axis, x in enumerate(extents)]
 
     def build(windows: Windows) -> Value:
         own = list(windows)
@@ -250,7 +256,7 @@ def _joined(trace: Trace, extents: list[Extent | None], sizes: list[int]) -> Ext
         return None
     if not all(_are_equal(trace, first.length, other.length) for other in others):
         return None
-    return Extent(first.length, first.rooms.union(*(other.rooms for other in others)))
+    return Extent(first.length, first.rooms.union(*(x.rooms for x in others)), max(x.weight for x in (first, *others)))
 
 
 def _map(function: Any, operands: tuple[Value, ...], shape: tuple[int, ...], like: Value | None = None) -> Any:
@@ -302,7 +308,7 @@ def _flip(op: str, shape: tuple[int, ...], x: Ragged, axis: tuple[int]) -> Value
         own = tuple(Window(*mirrored(*w)) if w and i == along else w for i, w in enumerate(windows))
         return x.build(own).apply("flip", axis=axis)
 
-    extents[along] = Extent(extent.length, frozenset(Room(*mirrored(*room)) for room in extent.rooms))
+    extents[along] = extent._replace(rooms=frozenset(Room(*mirrored(*room)) for room in extent.rooms))
     return _recipe(x, shape, extents, build)
 
 

@@ -322,6 +322,12 @@ def _single(array: Value, axis: int, index: int) -> Sliced:
 def _position(array: Value, axis: int, index: Affine | Value) -> Affine:
     """From the start, and in range."""
     size = length_of(array, axis)
+    if size.is_from_data:
+        x, end = as_indices(index) if isinstance(index, Value) else index.value(array.trace), size.value(array.trace)
+        x = x.apply("less", x.scalar(0)).apply("where", x.apply("add", end), x)
+        safe = x.apply("minimum", end.apply("subtract", end.scalar(1))).apply("relu")
+        array.trace.raise_if_any(safe.apply("not_equal", x).apply("logical_or", end.apply("equal", end.scalar(0))))
+        return from_data(safe, 0, size.highest() - 1)
     if isinstance(index, Value):  # taking it from all the positions checks it
         every = array.trace.apply("iota", shape=(size.pin(),))
         return from_data(every.apply("take", as_indices(index), axis=0), 0, size.now - 1)
@@ -348,25 +354,26 @@ def _span(size: Affine, key: slice) -> tuple[Affine, Affine, int]:
     return low, high - low if high.at_least(low) else Affine(0), step
 
 
-def _span_from_data(array: Value, size: int, key: slice) -> tuple[Affine, Affine]:
+def _span_from_data(trace: Trace, size: Affine, key: slice) -> tuple[Affine, Affine]:
+    """The same for a step of 1, where only the program can compare the bounds."""
     if key.step not in (None, 1):
-        raise array.trace.refuse("a jitted function cannot slice by an array's value with a step")
+        raise trace.refuse("a jitted function cannot slice by an array's value with a step")
+    zero, end = trace.constant(0), size.value(trace)
 
-    def bound(given: Any, default: int) -> Value:
-        x = as_indices(
-            _as_array(
-                array.trace,
-                given if isinstance(given, Affine | Scalar) else operator.index(default if given is None else given),
-            )
-        )
-        return (
-            x.apply("less", x.scalar(0))
-            .apply("where", x.apply("add", x.scalar(size)), x)
-            .apply("clip", x.scalar(0), x.scalar(size))
-        )
+    def bound(given: Any, default: Value) -> Value:
+        if given is None:
+            return default
+        x = as_indices(_as_array(trace, given if isinstance(given, Affine | Scalar) else operator.index(given)))
+        return x.apply("less", zero).apply("where", x.apply("add", end), x).apply("clip", zero, end)
 
-    start, stop = bound(key.start, 0), bound(key.stop, size)
-    return from_data(start, 0, size), from_data(stop.apply("subtract", start).apply("relu"), 0, size, min(size, 2))
+    start, most = bound(key.start, zero), size.highest()
+    length = bound(key.stop, end).apply("subtract", start).apply("relu")
+    return from_data(start, 0, most), from_data(length, 0, most, typical=min(most, 2))
+
+
+def _is_from_data(size: Affine, key: slice) -> bool:
+    parts = key.start, key.stop, key.step
+    return any(isinstance(x, Scalar) for x in parts) or (size.is_from_data and parts != (None, None, -1))
 
 
 def _varies(array: Value, axis: int, item: Any) -> bool:
@@ -382,11 +389,11 @@ def _slicing_steps(array: Value, items: list[Any]) -> list[Step]:
             continue
         if not _varies(array, axis, item):
             steps.append(Sliced.of(axis, item) if isinstance(item, slice) else _single(array, axis, item))
-        elif isinstance(item, slice) and any(isinstance(x, Scalar) for x in (item.start, item.stop, item.step)):
-            box.append((axis, *_span_from_data(array, length_of(array, axis).pin(), item)))
+        elif isinstance(item, slice) and _is_from_data(length_of(array, axis), item):
+            box.append((axis, *_span_from_data(array.trace, length_of(array, axis), item)))
         elif isinstance(item, slice):
             start, length, step = _span(length_of(array, axis), item)
-            if abs(step) > 1 or not any(symbol.follows_a_loop for symbol, _ in length.terms):
+            if abs(step) > 1 or all(symbol.slot for symbol, _ in length.terms):
                 length = Affine(length.pin())
             box.append((axis, start, length))
             steps += [Flipped(axis)] * (step < 0) + [Sliced(axis, 0, _FAR, abs(step))] * (abs(step) > 1)
