@@ -66,7 +66,8 @@ static void add_bodies(Plan *plan, const Draft *draft, const Node *node, int *ne
         nanoseconds += add_steps(plan, draft, next, &control->bodies[i]);
     control->is_loop = node_is(node, OP_LOOP);
     control->is_conditional = node->control->conditional;
-    control->turns_between_checks = node->control->has_effects ? 1 : (int64_t)(UNCHECKED_NANOSECONDS / nanoseconds);
+    control->has_effects = node->control->has_effects;
+    control->turns_between_checks = control->has_effects ? 1 : (int64_t)(UNCHECKED_NANOSECONDS / nanoseconds);
     step->control = control;
     step->nanoseconds = control->is_loop ? TYPICAL_TURNS * nanoseconds : nanoseconds;
 }

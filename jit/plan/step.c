@@ -137,7 +137,7 @@ static jit_status run_host_op(const Step *step, const Workspace *workspace, jit_
 }
 
 // After a failure the slot still holds a slice that is in range, since a host may go on running the parts of steps.
-static jit_status find_slice(const Step *step, KernelFrame *frame, jit_error *error) {
+static inline jit_status find_slice(const Step *step, KernelFrame *frame, jit_error *error) {
     const SliceStep *slice = step->slice;
     uintptr_t address = address_of(frame, step->arguments);
     jit_status status = JIT_OK;
@@ -152,29 +152,60 @@ static jit_status find_slice(const Step *step, KernelFrame *frame, jit_error *er
     return status;
 }
 
-static jit_status run_steps(const StepList *steps, const Workspace *workspace, const Team *team, jit_error *error) {
-    EACH (step, *steps) TRY(step_run(step, workspace, team, error));
-    return JIT_OK;
-}
-
 static void *steering(const Step *step, const Workspace *workspace, int index) {
     return (void *)address_of(workspace->frame, &step->arguments[2 * index]); // NOLINT(performance-no-int-to-ptr)
 }
 
-static jit_status run_control(const Step *step, const Workspace *workspace, const Team *team, jit_error *error) {
+__attribute__((cold, noinline)) static jit_status report_index(const Step *step, const KernelFrame *frame,
+                                                               int32_t failed_check, jit_error *error) {
+    const IndexCheck *check = &step->checks[failed_check - 1];
+    char cause[128];
+    snprintf(cause, sizeof cause, "index %" PRId64 " is out of range for an axis of size %" PRId64, frame->bad_index,
+             check->size);
+    return fail_at_origin(error, check->origin, JIT_ERR_INDEX, cause);
+}
+
+static inline bool runs_alone(const Step *step) { return step->nanoseconds < 2 * SMALLEST_PART_NANOSECONDS; }
+
+// A turn of a loop over elements is a dozen slices and tiny kernels, so this takes those with as little ado as it can.
+// Unless the body has effects, the caller has set the standard float mode.
+__attribute__((always_inline)) static inline jit_status
+run_body(const ControlStep *control, int body, const Workspace *workspace, const Team *team, jit_error *error) {
+    KernelFrame *frame = workspace->frame;
+    EACH (step, control->bodies[body]) {
+        if (step->slice) {
+            TRY(find_slice(step, frame, error));
+        } else if (!step->function || !runs_alone(step) || control->has_effects) {
+            TRY(step_run(step, workspace, team, error));
+        } else if (!copies_onto_itself(step, frame)) {
+            int32_t failed_check = step->function(step->arguments, frame, 0, step->chunks, workspace->scratch);
+            if (failed_check) return report_index(step, frame, failed_check, error);
+        }
+    }
+    return JIT_OK;
+}
+
+static jit_status run_bodies(const Step *step, const Workspace *workspace, const Team *team, jit_error *error) {
     const ControlStep *control = step->control;
-    if (!control->is_loop)
-        return run_steps(&control->bodies[!*(uint8_t *)steering(step, workspace, 0)], workspace, team, error);
+    if (!control->is_loop) return run_body(control, !*(uint8_t *)steering(step, workspace, 0), workspace, team, error);
     int64_t count = scalar_load(JIT_I64, steering(step, workspace, 0)).i, *index = steering(step, workspace, 1);
     const uint8_t *condition = control->is_conditional ? steering(step, workspace, 2) : NULL;
     for (int64_t turn = 0, unchecked = 0; turn < count && (!condition || *condition); turn++) {
         *index = turn;
-        TRY(run_steps(control->bodies, workspace, team, error));
+        TRY(run_body(control, 0, workspace, team, error));
         if (++unchecked < control->turns_between_checks) continue;
         unchecked = 0;
         TRY(check_cancel(&team->cancel, error));
     }
     return JIT_OK;
+}
+
+static jit_status run_control(const Step *step, const Workspace *workspace, const Team *team, jit_error *error) {
+    if (step->control->has_effects) return run_bodies(step, workspace, team, error);
+    uint64_t mode = enter_standard_float_mode();
+    jit_status status = run_bodies(step, workspace, team, error);
+    restore_float_mode(mode);
+    return status;
 }
 
 static jit_status draw_key(const Step *step, const Workspace *workspace) {
@@ -194,15 +225,6 @@ static inline int32_t run_chunks(const Step *step, const Workspace *workspace, i
     int32_t failed_check = step->function(step->arguments, workspace->frame, begin, end, scratch);
     restore_float_mode(mode);
     return failed_check;
-}
-
-__attribute__((cold, noinline)) static jit_status report_index(const Step *step, const KernelFrame *frame,
-                                                               int32_t failed_check, jit_error *error) {
-    const IndexCheck *check = &step->checks[failed_check - 1];
-    char cause[128];
-    snprintf(cause, sizeof cause, "index %" PRId64 " is out of range for an axis of size %" PRId64, frame->bad_index,
-             check->size);
-    return fail_at_origin(error, check->origin, JIT_ERR_INDEX, cause);
 }
 
 typedef struct {
@@ -226,7 +248,7 @@ static jit_status run_on_team(const Step *step, const Workspace *workspace, cons
 jit_status step_run(const Step *step, const Workspace *workspace, const Team *team, jit_error *error) {
     if (!step->function) return run_without_kernel(step, workspace, team, error);
     if (copies_onto_itself(step, workspace->frame)) return JIT_OK;
-    if (step->nanoseconds >= 2 * SMALLEST_PART_NANOSECONDS) return run_on_team(step, workspace, team, error);
+    if (!runs_alone(step)) return run_on_team(step, workspace, team, error);
     int32_t failed_check = run_chunks(step, workspace, 0, step->chunks, 0);
     return failed_check ? report_index(step, workspace->frame, failed_check, error) : JIT_OK;
 }

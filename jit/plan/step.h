@@ -39,6 +39,7 @@ typedef LIST(Step) StepList;
 typedef struct {
     StepList bodies[2];
     bool is_loop, is_conditional;
+    bool has_effects;             // it calls the host, whose float mode must then stay as it is
     int64_t turns_between_checks; // for cancelling
 } ControlStep;
 

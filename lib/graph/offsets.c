@@ -20,8 +20,8 @@ OffsetRange offset_range(const Node *node, int index) {
                          size_at(slice_type(node), axis), size_at(input_type(node, 0), axis)};
 }
 
-jit_status read_offset(const OffsetRange *range, const void *data, const Origin *origin, int64_t *position,
-                       jit_error *error) {
+jit_status read_any_offset(const OffsetRange *range, const void *data, const Origin *origin, int64_t *position,
+                           jit_error *error) {
     Scalar offset = scalar_load(range->dtype, data);
     bool is_negative = dtype_in(range->dtype, SIGNED_INTEGERS) && offset.i < 0;
     uint64_t start = is_negative && range->from_end ? offset.u + (uint64_t)range->size : offset.u;

@@ -19,6 +19,17 @@ typedef struct {
 } OffsetRange;
 
 OffsetRange offset_range(const Node *node, int index); // of a static node
+jit_status read_any_offset(const OffsetRange *range, const void *data, const Origin *origin, int64_t *position,
+                           jit_error *error);
+
 // Reads the offset at `data` as a position on its axis. Fails, naming `origin`, if the slice would not fit there.
-jit_status read_offset(const OffsetRange *range, const void *data, const Origin *origin, int64_t *position,
-                       jit_error *error);
+// The usual case is inline, since a small loop spends much of its time here.
+static inline jit_status read_offset(const OffsetRange *range, const void *data, const Origin *origin,
+                                     int64_t *position, jit_error *error) {
+    if (range->dtype == JIT_I64) {
+        memcpy(position, data, sizeof *position);
+        if ((uint64_t)*position <= (uint64_t)(range->size - range->length)) return JIT_OK;
+    }
+    *position = 0;
+    return read_any_offset(range, data, origin, position, error);
+}

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ._arrays import supported_dtype
+from ._ragged import Ragged
 from ._trace import ANY_ORDER, Trace, Value, moved_order
 from ._tracer import FUNCTIONS, Tracer, operand_of, trace_among, value_of
 from ._ufuncs import cast, common_dtype
@@ -182,7 +183,9 @@ def _reduce_nonempty(op: str, a: Tracer, axis: Any = None, *, keepdims: bool = F
     if not all(value.shape[axis] for axis in axes):
         value.pin()
         raise ValueError(f"an empty array has no {op}")
-    if axes and value.trace.has_slices:  # at a size that leaves it empty, this reshape fails
+    if (
+        axes and value.trace.has_slices and not isinstance(value, Ragged)
+    ):  # at a size that leaves it empty, this reshape fails
         first = value.apply("slice", starts=(0,) * len(axes), ends=(1,) * len(axes), axes=axes)
         shape = (first if keepdims else first.apply("squeeze", axis=axes)).late_shape()
         return Tracer.of_result(_reduce(op, a, axes, keepdims).traced.apply("reshape", shape=shape))

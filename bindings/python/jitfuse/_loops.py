@@ -6,13 +6,14 @@ questions that it asked of the counter get the same answers. So the turn becomes
 and Python skips to the stretch's end. Otherwise the placeholders are just what they stood for, and nothing is lost.
 """
 
+import ctypes
 import operator
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from types import FrameType, TracebackType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from ._affine import Affine, Counter, calculated
 from ._captures import Captures, Origin, origin_of
 from ._complex import Complex
 from ._known import Known
-from ._numbers import Number, affine_of, index_of
+from ._numbers import Index, Number, affine_of, index_of
 from ._ragged import Ragged, length_of
 from ._sites import LoopSite, loop_sites, loops_around
 from ._snapshots import Snapshot
@@ -28,13 +29,13 @@ from ._tape import Carried, Loop
 from ._trace import UNKNOWN, Refusal, Trace, Value
 from ._tracer import Memory, TracedArray
 
-MAX_OPS = 200_000
+MAX_OPS = 100_000
 _FEW_OPS = 400  # so many are better unrolled, since they then fuse
 _FEW_ITERATIONS = 16
 _FUSED_OPS = 96  # a turn of elementwise ops takes more iterations up to this size, which stay in registers
 _LONGEST_CYCLE = 4  # of variables that swap their arrays
 _PATIENCE = 4  # turns in a row that may fail to roll, before the loop tries ever more seldom
-_WAITS = "it needs another iteration"
+_WAITS = "its variables pass arrays round in a long cycle"
 
 
 class LongLoop(BaseException):
@@ -68,7 +69,8 @@ class Loops:
         self.obstacles: dict[LoopSite, str] = {}  # of each loop that has had a turn: why the latest did not roll
         self.parameters: dict[int, LoopSite] = {}  # by node
         self.rolled = 0
-        self.wants_restart = False
+        self.large: set[LoopSite] = set()  # short loops that have proved too large to unroll
+        self.wants_restart = self.is_past_limit = False
         trace.loops, trace.checkpoint = self, _FEW_OPS
 
     def check_length(self) -> None:
@@ -84,7 +86,8 @@ class Loops:
             reasons = {site: why for site in sites if (why := self.unrolled.get(site) or self.obstacles.get(site))}
             advice = "only `for` over a range or an array is rolled; jitfuse.while_loop takes any condition"
             site, why = [*reasons.items()][-1] if reasons else (next(iter(sites), "the function"), advice)
-            raise trace.refuse(f"{site} takes more than the limit of {MAX_OPS:,} traced ops: {why}", is_final=True)
+            self.is_past_limit = True
+            raise trace.refuse(f"{site} takes more than the limit of {MAX_OPS:,} traced ops: {why}")
 
     def _restart(self) -> None:
         self.wants_restart = True
@@ -134,6 +137,7 @@ class _Sweep:
     loops: Loops
     length: Affine
     item: Callable[[Affine], Any]
+    arrays: tuple[Any, ...] = ()  # that the items are views of
 
     def __iter__(self) -> Iterator[Any]:
         return self.loops.iterate(self, sys._getframe(1)) or self._plainly()
@@ -156,21 +160,21 @@ def _sweep_over(loops: Loops, thing: Any) -> Any:
         return _range(loops, thing.start, thing.stop, thing.step)
     if type(thing) in (TracedArray, Known, Complex) and thing.ndim:
         length = Affine(len(thing)) if type(thing) is Known else length_of(thing.traced, 0)
-        return _Sweep(loops, length, lambda i: thing[index_of(i)])
+        return _Sweep(loops, length, lambda i: thing[index_of(i)], (thing,))
     return thing
 
 
 def _reversed(loops: Loops, *args: Any) -> Any:
     if len(args) != 1 or type(sweep := _sweep_over(loops, *args)) is not _Sweep:
         return reversed(*args)
-    return _Sweep(loops, sweep.length, lambda i: sweep.item(sweep.length - 1 - i))
+    return _Sweep(loops, sweep.length, lambda i: sweep.item(sweep.length - 1 - i), sweep.arrays)
 
 
 def _enumerate(loops: Loops, iterable: Any, start: Any = 0) -> Any:
     if type(sweep := _sweep_over(loops, iterable)) is not _Sweep:
         return enumerate(iterable, start)
     first = affine_of(start)
-    return _Sweep(loops, sweep.length, lambda i: (index_of(first + i), sweep.item(i)))
+    return _Sweep(loops, sweep.length, lambda i: (index_of(first + i), sweep.item(i)), sweep.arrays)
 
 
 def _zip(loops: Loops, *iterables: Any, strict: bool = False) -> Any:
@@ -182,13 +186,16 @@ def _zip(loops: Loops, *iterables: Any, strict: bool = False) -> Any:
         if strict and not length.equals(sweep.length):
             return zip(*iterables, strict=True)
         length = length if sweep.length.at_least(length) else sweep.length
-    return _Sweep(loops, length, lambda i: tuple(sweep.item(i) for sweep in sweeps))
+    return _Sweep(loops, length, lambda i: tuple(sweep.item(i) for sweep in sweeps), tuple(x.arrays for x in sweeps))
 
 
 _SWEEPS: dict[str, Any] = {"range": _range, "reversed": _reversed, "enumerate": _enumerate, "zip": _zip}
 
 
 # ---- Turns
+
+
+_Drifts: TypeAlias = dict[str, int | None]
 
 
 class _CarriedFloat:
@@ -204,21 +211,36 @@ class _CarriedFloat:
         self.is_pinned = True
 
 
+def _assign(frame: FrameType, name: str, thing: Any) -> None:
+    frame.f_locals[name] = thing
+    if sys.version_info < (3, 13):  # until then, f_locals is a copy
+        ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), 0)
+
+
 class _Turn:
-    def __init__(self, loops: Loops, site: LoopSite, frame: FrameType, done: Affine, length: Affine, born: int):
-        self._loops, self._site, self._frame, self._loop_born = loops, site, frame, born
+    """`drifts` has the variables with plain numbers that an earlier turn changed: for an int, by how much."""
+
+    def __init__(self, sweep: _Sweep, site: LoopSite, frame: FrameType, done: Affine, born: int, drifts: _Drifts):
+        self._site, self._frame, self._loop_born, self._arrays = site, frame, born, sweep.arrays
+        loops = self._loops = sweep.loops
         trace = self._trace = loops.trace
-        self._variables = dict(frame.f_locals)
-        self._names = sorted(site.live & self._variables.keys())
-        self._floats = {n: x for n in self._names if n in site.assigned and type(x := self._variables[n]) is Number}
-        self._before = self._snapshot(self._variables)
+        for name in (name for name, drift in drifts.items() if drift is None):
+            if type(number := frame.f_locals.get(name)) in (float, np.float64):
+                _assign(frame, name, Number(trace.constant(number), number))
         self._was_pure = not loops.captures.changes()
         self._first, self._unfused = len(trace.tape), trace.unfused_ops
         self._index, self._stride = trace.placeholder(trace.constant(0)), trace.constant(1)
         counted = done.value(trace).apply("add", self._index.apply("multiply", self._stride))
         on_stale = partial(loops.give_up, site, "Python needs a value from its last iteration")
-        self.counter = Counter(counted, done, length - 1, on_stale)
+        self.counter = Counter(counted, done, sweep.length - 1, on_stale)
         self.period = 0  # its iterations so far
+        self._drifts = {name: by for name, by in drifts.items() if by and _is_int(frame.f_locals.get(name))}
+        for name, by in self._drifts.items():
+            _assign(frame, name, index_of(affine_of(frame.f_locals[name]) + (self.counter.affine - done) * by))
+        self._variables = dict(frame.f_locals)
+        self._names = sorted(site.live & self._variables.keys())
+        self._floats = {n: x for n in self._names if n in site.assigned and type(x := self._variables[n]) is Number}
+        self._before = self._snapshot(self._variables)
         self._initial = {memory: memory.value for memory in self._before.memories}
         for memory, value in self._initial.items():
             memory.value = value if isinstance(value, Ragged) else trace.placeholder(value)
@@ -232,7 +254,18 @@ class _Turn:
         trace.depth += 1
 
     def _snapshot(self, variables: dict[str, Any]) -> Snapshot:
-        return Snapshot([variables.get(name, ...) for name in self._names if name not in self._floats])
+        names = [name for name in self._names if name not in self._floats | self._drifts]
+        return Snapshot([self._arrays, *(variables.get(name, ...) for name in names)])
+
+    def drifts(self) -> _Drifts:
+        variables, found = self._frame.f_locals, _Drifts()
+        for name in self._site.assigned.intersection(self._names, self._site.code.co_varnames):
+            old, new = self._variables[name], variables.get(name)
+            if type(old) in (float, np.float64) and type(new) is type(old):
+                found[name] = None
+            elif _is_int(old) and _is_int(new) and not (change := affine_of(new) - affine_of(old)).terms:
+                found[name] = change.constant // self.period if change.constant % self.period == 0 else 0
+        return found
 
     def is_small_and_fused(self) -> bool:
         return self._trace.unfused_ops == self._unfused and len(self._trace.tape) - self._first < _FUSED_OPS
@@ -247,11 +280,12 @@ class _Turn:
             return f"it uses a {kind.__name__}, whose state cannot be compared"
         if not self._was_pure or self._loops.captures.changes():
             return "the function changes what it captured"
-        if before.tokens != after.tokens or not self._floats_repeat(variables):
-            return f"it changes Python's own values, or a shape or dtype, in {self._changed(variables)}"
-        self._successors = dict(zip(before.memories, after.memories, strict=True))
+        self._successors = dict(zip(before.memories, after.memories, strict=False))
         if any(new is not old and new in before.memories for old, new in self._successors.items()):
             return _WAITS
+        is_steady = self._drifts.items() <= self.drifts().items() and self._floats_repeat(variables)
+        if before.tokens != after.tokens or not is_steady:
+            return f"it changes Python's own values, or a shape or dtype, in {self._changed(variables)}"
         dead = {name: thing for name, thing in variables.items() if name not in self._names}
         self._left = Snapshot([x for name, x in dead.items() if x is not self._variables.get(name, dead)])
         kept = Snapshot([x for name, x in dead.items() if x is self._variables.get(name, dead)])
@@ -344,6 +378,10 @@ class _Turn:
         return done
 
 
+def _is_int(thing: Any) -> bool:
+    return type(thing) is int or (type(thing) is Index and thing.kind is int)
+
+
 def _fill(memory: Memory, value: Value) -> None:
     memory.value = value
 
@@ -357,6 +395,7 @@ class _Iterator:
     def __init__(self, loops: Loops, site: LoopSite, frame: FrameType, sweep: _Sweep) -> None:
         self._loops, self._site, self._frame, self._sweep = loops, site, frame, sweep
         self._turn: _Turn | None = None
+        self._drifts = _Drifts()
         self._done, self._born, self._rolled_before = Affine(0), len(loops.trace.tape), loops.rolled
         self._failures = self._plain = 0  # the latter counts down the iterations until the next turn
 
@@ -383,7 +422,7 @@ class _Iterator:
         goes_on = is_worth_more or (obstacle is _WAITS and turn.period < _LONGEST_CYCLE)
         if goes_on and self._sweep.length.at_least(following + 1):
             return following
-        self._turn = None
+        self._turn, self._drifts = None, turn.drifts()
         self._done = turn.unroll() if obstacle or goes_on else turn.roll()
         self._loops.obstacles[self._site] = obstacle or ""
         self._failures = self._failures + 1 if obstacle else 0
@@ -395,12 +434,14 @@ class _Iterator:
 
     def _is_better_unrolled(self) -> bool:
         """The first iteration of a short loop shows how large the rest would be."""
-        length, done = self._sweep.length, self._done
-        if (length - done).highest() == 1:
-            return True
-        if length.terms or length.constant > _FEW_ITERATIONS or self._loops.rolled > self._rolled_before:
-            return False
-        return (len(self._loops.trace.tape) - self._born) * length.constant <= _FEW_OPS * done.now or not done.now
+        length, done, loops = self._sweep.length, self._done, self._loops
+        if done.now and (
+            loops.rolled > self._rolled_before
+            or (len(loops.trace.tape) - self._born) * length.now > _FEW_OPS * done.now
+        ):
+            loops.large.add(self._site)
+        is_short = not length.terms and length.constant <= _FEW_ITERATIONS
+        return (is_short and self._site not in loops.large) or (length - done).highest() == 1
 
     def _begin(self) -> Affine:
         if self._loops.trace.gradients:
@@ -411,5 +452,5 @@ class _Iterator:
             self._plain, self._done = max(0, self._plain - 1), self._done + 1
             return self._done - 1
         self._loops.obstacles.setdefault(self._site, "")
-        self._turn = _Turn(self._loops, self._site, self._frame, self._done, self._sweep.length, self._born)
+        self._turn = _Turn(self._sweep, self._site, self._frame, self._done, self._born, self._drifts)
         return self._turn.counter.affine

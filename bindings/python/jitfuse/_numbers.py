@@ -136,7 +136,7 @@ class Index(Number):
         return self.affine
 
     def as_argument_of(self, function: Any) -> Any:
-        return self if function in (np.where, np.take) and self.follows_a_loop else self.pinned()
+        return self if function in (np.where, np.take, np.array) and self.follows_a_loop else self.pinned()
 
     def __index__(self) -> int:
         if self._trace.is_open and not self.is_settled:

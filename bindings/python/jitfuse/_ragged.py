@@ -185,7 +185,10 @@ def sliced(whole: Value, parts: dict[int, tuple[Affine, Affine]]) -> Value:
         rooms = outer.rooms if outer else [Room(Affine(0), length_of(whole, axis).constant)]
         shifted = frozenset(Room(room.start - start, room.size) for room in rooms)
         is_fixed = length.lowest() == length.highest()
-        extents[axis], shape[axis] = None if is_fixed else Extent(length, shifted, outer.weight if outer else 1), length.now
+        extents[axis], shape[axis] = (
+            None if is_fixed else Extent(length, shifted, outer.weight if outer else 1),
+            length.now,
+        )
     extents = [x and x._replace(weight=max(x.weight, _across(extents, shape, axis))) for axis, x in enumerate(extents)]
 
     def build(windows: Windows) -> Value:
@@ -390,6 +393,17 @@ def _reduce(op: str, shape: tuple[int, ...], x: Ragged, axis: Any = None, keepdi
     return _recipe(x, shape, [None if i in axes else x.extents[i] for i in kept], build)
 
 
+def _locate(op: str, shape: tuple[int, ...], x: Ragged, keepdims: bool = False) -> Value | None:
+    """Padding before the array wins only if all elements tie with it, and then the answer is 0."""
+    extent = x.extents[0]
+    if x.ndim > 1 or not extent or extent.length.is_from_data or not extent.length.at_least(1):
+        return None
+    window = _choose_window(x, 0, extent)
+    terms = _masked(x.build((window,)), x.scalar(_identity(op[3:], x.dtype)), (window,), [extent.length])
+    found = terms.apply(op, keepdims=keepdims)
+    return found.apply("add", window.start.resolved().value(x.trace)).apply("relu")
+
+
 def _matmul(op: str, shape: tuple[int, ...], a: Value, b: Value) -> Value | None:
     if max(a.ndim, b.ndim) > 2:
         return None
@@ -421,6 +435,7 @@ _COMBINING = {
 _RULES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("permute_dims", "expand_dims", "squeeze"), _rearrange),
     **dict.fromkeys(("sum", "prod", "max", "min", "any", "all", "mean", "vector_norm"), _reduce),
+    **dict.fromkeys(("argmax", "argmin"), _locate),
     "flip": _flip,
     "slice": _slice,
     "reshape": _reshape,

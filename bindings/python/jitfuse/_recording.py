@@ -277,6 +277,8 @@ class _Recording:
         """How to run the function again, if this run may have failed for the way that it was run."""
         call, failure, loops = self._call, self.failure(), self.loops
         is_refused = bool(self.trace.refusals)
+        if loops.is_past_limit:
+            return None
         if loops.wants_restart or (is_refused and not call.is_adapted and not call.has_real_ints):
             return call._replace(is_adapted=True, unrolled={})
         if call.has_real_ints:

@@ -3,6 +3,7 @@
 import dis
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import accumulate
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -68,12 +69,15 @@ def _live(code: CodeType, steps: list[dis.Instruction], head: int) -> frozenset[
 
 
 def _callees(steps: list[dis.Instruction], calls: dict[int, int], end: int) -> Iterator[int]:
-    """Of the call that ends here, and of the one that is its last argument, and so on."""
-    while end in calls:
-        yield steps[calls[end]].offset
-        if steps[calls[end]].argval == "range":
-            return
-        end -= 2 if steps[end - 1].opname == "PRECALL" else 1
+    """Of the call that ends here, and of those whose results are its arguments, and so on."""
+    if end not in calls:
+        return
+    yield steps[calls[end]].offset
+    arguments = [i for i in range(calls[end] + 1, end) if steps[i].opname not in ("PRECALL", "KW_NAMES") or i < end - 2]
+    for inner in (i for i in arguments if i in calls and steps[calls[end]].argval != "range"):
+        later = (dis.stack_effect(steps[i].opcode, steps[i].arg, jump=False) for i in arguments if i > inner)
+        if all(depth > 0 for depth in accumulate(later)):  # nothing else takes it from the stack
+            yield from _callees(steps, calls, inner)
 
 
 def _for_site(code: CodeType, steps: list[dis.Instruction], calls: dict[int, int], head: int) -> LoopSite:

@@ -6,8 +6,7 @@ which makes errors appear at the line that causes them. Whatever reads such a sh
 
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial, reduce
@@ -61,6 +60,22 @@ def raising_modes() -> tuple[str, ...]:
 _native.set_direct_check(_errstate, lambda: not current_trace.get() and not raising_modes())
 
 
+class _Unobserved:
+    """Not made with contextlib, whose code the hook would follow."""
+
+    def __init__(self, observer: Any) -> None:
+        self._observer = observer if observer and sys.getprofile() is observer else None
+        if self._observer:
+            sys.setprofile(None)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *error: object) -> None:
+        if self._observer:
+            sys.setprofile(self._observer)
+
+
 class Trace:
     def __init__(self, foreign: tuple[Any, ...] = ()) -> None:
         self.tape = Tape()
@@ -99,17 +114,9 @@ class Trace:
         (current_trace.get() or self).refusals.append(refusal)
         return refusal
 
-    @contextmanager
-    def unobserved(self) -> Iterator[None]:
+    def unobserved(self) -> "_Unobserved":
         """For our own code, which the profile hook would only slow down."""
-        is_observed = self.observer is not None and sys.getprofile() is self.observer
-        if is_observed:
-            sys.setprofile(None)
-        try:
-            yield
-        finally:
-            if is_observed:
-                sys.setprofile(self.observer)
+        return _Unobserved(self.observer)
 
     @property
     def array_bits(self) -> int:
@@ -212,8 +219,9 @@ class Trace:
         return self.refuse("a traced array has outlived its call: a jitted function can only return its arrays")
 
     def _require_own(self, *values: "Value") -> None:
-        if not self.is_open or any(value.trace is not self for value in values):
-            raise self.refuse_outlived()
+        for value in values:
+            if value.trace is not self or not self.is_open:
+                raise self.refuse_outlived()
 
     def apply(self, op: str, *operands: "Value", **attrs: Any) -> "Value":
         late = {name: attr.tensor for name, attr in attrs.items() if isinstance(attr, Late)}

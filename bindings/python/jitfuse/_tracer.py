@@ -205,15 +205,19 @@ class Argument(NamedTuple):
 class Tracer(StandIn, NDArrayOperatorsMixin):
     """An array whose elements are unknown: a view of some memory, or else a NumPy scalar, which cannot change."""
 
+    traced_memory: Memory
+    view_steps: tuple[Step, ...] = ()
+    of_argument: Argument | None = None  # that it is, or is a view of
+    _seen: Value  # the memory when it was last read
+    _value: Value  # this view of that
+    is_numpy_scalar: bool
+
     def __new__(cls, value: Value, is_numpy_scalar: bool = False) -> "Tracer":
         return object.__new__(Tracer if is_numpy_scalar else TracedArray)
 
     def __init__(self, value: Value, is_numpy_scalar: bool = False) -> None:
-        self.traced_memory = Memory(value, len(value.trace.tape))
-        self.view_steps: tuple[Step, ...] = ()
-        self.of_argument: Argument | None = None  # that it is, or is a view of
-        self._seen = self._value = value  # the memory when it was last read, and this view of that
-        self.is_numpy_scalar = is_numpy_scalar
+        memory = Memory(value, len(value.trace.tape))
+        vars(self).update(traced_memory=memory, _seen=value, _value=value, is_numpy_scalar=is_numpy_scalar)
 
     def as_argument(self, position: int) -> "Tracer":
         self.of_argument = Argument(position, len(self.view_steps))
@@ -375,6 +379,8 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
             return int(item)
         if isinstance(item, StandIn) and (index := item.as_index()):
             return index
+        if type(item) is list and any(isinstance(leaf, StandIn) for leaf in flatten(item)[0]):
+            item = FUNCTIONS[np.array](item)
         is_empty_list = isinstance(item, list) and not item
         return value_of(self.traced.trace, item, np.dtype(np.int64) if is_empty_list else None)
 

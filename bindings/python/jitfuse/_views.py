@@ -68,24 +68,26 @@ class Sliced:
         if self.step == 1 and not whole.has_pinned_shape:
             before = Sliced(axis, 0, self.start).read(whole).apply("size", axis=(axis,))
             return part, moved(offsets, axis, from_data(before, 0, _FAR // 4))
-        positions = range(whole.shape[axis])[self.start : self.stop : self.step]
+        size = length_of(whole, axis).now if trace.depth else whole.shape[axis]  # in a loop, it is worth pinning
+        positions = range(size)[self.start : self.stop : self.step]
         if self.step == 1:
             return part, moved(offsets, axis, positions.start)
         if axis in offsets or not positions or not whole.has_pinned_shape or abs(self.step) > _WIDEST_WEAVE:
             return None
         if self.step < 0:
             part, positions = part.apply("flip", axis=(axis,)), positions[::-1]
-        if positions.step > 1:  # the elements between are written back as they were
-            if offsets:
-                return None
-            span = Sliced(axis, positions[0], positions[-1] + 1)
-            spread = Sliced(axis, 0, span.stop - span.start).read(
-                part.apply("repeat", repeats=positions.step, axis=axis)
-            )
-            is_written = np.arange(span.stop - span.start) % positions.step == 0
-            mask = trace.constant(is_written.reshape(-1, *[1] * (whole.ndim - 1 - axis)))
-            part = mask.apply("where", spread, span.read(whole))
-        return part, moved(offsets, axis, positions.start)
+        if positions.step == 1:
+            return part, moved(offsets, axis, positions.start)
+        # The elements between are written back as they were, in groups of a step that must lie within the axis.
+        span = len(positions) * positions.step
+        start = min(positions.start, whole.shape[axis] - span)
+        if start < 0:
+            return None
+        box = sliced(whole, {other: (offset, length_of(part, other)) for other, offset in offsets.items()})
+        strands = [Sliced(axis, start + i, start + span, positions.step).read(box) for i in range(positions.step)]
+        strands[positions.start - start] = part
+        woven = trace.apply("stack", *strands, axis=axis + 1).apply("flatten", start_dim=axis, end_dim=axis + 1)
+        return woven, moved(offsets, axis, start)
 
     def write(self, whole: Value, part: Value) -> Value:
         axis = self.axis

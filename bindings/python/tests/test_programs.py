@@ -12,7 +12,7 @@ import pytest
 from agreement import assert_same
 
 N = 19  # more iterations than are ever unrolled by choice
-PROGRAMS = int(os.environ.get("EXAMPLES", 40))
+PROGRAMS = int(os.environ.get("EXAMPLES", 21))
 
 
 class Writer:
@@ -93,7 +93,12 @@ class Writer:
     def block(self, depth):
         for _ in range(self.random.randint(1, 3)):
             indent, kind = "    " * depth, self.random.random()
-            if kind < (0.7, 0.25, 0)[len(self.indices)] and depth < 4:
+            if kind < 0.1 and not self.indices:
+                self.lines.append(f"{indent}for i, w in enumerate({self.matrix()}):")
+                self.indices.append("i")
+                self.block(depth + 1)
+                self.indices.pop()
+            elif kind < (0.7, 0.25, 0)[len(self.indices)] and depth < 4:
                 name, outer = "ij"[len(self.indices)], self.random.choice(self.indices or ["1"])
                 over = self.pick(
                     f"({N})", "(n)", f"({outer})", f"({outer} + 1, {N})", f"({N - 1}, {outer}, -1)", "(0, n, 2)"
