@@ -39,7 +39,8 @@ static int64_t count_segments(const Scheduler *s, const Node *node, const Nest *
     int64_t segments = min64(depth / LEAST_SEGMENT_DEPTH, MOST_CHUNKS / tiles);
     while (segments > 1 && products->loops[summed].extent % segments) segments--;
     if (segments < 2 || !sums_over_outermost(s, products, summed)) return 1;
-    double bytes = (double)(nest_work(products) / depth * segments * dtype_size(method->multiplier->sum));
+    double bytes =
+        (double)nest_work(products) / (double)depth * (double)(segments * dtype_size(method->multiplier->sum));
     double whole = to_nanoseconds(target, method->cycles);
     double adding = to_nanoseconds(target, target->machine->launch + 2 * bytes * cycles_per_byte(target, bytes));
     double cut = expected_nanoseconds(target, (KernelEstimate){whole, (double)(tiles * segments)}) + adding;

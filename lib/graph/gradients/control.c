@@ -198,6 +198,30 @@ static Value *pass_in(WayBack *back, Value *input) {
 }
 
 // It carries the seeds, and then the sums of the other gradients.
+static WayBack begin_way_back(Arena *scratch, const Node *loop, const Joint *joint, Value *const *seeds,
+                              const bool *needed) {
+    int carried = loop->output_count;
+    WayBack back = {scratch, begin_body(loop, joint), {0}, NEW(scratch, Value *, joint->graph->value_ids)};
+    PUSH(scratch, &back.inputs, node_input(loop, 0));
+    Value *index = placeholder_like(back.body, placeholder_of(loop, joint->graph, 0));
+    index = minus(size_like(index, dim_sub(known_turns(node_input(loop, 0)), 1)), index);
+    back.copy_of[placeholder_of(loop, joint->graph, 0)->id] = index;
+    for (int i = 0; i < carried; i++)
+        if (joint->seeds[i])
+            back.copy_of[joint->seeds[i]->id] = pass_in(&back, seeds[i] ? seeds[i] : zeros_like(&loop->outputs[i]));
+    for (int i = 1 + carried; i < loop->input_count; i++)
+        if (joint->sums[i]) back.copy_of[joint->sums[i]->id] = pass_in(&back, zeros_like(node_input(loop, i)));
+    for (int i = 1 + carried; i < loop->input_count; i++) {
+        int id = placeholder_of(loop, joint->graph, i)->id;
+        if (needed[id]) back.copy_of[id] = pass_in(&back, node_input(loop, i));
+    }
+    return back;
+}
+
+static bool is_carried_back(const Node *loop, const Joint *joint, int input) {
+    return input <= loop->output_count ? joint->seeds[input - 1] : joint->sums[input];
+}
+
 static void pull_back_through_loop(Arena *scratch, Node *loop, Value *const *seeds, bool *is_seeded, Dual *shares) {
     Graph *graph = loop->graph;
     int carried = loop->output_count;
@@ -214,28 +238,15 @@ static void pull_back_through_loop(Arena *scratch, Node *loop, Value *const *see
     if (graph->error.status) return;
     ValueList wanted = {0}, kept = {0};
     for (int i = 1; i < loop->input_count; i++)
-        if (i <= carried ? is_seeded[i - 1] : joint.sums[i] != NULL)
-            PUSH(scratch, &wanted, gradient_or_zeros(loop, &joint, i));
+        if (is_carried_back(loop, &joint, i)) PUSH(scratch, &wanted, gradient_or_zeros(loop, &joint, i));
     const bool *is_stacked = find_stacked(scratch, loop, &joint);
     const bool *needed = find_needed(scratch, joint.graph, wanted, is_stacked);
     EACH_NODE (node, joint.graph)
         for (Value *output = node->outputs; output < node->outputs + node->output_count; output++)
             if (needed[output->id] && is_stacked[output->id]) PUSH(scratch, &kept, output);
 
-    WayBack back = {scratch, begin_body(loop, &joint), {0}, NEW(scratch, Value *, joint.graph->value_ids)};
-    PUSH(scratch, &back.inputs, node_input(loop, 0));
-    Value *index = placeholder_like(back.body, placeholder_of(loop, joint.graph, 0));
-    index = minus(size_like(index, dim_sub(turns, 1)), index);
-    back.copy_of[placeholder_of(loop, joint.graph, 0)->id] = index;
-    for (int i = 0; i < carried; i++)
-        if (is_seeded[i])
-            back.copy_of[joint.seeds[i]->id] = pass_in(&back, seeds[i] ? seeds[i] : zeros_like(&loop->outputs[i]));
-    for (int i = 1 + carried; i < loop->input_count; i++)
-        if (joint.sums[i]) back.copy_of[joint.sums[i]->id] = pass_in(&back, zeros_like(node_input(loop, i)));
-    for (int i = 1 + carried; i < loop->input_count; i++) {
-        int id = placeholder_of(loop, joint.graph, i)->id;
-        if (needed[id]) back.copy_of[id] = pass_in(&back, node_input(loop, i));
-    }
+    WayBack back = begin_way_back(scratch, loop, &joint, seeds, needed);
+    Value *index = back.copy_of[placeholder_of(loop, joint.graph, 0)->id];
     Value **stacks = kept.count ? replace_by_stacking_loop(scratch, loop, &joint, kept) : NULL;
     for (int i = 0; i < kept.count && !graph->error.status; i++) {
         Value *row =
@@ -247,7 +258,7 @@ static void pull_back_through_loop(Arena *scratch, Node *loop, Value *const *see
     Control control = {.bodies = {back.body}};
     Value *output = first_output(graph_add_control(graph, OP_LOOP, control, back.inputs.items, back.inputs.count));
     for (int i = 1; output && i < loop->input_count; i++)
-        if (i <= carried ? is_seeded[i - 1] : joint.sums[i] != NULL) shares[i].gradient = output++;
+        if (is_carried_back(loop, &joint, i)) shares[i].gradient = output++;
 }
 
 void pull_back_through_control(Node *node, Value *const *seeds, Dual *shares) {

@@ -196,6 +196,7 @@ static void pass_node(Sweep *sweep, Node *node) {
 void pull_back(Node *first, DualList variables, DualList results) {
     Graph *graph = first->graph;
     Sweep sweep = {graph, arena_create(graph->arena), {0}};
+    PUSH(sweep.scratch, &sweep.adjoints, NULL);
     Node *last = graph->last;
     const Origin *outer = graph->origin;
     bool *is_source = NEW(sweep.scratch, bool, graph->node_ids);
