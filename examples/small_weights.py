@@ -47,4 +47,5 @@ def q4_0_by_integers(x: Array, blocks: Array) -> Array:
     step = np.maximum(np.abs(x).max(axis=(2, 3)) / 127, 1e-37)  # a block of zeros must not divide by zero
     rounded = np.round(x / step[..., None, None]).astype(np.int8).astype(np.int32)
     sums = np.einsum("rbhk,nbhk->rbn", rounded, codes) - 8 * rounded.sum(axis=(2, 3), dtype=np.int32)[..., None]
-    return (sums.astype(np.float32) * step[..., None] * scale.T).sum(axis=1)
+    y: Array = (sums.astype(np.float32) * step[..., None] * scale.T).sum(axis=1)
+    return y

@@ -9,10 +9,10 @@ enum { MOST_OPS_SHOWN = 64 };
 typedef struct {
     int kernels;
     double read, written;
-} Traffic;
+} MovedBytes;
 
 // A buffer counts once for each task that reads it and once for each that writes it, at its full size.
-static void add_traffic(Arena *arena, const Task *task, Traffic *traffic) {
+static void add_traffic(Arena *arena, const Task *task, MovedBytes *traffic) {
     Map seen = {0};
     Arena *scratch = arena_create(arena);
     EACH (binding, task->launch->bindings) {
@@ -26,8 +26,8 @@ static void add_traffic(Arena *arena, const Task *task, Traffic *traffic) {
     traffic->kernels += task->launch->kernel != NULL;
 }
 
-static Traffic traffic_of_run(const Draft *draft) {
-    Traffic traffic = {0};
+static MovedBytes traffic_of_run(const Draft *draft) {
+    MovedBytes traffic = {0};
     EACH (task, draft->tasks)
         if (!(*task)->is_precomputed && !(*task)->slice && !(*task)->mark) add_traffic(draft->arena, *task, &traffic);
     return traffic;
@@ -57,7 +57,7 @@ static void print_tasks(Text *text, const Draft *draft) {
         else
             text_put(text, node_is(task->node, OP_HOST) ? "host op: " : "routine: ");
         print_origins(text, task->launch, MOST_OPS_SHOWN);
-        Traffic traffic = {0};
+        MovedBytes traffic = {0};
         add_traffic(draft->arena, task, &traffic);
         text_printf(text, "\n  reads %s, writes %s\n", amount(draft->arena, traffic.read),
                     amount(draft->arena, traffic.written));
@@ -93,7 +93,7 @@ jit_status explain(Draft *draft, const Request *request, Text *text, jit_error *
     print_remarks(text, draft);
     if (choices.size)
         text_printf(text, "estimates in microseconds, with what was chosen in brackets:\n%s", choices.data);
-    Traffic fused = traffic_of_run(draft), unfused = traffic_of_run(&baseline);
+    MovedBytes fused = traffic_of_run(draft), unfused = traffic_of_run(&baseline);
     double moved = fused.read + fused.written, before = unfused.read + unfused.written;
     text_printf(text, "%d kernel%s moving %s; unfused, %d moving %s; %s saved\n", fused.kernels,
                 fused.kernels == 1 ? "" : "s", amount(draft->arena, moved), unfused.kernels,
