@@ -52,6 +52,17 @@ static const char *const cases[][2] = {
     {"x: f64[1, 2, 6, 5]",
      "max_pool(x, 3, strides=2, pads=1), average_pool(x, 2, strides=2, ceil_mode=True), lp_pool(x, 2), "
      "local_response_norm(x, 2), resize(x, [4, 7], axes=[2, 3], mode='linear')"},
+    {"a: f64[3, 4], u: f64[2, 4]", "scatter_elements(a, [[2], [2]], u, reduction='add'), scatter_elements(a, [[0], "
+                                   "[0]], u), update_cache(a, a[:, :2], [0, 2, 1], axis=1)"},
+    {"a: f64[2, 6, 2]",
+     "dft(a), dft(a[..., :1], length=8, onesided=True), dft(a, inverse=True), pad(a, a[0, 0, 0], pads=[1, 2], axes=1)"},
+    {"x: f64[1, 2, 4, 3], at: f64[1, 2, 2, 2]",
+     "grid_sample(x, at - 1.0), grid_sample(x, at * 2.0, mode='cubic', padding_mode='reflection'), "
+     "space_to_depth(x[..., :2], "
+     "2)"},
+    {"x: f64[2, 3], w: f64[3, 3, 2]", "grouped_matmul(x, w, [[0, 2], [2, 2]]), x * random_normal(7, [2, 3], f64)"},
+    {"q: f64[1, 3, 4], k: f64[1, 3, 2]",
+     "linear_attention(q, k * 0.3, k, 0.0, -k[..., :1], k[..., 1:] * 0.5, q_num_heads=2, kv_num_heads=1)[0]"},
     {"q: f64[1, 4, 3, 2], k: f64[1, 2, 3, 2], c: f64[3, 1]",
      "attention(q, k, k * k, is_causal=True, softcap=2), rotary_embedding(q, c, sin(c))"},
     {"x: f64[3, 2, 2], w: f64[1, 8, 2], h: f64[1, 2, 2]", "lstm(x - 1.0, w - 1.0, w * 0.1, 0.0, h, h * 0.5)[0]"},

@@ -187,6 +187,13 @@ def test_empty_arrays():
     assert of_x.shape == (0, 3)
 
 
+def test_survives_saving(tmp_path):
+    text = b"def y(a, b): return sum(a * a * b)\ndef f(a: f64[2], b: f64[2]): return gradient(y, a, b, variables=2)"
+    jitfuse.load(text).save(tmp_path / "slopes.jitfuse")
+    of_a, of_b, _ = jitfuse.load(tmp_path / "slopes.jitfuse")(np.array([1.0, 2]), np.array([3.0, 4]))
+    assert_array_equal([of_a, of_b], [[6, 16], [1, 4]])
+
+
 def test_survives_pickling():
     assert pickle.loads(pickle.dumps(grad(lambda x: x * x)))(3.0) == 6
 

@@ -154,6 +154,8 @@ static void shrink_digit(Scheduler *s, Group *group, int loop, int64_t tile) {
 
 static void tile_nest(const Scheduler *s, Nest *nest, int shared, const int64_t *tiles) {
     for (int loop = shared - 1; loop >= 0; loop--) {
+        if (!tiles[loop] && is_product_row(nest, loop))
+            nest->loops[loop].role = LOOP_PLAIN; // a chunk has one step of it
         if (!tiles[loop]) continue;
         nest_tile_loop(nest, loop, tiles[loop]);
         nest_move_loop(nest, loop + 1, shared);

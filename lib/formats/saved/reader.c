@@ -228,6 +228,8 @@ static Node *add_owner(SavedReader *r, Graph *graph, OpCode code, Control contro
             control.stacked = (int)clamp64(attr->i, -1, MAX_OPERATORS);
         else if (code == OP_LOOP && attr->kind == ATTR_BOOL && !strcmp(attr->name, "conditional"))
             control.conditional = attr->i;
+        else if (code == OP_GRADIENT && attr->kind == ATTR_INT && !strcmp(attr->name, "variables"))
+            control.variables = (int)clamp64(attr->i, 0, MAX_OPERATORS);
         else
             refuse_name(r, "attribute", attr->name);
     }
@@ -239,7 +241,7 @@ static Node *add_owner(SavedReader *r, Graph *graph, OpCode code, Control contro
 
 // The ops that own bodies are not in the public table. Returns OP_COUNT for any other name.
 static OpCode owner_named(const char *name) {
-    static const OpCode owners[] = {OP_EXECUTOR, OP_IF, OP_LOOP};
+    static const OpCode owners[] = {OP_EXECUTOR, OP_IF, OP_LOOP, OP_GRADIENT};
     for (int i = 0; i < COUNT_OF(owners); i++)
         if (!strcmp(name, ops[owners[i]].name)) return owners[i];
     return OP_COUNT;

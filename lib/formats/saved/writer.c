@@ -86,6 +86,7 @@ static void put_attrs(SavedWriter *w, const Node *node, const int64_t *value_num
         PUSH(w->arena, &attrs, INT_ATTR("stacked", node->control->stacked));
         PUSH(w->arena, &attrs, BOOL_ATTR("conditional", node->control->conditional));
     }
+    if (node_is(node, OP_GRADIENT)) PUSH(w->arena, &attrs, INT_ATTR("variables", node->control->variables));
     put_number(w, attrs.count);
     EACH (attr, attrs) put_attr(w, attr);
 }
