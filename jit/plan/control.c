@@ -88,6 +88,7 @@ static jit_status add_body(Draft *draft, Node *node, int index, PlanBuffer *cons
     Region body = put_in_numbers(draft, body_at(node, index));
     node_replace_body(node, index, body.graph);
     copy_for_host_ops(body.graph, NULL);
+    copy_thin_slices(body.graph);
     if (node_is(node, OP_LOOP)) carry_in_place(draft, node, &body);
     body.of_value = NEW(draft->arena, PlanBuffer *, body.graph->value_ids);
     for (int i = node_is(node, OP_IF); i < node->input_count; i++)

@@ -218,6 +218,8 @@ jit_status schedule_for(Draft *draft, const Node *node, PlanBuffer *const *opera
         find_strides(draft, operands[i], layouts[i].stride);
         layouts[i].is_constant =
             i < node->input_count && (operands[i]->storage == IN_CONSTANT || operands[i]->storage == PRECOMPUTED);
+        for (int input = 0; i >= node->input_count && operands[i]->within && input < node->input_count; input++)
+            if (operands[input] == operands[i]->within) layouts[i].box = (Box){true, input, operands[i]->shift};
     }
     Digest key = digest_add((Digest){(uintptr_t)node->body, 0}, layouts, (size_t)count * sizeof *layouts);
     void **known = map_slot(draft->arena, &draft->schedules, &key, sizeof key);
@@ -289,7 +291,7 @@ void find_varying_tasks(Draft *draft, int first) {
 }
 
 // Adds the task that finds the part of its first operand that a dynamic_slice reads or an update_slice replaces.
-static void add_slice(Draft *draft, PlanBuffer **of_value, const Node *node, const Value *part, int turn) {
+void add_slice(Draft *draft, PlanBuffer **of_value, const Node *node, const Value *part, int turn) {
     int count = 1 + offset_count(node);
     PlanBuffer **buffers = NEW(draft->arena, PlanBuffer *, count);
     for (int i = 0; i < count; i++) {
@@ -331,8 +333,9 @@ jit_status add_region(Draft *draft, const Region *region, jit_error *error) {
         if (node_is(node, OP_DYNAMIC_SLICE)) add_slice(draft, of_value, node, node->outputs, ++draft->turn);
         if (!node_is(node, OP_EXECUTOR) && !calls_c_function(node)) continue;
         bool is_added_copy = node->id >= region->noted;
-        const PlanBuffer *copied_to = is_added_copy ? of_value[node->outputs->id] : NULL;
-        if (copied_to && copied_to == of_value[node_input(node, 0)->id]) continue;
+        const PlanBuffer *written = node->output_count ? of_value[node->outputs->id] : NULL;
+        if (written && (is_added_copy || written->within) && written == of_value[node_input(node, 0)->id]) continue;
+        if (node_is(node, OP_EXECUTOR) && !is_added_copy) TRY(overwrite_boxes(draft, region, node, error));
         if (region->successor_of && !is_added_copy) TRY(overwrite_carried_values(draft, region, node, error));
         // The executor before an update_slice writes the update where it belongs.
         if (node->next && node_is(node->next, OP_UPDATE_SLICE))

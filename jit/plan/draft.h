@@ -16,13 +16,15 @@ typedef enum {
 typedef struct PlanBuffer {
     Storage storage;
     int64_t bytes;
-    const Value *value;       // NULL for a temporary
-    int port;                 // of a caller's tensor; otherwise -1
-    int64_t offset;           // IN_BLOCK
-    char *address;            // IN_CONSTANT; and PRECOMPUTED, once it is
-    struct PlanBuffer *whole; // IN_SLICE: the buffer that it lies in, which is no slice
-    int slice;                // IN_SLICE: its number among the slices
-    int last_task;            // the last that binds it, not counting those that are precomputed; -1 if none
+    const Value *value;              // NULL for a temporary
+    int port;                        // of a caller's tensor; otherwise -1
+    int64_t offset;                  // IN_BLOCK
+    char *address;                   // IN_CONSTANT; and PRECOMPUTED, once it is
+    struct PlanBuffer *whole;        // IN_SLICE: the buffer that it lies in, which is no slice
+    int slice;                       // IN_SLICE: its number among the slices
+    const struct PlanBuffer *within; // IN_SLICE: an operand of its writer, `shift` elements into which it lies; or NULL
+    int64_t shift;
+    int last_task; // the last that binds it, not counting those that are precomputed; -1 if none
 
     // Working state of place_buffers.
     bool is_live;

@@ -27,6 +27,7 @@ Task *add_plain_task(Draft *draft, const Node *node, PlanBuffer **buffers, int r
 void find_varying_tasks(Draft *draft, int first);
 jit_status schedule_for(Draft *draft, const Node *node, PlanBuffer *const *operands, const Schedule **schedule,
                         jit_error *error);
+void add_slice(Draft *draft, PlanBuffer **of_value, const Node *node, const Value *part, int turn);
 jit_status add_region(Draft *draft, const Region *region, jit_error *error);
 
 // ---- control.c
@@ -34,3 +35,11 @@ jit_status add_region(Draft *draft, const Region *region, jit_error *error);
 jit_status add_control(Draft *draft, PlanBuffer **of_value, Node *node, jit_error *error);
 // Puts the executor's outputs in the buffers of the placeholders that they replace, where its schedule allows that.
 jit_status overwrite_carried_values(Draft *draft, const Region *body, const Node *node, jit_error *error);
+
+// ---- updates.c
+
+// Gives an executor copies of the rows and columns that it reads from an array beside most of it, as an elimination
+// step does. It may then overwrite that array.
+void copy_thin_slices(const Graph *body);
+// Puts the executor's outputs in the parts of its operands that they update, where its schedule allows that.
+jit_status overwrite_boxes(Draft *draft, const Region *region, const Node *node, jit_error *error);

@@ -65,6 +65,8 @@ static AddressRange add_external_buffer(Scheduler *s, const Value *value, const 
     }
     s->external_bytes +=
         (double)min64(type_elements(&value->type), range.high - range.low + 1) * dtype_size(value->type.dtype);
+    Buffer *buffer = buffer_at(s, place->buffer);
+    buffer->is_box = layout->box.is_wanted, buffer->box_of = layout->box.input, buffer->shift = layout->box.shift;
     if (is_input(s, place->buffer))
         notes_of(s, value)->place = place;
     else

@@ -6,9 +6,16 @@
 
 #include "jit/schedule/launch.h"
 
+// An output that is to replace a part of an input, and starts `shift` elements into it.
+typedef struct {
+    int32_t is_wanted, input;
+    int64_t shift;
+} Box;
+
 typedef struct {
     int64_t stride[JIT_MAX_RANK]; // in elements
     bool is_constant;             // its elements are the same in every run
+    Box box;
 } Layout;
 
 typedef struct {
@@ -34,5 +41,6 @@ jit_status check_step_name(Arena *scratch, const char *name, jit_error *error);
 jit_status schedule_executor(Arena *arena, const Node *executor, const Layout *layouts, const Target *target,
                              const ScheduleWatch *watch, Schedule *schedule, jit_error *error);
 
-// Whether the caller may pass the same memory for that input and that output. Their types and layouts must be equal.
+// Whether the caller may pass the same memory for that input and that output. Their types and layouts must be equal,
+// unless the output is a box of that input.
 bool schedule_allows_in_place(const Schedule *schedule, int input, int output);

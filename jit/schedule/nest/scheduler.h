@@ -10,6 +10,9 @@ typedef struct {
     bool is_scratch;  // each thread has a private copy, large enough for one chunk
     int64_t location; // its number in the schedule, or its offset in the scratch; NONE until it is described
     bool is_constant; // an input that is the same in every run, so that work on it alone is done once
+    bool is_box;      // an output that is to lie in the input `box_of`, from its element `shift` on
+    int box_of;
+    int64_t shift;
 } Buffer;
 
 // The location of a value in memory: a buffer, an offset and a stride for each axis, in elements. The buffer's dtype

@@ -4,11 +4,10 @@
 #include "jit/schedule/transform/combine.h"
 #include "jit/schedule/transform/transforms.h"
 
-static bool stores_at(const Nest *nest, int output, const Access *load) {
+static bool stores_at(const Nest *nest, int output, const Affine *at) {
     EACH (expr, nest->exprs) {
         const Access *store = expr_access(nest, expr);
-        if (expr->kind == EXPR_STORE && store->buffer == output && affine_equal(nest, &store->at, &load->at))
-            return true;
+        if (expr->kind == EXPR_STORE && store->buffer == output && affine_equal(nest, &store->at, at)) return true;
     }
     return false;
 }
@@ -23,9 +22,12 @@ static bool stay_in_their_chunk(const Group *group, AccessPair pair) {
 
 // Each element of an output is stored exactly once. So a load is safe if the same iteration stores that element (loads
 // come before stores), or if every store to the output is in a later stage and stays within the same chunk.
-static bool is_safe_load(const Group *group, int stage, const Access *load, int output) {
+static bool is_safe_load(const Scheduler *s, const Group *group, int stage, const Access *load, int output) {
     const Nest *reader = group->nests.items[stage];
-    if (!load->is_indexed && stores_at(reader, output, load)) return true;
+    Affine at = load->at;
+    at.offset -= buffer_at(s, output)->shift;
+    if (!load->is_indexed && stores_at(reader, output, &at)) return true;
+    if (buffer_at(s, output)->is_box) return false;
     for (int i = 0; i < group->nests.count; i++)
         EACH (store, group->nests.items[i]->accesses) {
             if (store->buffer != output || !store->writes) continue;
@@ -35,10 +37,10 @@ static bool is_safe_load(const Group *group, int stage, const Access *load, int 
     return true;
 }
 
-static bool is_safe_pair(const Group *group, InPlacePair pair) {
+static bool is_safe_pair(const Scheduler *s, const Group *group, InPlacePair pair) {
     for (int stage = 0; stage < group->nests.count; stage++)
         EACH (load, group->nests.items[stage]->accesses)
-            if (load->buffer == pair.input && !is_safe_load(group, stage, load, pair.output)) return false;
+            if (load->buffer == pair.input && !is_safe_load(s, group, stage, load, pair.output)) return false;
     return true;
 }
 
@@ -61,8 +63,8 @@ static void find_pairs_within(Scheduler *s, int index) {
         EACH (output, outputs) {
             InPlacePair pair = {*input, *output};
             const Buffer *a = buffer_at(s, *input), *b = buffer_at(s, *output);
-            if (a->dtype == b->dtype && a->elements == b->elements && is_safe_pair(group, pair))
-                PUSH(s->arena, &s->safe_within_group, pair);
+            bool fits = b->is_box ? b->box_of == *input : a->dtype == b->dtype && a->elements == b->elements;
+            if (fits && is_safe_pair(s, group, pair)) PUSH(s->arena, &s->safe_within_group, pair);
         }
 }
 

@@ -45,6 +45,8 @@ static const struct {
     {"update_slice(a, b[:1], i % 2), a", {3, 1}, {3, 1}},
     {"update_slice(b, a[:1] + 1, 0), update_slice(a, b[1:] + 10, 1)", {4, 24}, {3, 34}},
     {"update_slice(a, dynamic_slice(a, 1, sizes=1) * 2, 0), b + sum(a)", {4, 2}, {18, 19}},
+    {"update_slice(a, a[1:] * 2, 1), update_slice(b, b[:1] + a[1:], 0)", {1, 16}, {17, 4}},
+    {"update_slice(a, a[:1] + 1, 1), update_slice(b, dynamic_slice(b, i % 2, sizes=1) * 2, i % 2)", {1, 2}, {12, 8}},
     {"if_(double, negate, i == 1, a), b", {2, 4}, {3, 4}},
     {"loop(add_to, i + 1, a, b), b + 1", {27, 34}, {6, 7}},
     {"loop(add_to, 2, a, a), a", {27, 54}, {9, 18}},
@@ -64,6 +66,32 @@ START_TEST(carried_values_are_those_of_the_turn_before) {
     assert_floats(FLOATS_OF(y[0], y[2]), turns[_i / 3].a, 2);
     assert_floats(b, turns[_i / 3].b, 2);
     ASSERT_FLOATS(a, 1, 2);
+}
+
+// Each replaces a box of x, and reads x in that box or elsewhere.
+static const struct {
+    const char *update;
+    bool is_in_place;
+} boxes[] = {
+    {"x[1:, 2:] * 2 + 1, 1, 2", true},
+    {"dynamic_slice(x, i, sizes=60)[:, 3:] + 1, i, 3", true},
+    {"x - dynamic_slice(x, i, sizes=1) * dynamic_slice(x, i, sizes=1, axes=1) / 65536, 0", true},
+    {"x[:-1, :-2] * 2 + 1, 1, 2", false},
+    {"x[1:, 2:] + x[:-1, 2:], 1, 2", false},
+};
+
+START_TEST(a_box_is_overwritten_only_where_each_element_is_read_as_it_is_replaced) {
+    enum { SIDE = 64, COUNT = SIDE * SIDE };
+    const char *text = arena_printf(test_arena,
+                                    "def step(i, x):\n  return update_slice(x, %s)\n"
+                                    "def f(x: f32[64, 64]):\n  return loop(step, 3, x)",
+                                    boxes[_i].update);
+    jit_program *program = program_of(text, ""), *unfused = program_of(text, "fuse=off");
+    float *x = ramp(COUNT), expected[COUNT];
+    MUST(run_on, unfused, TENSORS(F32(x, SIDE, SIDE), F32(expected, SIDE, SIDE)));
+    MUST(run_on, program, TENSORS(F32(x, SIDE, SIDE), F32(x, SIDE, SIDE)));
+    assert_floats(x, expected, COUNT);
+    ck_assert((jit_program_counter(program, "intermediate_bytes") < COUNT) == boxes[_i].is_in_place);
 }
 
 START_TEST(a_count_makes_no_new_plan_and_state_stays_in_place) {
@@ -216,6 +244,8 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_condition_on_data_is_taken_at_run_time);
     tcase_add_test(tests, a_condition_on_shapes_is_a_guard);
     tcase_add_loop_test(tests, carried_values_are_those_of_the_turn_before, 0, 3 * COUNT_OF(turns));
+    tcase_add_loop_test(tests, a_box_is_overwritten_only_where_each_element_is_read_as_it_is_replaced, 0,
+                        COUNT_OF(boxes));
     tcase_add_test(tests, a_count_makes_no_new_plan_and_state_stays_in_place);
     tcase_add_test(tests, elementwise_work_on_a_carried_value_needs_no_second_buffer);
     tcase_add_test(tests, a_host_op_runs_in_each_turn_on_row_major_tensors);
