@@ -13,21 +13,23 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from traceback import walk_tb
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _complex, _native
 from ._arrays import Array, DType, as_plain_input, is_array_like, supported_dtype
+from ._captures import Origin, origin_of
 from ._complex import Complex, Interleaved
-from ._known import is_pure_method, without_known, written_by
+from ._known import is_pure_method, is_pure_module, without_known, written_by
 from ._numbers import Number
+from ._scalars import to_float
 from ._series import SERIES
 from ._structure import Structure, flatten, rebuild
 from ._trace import ANY_ORDER, UNKNOWN, Refusal, Trace
 from ._tracer import FUNCTIONS, OTHER_WAYS, StandIn, Tracer
 
-_IMPURE_MODULES = ("numpy.random", "numpy.testing", "numpy.ma", "numpy.lib.npyio", "scipy.io", "scipy.datasets")
 _IMPURE_NAMES = ("save", "array2string", "array_repr", "array_str", "may_share_memory", "shares_memory", "as_strided")
 _SIZED_BY_DATA = ("unique", "bincount", "nonzero")  # which two small samples may not show
 _ONE_RESULT = flatten(([], None))[1]
@@ -109,7 +111,11 @@ class HostOp:
                 if spec:
                     spec.store(result, next(tensors))
             outputs[-1][...] = False
-        except Exception:
+        except Exception as error:
+            if any(
+                origin_of(frame.f_globals.get("__name__")) is Origin.USER for frame, _ in walk_tb(error.__traceback__)
+            ):
+                raise  # from a signal's handler, since the function is given none of the user's code
             for tensor in outputs:
                 tensor[...] = tensor is outputs[-1]
 
@@ -162,7 +168,7 @@ def _outcomes(op: HostOp, inputs: list[Any]) -> Iterator[tuple[list[Any], Struct
         if before != [array.tobytes() for array in arrays]:
             raise Refusal("it writes to an argument")
         for result in results:
-            if not (type(result) in (np.ndarray, bool, type(None)) or isinstance(result, np.generic)):
+            if not (type(result) in (np.ndarray, bool, float, type(None)) or isinstance(result, np.generic)):
                 raise Refusal(f"it returns a {type(result).__name__}")
             if type(result) is np.ndarray and any(np.may_share_memory(result, array) for array in arrays):
                 raise Refusal("it returns a view")
@@ -198,7 +204,7 @@ def _name_of(function: Any) -> str | None:
     if is_pure_method(function):
         return f"scipy.stats.{function.__self__.name}.{function.__name__}"
     module = str(getattr(function, "__module__", None))
-    if module.partition(".")[0] not in ("numpy", "scipy") or module.startswith(_IMPURE_MODULES):
+    if not is_pure_module(module):
         return None
     public = [part for part in module.split(".") if not part.startswith("_")]
     return None if function.__name__.startswith(_IMPURE_NAMES) else ".".join([*public, function.__name__])
@@ -233,7 +239,7 @@ def _tracer_of(spec: _Spec, tensor: Any) -> Any:
     array: Any = Tracer(tensor)
     if spec.dtype.kind == "c":
         array = Interleaved(array)
-    return array if spec.kind is np.ndarray else array[()]
+    return array if spec.kind is np.ndarray else to_float(array) if spec.kind is float else array[()]
 
 
 def _record_host_op(trace: Trace, name: str, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -35,6 +35,7 @@ _WRITE_TO_FIRST = {
     "put_along_axis",
     *(f"i{name}" for name in _OPERATORS),
 }
+_IMPURE_MODULES = ("numpy.random", "numpy.testing", "numpy.ma", "numpy.typing", "scipy.io", "scipy.datasets")
 _PURE_METHODS = "pdf logpdf pmf logpmf cdf logcdf sf logsf ppf isf"
 _TAKE_SEQUENCES = ("concatenate", "stack", "hstack", "vstack", "dstack", "column_stack", "select", "array", "asarray")
 
@@ -49,9 +50,17 @@ class _Memory:
 
 
 def _constant(trace: Trace, array: Array) -> Value:
-    """An array of one repeated number is filled when the program runs, and takes no room in it."""
+    """An array of one repeated number is filled when the program runs, and takes no room in it.
+
+    A mask stays as it is, so that the size of what it selects is known.
+    """
     first = array.reshape(-1)[:1]
-    if array.size < 2 or not array.flags.c_contiguous or array.tobytes() != first.tobytes() * array.size:
+    if (
+        array.size < 2
+        or array.dtype == bool
+        or not array.flags.c_contiguous
+        or array.tobytes() != first.tobytes() * array.size
+    ):
         return trace.constant(array)
     return trace.constant(first[0]).apply("broadcast_to", shape=array.shape)
 
@@ -210,6 +219,11 @@ def _is_numpys(function: Any) -> bool:
 
 def _is_ufuncs_method(function: Any) -> bool:
     return isinstance(getattr(function, "__self__", None), np.ufunc)
+
+
+def is_pure_module(module: Any) -> bool:
+    """Whether it is a part of NumPy or SciPy whose functions only compute."""
+    return str(module).partition(".")[0] in ("numpy", "scipy") and not str(module).startswith(_IMPURE_MODULES)
 
 
 def is_pure_method(function: Any) -> bool:

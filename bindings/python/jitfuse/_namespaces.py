@@ -33,7 +33,7 @@ from . import _native
 from ._arrays import is_array_like
 from ._bytecode import Substitute
 from ._captures import Captures, Origin, origin_of
-from ._known import Known, call, is_pure_method, without_known
+from ._known import Known, call, is_pure_method, is_pure_module, without_known
 from ._scalars import REPLACEMENTS, to_float
 from ._sites import SWEEPING
 from ._structure import flatten, rebuild
@@ -41,7 +41,6 @@ from ._trace import Trace
 from ._tracer import Tracer
 
 # These are left as they are: the observer must see what they read, and they take no traced array anyway.
-_IMPURE_MODULES = ("numpy.random", "numpy.testing", "numpy.ma", "numpy.typing", "scipy.io", "scipy.datasets")
 _IMPURE_FUNCTIONS = {"fromfile", "load", "loadtxt", "genfromtxt", "frombuffer", "from_dlpack"}
 _COMPILED_FUNCTIONS = ("cython_function_or_method", "_Function")  # the names of their types, in SciPy
 _GENERATORS = (np.random.Generator, np.random.RandomState)
@@ -61,10 +60,6 @@ def _written(code: CodeType) -> frozenset[str] | None:
         return None
     cells = frozenset(step.argval for step in steps if step.opname in ("STORE_DEREF", "DELETE_DEREF"))
     return cells.union(*filter(None, inner))
-
-
-def _is_numpys(module: Any) -> bool:
-    return str(module).partition(".")[0] in ("numpy", "scipy") and not str(module).startswith(_IMPURE_MODULES)
 
 
 def original_of(thing: Any) -> Any:
@@ -237,7 +232,9 @@ class Adapter:
             return partial(self.adapt(thing.func), *args, **keywords)
         if kind is ModuleType:
             is_followed = (
-                thing in (math, np.random) or _is_numpys(thing.__name__) or origin_of(thing.__name__) <= Origin.PACKAGE
+                thing in (math, np.random)
+                or is_pure_module(thing.__name__)
+                or origin_of(thing.__name__) <= Origin.PACKAGE
             )
             return Proxy(thing, self) if is_followed and thing.__name__ != "os" else thing
         if kind.__module__.startswith("scipy.stats") and is_pure_method(getattr(thing, "cdf", None)):
@@ -356,7 +353,7 @@ def _is_numpy_callable(thing: Any) -> bool:
     ):
         return False
     is_method = not isinstance(getattr(thing, "__self__", None), ModuleType | None)
-    return _is_numpys(thing.__module__) and thing.__name__ not in _IMPURE_FUNCTIONS and not is_method
+    return is_pure_module(thing.__module__) and thing.__name__ not in _IMPURE_FUNCTIONS and not is_method
 
 
 def _draws(thing: Any) -> bool:

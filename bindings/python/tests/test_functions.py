@@ -2,6 +2,8 @@
 
 import gc
 import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import jitfuse
 import numpy as np
@@ -44,7 +46,8 @@ def check(source, *args):
     ours, theirs = ([x.copy() if isinstance(x, np.ndarray) else x for x in args] for _ in range(2))
     jitted = jitfuse.jit(function)
     with np.errstate(all="ignore"):
-        assert_close(jitted(*ours), function(*theirs))
+        expected = function(*theirs)
+        assert_close(jitted(*ours), expected)
     assert_close(*([x for x in side if isinstance(x, np.ndarray)] for side in (ours, theirs)))
     return jitted.explain()
 
@@ -166,6 +169,7 @@ def test_compiled(case):
     ("np.gradient(x, np.sort(y), axis=1), np.cov(x, aweights=y * y), np.linalg.norm(x, 2), np.pad(x, 1, 'mean')", A, V),
     ("np.roll(x, x.argmax()), np.gcd(x, 4, out=x) + 0, np.add(x, 0.5, out=x, casting='unsafe') + 0", INTS),
     ("np.sqrt(x), np.log(x), x**0.5, x**-2, np.sin(x), x.prod(0), x.var(), np.linalg.solve(x[:, :4], x)", Z),
+    ("x / scipy.linalg.norm(x[0])", A.astype(np.float32)),
     ("np.where(np.allclose(x, x), x, 0), np.where(np.array_equal(x, -x), x, 0)", A),
 )
 def test_on_the_host(case):
@@ -249,6 +253,30 @@ def test_a_host_ops_errors_are_numpys():
         solve(0 * S, A)
     with pytest.raises(np.linalg.LinAlgError, match="square"):
         solve(A, A)
+
+
+def test_host_ops_on_several_threads():
+    jitted = jitfuse.jit(lambda x: np.sort(x * 2)[::-1] + 1)
+    with ThreadPoolExecutor(4) as pool:
+        for i, result in enumerate(pool.map(jitted, [LONG + i for i in range(200)])):
+            assert_close(result, np.sort((LONG + i) * 2)[::-1] + 1)
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, TimeoutError])
+def test_a_signal_stops_a_host_op(error):
+    def interrupt(number, frame):
+        raise error
+
+    jitted, x = jitfuse.jit(lambda x: np.sort(x)), normal(1000, 1000)
+    jitted(x)
+    previous = signal.signal(signal.SIGALRM, interrupt)
+    try:
+        with pytest.raises(error):
+            signal.setitimer(signal.ITIMER_REAL, 0.002)
+            for _ in range(1000):
+                jitted(x)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
 
 
 def test_a_host_ops_result_may_have_another_dtype_than_for_the_samples():
