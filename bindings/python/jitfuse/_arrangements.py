@@ -64,6 +64,7 @@ def _broadcast_arrays(*args: Any) -> Any:
 class _Diagonal:
     """Of the last two axes."""
 
+    offset: int
     start: int
     count: int
     stride: int
@@ -74,6 +75,9 @@ class _Diagonal:
             ANY_ORDER
         )
 
+    def of_array(self, array: Any) -> Any:
+        return np.diagonal(array, self.offset, -2, -1)
+
     def write(self, whole: Value, part: Value) -> NoReturn:
         raise ValueError("the result of np.diagonal is read-only")
 
@@ -83,7 +87,7 @@ def _diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
     a, offset = np.moveaxis(a, (axis1, axis2), (-2, -1)), operator.index(offset)
     rows, columns = a.shape[-2:]
     row, column = max(-offset, 0), max(offset, 0)
-    return a.viewed(_Diagonal(row * columns + column, max(min(rows - row, columns - column), 0), columns + 1))
+    return a.viewed(_Diagonal(offset, row * columns + column, max(min(rows - row, columns - column), 0), columns + 1))
 
 
 @_traces(np.trace)

@@ -2,13 +2,13 @@
 
 import operator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ._functions import _arrays, _astype, _at_least, _stack, _traces
 from ._structure import flatten
-from ._trace import ANY_ORDER
+from ._trace import ANY_ORDER, Value
 from ._tracer import FUNCTIONS, StandIn, Tracer, trace_among, value_of
 from ._views import MaybeCopied, Reshaped
 
@@ -30,11 +30,26 @@ def _array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K"
     ):
         if order in ("K", "A", None):
             return _at_least(ndmin, object)
-        return _at_least(ndmin, object.viewed(_contiguous(object, order)))
+        return _at_least(ndmin, object.viewed(_contiguous(object, order), _InOrder(order)))
     if copy is False:
         raise ValueError("Unable to avoid copy while creating an array as requested.")
     value = _nested(object, object, None if dtype is None else np.dtype(dtype)).traced
     return _at_least(ndmin, Tracer(value.in_order({"C": 0, "F": ANY_ORDER}.get(order, value.order))))
+
+
+class _InOrder(NamedTuple):
+    """Changes no element, but a result that is taken from a real argument must have this order."""
+
+    order: Any
+
+    def read(self, whole: Value) -> Value:
+        return whole.in_order(0 if self.order == "C" else ANY_ORDER)
+
+    def write(self, whole: Value, part: Value) -> Value:
+        return part
+
+    def of_array(self, array: Any) -> Any:
+        return np.asarray(array, order=self.order)
 
 
 def _contiguous(array: Tracer, order: str) -> Any:

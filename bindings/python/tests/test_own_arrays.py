@@ -132,6 +132,20 @@ def test_arrays_from_traced_values():
     assert_agrees(build, normal(3))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(lambda x: np.asarray(x), lambda x: np.array(x), lambda x: np.asarray(x, np.float32), lambda x: np.diag(x, 1)),
+        *(lambda x: np.ascontiguousarray(x), lambda x: np.ascontiguousarray(x.T), lambda x: np.asfortranarray(x)),
+    ],
+)
+def test_a_result_shares_the_arguments_memory_where_numpys_does(function):
+    x = normal(3, 4)
+    ours, numpys = jitfuse.jit(function)(x), function(x)
+    assert_same(ours, numpys)
+    assert np.shares_memory(ours, x) == np.shares_memory(numpys, x)
+
+
 def test_builtin_max_and_min():
     assert_agrees(lambda x: (max(x[0], x[1]), min(x[0], x[1], x[2]), max(x), max(2, 3) * x), normal(3))
     assert_agrees(lambda x: (max(x[0], x[1]), max(x[1], x[0])), np.array([np.nan, 1.0]))
