@@ -2,15 +2,16 @@
 
 import operator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ._functions import _arrays, _astype, _at_least, _stack, _traces
+from ._conditions import Slot
+from ._functions import _arrays, _astype, _at_least, _laid_out, _stack, _traces
 from ._structure import flatten
-from ._trace import ANY_ORDER, Value
+from ._trace import ANY_ORDER, UNKNOWN
 from ._tracer import FUNCTIONS, StandIn, Tracer, trace_among, value_of
-from ._views import MaybeCopied, Reshaped
+from ._views import MaybeCopied, view_of
 
 
 def _nested(things: Any, like: Any, dtype: Any) -> Tracer:
@@ -30,31 +31,32 @@ def _array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K"
     ):
         if order in ("K", "A", None):
             return _at_least(ndmin, object)
-        return _at_least(ndmin, object.viewed(_contiguous(object, order), _InOrder(order)))
+        return _at_least(ndmin, _in_order(object, order.upper()))
     if copy is False:
         raise ValueError("Unable to avoid copy while creating an array as requested.")
     value = _nested(object, object, None if dtype is None else np.dtype(dtype)).traced
-    return _at_least(ndmin, Tracer(value.in_order({"C": 0, "F": ANY_ORDER}.get(order, value.order))))
+    return _at_least(ndmin, Tracer(_laid_out(value, order or "K")))
 
 
-class _InOrder(NamedTuple):
-    """Changes no element, but a result that is taken from a real argument must have this order."""
+def _in_order(array: Tracer, order: str) -> Tracer:
+    """The array itself if NumPy would find it in this order, and else a copy."""
+    memory, argument = array.traced_memory.value, array.of_argument
+    trace, view = memory.trace, view_of(array.view_steps[argument.depth if argument else 0 :])
+    if view and argument:
+        is_ordered = partial(_is_ordered, view, order)
+        is_kept = is_ordered(trace.arrays[argument.position])
+        trace.conditions.require(is_kept, is_ordered, Slot(argument.position))
+    elif view and UNKNOWN not in memory.shape and trace.assume_c_order(memory.order):
+        if array.view_steps or order != "C":
+            memory.pin()
+        is_kept = _is_ordered(view, order, np.empty(memory.shape, memory.dtype))
+    else:
+        return array.viewed(MaybeCopied(array.traced, ANY_ORDER))
+    return array if is_kept else Tracer(_laid_out(array.traced, order))
 
-    order: Any
 
-    def read(self, whole: Value) -> Value:
-        return whole.in_order(0 if self.order == "C" else ANY_ORDER)
-
-    def write(self, whole: Value, part: Value) -> Value:
-        return part
-
-    def of_array(self, array: Any) -> Any:
-        return np.asarray(array, order=self.order)
-
-
-def _contiguous(array: Tracer, order: str) -> Any:
-    is_whole = order == "C" and all(isinstance(step, Reshaped | MaybeCopied) for step in array.view_steps)
-    return MaybeCopied(array.traced, array.memory_order if is_whole else ANY_ORDER)
+def _is_ordered(view: Any, order: str, array: Any) -> bool:
+    return bool(view(array).flags[order])
 
 
 @_traces(np.asarray, np.asanyarray)

@@ -146,6 +146,19 @@ def test_a_result_shares_the_arguments_memory_where_numpys_does(function):
     assert np.shares_memory(ours, x) == np.shares_memory(numpys, x)
 
 
+def test_a_contiguous_array_is_a_copy_only_where_numpys_is():
+    def double(x):
+        own = x + 0
+        for array in x, x[::-1], own, own[::2], own[1:]:
+            np.ascontiguousarray(array)[0] *= 2
+        return own
+
+    jitted = jitfuse.jit(double)
+    for step in 1, 2:
+        ours, numpys = normal(8)[::step][:4], normal(8)[::step][:4]
+        assert_same((jitted(ours), ours), (double(numpys), numpys))
+
+
 def test_builtin_max_and_min():
     assert_agrees(lambda x: (max(x[0], x[1]), min(x[0], x[1], x[2]), max(x), max(2, 3) * x), normal(3))
     assert_agrees(lambda x: (max(x[0], x[1]), max(x[1], x[0])), np.array([np.nan, 1.0]))
