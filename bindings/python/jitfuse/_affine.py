@@ -223,10 +223,19 @@ class Derived(Symbol):
                 symbol.require_unchanged()
 
     def narrow(self, factor: int, rest: Affine) -> None:
-        for operand in self._operands:
-            operand.pin()
-        self.low = self.high = Affine(self.now)
-        (rest + self.now * factor).require_nonnegative()
+        x, y = self._operands
+        if self._function is operator.mul:
+            x.pin()
+            y.pin()
+            known = Affine(self.now)
+        else:  # within one lap, as from one `i % 100 == 0` to the next, it is affine
+            divisor = y.pin()
+            lap = x.now // divisor
+            (x - lap * divisor).require_nonnegative()
+            (-x + (lap + 1) * divisor - 1).require_nonnegative()
+            known = Affine(lap) if self._function is operator.floordiv else x - lap * divisor
+        self.low = self.high = known
+        (rest + known * factor).require_nonnegative()
 
 
 def floor_divided(x: Affine, by: int) -> Affine:

@@ -110,3 +110,17 @@ def spread(value: Value) -> Spread | None:
         return Spread(visit(value.id), masks[0]) if value.ndim == 1 else None
     except (LookupError, RecursionError):
         return None
+
+
+def distance_between(a: Value, b: Value) -> int | None:
+    """b - a, if both add constants to the same integer, as the bounds of `x[k - 1 : k + 2]` do."""
+    tape, distance, ends = a.trace.tape, 0, []
+    for sign, value in (-1, a), (1, b):
+        number = value.id
+        while (op := _op_of(tape, number)) and op.name in ("add", "subtract"):
+            left, right = tape[number].operands
+            if (constant := _constant_of(tape, right)) is None:
+                break
+            number, distance = left, distance + sign * int(constant) * (1 if op.name == "add" else -1)
+        ends.append(replace(value, id=number))
+    return distance if are_same(*ends) else None

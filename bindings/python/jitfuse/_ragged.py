@@ -22,6 +22,7 @@ from ._trace import ELEMENTWISE, Trace, Value
 
 _FREE_ELEMENTS = 256  # computing so many in vain costs about as much as calling a kernel
 _STRETCHES = 8
+_GATHER_COST = 4  # in copies of an element
 _BLOCK = 32  # the window that moves along a length from data
 
 
@@ -109,21 +110,36 @@ def windowed(value: Value, windows: Windows) -> Value:
         pairs = [(w, None) if extent else (None, w) for w, extent in zip(windows, value.extents, strict=True)]
         own, windows = zip(*pairs, strict=True)
         value = value.build(own)
-    trace = value.trace
     given = {axis: Window(window.start.resolved(), window.size) for axis, window in enumerate(windows) if window}
-    inside = {axis for axis, window in given.items() if _fits(window, Room(Affine(0), value.shape[axis]))}
-    if moving := {axis: given[axis] for axis in sorted(inside) if given[axis].start.terms}:
+    inside = {axis: window for axis, window in given.items() if _fits(window, Room(Affine(0), value.shape[axis]))}
+    value = _cut(value, inside)
+    for axis in sorted(given.keys() - inside.keys()):
+        value = _cut_overhanging(value, axis, given[axis])
+    return value
+
+
+def _cut(value: Value, windows: dict[int, Window]) -> Value:
+    if moving := {axis: window for axis, window in windows.items() if window.start.terms}:
         starts, sizes = zip(*moving.values(), strict=True)
-        value = value.apply("dynamic_slice", *(x.value(trace) for x in starts), sizes=sizes, axes=tuple(moving))
-    for axis, (start, size) in given.items():
-        if axis not in inside:
-            positions = _positions(value, given[axis], 0, 1)
-            last = positions.scalar(value.shape[axis] - 1)
-            may_fail = trace.may_fail_midway
-            value = value.apply("take", positions.apply("clip", positions.scalar(0), last), axis=axis)
-            trace.may_fail_midway = may_fail
-        elif axis not in moving and size < value.shape[axis]:
+        value = value.apply("dynamic_slice", *(x.value(value.trace) for x in starts), sizes=sizes, axes=tuple(moving))
+    for axis, (start, size) in windows.items():
+        if axis not in moving and size < value.shape[axis]:
             value = value.apply("slice", starts=(start.constant,), ends=(start.constant + size,), axes=(axis,))
+    return value
+
+
+def _cut_overhanging(value: Value, axis: int, window: Window) -> Value:
+    """From a padded copy of all that the window may reach, or if that is much larger, by gathering."""
+    trace, size = value.trace, value.shape[axis]
+    low, high = window.start.lowest(), window.start.highest() + window.size
+    first, last = max(low, 0), min(high, size)
+    if high - low <= _GATHER_COST * window.size and first < last:
+        reached = _cut(value, {axis: Window(Affine(first), last - first)})
+        padded = reached.apply("pad", pads=(first - low, high - last), axes=(axis,))
+        return _cut(padded, {axis: Window(window.start - low, window.size)})
+    positions, may_fail = _positions(value, window, 0, 1), trace.may_fail_midway
+    value = value.apply("take", positions.apply("clip", positions.scalar(0), positions.scalar(size - 1)), axis=axis)
+    trace.may_fail_midway = may_fail
     return value
 
 
@@ -201,24 +217,28 @@ def sliced(whole: Value, parts: dict[int, tuple[Affine, Affine]]) -> Value:
     return _recipe(whole, shape, extents, build)
 
 
+def _window_to_write(part: Ragged, axis: int, extent: Extent, room: Room) -> Window:
+    """Unlike one that is read, it must lie within the whole."""
+    if extent.length.is_from_data:
+        return Window(*room)
+    size, end = _window_size(part, axis, extent), room.start + room.size
+    for start in Affine(0), extent.length - size, end - size:
+        if start.highest() <= 0 and _fits(Window(start, size), room):
+            return Window(start, size)
+    return Window(Affine(0) if end.at_least(size) else end - size, size)
+
+
 def updated(whole: Value, part: Value, offsets: dict[int, Affine]) -> Value:
+    """As update_slice, for any values."""
     if not offsets:
         return part
     if isinstance(whole, Ragged):
         return _updated_ragged(whole, part, offsets)
     if isinstance(part, Ragged):
-        windows: list[Window | None] = [None] * part.ndim
-        for axis, extent in enumerate(part.extents):
-            if extent:
-                size, end = _window_size(part, axis, extent), Affine(whole.shape[axis]) - offsets[axis]
-                choices = [Window(start, size) for start in (Affine(0), extent.length - size, end - size)]
-                fitting = (window for window in choices if _fits(window, Room(-offsets[axis], whole.shape[axis])))
-                windows[axis] = (
-                    Window(-offsets[axis], whole.shape[axis])
-                    if extent.length.is_from_data
-                    else next(filter(lambda w: w.start.highest() <= 0, fitting), None)
-                    or (choices[0] if end.at_least(size) else choices[2])
-                )
+        windows = [
+            extent and _window_to_write(part, axis, extent, Room(-offsets[axis], whole.shape[axis]))
+            for axis, extent in enumerate(part.extents)
+        ]
         new = part.build(tuple(windows))
         offsets = {axis: offset + (w.start if (w := windows[axis]) else 0) for axis, offset in offsets.items()}
         old = windowed(whole, tuple(Window(offsets[i], n) if i in offsets else None for i, n in enumerate(new.shape)))
@@ -359,15 +379,16 @@ def _in_blocks(trace: Trace, op: str, length: Affine, reduce_within: Callable[..
     return replace(trace.record(0, [loop], part.dtype, part.shape), sources=part.sources)
 
 
+def _has_elements(trace: Trace, length: Affine) -> bool:
+    if length.is_from_data:
+        trace.raise_if_any(length.value(trace).apply("less", trace.constant(1)))
+    return length.is_from_data or length.at_least(1)
+
+
 def _reduce(op: str, shape: tuple[int, ...], x: Ragged, axis: Any = None, keepdims: bool = False, **attrs: Any) -> Any:
     axes = range(x.ndim) if axis is None else [i % x.ndim for i in np.atleast_1d(axis).tolist()]
     lengths = [extent.length if extent and i in axes else None for i, extent in enumerate(x.extents)]
-    for length in filter(None, lengths):
-        if op in ("max", "min") and length.is_from_data:
-            x.trace.raise_if_any(length.value(x.trace).apply("less", x.trace.constant(1)))
-    if (op in ("max", "min") and not all(n.at_least(1) for n in lengths if n and not n.is_from_data)) or attrs.get(
-        "ord", 1
-    ) <= 0:
+    if attrs.get("ord", 1) <= 0 or (op in ("max", "min") and not all(_has_elements(x.trace, n) for n in lengths if n)):
         return None
     if op == "mean" and any(lengths):
         if x.dtype.itemsize < 4:

@@ -82,11 +82,12 @@ def _stand_in(trace: Trace, has_real_ints: bool, name: str, position: int, leaf:
         return Tracer(trace.input(name, position, leaf.dtype, leaf.shape)).as_argument(position)
     if type(leaf) in _FLOATS:
         return Number(trace.input(name, position, np.dtype(float), ()).astype(type(leaf)), leaf, Slot(position))
-    if type(leaf) is int and abs(leaf) <= ARGUMENT_LIMIT and not has_real_ints:
+    if type(leaf) in (int, np.int64) and abs(int(leaf)) <= ARGUMENT_LIMIT and not has_real_ints:
         value = trace.input(name, position, np.dtype(float), ()).apply("astype", dtype=np.dtype(np.int64))
-        symbol = Argument(replace(value, sources=0), leaf, Slot(position), -ARGUMENT_LIMIT, ARGUMENT_LIMIT)
+        slot = Slot(position) if type(leaf) is int else trace.conditions.calculate(int, int, Slot(position))
+        symbol = Argument(replace(value, sources=0), int(leaf), slot, -ARGUMENT_LIMIT, ARGUMENT_LIMIT)
         trace.narrowed[symbol] = None
-        return Index(symbol.affine, int)
+        return Index(symbol.affine, type(leaf))
     return leaf
 
 

@@ -17,7 +17,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ._affine import Affine, from_data
 from ._arrays import Array
-from ._masks import Spread, are_same, require_fit, spread, true_places
+from ._masks import Spread, are_same, distance_between, require_fit, spread, true_places
 from ._ragged import Ragged, extents_of, length_of, sliced, updated
 from ._trace import ANY_ORDER, UNKNOWN, Late, Trace, Value
 
@@ -361,6 +361,14 @@ def _span_from_data(trace: Trace, size: Affine, key: slice) -> tuple[Affine, Aff
     if key.step not in (None, 1):
         raise trace.refuse("a jitted function cannot slice by an array's value with a step")
     zero, end = trace.constant(0), size.value(trace)
+    if isinstance(key.start, Scalar) and isinstance(key.stop, Scalar):
+        width = distance_between(key.start.value, key.stop.value)
+        if width and 0 < width <= size.lowest():  # where the slice would be clipped, NumPy runs the call
+            start = as_indices(key.start.value)
+            safe = start.apply("clip", zero, (size - width).value(trace))
+            has_wrapped = as_indices(key.stop.value).apply("less", start)
+            trace.raise_if_any(safe.apply("not_equal", start).apply("logical_or", has_wrapped))
+            return from_data(safe, 0, size.highest() - width), Affine(width)
 
     def bound(given: Any, default: Value) -> Value:
         if given is None:

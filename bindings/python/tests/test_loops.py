@@ -82,6 +82,17 @@ def sparse_product(a):
     return y
 
 
+def patches(a):
+    corners, total = np.abs(a * 1000).astype(int) % (len(a) - 3) + 1, np.zeros((3, 3))
+    for i in range(len(a)):
+        row, column = corners[i, 0], corners[i, 1]
+        a[row - 1 : row + 2, column : column + 3] += 1
+        total += a[row - 1 : row + 2, :3]
+        if i % (len(a) // 3) == 0:
+            total /= 2
+    return total
+
+
 def borders(a):
     for i in range(len(a)):
         for j in range(len(a)):
@@ -93,7 +104,7 @@ def borders(a):
 
 
 @pytest.mark.parametrize(
-    "function", [cholesky, pivoted_lu, householder, windows, ping_pong, counters, sparse_product, borders]
+    "function", [cholesky, pivoted_lu, householder, windows, ping_pong, counters, sparse_product, patches, borders]
 )
 def test_the_program_does_not_grow_with_the_loop(function):
     small, large = (agreeing(function, positive_definite(n)).dump("graph").count("\n") for n in (120, 240))
@@ -142,13 +153,22 @@ def keeps_the_first(x):
     return x, first
 
 
+def starts_unbound(x):
+    for _ in range(400):
+        try:
+            total = total + x
+        except NameError:
+            total = x * 2
+    return total
+
+
 def needs_the_last(x):
     for i in range(40):
         x, angle, head = x + 1, 0.1 * i, x[: i // 4] * 2
     return x * math.cos(angle), head
 
 
-@pytest.mark.parametrize("function", [collects, draws, asks_python, keeps_the_first, needs_the_last])
+@pytest.mark.parametrize("function", [collects, draws, asks_python, keeps_the_first, starts_unbound, needs_the_last])
 def test_what_python_does_in_a_loop_is_kept(function):
     agreeing(function, normal(12))
 
@@ -186,6 +206,9 @@ def test_int_arguments_that_count_index_or_calculate_share_a_trace():
     for numbers in (3, 1, 10), (500, 7, 1000), (1, 4, 3):
         agreeing(advance, normal(8), *numbers, jitted=jitted)
     assert jitted.counter("traces") == 1
+    for numbers in map(np.int64, [(3, 1, 10), (40, 2, 90)]):
+        agreeing(advance, normal(8), *numbers, jitted=jitted)
+    assert jitted.counter("traces") == 2
     for numbers in (0, 1, 10), (3, -2, 10), (3, 0, -1):
         agreeing(advance, normal(8), *numbers, jitted=jitted)
     with pytest.raises(IndexError):

@@ -55,7 +55,7 @@ def test_reading_one_shape_leaves_the_others_free():
     assert count_traces(lambda x, y: x / len(y), [(normal(n), X) for n in (5, 6, 7)]) == 1
 
 
-def test_bools_strings_and_numpys_or_huge_ints_are_static():
+def test_bools_strings_and_huge_ints_are_static():
     values = [1, 2, True, False, 1, np.int64(1), np.int64(1), np.float32(1), 10**10, 10**10]
     assert count_traces(lambda x, n: x * n, [(X, n) for n in values]) == 6
     assert count_traces(lambda x, name: getattr(np, name)(x), [(X, name) for name in ("sin", "cos", "sin")]) == 2
