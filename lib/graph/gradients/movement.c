@@ -15,9 +15,9 @@ Value *gradient_permute_dims(Pullback *p) {
 
 Value *gradient_concat(Pullback *p) {
     int axis = node_axis(p->node);
-    Dim start = dim_of(0);
-    for (int i = 0; i < p->operand; i++) start = dim_add(start, input_type(p->node, i)->dim[axis]);
-    return sliced(*p->seeds, axis, start, operand_of(p)->type.dim[axis], 1);
+    for (; p->operands_passed < p->operand; p->operands_passed++)
+        p->length_passed = dim_add(p->length_passed, input_type(p->node, p->operands_passed)->dim[axis]);
+    return sliced(*p->seeds, axis, p->length_passed, operand_of(p)->type.dim[axis], 1);
 }
 
 // ---- Slices

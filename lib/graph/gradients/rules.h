@@ -12,6 +12,8 @@ struct Pullback {
     int operand;         // a float that depends on a variable
     Value *const *seeds; // one for each output. Some may be NULL, which stands for zeros, but not all
     Adjoint *adjoint;    // of the operand
+    int operands_passed; // for a concat, which sees its operands in order: how many it has measured,
+    Dim length_passed;   // and their length
     bool declines;       // set by a composite's rule, on any operand, to have its definition differentiated instead
 };
 

@@ -137,8 +137,8 @@ jit_status check_differentiable(Graph *graph, const Node *node) {
 // Returns false if the node is a composite that has no rule for this case.
 static bool apply_rule(const Sweep *sweep, const Node *node, Value *const *seeds) {
     if (!node->op->gradient) return false;
-    for (int i = 0; i < node->operand_count; i++) {
-        Pullback p = {node, i, seeds, adjoint_of(sweep, node_input(node, i)), false};
+    for (Pullback p = {node, .seeds = seeds}; p.operand < node->operand_count; p.operand++) {
+        p.adjoint = adjoint_of(sweep, operand_of(&p));
         if (p.adjoint) add_share(p.adjoint, node->op->gradient(&p));
         if (p.declines) return false;
     }
