@@ -26,6 +26,7 @@ static const char *const cases[][2] = {
                      "cumulative_prod(a * f64([1, 0, 1, 0]))"},
     {"a: f64[2, 1, 4], b: f64[3, 4], c: f64[2, 3, 1]", "contract(a, b, 2), contract(a, c, [0, 2], keepdims=True)"},
     {"a: f64[2, 3, 4], b: f64[4, 2], c: f64[4]", "a @ b, a @ c, c @ b, c @ c, einsum('ijk,kl,k->li', a, b, c)"},
+    {"h: f64[2, 5], w: f64[5, 5]", "sin(sin(h @ w) @ w) @ w, sin(sin(h[0] @ w) @ w), w @ sin(w @ h[1])"},
     {"a: f64[4, 3]", "take(a, [[2, 0], [2, -1]]), take(a, 1, axis=1), gather_nd(a, [[1, 2], [1, 2], [0, -1]])"},
     {"a: f64[1, 3]", "take_along_axis(a, [[2, 2], [0, 2]]), gather_elements(a, [[1, 1]], axis=1)"},
     {"a: f64[2, 3]", "gather(a, [[1, 1, 0]], axes=0), gather(a, [[1], [1]], [[2, 0]], axes=[0, 1])"},

@@ -32,7 +32,7 @@ Value *gradient_gather(Pullback *p) {
     EACH_BIT (axis, axes_between(0, x->rank) & ~listed) order[count++] = axis;
     for (int i = 0; i < count; i++) inverse[order[i]] = i;
     Value *indices = formula_apply(OP_STACK, coordinates, depth, ATTRS(INT_ATTR("axis", -1)));
-    Value *total = permuted(widened(take_total(p)), order);
+    Value *total = permuted(widened(take_total(p->adjoint)), order);
     return permuted(scattered(total, indices, permuted(widened(*p->seeds), order), "add"), inverse);
 }
 

@@ -68,7 +68,7 @@ Value *gradient_slice(Pullback *p) {
         if (!first) first = range;
     }
     if (!first) return g;
-    add_piece(p, first->axis, first->start, g);
+    add_piece(p->adjoint, first->axis, first->start, g);
     return NULL;
 }
 
@@ -133,7 +133,7 @@ static Value *at_offsets(const Node *node, Value *whole, Value *part) {
 }
 
 Value *gradient_dynamic_slice(Pullback *p) {
-    Value *total = take_total(p);
+    Value *total = take_total(p->adjoint);
     return at_offsets(p->node, total, plus(at_offsets(p->node, total, NULL), *p->seeds));
 }
 

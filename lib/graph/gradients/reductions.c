@@ -48,14 +48,11 @@ Value *gradient_contract(Pullback *p) {
     uint64_t lacked = 0;
     for (int axis = 0; axis < domain.rank; axis++) {
         Dim size = axis < added ? dim_of(1) : own.dim[axis - added];
-        if (dim_surely_equal(size, domain.dim[axis]) || !dim_equal(size, 1)) continue;
-        lacked |= bit(axis);
+        if (!dim_surely_equal(size, domain.dim[axis]) && dim_equal(size, 1)) lacked |= bit(axis);
     }
-    Value *sums = p->operand ? contracted(other, g, lacked) : contracted(g, other, lacked);
-    if (!sums) return NULL;
-    for (int axis = 0, from = 0; axis < domain.rank; axis++)
-        domain.dim[axis] = lacked & bit(axis) ? dim_of(1) : sums->type.dim[from++];
-    return with_shape(sums, &domain);
+    other = with_new_axes(other, 0, domain.rank - other->type.rank);
+    add_product(p->adjoint, p->operand ? other : g, p->operand ? g : other, lacked);
+    return NULL;
 }
 
 // ---- Composites

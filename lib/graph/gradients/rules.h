@@ -2,10 +2,7 @@
 // scalar with respect to it, and builds the share of that which goes to one operand.
 #pragma once
 
-#include "lib/graph/graph.h"
-
-// What is known so far of the gradient of one value.
-typedef struct Adjoint Adjoint;
+#include "lib/graph/gradients/adjoint.h"
 
 struct Pullback {
     const Node *node;    // static, with no late attribute
@@ -17,18 +14,10 @@ struct Pullback {
     bool declines;       // set by a composite's rule, on any operand, to have its definition differentiated instead
 };
 
-// Returns the share, or NULL for none. It is then summed over the axes along which the operand was broadcast, and
-// broadcast and rounded to the operand's type.
+// Returns what is to be given to add_share.
 typedef Value *Gradient(Pullback *p);
 
 static inline Value *operand_of(const Pullback *p) { return node_input(p->node, p->operand); }
-// Takes away the operand's gradient so far, or gives zeros. A rule adds to a few of its elements in place and returns
-// it, so that reading one row of a table costs one row.
-Value *take_total(Pullback *p);
-// A share that is zero outside a range of one axis. Pieces that do not overlap are joined rather than padded and added.
-void add_piece(Pullback *p, int axis, Dim start, Value *piece);
-
-Value *zeros_like(const Value *x);
 
 // elementwise.c
 Gradient gradient_of_steps, gradient_identity, gradient_abs, gradient_negative, gradient_reciprocal, gradient_sqrt,

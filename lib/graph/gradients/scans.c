@@ -30,7 +30,7 @@ Value *gradient_of_record(Pullback *p) {
     Value *places = positions(p->node->graph, x->type.rank, axis, x->type.dim[axis]);
     places = DO(WHERE, DO(EQUAL, x, p->node->outputs), places, number_like(places, 0));
     Value *holders = scanned(p, OP_CUMULATIVE_MAX, places);
-    return formula_apply(OP_SCATTER_ELEMENTS, VALUES(widened(take_total(p)), holders, widened(*p->seeds)),
+    return formula_apply(OP_SCATTER_ELEMENTS, VALUES(widened(take_total(p->adjoint)), holders, widened(*p->seeds)),
                          ATTRS(INT_ATTR("axis", axis), STRING_ATTR("reduction", "add")));
 }
 

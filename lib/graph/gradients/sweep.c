@@ -5,98 +5,6 @@
 #include "lib/graph/gradients/rules.h"
 #include "lib/graph/rewrite.h"
 
-#include <stdlib.h>
-
-typedef struct {
-    Value *value;
-    Dim start;
-    int axis, arrival;
-} Piece;
-
-struct Adjoint {
-    Arena *scratch;
-    const Value *of;
-    Value *sum; // may be NULL
-    LIST(Piece) pieces;
-};
-
-Value *zeros_like(const Value *x) { return broadcast(graph_number(x->producer->graph, x->type.dtype, 0), &x->type); }
-
-// ---- Adding up shares
-
-static void add_whole(Adjoint *adjoint, Value *whole) {
-    if (whole) adjoint->sum = adjoint->sum ? plus(adjoint->sum, whole) : whole;
-}
-
-static void add_share(Adjoint *adjoint, Value *share) {
-    if (!share) return;
-    const Type *type = &adjoint->of->type;
-    int added = share->type.rank - type->rank;
-    uint64_t repeated = 0;
-    for (int axis = 0; axis < share->type.rank; axis++) {
-        Dim own = axis < added ? dim_of(1) : type->dim[axis - added];
-        if (!dim_surely_equal(own, share->type.dim[axis]) && dim_equal(own, 1)) repeated |= bit(axis);
-    }
-    share = as_dtype(reduced(OP_SUM, share, repeated, true), type->dtype);
-    if (share && added > 0) {
-        Type kept = *type;
-        memcpy(kept.dim, share->type.dim + added, (size_t)kept.rank * sizeof(Dim));
-        share = with_shape(share, &kept);
-    }
-    add_whole(adjoint, broadcast(share, type));
-}
-
-void add_piece(Pullback *p, int axis, Dim start, Value *piece) {
-    Adjoint *adjoint = p->adjoint;
-    if (piece) PUSH(adjoint->scratch, &adjoint->pieces, (Piece){piece, start, axis, adjoint->pieces.count});
-}
-
-static int compare_pieces(const void *first, const void *second) {
-    const Piece *a = first, *b = second;
-    if (a->axis != b->axis) return a->axis - b->axis;
-    return dim_less(a->start, b->start) ? -1 : dim_less(b->start, a->start) ? 1 : a->arrival - b->arrival;
-}
-
-static void push_gap(const Adjoint *adjoint, ValueList *parts, int axis, Dim start, Dim end) {
-    Type gap = adjoint->of->type;
-    gap.dim[axis] = dim_sub(end, start);
-    if (dim_surely_equal(start, end)) return;
-    PUSH(adjoint->scratch, parts, broadcast(graph_number(adjoint->of->producer->graph, gap.dtype, 0), &gap));
-}
-
-// Joins the first of the sorted pieces with each later one that fits behind it, and leaves the others.
-static void add_layer(Adjoint *adjoint) {
-    ValueList parts = {0};
-    int axis = adjoint->pieces.items->axis, left = 0;
-    Dim end = dim_of(0);
-    EACH (piece, adjoint->pieces) {
-        if (piece->axis != axis || dim_less(piece->start, end)) {
-            adjoint->pieces.items[left++] = *piece;
-            continue;
-        }
-        push_gap(adjoint, &parts, axis, end, piece->start);
-        PUSH(adjoint->scratch, &parts, piece->value);
-        end = dim_add(piece->start, piece->value->type.dim[axis]);
-    }
-    adjoint->pieces.count = left;
-    push_gap(adjoint, &parts, axis, end, adjoint->of->type.dim[axis]);
-    add_whole(adjoint, joined(parts.items, parts.count, axis));
-}
-
-static Value *total_of(Adjoint *adjoint) {
-    if (!adjoint) return NULL;
-    if (adjoint->pieces.count)
-        qsort(adjoint->pieces.items, (size_t)adjoint->pieces.count, sizeof(Piece), compare_pieces);
-    while (adjoint->pieces.count) add_layer(adjoint);
-    return adjoint->sum;
-}
-
-Value *take_total(Pullback *p) {
-    Value *sum = p->adjoint->sum;
-    p->adjoint->sum = NULL;
-    return sum ? sum : zeros_like(p->adjoint->of);
-}
-
 // ---- Finding what depends on a variable
 
 typedef struct {
@@ -112,7 +20,7 @@ static Adjoint *adjoint_of(const Sweep *sweep, const Value *value) {
 static void activate(Sweep *sweep, const Value *value) {
     if (adjoint_of(sweep, value) || !dtype_in(value->type.dtype, FLOATS) || type_is_empty(&value->type)) return;
     while (sweep->adjoints.count <= value->id) PUSH(sweep->scratch, &sweep->adjoints, NULL);
-    sweep->adjoints.items[value->id] = COPY(sweep->scratch, Adjoint, (&(Adjoint){sweep->scratch, value, NULL, {0}}), 1);
+    sweep->adjoints.items[value->id] = adjoint_create(sweep->scratch, value);
 }
 
 static void spread_activity(Sweep *sweep, const Node *first, const Node *end) {
@@ -156,7 +64,7 @@ static void open_composite(Sweep *sweep, Node *node, Value *const *seeds) {
     if (graph->error.status) return;
     spread_activity(sweep, before->next, node->next);
     for (int i = 0; i < node->output_count; i++)
-        if (adjoint_of(sweep, results[i])) add_whole(adjoint_of(sweep, results[i]), seeds[i]);
+        if (adjoint_of(sweep, results[i])) add_share(adjoint_of(sweep, results[i]), seeds[i]);
 }
 
 static void pass_control(const Sweep *sweep, Node *node, Value *const *seeds) {
@@ -165,7 +73,7 @@ static void pass_control(const Sweep *sweep, Node *node, Value *const *seeds) {
         if (adjoint_of(sweep, node_input(node, i))) shares[i].value = node_input(node, i);
     pull_back_through_control(node, seeds, shares);
     for (const Dual *share = shares; share < shares + node->input_count; share++)
-        if (share->value) add_whole(adjoint_of(sweep, share->value), share->gradient);
+        if (share->value) add_share(adjoint_of(sweep, share->value), share->gradient);
 }
 
 static const Origin *gradient_origin(Graph *graph, const Origin *forward) {
@@ -176,7 +84,7 @@ static const Origin *gradient_origin(Graph *graph, const Origin *forward) {
 static bool is_seeded(const Sweep *sweep, const Node *node) {
     for (int i = 0; i < node->output_count; i++) {
         const Adjoint *adjoint = adjoint_of(sweep, &node->outputs[i]);
-        if (adjoint && (adjoint->sum || adjoint->pieces.count)) return true;
+        if (adjoint && !adjoint_is_empty(adjoint)) return true;
     }
     return false;
 }
@@ -204,11 +112,11 @@ void pull_back(Node *first, DualList variables, DualList results) {
     EACH (variable, variables) {
         is_source[variable->value->producer->id] = true;
         activate(&sweep, variable->value);
-        if (adjoint_of(&sweep, variable->value)) adjoint_of(&sweep, variable->value)->sum = variable->gradient;
+        if (adjoint_of(&sweep, variable->value)) add_share(adjoint_of(&sweep, variable->value), variable->gradient);
     }
     spread_activity(&sweep, first, NULL);
     EACH (result, results)
-        if (adjoint_of(&sweep, result->value)) add_whole(adjoint_of(&sweep, result->value), result->gradient);
+        if (adjoint_of(&sweep, result->value)) add_share(adjoint_of(&sweep, result->value), result->gradient);
     // What replaces a node goes just before it, where the walk meets it next.
     for (Node *node = last; node != first && !graph->error.status; node = node->previous)
         if (node->id >= given_nodes || !is_source[node->id]) pass_node(&sweep, node);
