@@ -17,8 +17,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ._affine import Affine, from_data
-from ._tape import Carried, Loop
-from ._trace import ELEMENTWISE, Trace, Value
+from ._trace import ELEMENTWISE, UNKNOWN, Trace, Value
 
 _FREE_ELEMENTS = 256  # computing so many in vain costs about as much as calling a kernel
 _STRETCHES = 8
@@ -120,12 +119,49 @@ def windowed(value: Value, windows: Windows) -> Value:
 
 def _cut(value: Value, windows: dict[int, Window]) -> Value:
     if moving := {axis: window for axis, window in windows.items() if window.start.terms}:
+        if (view := value.trace.views.get(value.id)) and (cut := _cut_before_view(windows, value.ndim, *view)):
+            return cut
         starts, sizes = zip(*moving.values(), strict=True)
         value = value.apply("dynamic_slice", *(x.value(value.trace) for x in starts), sizes=sizes, axes=tuple(moving))
     for axis, (start, size) in windows.items():
         if axis not in moving and size < value.shape[axis]:
             value = value.apply("slice", starts=(start.constant,), ends=(start.constant + size,), axes=(axis,))
     return value
+
+
+def _cut_before_view(windows: dict[int, Window], rank: int, op: str, x: Value, attrs: dict[str, Any]) -> Value | None:
+    """A dynamic_slice reads memory, so one of a view would have the whole view copied there, in every turn."""
+    if type(x) is not Value or UNKNOWN in x.shape:
+        return None
+    if op == "slice":
+        if len(attrs.get("axes", ())) != 1:
+            return None
+        (axis,), (start,), (stop,), (step,) = attrs["axes"], attrs["starts"], attrs["ends"], attrs.get("steps", (1,))
+        if window := windows.get(axis):
+            first, span = (
+                window.start * step + range(x.shape[axis])[start:stop:step].start,
+                (window.size - 1) * abs(step),
+            )
+            windows = windows | {axis: Window(first - span * (step < 0), span + 1)}
+            attrs = attrs | {"starts": (-(step < 0),), "ends": (span + 1 if step > 0 else -span - 2,)}
+    elif op == "flip":
+        flipped = {i % rank for i in attrs["axis"]}
+        windows = {i: Window(-w.start + x.shape[i] - w.size, w.size) if i in flipped else w for i, w in windows.items()}
+    else:
+        origins = _origins(op, x.ndim, rank, attrs)
+        windows = {origin: window for i, window in windows.items() if (origin := origins[i]) is not None}
+    return _cut(x, windows).apply(op, **attrs)
+
+
+def _origins(op: str, operand_rank: int, rank: int, attrs: dict[str, Any]) -> list[int | None]:
+    """For each axis of the result of permute_dims, squeeze or expand_dims, that of its operand."""
+    if op == "permute_dims":
+        return list(attrs["axes"])
+    named = sorted(axis % max(operand_rank, rank) for axis in np.atleast_1d(attrs["axis"]).tolist())
+    origins: list[int | None] = [axis for axis in range(operand_rank) if op != "squeeze" or axis not in named]
+    for axis in named if op == "expand_dims" else ():
+        origins.insert(axis, None)
+    return origins
 
 
 def _cut_overhanging(value: Value, axis: int, window: Window) -> Value:
@@ -302,15 +338,9 @@ def _map(function: Any, operands: tuple[Value, ...], shape: tuple[int, ...], lik
 
 
 def _rearrange(op: str, shape: tuple[int, ...], x: Ragged, **attrs: Any) -> Value | None:
-    """`origins` has, for each axis of the result, that of x."""
-    origins: list[int | None] = list(attrs["axes"] if op == "permute_dims" else range(x.ndim))
-    if op == "expand_dims":
-        for axis in sorted(axis % len(shape) for axis in attrs["axis"]):
-            origins.insert(axis, None)
-    elif op == "squeeze":
-        origins = [axis for axis in range(x.ndim) if axis not in attrs["axis"]]
-        if any(x.extents[axis] for axis in attrs["axis"]):
-            return None
+    origins = _origins(op, x.ndim, len(shape), attrs)
+    if any(extent and axis not in origins for axis, extent in enumerate(x.extents)):
+        return None
 
     def build(windows: Windows) -> Value:
         own = tuple(windows[origins.index(axis)] if extent else None for axis, extent in enumerate(x.extents))
@@ -366,17 +396,13 @@ def _identity(op: str, dtype: Any) -> Any:
 
 
 def _in_blocks(trace: Trace, op: str, length: Affine, reduce_within: Callable[..., Value]) -> Value:
-    first = len(trace.tape)
-    index = trace.placeholder(trace.constant(0))
-    part = reduce_within(Window(from_data(index, 0, length.highest() // _BLOCK) * _BLOCK, _BLOCK))
-    initial = part.scalar(_identity(op, part.dtype)).apply("broadcast_to", shape=part.shape)
-    total = trace.placeholder(initial)
-    carried = Carried(initial.id, total.id, total.apply(_COMBINING[op], part).id)
-    count = (length + _BLOCK - 1).value(trace).apply("floor_divide", index.scalar(_BLOCK))
-    loop = trace.record(Loop(first, count.id, index.id, (carried,)), (), part.dtype, ())
-    trace.tape.make_parameter(index.id)
-    trace.tape.make_parameter(total.id)
-    return replace(trace.record(0, [loop], part.dtype, part.shape), sources=part.sources)
+    def add_block(index: Value, total: Value) -> Value:
+        window = Window(from_data(index, 0, length.highest() // _BLOCK) * _BLOCK, _BLOCK)
+        return total.apply(_COMBINING[op], reduce_within(window))
+
+    like = reduce_within(Window(Affine(0), 1))
+    count = (length + _BLOCK - 1).value(trace).apply("floor_divide", trace.constant(_BLOCK))
+    return trace.fold(count, like.scalar(_identity(op, like.dtype)).apply("broadcast_to", shape=like.shape), add_block)
 
 
 def _has_elements(trace: Trace, length: Affine) -> bool:

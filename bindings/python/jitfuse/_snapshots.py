@@ -13,6 +13,7 @@ from ._bytecode import Substitute
 from ._known import Known
 from ._numbers import Index, Number
 from ._tracer import Memory, Tracer
+from ._views import MaybeCopied, Reshaped
 
 _VALUES = (type(None), bool, int, str, bytes, range, type(...))
 _FIXED = (type, ModuleType, np.ufunc, type(np.sum), np.dtype, Substitute, _native.Dispatcher)  # or else captured
@@ -34,6 +35,7 @@ class Snapshot:
     def __init__(self, things: list[Any]) -> None:
         self.tokens: list[Any] = []
         self.memories: dict[Memory, int] = {}  # numbered as they were met
+        self.reshapes: dict[Memory, Any] = {}  # the reshape that all the views of each start with, or None
         self.numbers: list[Number] = []
         self.opaque: type | None = None  # of something whose state cannot be read
         self._seen: dict[int, int] = {}
@@ -53,6 +55,9 @@ class Snapshot:
         if issubclass(kind, Tracer):
             memory = thing.traced_memory
             number = self.memories.setdefault(memory, len(self.memories))
+            step = next((step for step in thing.view_steps if type(step) is not MaybeCopied), None)
+            step = step if type(step) is Reshaped and step.op == "reshape" else None
+            self.reshapes[memory] = step if self.reshapes.get(memory, step) == step else None
             spec = memory.value.dtype, memory.value.shape, memory.value.order
             return number, spec, thing.view_steps, thing.of_argument, thing.is_numpy_scalar
         if issubclass(kind, Substitute) and (own := object.__getattribute__(thing, "__dict__"))["is_local"]:

@@ -6,7 +6,7 @@ which makes errors appear at the line that causes them. Whatever reads such a sh
 
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial, reduce
@@ -19,12 +19,13 @@ from numpy._core import umath
 from . import _native
 from ._arrays import Array, DType, as_plain_input, is_array_like, supported_dtype
 from ._conditions import Conditions, Slot
-from ._tape import Branches, Emit, Loop, Node, Tape
+from ._tape import Branches, Carried, Emit, Loop, Node, Tape
 
 ANY_ORDER = -1  # as Value.order: NumPy may lay it out in any order, whatever the arguments' is
 UNKNOWN = -1  # in Value.shape: a size that depends on the data
 _DEMANDING = ("squeeze", "reshape", "broadcast_to", "matmul", "einsum", "window")  # even of one argument's sizes
 _REORDERING = ("permute_dims", "take", "take_along_axis", "gather_nd")
+_VIEWING = ("slice", "flip", "permute_dims", "squeeze", "expand_dims")
 _INDEXING = ("take", "take_along_axis", "gather", "gather_elements", "gather_nd", "scatter_nd")
 _ELEMENTWISE = """identity astype abs negative sign reciprocal sqrt square exp exp2 expm1 log log1p log2 log10 sin cos
     tan asin acos atan sinh cosh tanh asinh acosh atanh erf floor ceil round trunc isnan isinf isfinite signbit relu
@@ -101,6 +102,7 @@ class Trace:
         self.narrowed: dict[Any, None] = {}  # these three are for _affine.py: the int arguments with a range,
         self.least: dict[Any, int] = {}  # the least value of sums of several,
         self.calculated: dict[Any, Any] = {}  # and the products and quotients so far
+        self.views: dict[int, tuple[str, Value, dict[str, Any]]] = {}  # by node: the op, its operand and attributes
         self._unsized: set[int] = set()  # the nodes whose sizes depend on the data
         self._inputs: dict[int, str] = {}
         self._fallible: dict[int, int] = {}  # the sources of each value that some sizes do not fit
@@ -187,6 +189,16 @@ class Trace:
 
         return self.record(emit, [value.scalar(0)], value.dtype, value.shape)
 
+    def fold(self, count: "Value", initial: "Value", step: Callable[["Value", "Value"], "Value"]) -> "Value":
+        """A loop that carries one value. The step takes the index and that value."""
+        first, index, held = len(self.tape), self.placeholder(self.constant(0)), self.placeholder(initial)
+        following = step(index, held)
+        loop = Loop(first, count.id, index.id, (Carried(initial.id, held.id, following.id),))
+        self.tape.make_parameter(index.id)
+        self.tape.make_parameter(held.id)
+        result = self.record(0, [self.record(loop, (), initial.dtype, ())], initial.dtype, initial.shape, initial.order)
+        return replace(result, sources=following.sources)
+
     def input(self, name: str, position: int, dtype: DType, shape: tuple[int, ...]) -> "Value":
         value = self.record(None, (), dtype, shape, 1 << position)
         self._inputs[value.id] = name
@@ -243,6 +255,8 @@ class Trace:
         result = self.record(partial(_emit_op, op, plain, tuple(late)), used, dtype, shape, order)
         if op in _DEMANDING or len({value.sources for value in operands if value.ndim}) > 1:
             self._fallible[result.id] = result.sources
+        if op in _VIEWING and not late:
+            self.views[result.id] = op, operands[0], attrs
         self.may_fail_midway |= op in _INDEXING
         return result
 

@@ -18,7 +18,7 @@ from ._masks import require_fit
 from ._structure import flatten, rebuild
 from ._trace import UNKNOWN, Refusal, Trace, Value
 from ._ufuncs import Operand, apply_ufunc, is_supported
-from ._views import Broadcast, Scalar, Step, Windowed, select, write_through
+from ._views import Broadcast, Scalar, Step, Windowed, masked_view, select, write_through
 
 # The modules of _numpy.py fill this in: the traced versions of NumPy's functions and of (ufunc, method) pairs.
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
@@ -405,6 +405,10 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
     def _set(self, key: Any, thing: Any) -> None:
         key, whole = self._parse_key(key), self.traced
         part = value_of(whole.trace, thing, self.dtype)
+        if len(key) > 1 and part.ndim == 0 and (masked := masked_view(whole, key)):
+            steps, spread = masked
+            self.write_part(steps, spread.apply("where", part, _read(whole, steps)))
+            return
         if len(key) == 1 and isinstance(mask := key[0], Value) and mask.dtype.kind == "b" and part.ndim == 0:
             if UNKNOWN in mask.shape + whole.shape:
                 require_fit(mask, whole, 0)

@@ -84,8 +84,14 @@ class Turn:
         self._floats = {n: x for n in self._names if n in site.assigned and type(x := self._variables.get(n)) is Number}
         self._before = self._snapshot(self._variables)
         self._initial = {memory: memory.value for memory in self._before.memories}
+        self._held: dict[Memory, tuple[Value, Value]] = {}  # as the loop would carry it: before, and in a turn
         for memory, value in self._initial.items():
-            memory.value = value if isinstance(value, Ragged) else trace.placeholder(value)
+            if not isinstance(value, Ragged):
+                reshape = self._before.reshapes[memory]  # which would otherwise be copied in each turn
+                is_reshaped = reshape and UNKNOWN not in value.shape and reshape.read(value).shape != value.shape
+                initial = reshape.read(value) if is_reshaped else value
+                self._held[memory] = initial, trace.placeholder(initial)
+                memory.value = _reshaped_like(self._held[memory][1], value)
         self._placeholders = {memory: memory.value for memory in self._initial}
         self._carried_float = _CarriedFloat(on_stale)
         self._outer_floats = {id(x): (x.traced, x.varies, x.slot) for x in self._floats.values()}
@@ -194,11 +200,12 @@ class Turn:
 
         for old, new in self._successors.items():
             if new.value is not self._placeholders[old]:
-                carried.append((self._initial[old], self._placeholders[old], new.value, partial(_fill, new)))
+                initial, held = self._held[old]
+                carried.append((initial, held, _reshaped_like(new.value, held), partial(_fill, new, new.value)))
         successors = set(self._successors.values())
         for memory in self._left.memories.keys() - successors:
             if memory in self._initial or memory.born > self._first:
-                leave_behind(memory.value, partial(_fill, memory))
+                leave_behind(memory.value, partial(_fill, memory, memory.value))
         floats = {id(variables[name]): (old, variables[name]) for name, old in self._floats.items()}
         for first, last in floats.values():
             if last is not first:
@@ -229,8 +236,15 @@ def _is_int(thing: Any) -> bool:
     return type(thing) is int or (type(thing) is Index and thing.kind is int)
 
 
-def _fill(memory: Memory, value: Value) -> None:
-    memory.value = value
+def _reshaped_like(value: Value, like: Value) -> Value:
+    if value.shape == like.shape:
+        return value
+    value.trace.pinned |= (value.sources | like.sources) & value.trace.array_bits
+    return value.apply("reshape", shape=like.shape).in_order(like.order)
+
+
+def _fill(memory: Memory, like: Value, value: Value) -> None:
+    memory.value = _reshaped_like(value, like)
 
 
 def _distinct(numbers: Any) -> Any:

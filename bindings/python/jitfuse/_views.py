@@ -22,6 +22,7 @@ from ._ragged import Ragged, extents_of, length_of, sliced, updated
 from ._trace import ANY_ORDER, UNKNOWN, Late, Trace, Value
 
 _FAR = 2**62  # past either end of any axis
+_UPDATE_COST = 100  # of one update_slice, in copies of an element
 _WIDEST_WEAVE = 4  # a slice with a longer step is written element by element
 
 
@@ -72,12 +73,13 @@ class Sliced:
         positions = range(size)[self.start : self.stop : self.step]
         if self.step == 1:
             return part, moved(offsets, axis, positions.start)
+        if self.step == -1 and whole.has_pinned_shape and positions:
+            last = -offsets.get(axis, Affine(0)) + positions.start
+            return part.apply("flip", axis=(axis,)), offsets | {axis: last + 1 - length_of(part, axis)}
         if axis in offsets or not positions or not whole.has_pinned_shape or abs(self.step) > _WIDEST_WEAVE:
             return None
         if self.step < 0:
             part, positions = part.apply("flip", axis=(axis,)), positions[::-1]
-        if positions.step == 1:
-            return part, moved(offsets, axis, positions.start)
         # The elements between are written back as they were, in groups of a step that must lie within the axis.
         span = len(positions) * positions.step
         start = min(positions.start, whole.shape[axis] - span)
@@ -281,8 +283,28 @@ class Picked:
     def write(self, whole: Value, part: Value) -> Value:
         front = tuple(range(len(self.axes)))
         updates = part.move_axes(self._index_axes(self.position), self._index_axes(0))
+        is_known = type(whole) is type(part) is Value and UNKNOWN not in whole.shape + part.shape
+        count = math.prod(updates.shape[: len(self._index_axes(0))])
+        if whole.trace.depth and is_known and 0 < count * _UPDATE_COST < math.prod(whole.shape):
+            return self._write_one_by_one(whole, updates, count)
         written = whole.move_axes(self.axes, front).apply("scatter_nd", self._coordinates(), updates)
         return written.move_axes(front, self.axes)
+
+    def _write_one_by_one(self, whole: Value, updates: Value, count: int) -> Value:
+        """A scatter may copy the whole array, which a loop would then do in every turn."""
+        trace, box = whole.trace, [1 if axis in self.axes else size for axis, size in enumerate(whole.shape)]
+        trace.pinned |= (whole.sources | updates.sources) & trace.array_bits
+        trace.may_fail_midway = True
+        coordinates = self._coordinates().apply("reshape", shape=(count, len(self.axes)))
+        columns = [Sliced(1, i, i + 1).read(coordinates) for i in range(len(self.axes))]
+        rows = updates.apply("reshape", shape=(count * box[0], *box[1:]))
+
+        def write_one(index: Value, array: Value) -> Value:
+            offsets = [column.apply("dynamic_slice", index, sizes=(1,)) for column in columns]
+            row = rows.apply("dynamic_slice", index.apply("multiply", index.scalar(box[0])), sizes=(box[0],))
+            return array.apply("update_slice", row, *offsets, axes=self.axes, from_end=True)
+
+        return trace.fold(trace.constant(count), whole, write_one)
 
 
 @dataclass(frozen=True, eq=False)
@@ -486,6 +508,19 @@ def select(array: Value, key: tuple[Any, ...]) -> Selection:
         are_adjacent = places[-1] - places[0] < len(places)
         steps.append(Picked(axes, tuple(as_indices(new_items[axis]) for axis in axes), axes[0] if are_adjacent else 0))
     return Selection(tuple(steps), not has_arrays)
+
+
+def masked_view(array: Value, key: tuple[Any, ...]) -> tuple[tuple[Step, ...], Value] | None:
+    """For a key such as `i, mask` or `:, mask`: the view that it selects from, and the mask, lined up with that."""
+    places = [place for place, item in enumerate(key) if isinstance(item, Value) or item is None or item is Ellipsis]
+    if len(places) != 1 or not _is_mask(mask := key[places[0]]):
+        return None
+    before, after = key[: places[0]], key[places[0] + 1 :]
+    steps = select(array, (*before, *[slice(None)] * mask.ndim, *after)).steps
+    view, axis = reduce(lambda value, step: step.read(value), steps, array), sum(type(x) is slice for x in before)
+    require_fit(mask, view, axis)
+    rest = tuple(range(mask.ndim, view.ndim - axis))
+    return steps, mask.apply("expand_dims", axis=rest) if rest else mask
 
 
 def view_of(steps: tuple[Step, ...]) -> Callable[[Array], Array] | None:

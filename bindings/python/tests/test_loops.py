@@ -111,6 +111,33 @@ def test_the_program_does_not_grow_with_the_loop(function):
     assert large < min(1.5 * small, 1500)
 
 
+def through_views(a):
+    rows, flipped = a.T[1:, ::-1], a[::-2]
+    for i in range(len(flipped)):
+        rows[i, 2:] += 0.5 * flipped[i, None, 2:][0]
+        a[i, a[i] > 1] = 0
+
+
+def through_a_reshape(a):
+    flat = a.ravel()
+    for i in range(1, 500):
+        flat[i] += 0.5 * flat[i - 1]
+
+
+def by_indices(a):
+    corners = np.abs(a[:, :3] * 1000).astype(int) % len(a) - 7
+    for corner in corners:
+        a[corner[:, None], corner] += 1
+        a[:2, corner] *= 0.5
+
+
+@pytest.mark.parametrize("function", [through_views, through_a_reshape, by_indices])
+def test_a_small_write_copies_no_array_in_the_loop(function):
+    plan = agreeing(function, normal(100, 100)).dump("plan")
+    in_loop = plan[plan.index(": loop\n") : plan.rindex(": end\n")]
+    assert max(map(int, re.findall(r"writes .*, (\d+) bytes", in_loop))) <= 2 * 100 * 8
+
+
 def test_padding_hides_what_lies_beside_a_slice():
     def solve(lower, b):
         x = np.full(len(b), np.nan)

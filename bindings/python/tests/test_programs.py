@@ -35,7 +35,7 @@ class Writer:
         )
 
     def matrix(self):
-        return self.pick("a", "a", "b", "t", "a.T", "b[::-1]", "t[:, ::-1]")
+        return self.pick("a", "a", "b", "t", "a.T", "b[::-1]", "t[:, ::-1]", "a.T[::-1]")
 
     def row(self):
         matrix, index = self.matrix(), self.index()
@@ -86,6 +86,11 @@ class Writer:
             lambda: f"old = u; u = u * 2 + {self.row()}; old[{self.index()}] += 1",
             lambda: f"r = {self.pieces(1)[0]} * 2; r[:1] += 5; s += r[::-1][:2].sum()",
             lambda: f"{self.row()}[{self.row()} % 3 == 0] = {self.scalar()}",
+            lambda: f"{self.matrix()}[{self.index()}, {self.row()} % 3 == 0] = {self.scalar()}",
+            lambda: f"{self.matrix()}[[{self.index()}, 2], [3, {self.index()}]] {assign} {self.scalar()}",
+            lambda: (
+                f"{self.row()}[{self.pick('1::2', '::-2', '3:-4')}][{i} % 7] {assign} {self.row()}[-2::-2][{i} // 3]"
+            ),
             lambda: f"np.add.at({self.row()}, {self.row()} % {N}, {self.scalar()})",
             self.pick("u, w = w, u", "a, b = b, a", "count += 1", "kept = u", "w = old"),
         )

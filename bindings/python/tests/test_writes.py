@@ -35,6 +35,7 @@ STATEMENTS = [
     "a[None, 2, ..., None] = 7",
     "a[[0, 2]] = b[[3, 1]]",
     "a[a > b] = 0; b[b[:, 0] > 0] = 1",
+    "a[1, a[2] > 0] = 0; b[b[:, 0] > 0, 1:] = 1; a[::2, b[1] > 0] = 2",
     "np.multiply(a[0], b[1], out=a[3]); np.add(a, 1, b)",
     "np.matmul(a, b, out=a)",
     "old = a.copy(); a[:] = b; b[:] = old",
