@@ -7,9 +7,11 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
+from jitfuse import _native
 from jitfuse.torch import explain
 from torch import nn
 from torch.nn import functional
@@ -340,3 +342,16 @@ def test_slices_and_resizing_at_every_size():
     for length in 8, 13:
         assert_trains_alike(ours, function, torch.randn(2, 3, length, requires_grad=True))
     assert "could not be compiled" not in explain()
+
+
+@pytest.mark.parametrize("function", ["graph_output", "compile_graph", "run_foreign"])
+def test_what_the_compiler_refuses_runs_in_pytorch(function, monkeypatch):
+    def refuse(*_):
+        raise ValueError("past a limit")
+
+    monkeypatch.setattr("jitfuse.torch._region._native", SimpleNamespace(**vars(_native) | {function: refuse}))
+    model = nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.Tanh(), nn.Flatten())
+    ours = compiled(model, dynamic=True)
+    assert_trains_alike(ours, model, torch.randn(4, 2, 6, 5))
+    assert "past a limit" in explain() and "jitfuse:" not in explain()
+    assert model[1].num_batches_tracked == 2

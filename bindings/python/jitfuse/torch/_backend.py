@@ -36,7 +36,10 @@ class CompiledGraph:
             metadata = TracingContext.get().fw_metadata
             frozen = {inputs[i] for i in metadata.static_input_indices if not metadata.input_info[i].mutates_data}
         drop_empty_parts(module.graph)
-        partition = Partition(module, options, frozen)
+        try:
+            partition = Partition(module, options, frozen)
+        except Exception as error:  # a limit that only a whole region reaches, or a fault of ours
+            partition = Partition(module, options, frozen, f"its graph could not be compiled: {error}")
         partition.module.graph.set_codegen(torch.fx.graph._BoxedCodeGen())
         partition.module.recompile()
         self.title, self.steps, self._run = title, partition.steps, partition.module.forward

@@ -34,11 +34,14 @@ def _symbols_in(example: Any) -> set[Any]:
 
 
 class Partition:
-    """`module` computes what the given graph does. `steps` has its regions, and each op of PyTorch with the reason."""
+    """`module` computes what the given graph does. `steps` has its regions, and each op of PyTorch with the reason.
 
-    def __init__(self, module: GraphModule, options: Options, frozen: set[Node]) -> None:
+    With a `reason`, every op is left to PyTorch.
+    """
+
+    def __init__(self, module: GraphModule, options: Options, frozen: set[Node], reason: str | None = None) -> None:
         self.steps: list[Region | tuple[str, str]] = []
-        self._options, self._frozen = options, frozen
+        self._options, self._frozen, self._reason = options, frozen, reason
         self._graph = Graph()
         self._order = {node: index for index, node in enumerate(module.graph.nodes)}
         self._emitted: dict[Node, Node] = {}
@@ -64,7 +67,7 @@ class Partition:
             if node.args[0] not in self._free:
                 return None  # it joined a region with its op
             is_free = True
-        elif reason := refusal(node) or self._storage_refusal(node, is_known):
+        elif reason := self._reason or refusal(node) or self._storage_refusal(node, is_known):
             if tensors_in(example) or any(tensors_in(x.meta.get("val")) for x in node.all_input_nodes):
                 self._emit_now(node, closes=_writes(node))
                 return self.steps.append((str(node.target), reason))
