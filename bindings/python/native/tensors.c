@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 
 enum { DL_MAJOR_VERSION = 1, DL_CPU = 1 };
-enum { DL_INT = 0, DL_UINT = 1, DL_FLOAT = 2, DL_BFLOAT = 4, DL_BOOL = 6, DL_CODES };
+enum { DL_INT = 0, DL_UINT = 1, DL_FLOAT = 2, DL_BFLOAT = 4, DL_BOOL = 6, DL_CODES = 7 };
 
 typedef struct {
     char *data;
