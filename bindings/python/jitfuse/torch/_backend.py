@@ -60,7 +60,8 @@ def _read_options(mode: str | None, options: Mapping[str, Any]) -> tuple[Options
     if not isinstance(is_frozen, bool):
         raise TypeError(f"the option frozen must be True or False, not {is_frozen!r}")
     spelled = spell_options({name: value for name, value in options.items() if name != "frozen"})
-    _native.compile_graph(_identity(), spelled)  # a bad value is the user's error, and no reason to run in PyTorch
+    # A bad value is the user's error, and no reason to run in PyTorch.
+    _native.compile_graph(_identity(), (*spelled, ("threads", b"1")))
     return spelled, is_frozen
 
 

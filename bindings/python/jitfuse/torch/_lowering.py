@@ -10,9 +10,6 @@ from .. import _native
 from ._builder import DTYPE_NAMES, Builder, UnsupportedError, Value, plain, require, shape_of
 from ._rules import RULES
 
-# What the graph builder and the compiler raise for a graph that they cannot take.
-REFUSALS = ValueError, TypeError, NotImplementedError, OverflowError
-
 
 def tensors_in(example: Any) -> list[torch.Tensor]:
     return [x for x in (example if isinstance(example, tuple | list) else [example]) if isinstance(x, torch.Tensor)]

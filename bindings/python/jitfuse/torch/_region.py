@@ -11,12 +11,13 @@ from torch.fx import Node
 from torch.fx.node import map_arg
 
 from .. import _native
-from .._compiled import Options, Variant
-from ._lowering import REFUSALS, Lowering, is_write
+from .._compiled import ANY_SIZE, Options, Variant
+from ._lowering import Lowering, is_write
 from ._prepare import CHANNELS_LAST
 from ._sizes import as_function
 
 EXCHANGE = torch.Tensor.__dlpack_c_exchange_api__
+REFUSALS = ValueError, TypeError, RuntimeError, OverflowError  # of a graph, or of tensors, before anything is written
 
 
 @cache
@@ -42,6 +43,8 @@ class Region:
         numbers = [x for node in nodes for x in node.all_input_nodes if x not in lowering.values]
         for symbol in sorted({s for x in numbers for s in x.meta["val"].node.expr.free_symbols}, key=str):
             builder.value(symbol, torch.float64)
+        # An open dim keeps the compiler from planning now, for row-major tensors. The first call has the true strides.
+        builder.input(0, torch.uint8, (ANY_SIZE,))
         self.nodes, self.outputs, self.sources = nodes, outputs, builder.sources
         self.frozen = [index for index, source in enumerate(self.sources) if source in frozen]
         if self.frozen:
@@ -62,7 +65,7 @@ class Region:
             _native.run_foreign(self._program, EXCHANGE, ports)
         except IndexError as error:
             failure: Exception = error
-        except REFUSALS as error:  # nothing has been written yet
+        except REFUSALS as error:
             self.failure, failure = str(error), error
         else:
             return self._watch_weights(ports) if self.frozen else None

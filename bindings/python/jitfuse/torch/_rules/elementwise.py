@@ -6,6 +6,7 @@ from functools import partial, reduce
 from typing import Any
 
 import torch
+import torch._inductor.inductor_prims  # defines prims::fma, which Dynamo writes for an optimizer's addcmul_
 
 from .._builder import Builder, Value, is_symbolic, require, wide
 from .table import Rule, rule
@@ -69,6 +70,7 @@ def term(g: Builder, x: Any) -> Value:
 rule("add.Tensor add.Scalar")(lambda g, x, y, alpha: term(g, x) + scaled(term(g, y), alpha))
 rule("sub.Tensor sub.Scalar")(lambda g, x, y, alpha: term(g, x) - scaled(term(g, y), alpha))
 rule("rsub.Tensor rsub.Scalar")(lambda g, x, y, alpha: term(g, y) - scaled(term(g, x), alpha))
+arithmetic("prims::fma")(partial(applied, "fma"))
 arithmetic("addcmul")(lambda x, y, z, value: x + scaled(y, value) * z)
 arithmetic("addcdiv")(lambda x, y, z, value: x + scaled(y, value) / z)
 arithmetic("sign sgn")(lambda x: (x > 0).to(x.dtype) - (x < 0).to(x.dtype))  # 0 for NaN
