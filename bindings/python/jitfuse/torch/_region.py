@@ -16,6 +16,9 @@ from ._lowering import Lowering, is_write
 from ._prepare import CHANNELS_LAST
 from ._sizes import as_function
 
+if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+    raise ImportError(f"the jitfuse backend needs PyTorch 2.10 or later, not {torch.__version__}")
+
 EXCHANGE = torch.Tensor.__dlpack_c_exchange_api__
 REFUSALS = ValueError, TypeError, RuntimeError, OverflowError  # of a graph, or of tensors, before anything is written
 
