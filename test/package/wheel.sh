@@ -21,7 +21,7 @@ fi
 grep -q LLVM "$prefix"-*.dist-info/licenses/bundled/libllvm*
 
 # The README's Python blocks that need only NumPy, and its commands.
-cp "$root/test/data/gate.onnx" model.onnx
+ln -s "$root/test" test
 python - "$root/README.md" <<'END'
 import re, sys
 scope = {}
@@ -44,7 +44,7 @@ pip install --quiet --no-compile --no-deps -c "$root/test/requirements.txt" onnx
 python - <<'END'
 import jitfuse, numpy as np, onnxruntime
 for _ in range(2):
-    session = onnxruntime.InferenceSession("model.onnx", jitfuse.onnxruntime_options(fuse=True), enable_fallback=False)
+    session = onnxruntime.InferenceSession("test/data/gate.onnx", jitfuse.onnxruntime_options(fuse=True), enable_fallback=False)
     y = session.run(None, {"x": np.ones((2, 3, 4), np.float32), "bias": np.ones(4, np.float32)})[0]
     assert (y == 1).all() and session.get_providers()[0] == "JitfuseExecutionProvider"
 assert jitfuse.counter("kernels_compiled") > 0

@@ -21,7 +21,7 @@ def test_examples(page, tmp_path):
         if graphs := re.findall(r"^def (\w+)\(\s*\w+: (?:bool|bf16|[fiu]\d+)\[", block, re.MULTILINE):
             (tmp_path / f"{graphs[-1]}.jit").write_text(block)
             jitfuse.load(tmp_path / f"{graphs[-1]}.jit")
-        else:
+        elif "import torch" not in block:  # PyTorch's own tests run those
             script += block
     assert "jitfuse" in script
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

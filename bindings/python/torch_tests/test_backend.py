@@ -51,8 +51,9 @@ def test_importing_jitfuse_leaves_torch_alone():
 
 
 def test_the_manual_runs_in_a_process_that_finds_the_entry_point(tmp_path):
-    page = Path(__file__).parents[3] / "docs/pytorch.md"
-    run_python("".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)), tmp_path)
+    text = "".join((Path(__file__).parents[3] / page).read_text() for page in ("README.md", "docs/pytorch.md"))
+    blocks = re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    run_python("".join(block for block in blocks if "torch" in block), tmp_path)
 
 
 # ---- Models

@@ -9,7 +9,7 @@ enum { GROUP = 8 };
 
 typedef struct {
     float low[2], high[2], area;
-} Box;
+} Detection;
 
 // Kept boxes lie side by side, so that the C compiler can compare a group at once. An unused place overlaps nothing.
 typedef struct {
@@ -37,8 +37,8 @@ jit_status infer_non_max_suppression(Node *node) {
 static inline float lesser(float a, float b) { return b < a ? b : a; }
 static inline float greater(float a, float b) { return a < b ? b : a; }
 
-static Box read_box(const float *numbers, bool is_centred) {
-    Box box;
+static Detection read_box(const float *numbers, bool is_centred) {
+    Detection box;
     for (int axis = 0; axis < 2; axis++) {
         float a = numbers[axis], b = numbers[2 + axis];
         box.low[axis] = is_centred ? a - b / 2 : lesser(a, b);
@@ -48,7 +48,7 @@ static Box read_box(const float *numbers, bool is_centred) {
     return box;
 }
 
-static bool overlaps_any(const Box *box, const BoxGroup *group, float threshold) {
+static bool overlaps_any(const Detection *box, const BoxGroup *group, float threshold) {
     int32_t overlaps = 0;
     for (int i = 0; i < GROUP; i++) {
         float height = lesser(box->high[0], group->high[0][i]) - greater(box->low[0], group->low[0][i]);
@@ -59,7 +59,7 @@ static bool overlaps_any(const Box *box, const BoxGroup *group, float threshold)
     return overlaps;
 }
 
-static void keep(const Box *box, BoxGroup *groups, int64_t place) {
+static void keep(const Detection *box, BoxGroup *groups, int64_t place) {
     BoxGroup *group = &groups[place / GROUP];
     if (place % GROUP == 0) *group = (BoxGroup){0};
     for (int axis = 0; axis < 2; axis++)
@@ -92,7 +92,7 @@ static void suppress(const RoutineJob *job, void *const *data, int64_t row, void
     for (int64_t i = 0; i < count; i++) keys[candidates[i]] = key_of(scores[candidates[i]]);
     sort_positions(keys_of_row(keys, sizeof *keys, length), candidates, spare, count);
     for (int64_t i = 0; i < count && kept < limit; i++) {
-        Box box = read_box(boxes + 4 * candidates[i], job->sizes[IS_CENTRED]);
+        Detection box = read_box(boxes + 4 * candidates[i], job->sizes[IS_CENTRED]);
         int64_t place = 0;
         while (place < kept && !overlaps_any(&box, &groups[place / GROUP], threshold)) place += GROUP;
         if (place < kept) continue;
