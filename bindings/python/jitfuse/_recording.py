@@ -36,6 +36,7 @@ from ._views import view_of
 from ._watches import Watch
 
 _FLOATS = (float, np.float64, np.float32, np.float16)
+_OWN_ERRORS = (ValueError, IndexError, ArithmeticError, AssertionError)  # which no stand-in for an int causes
 
 
 class Call(NamedTuple):
@@ -211,6 +212,7 @@ class _Recording:
         if call.is_adapted:
             self._function, *passed = map(self._adapter.adapt, [call.function, *passed])
         self.error: Exception | None = None
+        self._has_returned = False
         token = current_trace.set(self.trace)
         try:
             self._outputs = self._run(*rebuild(call.structure, passed))
@@ -234,6 +236,7 @@ class _Recording:
             modes = np.geterr()
             with self._observer.following():
                 result = as_result(self._function(*args, **kwargs))
+            self._has_returned = True
             if np.geterr() != modes:
                 raise Refusal("a jitted function cannot leave np.seterr changed; use `with np.errstate(...)`")
         self._adapter.require_unchanged()
@@ -290,7 +293,8 @@ class _Recording:
             if isinstance(thing, Number) and thing.traced.trace is self.trace
         ]
         is_leaked = self._observer.needs_real_ints or any(type(thing) is Index or thing.varies for thing in kept)
-        if not is_leaked and (not failure or getattr(failure, "is_final", False)):
+        is_its_own = not (is_refused or self._has_returned) and isinstance(failure, _OWN_ERRORS)
+        if not is_leaked and (not failure or is_its_own or getattr(failure, "is_final", False)):
             return None
         if failure and not is_leaked and (loops.unrolled != (call.unrolled or {}) or loops.blame(failure)):
             return call._replace(unrolled=loops.unrolled)
@@ -370,7 +374,11 @@ def compile_call(call: Call, options: Options) -> tuple[Variant, Variant]:
     first = _record(call)
     while attempt := first.next_attempt():
         first.undo()
-        first = _record(call := attempt)
+        earlier, first = first, _record(call := attempt)
+        if first.loops.is_past_limit and attempt.has_real_ints and earlier.failure():  # which is then the real cause
+            first.undo()
+            first = earlier
+            break
     if failure := first.failure():
         first.undo()
         raise failure

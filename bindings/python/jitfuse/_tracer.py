@@ -297,7 +297,11 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
         return self._value.trace.refuse(f"a jitted function {what}", is_final=bool(is_of_data))
 
     def __bool__(self) -> NoReturn:
-        raise self._refuse("cannot branch on an array's value; use np.where, jitfuse.cond or jitfuse.while_loop")
+        caller = sys._getframe(1)
+        place = f"{caller.f_code.co_filename}:{caller.f_lineno}"
+        raise self._refuse(
+            f"cannot branch on an array's value, as at {place}; use np.where, jitfuse.cond or jitfuse.while_loop"
+        )
 
     def _refuse_number(self, *args: Any) -> NoReturn:
         raise self._refuse("cannot turn an array's value into a Python number; use NumPy's functions")

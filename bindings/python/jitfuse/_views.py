@@ -9,12 +9,14 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
+from itertools import takewhile
 from typing import Any, NamedTuple, NoReturn, Protocol, TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from . import _native
 from ._affine import Affine, from_data
 from ._arrays import Array
 from ._masks import Spread, are_same, distance_between, require_fit, spread, true_places
@@ -23,6 +25,7 @@ from ._trace import ANY_ORDER, UNKNOWN, Late, Trace, Value
 
 _FAR = 2**62  # past either end of any axis
 _UPDATE_COST = 100  # of one update_slice, in copies of an element
+_LARGE = 256  # elements, whose copy costs more than a few steps
 _WIDEST_WEAVE = 4  # a slice with a longer step is written element by element
 
 
@@ -535,6 +538,35 @@ def view_of(steps: tuple[Step, ...]) -> Callable[[Array], Array] | None:
     return None if None in takers else lambda array: reduce(lambda view, take: take(view), known, array)
 
 
+def _emit_box(box: dict[int, range], graph: "_native.Graph", operands: list[int]) -> int:
+    offsets = [_native.graph_constant(graph, np.array(positions.start, np.int64)) for positions in box.values()]
+    attrs = {"sizes": tuple(map(len, box.values())), "axes": tuple(box)}
+    return _native.graph_apply(graph, "dynamic_slice", operands + offsets, attrs, {})
+
+
+def _set_thin_reads_apart(whole: Value) -> None:
+    """Makes a dynamic_slice of each row or element that was read from an array which is about to be overwritten.
+
+    An ordinary slice may fuse with work that follows the write, and the whole array would be copied to keep it.
+    """
+    trace, elements = whole.trace, math.prod(whole.shape)
+    if type(whole) is not Value or elements < _LARGE or not (trace.depth or whole.has_pinned_shape):
+        return
+    boxes: dict[int, dict[int, range]] = {whole.id: {}}
+    for node in [*takewhile(whole.id.__lt__, reversed(trace.views))][::-1]:
+        op, x, attrs = trace.views[node]
+        if op != "slice" or x.id not in boxes or attrs.get("steps") != (1,):
+            continue
+        axis, (start,), (stop,) = attrs["axes"][0], attrs["starts"], attrs["ends"]
+        box = boxes[x.id] | {axis: boxes[x.id].get(axis, range(whole.shape[axis]))[start:stop]}
+        if 0 < math.prod(len(box.get(i, range(size))) for i, size in enumerate(whole.shape)) <= elements // 8:
+            trace.pinned |= whole.sources & trace.array_bits
+            trace.tape[node] = trace.tape[node]._replace(does=partial(_emit_box, box), operands=(whole.id,))
+            del trace.views[node]
+        else:
+            boxes[node] = box
+
+
 def write_through(whole: Value, steps: tuple[Step, ...], part: Value, in_place: bool) -> Value:
     """The array after `part` is broadcast and assigned to a view of it.
 
@@ -558,4 +590,6 @@ def write_through(whole: Value, steps: tuple[Step, ...], part: Value, in_place: 
             part, offsets = updated(after, part, offsets), {}
             placed = place and place(before, part, offsets)
         part, offsets = placed or (step.write(before, part), {})
+    if offsets and UNKNOWN not in whole.shape:
+        _set_thin_reads_apart(whole)
     return replace(updated(whole, part, offsets), sources=whole.sources | part.sources).in_order(whole.order)

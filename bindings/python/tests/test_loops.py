@@ -124,6 +124,13 @@ def through_a_reshape(a):
         flat[i] += 0.5 * flat[i - 1]
 
 
+def with_old_values(a):
+    for i in range(1, len(a)):
+        column, corner = a[1:-1, 0] * 2, a[0, 0]
+        a[i] += 1
+        a[1:-1, 1] = column + a[2:, 2] + corner
+
+
 def by_indices(a):
     corners = np.abs(a[:, :3] * 1000).astype(int) % len(a) - 7
     for corner in corners:
@@ -131,7 +138,7 @@ def by_indices(a):
         a[:2, corner] *= 0.5
 
 
-@pytest.mark.parametrize("function", [through_views, through_a_reshape, by_indices])
+@pytest.mark.parametrize("function", [through_views, through_a_reshape, with_old_values, by_indices])
 def test_a_small_write_copies_no_array_in_the_loop(function):
     plan = agreeing(function, normal(100, 100)).dump("plan")
     in_loop = plan[plan.index(": loop\n") : plan.rindex(": end\n")]
@@ -209,6 +216,21 @@ def test_errors_come_at_their_iteration():
         jitfuse.jit(overrun)(np.zeros(50))
     with pytest.raises(ZeroDivisionError):
         jitfuse.jit(overrun)(np.zeros(100))
+
+
+def test_an_error_after_a_long_loop_is_reported_as_itself(monkeypatch):
+    def fails(x, last):
+        for i in range(10**6):
+            x[1] += i
+        return last(x)
+
+    monkeypatch.setattr("jitfuse._loops.MAX_OPS", 2000)
+    with pytest.raises(ValueError, match="broadcast"):
+        jitfuse.jit(fails)(normal(3), lambda x: x + x[1:])
+    with pytest.raises(TypeError, match="attribute 'strides'"):
+        jitfuse.jit(fails)(normal(3), lambda x: x.strides)
+    with pytest.raises(TypeError, match="unsupported operand"):
+        jitfuse.jit(fails)(normal(3), lambda x: None + 1)
 
 
 def test_a_loop_that_cannot_be_rolled_is_refused_by_name(monkeypatch):
