@@ -28,6 +28,7 @@ MAX_OPS = 100_000
 _FEW_OPS = 400  # so many are better unrolled, since they then fuse
 _FEW_ITERATIONS = 16
 _LONGEST_CYCLE = 4  # of variables that swap their arrays
+_DEEPEST = 7  # the library nests 8 loops, and an op may need one of its own
 _PATIENCE = 4  # turns in a row that may fail to roll, before the loop tries ever more seldom
 
 
@@ -245,7 +246,7 @@ class _Iterator:
             self._sweep.length.pin()
         if not self._sweep.length.at_least(self._done + 1):
             raise StopIteration
-        if self._plain or self._is_better_unrolled():
+        if self._plain or self._is_better_unrolled() or self._loops.trace.depth >= _DEEPEST:
             self._plain, self._done = max(0, self._plain - 1), self._done + 1
             return self._done - 1
         self._loops.obstacles.setdefault(self._site, "")

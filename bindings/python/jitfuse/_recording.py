@@ -153,7 +153,7 @@ def _maker(leaf: Any, number: int) -> _Maker:
 class _Outputs(NamedTuple):
     """As in Variant."""
 
-    finish: _Finish | None
+    finish: _Maker | None
     must_finish: bool
     writes: tuple[int, ...]
 
@@ -176,7 +176,9 @@ def _add_outputs(trace: Trace, result: Any, written: dict[int, Value], overlap: 
     for position, value in written.items():
         trace.output(f"written_{position}", value)
     is_deferred = overlap or checks or trace.may_fail_midway
-    finish = _Finish(structure, makers, len(numbers) if checks else None, tuple(written) if is_deferred else ())
+    finish: _Maker = _Finish(structure, makers, len(numbers) if checks else None, tuple(written) if is_deferred else ())
+    if structure is None and not is_deferred:  # which saves a small call some time
+        finish = makers[0]
     repeats = len(numbers) < sum(isinstance(leaf, StandIn | np.ndarray) for leaf in leaves)
     must_finish = checks or bool(written) or repeats
     is_plain = structure is None or (len(leaves) > 1 and structure == (tuple, (), (None,) * len(leaves)))
@@ -278,7 +280,11 @@ class _Recording:
             self.trace.conditions.require(True, operator.is_, Slot(position), literal)
 
     def next_attempt(self) -> Call | None:
-        """How to run the function again, if this run may have failed for the way that it was run."""
+        """How to run the function again, if this run may have failed for the way that it was run.
+
+        The order is: the function itself, its copy, the copy with ever more loops left unrolled, and then the function
+        and its copy with no stand-in for any int.
+        """
         call, failure, loops = self._call, self.failure(), self.loops
         is_refused = bool(self.trace.refusals)
         if loops.is_past_limit:
