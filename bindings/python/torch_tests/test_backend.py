@@ -2,7 +2,6 @@
 
 import copy
 import gc
-import os
 import re
 import subprocess
 import sys
@@ -302,18 +301,18 @@ def test_unknown_settings_are_refused_by_name(settings, word):
 
 
 def test_kernels_run_on_the_threads_of_pytorch():
-    function, x, before = compiled(lambda x: (x @ x).tanh().sum(1)), torch.randn(400, 400), torch.get_num_threads()
-    results = []
-    try:
-        for count in 1, 3:
-            torch.set_num_threads(count)
-            results += [function(x) for _ in range(20)]
-    finally:
-        torch.set_num_threads(before)
-    assert all(torch.equal(result, results[0]) for result in results)
-    assert "jitfuse\n" not in [
-        Path(f"/proc/self/task/{task}/comm").read_text() for task in os.listdir("/proc/self/task")
-    ]
+    run_python(  # where no other use of jitfuse has started its pool
+        """
+import pathlib, torch
+function, x = torch.compile(lambda x: (x @ x).tanh().sum(1), backend="jitfuse"), torch.randn(400, 400)
+results = []
+for count in 1, 3:
+    torch.set_num_threads(count)
+    results += [function(x) for _ in range(20)]
+assert all(torch.equal(result, results[0]) for result in results)
+assert "jitfuse" not in [path.read_text().strip() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
+"""
+    )
 
 
 @pytest.mark.parametrize("norm_first", [False, True])
