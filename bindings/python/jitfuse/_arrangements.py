@@ -13,6 +13,8 @@ from ._trace import ANY_ORDER, Value
 from ._tracer import FUNCTIONS, Tracer
 from ._views import Picked, as_indices
 
+_LONG_DIAGONAL = 128  # from here on, writing its elements alone beats a pass over the matrix
+
 # ---- Views
 
 FUNCTIONS[np.flipud] = lambda m: m[::-1]
@@ -229,8 +231,11 @@ def _fill_diagonal(a: Any, val: Any) -> None:
     count = min(rows, columns)
     entries = _arrays(val, a)[0].astype(a.dtype)
     if entries.ndim:  # a short one repeats
-        entries = np.tile(np.ravel(entries), -(-rows // entries.size))[:rows, None]
-    a[:count] = np.where(_iota(a, rows)[:, None] == _iota(a, columns), entries, a)[:count]
+        entries = np.tile(np.ravel(entries), -(-count // entries.size))[:count]
+    if a.of_argument and count >= _LONG_DIAGONAL:
+        a[_iota(a, count), _iota(a, count)] = entries
+    else:  # which fuses with what computes the array
+        a[:count] = np.where(_iota(a, count)[:, None] == _iota(a, columns), entries[..., None], a[:count])
 
 
 @_traces(np.put_along_axis)
@@ -258,10 +263,10 @@ def _at(reduction: str, ufunc: np.ufunc, a: Any, indices: Any, b: Any, /) -> Non
     amounts = _arrays(b, a)[0]
     if np.result_type(a.dtype, b if type(b) in (int, float) else amounts.dtype) != a.dtype or a.dtype == bool:
         raise TypeError("each step would be rounded from a wider dtype")
-    picked = Picked(tuple(range(len(picks))), tuple(picks), 0)
+    picked = Picked(tuple(range(len(picks))), tuple(picks), 0, reduction)
     amounts = amounts.astype(a.dtype)
     updates = (-amounts if ufunc is np.subtract else amounts).traced.broadcast_like(picked.read(a.traced))
-    a[...] = Tracer(a.traced.apply("scatter_nd", picked._coordinates(), updates, reduction=reduction))
+    a.write_part((picked,), updates)
 
 
 _SCATTERS = {np.add: "add", np.subtract: "add", np.multiply: "mul", np.maximum: "max", np.minimum: "min"}

@@ -176,6 +176,7 @@ def _cut_overhanging(value: Value, axis: int, window: Window) -> Value:
     positions, may_fail = _positions(value, window, 0, 1), trace.may_fail_midway
     value = value.apply("take", positions.apply("clip", positions.scalar(0), positions.scalar(size - 1)), axis=axis)
     trace.may_fail_midway = may_fail
+    trace.fallible_indices.discard(value.id)
     return value
 
 

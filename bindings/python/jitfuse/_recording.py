@@ -175,7 +175,7 @@ def _add_outputs(trace: Trace, result: Any, written: dict[int, Value], overlap: 
         trace.output("numpy_raises", trace.numpy_raises or trace.constant(False))
     for position, value in written.items():
         trace.output(f"written_{position}", value)
-    is_deferred = overlap or checks or trace.may_fail_midway
+    is_deferred = overlap or checks or trace.may_fail_after_writing([*written.values()])
     finish: _Maker = _Finish(structure, makers, len(numbers) if checks else None, tuple(written) if is_deferred else ())
     if structure is None and not is_deferred:  # which saves a small call some time
         finish = makers[0]

@@ -91,7 +91,9 @@ class Trace:
         self.observer: Any = None  # the profile hook, while it follows the function
         self.is_open = True
         self.is_adapted = False  # whether the function runs as a copy; see _namespaces.py
-        self.may_fail_midway = False  # whether an index that the data give may turn out to be out of range
+        self.may_fail_midway = False  # whether a run may fail in a body, or on a size that the data give
+        self.fallible_indices: set[int] = set()  # the nodes that fail on an index that is out of range
+        self.scatters: dict[int, tuple[int, tuple[int, ...]]] = {}  # by node: its array, and what runs before it writes
         self.copied: frozenset[int] = frozenset()  # the arguments that are only copies of what the caller passed
         self.loops: Any = None  # see _loops.py
         self.outermost_frame = sys._getframe(1)
@@ -139,6 +141,23 @@ class Trace:
     def raise_if_any(self, mask: "Value") -> None:
         found = mask.apply("any") if mask.ndim else mask
         self.numpy_raises = self.numpy_raises.apply("logical_or", found) if self.numpy_raises else found
+
+    def may_fail_after_writing(self, written: list["Value"]) -> bool:
+        """Whether a failed run could leave the arguments changed, if these new values were written straight to them."""
+        if self.may_fail_midway or not self.fallible_indices or not written:
+            return self.may_fail_midway
+        array, earlier = self.scatters.get(written[0].id, (None, ()))
+        if len(written) > 1 or array not in self._inputs:
+            earlier = ()
+        pending, seen = [number for _, number in self._outputs], set(earlier)
+        while pending:
+            if (number := pending.pop()) in seen:
+                continue
+            if number in self.fallible_indices or isinstance(self.tape[number].does, Loop | Branches):
+                return True
+            seen.add(number)
+            pending += self.tape[number].operands
+        return False
 
     def assume_c_order(self, order: int) -> bool:
         """Whether NumPy would hold a new array of this Value.order in C order. If so, the trace now depends on it."""
@@ -257,7 +276,9 @@ class Trace:
             self._fallible[result.id] = result.sources
         if op in _VIEWING and not late:
             self.views[result.id] = op, operands[0], attrs
-        self.may_fail_midway |= op in _INDEXING
+        if op in _INDEXING:
+            self.fallible_indices.add(result.id)
+            self.may_fail_midway |= self.depth > 0
         return result
 
 

@@ -26,6 +26,8 @@ from ._trace import ANY_ORDER, UNKNOWN, Late, Trace, Value
 _FAR = 2**62  # past either end of any axis
 _UPDATE_COST = 100  # of one update_slice, in copies of an element
 _LARGE = 256  # elements, whose copy costs more than a few steps
+_HUGE = 2**14  # elements, whose copy in every call costs more than a trace for each shape
+_THIN = 8  # a part is thin if its array is this many times as large
 _WIDEST_WEAVE = 4  # a slice with a longer step is written element by element
 
 
@@ -268,6 +270,7 @@ class Picked:
     axes: tuple[int, ...]
     indices: tuple[Value, ...]
     position: int
+    reduction: str = "none"  # how a write combines with what is there
 
     def _coordinates(self) -> Value:
         shape = reduce(lambda a, b: a.apply("add", b), self.indices).late_shape()
@@ -283,14 +286,36 @@ class Picked:
         picked = whole.move_axes(self.axes, tuple(range(len(self.axes)))).apply("gather_nd", self._coordinates())
         return picked.move_axes(self._index_axes(0), self._index_axes(self.position))
 
+    def read_affine(self, whole: Value) -> Value:
+        """The same for integers that rise evenly along each axis, which then need not be in memory."""
+
+        def at(starts: dict[int, int]) -> Value:
+            return reduce(lambda x, axis: Sliced(axis, starts[axis], starts[axis] + 1).read(x), starts, whole)
+
+        zeros = tuple(index.scalar(0).broadcast_like(index) for index in self.indices)
+        picked = replace(self, indices=zeros).read(at(dict.fromkeys(self.axes, 0)))
+        origin, later = dict.fromkeys(range(whole.ndim), 0), picked.ndim - self.position - len(self._index_axes(0))
+        for axis, index in zip(self.axes, self.indices, strict=True):
+            stride = at(origin | {axis: 1}).apply("subtract", at(origin)).apply("sum")
+            size = Late(whole.apply("size", axis=(axis,)), (whole.shape[axis],))
+            checked = stride.apply("broadcast_to", shape=size).apply("take", index, axis=0)  # fails on a bad index
+            wrapped = index.apply("add", size.tensor.apply("sum"))
+            distance = index.apply("less", index.scalar(0)).apply("where", wrapped, index).apply("multiply", checked)
+            if later:
+                distance = distance.apply("expand_dims", axis=tuple(range(index.ndim, index.ndim + later)))
+            picked = picked.apply("add", distance)
+        return picked
+
     def write(self, whole: Value, part: Value) -> Value:
         front = tuple(range(len(self.axes)))
         updates = part.move_axes(self._index_axes(self.position), self._index_axes(0))
         is_known = type(whole) is type(part) is Value and UNKNOWN not in whole.shape + part.shape
         count = math.prod(updates.shape[: len(self._index_axes(0))])
-        if whole.trace.depth and is_known and 0 < count * _UPDATE_COST < math.prod(whole.shape):
+        is_few = is_known and 0 < count * _UPDATE_COST < math.prod(whole.shape)
+        if whole.trace.depth and is_few and self.reduction == "none":
             return self._write_one_by_one(whole, updates, count)
-        written = whole.move_axes(self.axes, front).apply("scatter_nd", self._coordinates(), updates)
+        written = whole.move_axes(self.axes, front)
+        written = written.apply("scatter_nd", self._coordinates(), updates, reduction=self.reduction)
         return written.move_axes(front, self.axes)
 
     def _write_one_by_one(self, whole: Value, updates: Value, count: int) -> Value:
@@ -550,7 +575,8 @@ def _set_thin_reads_apart(whole: Value) -> None:
     An ordinary slice may fuse with work that follows the write, and the whole array would be copied to keep it.
     """
     trace, elements = whole.trace, math.prod(whole.shape)
-    if type(whole) is not Value or elements < _LARGE or not (trace.depth or whole.has_pinned_shape):
+    may_pin = trace.depth or whole.has_pinned_shape or elements >= _HUGE
+    if type(whole) is not Value or elements < _LARGE or not may_pin:
         return
     boxes: dict[int, dict[int, range]] = {whole.id: {}}
     for node in [*takewhile(whole.id.__lt__, reversed(trace.views))][::-1]:
@@ -559,12 +585,55 @@ def _set_thin_reads_apart(whole: Value) -> None:
             continue
         axis, (start,), (stop,) = attrs["axes"][0], attrs["starts"], attrs["ends"]
         box = boxes[x.id] | {axis: boxes[x.id].get(axis, range(whole.shape[axis]))[start:stop]}
-        if 0 < math.prod(len(box.get(i, range(size))) for i, size in enumerate(whole.shape)) <= elements // 8:
+        if 0 < math.prod(len(box.get(i, range(size))) for i, size in enumerate(whole.shape)) <= elements // _THIN:
             trace.pinned |= whole.sources & trace.array_bits
             trace.tape[node] = trace.tape[node]._replace(does=partial(_emit_box, box), operands=(whole.id,))
             del trace.views[node]
         else:
             boxes[node] = box
+
+
+def _is_scattered(whole: Value, steps: tuple[Step, ...], target: Value, part: Value) -> bool:
+    """Whether the view is a thin part of a large array, and no box that update_slice could write."""
+    values = whole, target, part
+    if whole.trace.depth or any(type(x) is not Value or UNKNOWN in x.shape for x in values):
+        return False
+    if not all(isinstance(x, Sliced | Boxed | Flipped | Reshaped | Permuted | MaybeCopied | Picked) for x in steps):
+        return False
+    is_box = not any(
+        isinstance(step, Picked)
+        or (isinstance(step, Reshaped) and step.op == "reshape")
+        or (isinstance(step, Sliced) and abs(step.step) > _WIDEST_WEAVE)
+        for step in steps
+    )
+    is_thin = math.prod(whole.shape) >= max(_HUGE, _THIN * math.prod(target.shape))
+    return is_thin and not is_box and whole.trace.assume_c_order(whole.order)
+
+
+def _scatter(whole: Value, steps: tuple[Step, ...], part: Value) -> Value:
+    """The same view of the elements' numbers says where each goes.
+
+    Those places and the part are read at an offset that only the run knows. So they are complete, and any index that
+    led to them has been checked, before the first element is overwritten.
+    """
+    trace, flat = whole.trace, whole.apply("reshape", shape=(-1,))
+    places = trace.apply("iota", shape=flat.late_shape()).apply("reshape", shape=whole.late_shape())
+    reduction = "none"
+    for step in steps:
+        if isinstance(step, MaybeCopied):
+            step.write(whole, whole)  # which refuses a view that may be a copy
+        elif isinstance(step, Picked):
+            places, reduction = step.read_affine(places), step.reduction
+        else:
+            places = step.read(places)
+    places, part = places.apply("reshape", shape=(-1,)), part.apply("reshape", shape=(-1,))
+    zero = Sliced(0, 0, 1).read(places).apply("sum").apply("minimum", places.scalar(0))
+    places, part = (x.apply("dynamic_slice", zero, sizes=x.late_shape()) for x in (places, part))
+    flat = flat.apply("scatter_nd", places.apply("expand_dims", axis=(1,)), part, reduction=reduction)
+    trace.fallible_indices.discard(flat.id)
+    written = flat.apply("reshape", shape=whole.late_shape())
+    trace.scatters[written.id] = whole.id, (places.id, part.id)
+    return written
 
 
 def write_through(whole: Value, steps: tuple[Step, ...], part: Value, in_place: bool) -> Value:
@@ -579,6 +648,8 @@ def write_through(whole: Value, steps: tuple[Step, ...], part: Value, in_place: 
     if part.ndim > target.ndim:
         part = part.apply("squeeze", axis=tuple(range(part.ndim - target.ndim)))
     part = part.astype(target.dtype).broadcast_like(target)
+    if in_place and _is_scattered(whole, steps, target, part):
+        return _scatter(whole, steps, part).in_order(whole.order)
     in_place |= (
         whole.trace.depth > 0 or isinstance(target, Ragged) or 2 * math.prod(target.shape) < math.prod(whole.shape)
     )

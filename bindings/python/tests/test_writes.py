@@ -1,5 +1,7 @@
 """Writes to arguments have NumPy's meaning, whatever memory those share."""
 
+import tracemalloc
+
 import jitfuse
 import numpy as np
 import pytest
@@ -117,3 +119,68 @@ def test_memory_that_no_write_would_reach_is_refused():
         bump(table)
     with pytest.raises(TypeError, match="byte-swapped"):
         bump(np.zeros(3, ">f8"))
+
+
+THIN_WRITES = [
+    "t = a[3].copy(); a[3] = a[5] * 2; return t + a[3]",
+    "np.fill_diagonal(a, 2)",
+    "np.fill_diagonal(a[1:, ::-1], b)",
+    "a.ravel()[5:50] = 1",
+    "a.reshape(-1)[::201] += 1",
+    "a.reshape(100, -1)[3] *= 0.5",
+    "a[::50, 3::-9] = 4",
+    "a[[3, 5]] = a[[5, 3]]",
+    "a[b] = b[:, None]",
+    "a[b, b[::-1]] += 1; return a[0] * 2",
+    "a[::-2, b] = 0",
+    "a.T[5:, None][b[:, None], 0, b] = 7",
+    "a[None][b * 0, 2:9, b] = 7",
+    "a.ravel()[b * 100] = b",
+    "a[b[:0]] = 1",
+    "np.add.at(a, (b, b), 1.5)",
+    "np.maximum.at(a[1:], b, 0)",
+]
+
+
+def large_matrix_and_indices(order="C", last=3):
+    return (a := normal(200, 200).copy(order)), (a, np.array([3, -1, 0, 70, last]))
+
+
+@pytest.mark.parametrize("text", THIN_WRITES)
+def test_a_thin_write_copies_no_argument(text):
+    function = statement(text)
+    if "ravel" not in text and "reshape" not in text:
+        assert_writes_agree(function, lambda: large_matrix_and_indices("F"))
+    jitted = jitfuse.jit(function, threads=1)
+    assert_writes_agree(function, large_matrix_and_indices, jitted)
+    a, arguments = large_matrix_and_indices()
+    tracemalloc.start()
+    jitted(*arguments)
+    _, allocated = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert allocated + jitted.counter("intermediate_bytes") + jitted.counter("precomputed_bytes") < a.nbytes / 4
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a[b] += 1",
+        "a[b, 0] = 1",
+        "a[:, b] = 1",
+        "np.add.at(a, b, 1)",
+        "a[b[:2], 0] += a[b, 1][3:]",
+        "t = a[b]; a[b[:2]] += t[:2]; return t",
+        "a[b[:2]] += 1; return a[b]",
+        "a[b[:2]] += 1; a[b] += 1",
+        "a[0] += 1; a[b] += 1",
+    ],
+)
+@pytest.mark.parametrize("bad", [200, -201])
+def test_a_bad_index_leaves_a_large_argument_as_numpy_does(text, bad):
+    outcomes = []
+    for callee in statement(text), jitfuse.jit(statement(text)):
+        a, arguments = large_matrix_and_indices(last=bad)
+        with pytest.raises(IndexError):
+            callee(*arguments)
+        outcomes.append(a)
+    np.testing.assert_array_equal(*outcomes)
