@@ -2,6 +2,8 @@
 // functions in externals.h. So there is little to do. The sections are copied into one mapping, followed by a stub for
 // each external function, which may lie further away than a call can reach. The relocations are applied, and the
 // mapping is made executable. It is never writable and executable at once.
+//
+// The code is trusted, but an object may come from a file, so every index and offset in it is checked before use.
 #include "codegen/loader.h"
 
 #include "codegen/announce.h"
@@ -15,7 +17,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { MAX_SECTIONS = 64 };
+enum { MAX_SECTIONS = 64, MAX_ALIGNMENT = 4096 };
 
 // Code that jumps to `address`. That field is also the function's entry in the global offset table.
 typedef struct {
@@ -106,22 +108,41 @@ typedef struct {
     char *pages;
 } Image;
 
+static bool lies_within(uint64_t offset, uint64_t size, uint64_t whole) {
+    return offset <= whole && size <= whole - offset;
+}
+
+static bool is_sound_section(const Image *image, const Elf64_Shdr *section, size_t file_size) {
+    bool is_table = section->sh_type == SHT_SYMTAB || section->sh_type == SHT_RELA;
+    return lies_within(section->sh_offset, section->sh_size, file_size) && section->sh_addralign <= MAX_ALIGNMENT &&
+           section->sh_link < (uint32_t)image->section_count &&
+           (section->sh_type != SHT_RELA || section->sh_info < (uint32_t)image->section_count) &&
+           (!is_table || section->sh_offset % sizeof(uint64_t) == 0);
+}
+
+static bool read_symbols(Image *image, const Elf64_Shdr *table) {
+    const Elf64_Shdr *names = &image->sections[table->sh_link];
+    image->symbols = (const Elf64_Sym *)(image->file + table->sh_offset);
+    image->symbol_count = (int)(table->sh_size / sizeof(Elf64_Sym));
+    image->names = image->file + names->sh_offset;
+    for (int i = 0; i < image->symbol_count; i++)
+        if (image->symbols[i].st_name >= names->sh_size) return false;
+    return image->symbol_count && !image->names[names->sh_size - 1];
+}
+
 static bool read_sections(const Object *object, Image *image) {
     const Elf64_Ehdr *header = object->bytes;
     if (object->size < sizeof *header || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 || header->e_type != ET_REL ||
-        header->e_machine != HOST_MACHINE || header->e_shnum > MAX_SECTIONS ||
-        header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr) > object->size)
+        header->e_machine != HOST_MACHINE || header->e_shnum > MAX_SECTIONS || header->e_shoff % sizeof(uint64_t) ||
+        !lies_within(header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr), object->size))
         return false;
     *image = (Image){object->bytes, .section_count = header->e_shnum};
     image->sections = (const Elf64_Shdr *)(image->file + header->e_shoff);
+    for (int i = 0; i < image->section_count; i++)
+        if (!is_sound_section(image, &image->sections[i], object->size)) return false;
     for (int i = 0; i < image->section_count; i++) {
         const Elf64_Shdr *section = &image->sections[i];
-        if (section->sh_offset + section->sh_size > object->size) return false;
-        if (section->sh_type == SHT_SYMTAB) {
-            image->symbols = (const Elf64_Sym *)(image->file + section->sh_offset);
-            image->symbol_count = (int)(section->sh_size / sizeof(Elf64_Sym));
-            image->names = image->file + image->sections[section->sh_link].sh_offset;
-        }
+        if (section->sh_type == SHT_SYMTAB && !read_symbols(image, section)) return false;
         if (!(section->sh_flags & SHF_ALLOC)) continue;
         image->offsets[i] = round_up(image->size, max64((int64_t)section->sh_addralign, 1));
         image->size = image->offsets[i] + (int64_t)section->sh_size;
@@ -134,6 +155,11 @@ static bool read_sections(const Object *object, Image *image) {
 
 static Stub *stub_of(const Image *image, size_t symbol) {
     return (Stub *)(image->pages + image->stubs_offset) + symbol;
+}
+
+static bool is_in_mapping(const Image *image, const Elf64_Sym *symbol) {
+    return symbol->st_shndx < image->section_count && image->sections[symbol->st_shndx].sh_flags & SHF_ALLOC &&
+           lies_within(symbol->st_value, symbol->st_size, image->sections[symbol->st_shndx].sh_size);
 }
 
 static char *address_of(const Image *image, size_t index) {
@@ -153,9 +179,19 @@ static jit_status write_stubs(const Image *image, jit_error *error) {
     return JIT_OK;
 }
 
+// Stubs follow the last section, so there is room for 8 bytes at any place in one.
+static bool is_sound_relocation(const Image *image, const Elf64_Rela *entry, const Elf64_Shdr *section) {
+    size_t symbol = ELF64_R_SYM(entry->r_info);
+    return entry->r_offset < section->sh_size && entry->r_addend == (int32_t)entry->r_addend &&
+           symbol < (size_t)image->symbol_count &&
+           (image->symbols[symbol].st_shndx == SHN_UNDEF || is_in_mapping(image, &image->symbols[symbol]));
+}
+
 static jit_status relocate_section(const Image *image, const Elf64_Shdr *table, jit_error *error) {
     const Elf64_Rela *first = (const Elf64_Rela *)(image->file + table->sh_offset);
     for (const Elf64_Rela *entry = first; entry < first + table->sh_size / sizeof *entry; entry++) {
+        if (!is_sound_relocation(image, entry, &image->sections[table->sh_info]))
+            return fail(error, JIT_ERR_INTERNAL, "a kernel has a relocation that is out of range");
         size_t symbol = ELF64_R_SYM(entry->r_info);
         char *place = image->pages + image->offsets[table->sh_info] + entry->r_offset;
         Relocation relocation = {ELF64_R_TYPE(entry->r_info), place, (intptr_t)place,
@@ -178,7 +214,7 @@ static jit_status link_image(const Image *image, jit_error *error) {
             TRY(relocate_section(image, &sections[i], error));
     __builtin___clear_cache(image->pages, image->pages + image->size);
     if (!mprotect(image->pages, (size_t)image->size, PROT_READ | PROT_EXEC)) return JIT_OK;
-    return fail(error, errno == ENOMEM ? JIT_ERR_MEMORY : JIT_ERR_UNSUPPORTED, "cannot make a kernel executable: %s",
+    return fail(error, errno == ENOMEM ? JIT_ERR_MEMORY : JIT_ERR_IO, "cannot make a kernel executable: %s",
                 strerror(errno));
 }
 
@@ -186,7 +222,7 @@ static jit_status link_image(const Image *image, jit_error *error) {
 static size_t find_function(const Image *image, const char *name) {
     int index = image->symbol_count - 1;
     while (index > 0 && strcmp(image->names + image->symbols[index].st_name, name) != 0) index--;
-    return (size_t)index;
+    return is_in_mapping(image, &image->symbols[index]) ? (size_t)index : 0;
 }
 
 jit_status loader_load(const Object *object, unsigned announcements, LoadedKernel *kernel, jit_error *error) {

@@ -128,11 +128,11 @@ static jit_status compile(Arena *scratch, void *argument, jit_error *error) {
     if (job->held->code) return JIT_OK;
     const char *symbol = kernel_symbol(scratch, job->kernel);
     Object object;
-    if (find_stored(scratch, cache, job->kernel->key, symbol, &object) &&
-        load(scratch, cache, &object, job->held, NULL) == JIT_OK) {
-        cache->counts.from_disk++;
-        store->counts.from_disk++;
-        return JIT_OK;
+    if (find_stored(scratch, cache, job->kernel->key, symbol, &object)) {
+        jit_status status = load(scratch, cache, &object, job->held, has_code_generator ? NULL : error);
+        cache->counts.from_disk += status == JIT_OK;
+        store->counts.from_disk += status == JIT_OK;
+        if (status == JIT_OK || !has_code_generator) return status; // otherwise new code may still load
     }
     Text code = {.arena = scratch};
     const NamedKernel kernel = {job->kernel->launch->kernel, symbol};

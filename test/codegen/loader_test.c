@@ -78,6 +78,24 @@ START_TEST(a_bad_object_is_an_error) {
 }
 END_TEST
 
+// What does load is not run, since its code may be what was damaged.
+START_TEST(a_damaged_object_never_crashes_the_loader) {
+    Text object = object_of(loop_build(test_arena, host(), &cube_loop, "cube"));
+    unsigned char *bytes = COPY(test_arena, unsigned char, object.data, object.size);
+    size_t refused = 0;
+    for (size_t at = 0; at < object.size; at++) {
+        LoadedKernel kernel;
+        unsigned char flip = (unsigned char[]){0x01, 0x40, 0xFF}[_i];
+        bytes[at] ^= flip;
+        refused += loader_load(&(Object){"cube", bytes, object.size}, ANNOUNCE_TO_GDB, &kernel, NULL) != JIT_OK;
+        loader_unload(&kernel);
+        bytes[at] ^= flip;
+    }
+    ck_assert_uint_gt(refused, 0);
+    ck_assert_uint_lt(refused, object.size);
+}
+END_TEST
+
 START_TEST(invalid_ir_is_an_error) {
     Module *module = loop_build(test_arena, host(), &cube_loop, "cube");
     add_block(module, "unfinished");
@@ -127,6 +145,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, targets_come_only_from_the_table);
     tcase_add_loop_test(tests, unloading_frees_the_memory, 0, 2);
     tcase_add_test(tests, a_bad_object_is_an_error);
+    tcase_add_loop_test(tests, a_damaged_object_never_crashes_the_loader, 0, 3);
     tcase_add_test(tests, invalid_ir_is_an_error);
     tcase_add_test(tests, threads_load_at_once);
 }
