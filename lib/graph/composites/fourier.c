@@ -40,7 +40,8 @@ jit_status infer_dft(Node *node) {
     Dim length = given_length(node);
     bool is_known = node_attr(node, "length")->kind || dim_is_known(length);
     if (is_known && (dim_less(length, 1) || dim_less(INT32_MAX, length)))
-        return fail_at(node, JIT_ERR_SHAPE, "the length must be 1 to 2^31 - 1, not %" PRId64, length.hint);
+        return fail_at(node, length.hint < 1 ? JIT_ERR_SHAPE : JIT_ERR_LIMIT,
+                       "the length must be 1 to 2^31 - 1, not %" PRId64, length.hint);
     *output = *x;
     output->dim[axis] = !onesided || inverse ? length : is_known ? dim_add(dim_div(length, 2), 1) : dim_of(JIT_DYNAMIC);
     output->dim[last] = dim_of(onesided && inverse ? 1 : 2);

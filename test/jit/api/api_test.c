@@ -148,6 +148,8 @@ START_TEST(builders_name_the_bad_argument) {
     SPOILS(JIT_ERR_ARGUMENT, "input 'z': its rank is -2", jit_graph_input(g, "z", JIT_F32, -2, NULL));
     SPOILS(JIT_ERR_LIMIT, "rank 17 is past the limit", jit_graph_input(g, "z", JIT_F32, 17, (int64_t[17]){0}));
     SPOILS(JIT_ERR_SHAPE, "input 'z': dim 0 is -7", jit_graph_input(g, "z", JIT_F32, 1, INTS(-7)));
+    SPOILS(JIT_ERR_LIMIT, "2^31 - 1",
+           jit_graph_apply(g, "dft", (jit_id[]){jit_graph_input(g, "z", JIT_F32, 2, INTS(1L << 31, 2))}, 1, NULL, 0));
     SPOILS(JIT_ERR_LIMIT, "overflows", jit_graph_input(g, "z", JIT_F32, 2, INTS(huge, huge)));
     SPOILS(JIT_ERR_ARGUMENT, "jit_graph_output: value is not an id of this graph", jit_graph_output(g, "y", stray));
     SPOILS(JIT_ERR_ARGUMENT, "exp: operand 0 is JIT_NONE", jit_exp(g, JIT_NONE));
