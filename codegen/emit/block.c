@@ -17,7 +17,7 @@ Block choose_block(const Emitter *e, LLVMValueRef condition, Block a, Block b) {
     return a;
 }
 
-LLVMValueRef row_start(const Emitter *e, jit_dtype dtype, Block block, LLVMValueRef row) {
+static LLVMValueRef row_start(const Emitter *e, jit_dtype dtype, Block block, LLVMValueRef row) {
     return element_at(e, dtype, block.first, index_mul(e, row, block.row_stride));
 }
 

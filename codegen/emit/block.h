@@ -12,7 +12,6 @@ typedef struct {
 Block block_of(const Emitter *e, const Stage *stage, Addresses addresses, int access, int row_loop, int column_loop);
 Block block_on_stack(const Emitter *e, LLVMTypeRef row, int width, int rows);
 Block choose_block(const Emitter *e, LLVMValueRef condition, Block a, Block b); // whose column strides are equal
-LLVMValueRef row_start(const Emitter *e, jit_dtype dtype, Block block, LLVMValueRef row);
 // Copies a block with masked vectors. A partial block at an edge is copied through a full-size one on the stack this
 // way.
 void copy_block(const Emitter *e, const Stage *stage, Block from, Block to, LLVMValueRef rows, LLVMValueRef columns);

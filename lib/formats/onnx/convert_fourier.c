@@ -1,13 +1,9 @@
 // DFT and STFT.
 #include "lib/formats/onnx/converters.h"
 
-static Attr optional_size(const Conversion *c, int index, const char *name) {
-    return input_of(c, index) ? LATE_ATTR(name, input_of(c, index)) : (Attr){.name = name};
-}
-
 Value *convert_dft(const Conversion *c) {
-    Attr axis = c->node->opset < 20 ? INT_ATTR("axis", int_or(c, "axis", 1)) : optional_size(c, 2, "axis");
-    return DO_WITH(DFT, input_of(c, 0), optional_size(c, 1, "length"), axis,
+    Attr axis = c->node->opset < 20 ? INT_ATTR("axis", int_or(c, "axis", 1)) : optional_input(c, 2, "axis");
+    return DO_WITH(DFT, input_of(c, 0), optional_input(c, 1, "length"), axis,
                    BOOL_ATTR("inverse", flag_or(c, "inverse", false)),
                    BOOL_ATTR("onesided", flag_or(c, "onesided", false)));
 }
@@ -17,7 +13,7 @@ Value *convert_stft(const Conversion *c) {
     if (!length) length = window ? DO(SIZE, window) : size_along(signal, 1);
     Value *frames =
         DO_WITH(WINDOW, signal, LATE_ATTR("sizes", length), INT_ATTR("axes", 1), LATE_ATTR("strides", input_of(c, 1)));
-    if (window) frames = times(frames, DO_WITH(RESHAPE, window, LATE_ATTR("shape", length))); // the two must agree
+    if (window) frames = times(frames, with_sizes(window, length)); // the two must agree
     frames = DO_WITH(PERMUTE_DIMS, frames, INTS_ATTR("axes", ((int64_t[]){0, 1, 3, 2}), 4));
     return DO_WITH(DFT, frames, BOOL_ATTR("onesided", flag_or(c, "onesided", true)));
 }

@@ -3,7 +3,6 @@
 
 static Value *from(Value *list, int64_t start) { return part_of(list, 0, start, INT64_MAX); }
 static Value *product_of(Value *list) { return DO_WITH(PROD, list, BOOL_ATTR("keepdims", true)); }
-static Value *with_sizes(Value *x, Value *sizes) { return DO_WITH(RESHAPE, x, LATE_ATTR("shape", sizes)); }
 static Value *zeros_of(Value *like, Value *sizes) {
     return DO_WITH(BROADCAST_TO, number_like(like, 0), LATE_ATTR("shape", sizes));
 }

@@ -70,7 +70,7 @@ Value *convert_reverse_sequence(const Conversion *c) {
     int time = flag_or(c, "time_axis", false);
     if (flag_or(c, "batch_axis", true) == time) return refuse_node(c, JIT_ERR_FORMAT, "batch_axis equals time_axis");
     Value *x = DO_WITH(FLATTEN, with_axis_at(input_of(c, 0), -1), INT_ATTR("start_dim", 2));
-    Value *lengths = DO_WITH(RESHAPE, input_of(c, 1), LATE_ATTR("shape", size_along(x, !time)));
+    Value *lengths = with_sizes(input_of(c, 1), size_along(x, !time));
     lengths = with_axis_at(as_dtype(lengths, JIT_I64), time);
     Value *step = with_axis_at(indices_below(size_along(x, time)), !time);
     Value *mirrored = minus(shifted(lengths, -1), step), *source = DO(WHERE, DO(LESS, step, lengths), mirrored, step);

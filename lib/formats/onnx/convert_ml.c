@@ -65,8 +65,7 @@ Value *convert_imputer(const Conversion *c) {
 Value *convert_array_feature_extractor(const Conversion *c) {
     Value *x = input_of(c, 0);
     if (x->type.rank < 0) return refuse_node(c, JIT_ERR_UNSUPPORTED, "needs an input of a known rank");
-    return formula_apply(OP_TAKE, VALUES(x->type.rank == 1 ? with_axis_at(x, 0) : x, flattened(input_of(c, 1))),
-                         ATTRS(LAST_AXIS));
+    return taken(x->type.rank == 1 ? with_axis_at(x, 0) : x, flattened(input_of(c, 1)), -1);
 }
 
 // Each input is cut or padded to its width.
@@ -179,5 +178,5 @@ Value *convert_tf_idf(const Conversion *c) {
     int mode = choice_of(c, "mode", WORDS("TF", "IDF", "TFIDF"));
     if (mode == 1) counts = DO(SIGN, counts);
     if (mode && weights) counts = times(counts, weights);
-    return DO_WITH(RESHAPE, counts, LATE_ATTR("shape", DO(CONCAT, part_of(DO(SHAPE, x), 0, 0, -1), flattened(width))));
+    return with_sizes(counts, DO(CONCAT, part_of(DO(SHAPE, x), 0, 0, -1), flattened(width)));
 }

@@ -107,7 +107,7 @@ static Value *per_channel(const Conversion *c, Value *vector) {
     Value *spatial = DO_WITH(SLICE, DO(SHAPE, input_of(c, B)), INT_ATTR("starts", 2), INT_ATTR("ends", INT64_MAX));
     Value *ones = DO_WITH(BROADCAST_TO, number_like(spatial, 1), LATE_ATTR("shape", DO(SHAPE, spatial)));
     Value *all = DO_WITH(RESHAPE, number_like(spatial, -1), INT_ATTR("shape", 1));
-    return DO_WITH(RESHAPE, vector, LATE_ATTR("shape", DO(CONCAT, all, ones)));
+    return with_sizes(vector, DO(CONCAT, all, ones));
 }
 
 Value *convert_qlinear_conv(const Conversion *c) {

@@ -48,7 +48,7 @@ static Value *dropped(const Conversion *c) {
     ratio = DO(WHERE, input_of(c, 2), ratio, number_like(x, 0));
     Value *is_kept = DO(GREATER_EQUAL, uniform_like(c, x), ratio);
     set_output(c, 1, is_kept);
-    Value *scale = DO(RECIPROCAL, minus(number_like(x, 1), ratio));
+    Value *scale = DO(RECIPROCAL, one_minus(ratio));
     return as_dtype(times(times(x, as_dtype(is_kept, x->type.dtype)), scale), input_of(c, 0)->type.dtype);
 }
 

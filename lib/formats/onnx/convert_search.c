@@ -3,9 +3,6 @@
 #include "lib/graph/control.h"
 
 static Value *true_positions(Value *mask) { return flattened(DO(NONZERO, flattened(mask))); }
-static Value *taken(Value *x, Value *indices, int64_t axis) {
-    return formula_apply(OP_TAKE, VALUES(x, indices), ATTRS(INT_ATTR("axis", axis)));
-}
 
 Value *convert_top_k(const Conversion *c) {
     ignore_attr(c, "sorted"); // without it, any order will do

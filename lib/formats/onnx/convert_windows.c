@@ -84,10 +84,6 @@ Value *convert_upsample(const Conversion *c) {
     return resized_as_before_opset_11(c, FLOATS_ATTR("scales", scales, COUNT_OF(scales)));
 }
 
-static Attr optional_input(const Conversion *c, int index, const char *name) {
-    return input_of(c, index) ? LATE_ATTR(name, input_of(c, index)) : (Attr){.name = name};
-}
-
 #define SAME(name) attr_of(c, #name, #name)
 
 Value *convert_resize(const Conversion *c) {

@@ -74,6 +74,10 @@ Value *tensor_attr(const Conversion *c, const char *name);
 // Which of the words a string attribute is. The first is the default.
 int choice_of(const Conversion *c, const char *name, const char *const *words, int count);
 #define WORDS(...) (const char *const[]){__VA_ARGS__}, COUNT_OF(((const char *const[]){__VA_ARGS__}))
+// An input as one of our attributes, which is absent if the input is omitted.
+static inline Attr optional_input(const Conversion *c, int index, const char *name) {
+    return input_of(c, index) ? LATE_ATTR(name, input_of(c, index)) : (Attr){.name = name};
+}
 // An attribute that later opsets made an input.
 Attr input_or_attr(const Conversion *c, int index, const char *theirs, const char *ours);
 jit_dtype dtype_attr(const Conversion *c, const char *name); // 0 if absent, or refused
@@ -113,10 +117,9 @@ static inline Value *part_of(Value *x, int64_t axis, int64_t start, int64_t end)
     return DO_WITH(SLICE, x, INT_ATTR("starts", start), INT_ATTR("ends", end), INT_ATTR("axes", axis));
 }
 static inline Value *with_axis_at(Value *x, int64_t axis) { return DO_WITH(EXPAND_DIMS, x, INT_ATTR("axis", axis)); }
-static inline Value *flattened(Value *x) { return DO_WITH(RESHAPE, x, LATE_ATTR("shape", DO(SIZE, x))); }
-static inline Value *shaped_like(Value *x, Value *like) {
-    return DO_WITH(RESHAPE, x, LATE_ATTR("shape", DO(SHAPE, like)));
-}
+static inline Value *with_sizes(Value *x, Value *sizes) { return DO_WITH(RESHAPE, x, LATE_ATTR("shape", sizes)); }
+static inline Value *flattened(Value *x) { return with_sizes(x, DO(SIZE, x)); }
+static inline Value *shaped_like(Value *x, Value *like) { return with_sizes(x, DO(SHAPE, like)); }
 static inline Value *filled_like(Value *like, jit_dtype dtype, double number) {
     Value *fill = like ? graph_number(like->producer->graph, dtype, number) : NULL;
     return DO_WITH(BROADCAST_TO, fill, LATE_ATTR("shape", DO(SHAPE, like)));

@@ -55,7 +55,9 @@ Value *bit_field(Value *bytes, int bits, int index) {
     return (index + 1) * bits < 8 ? DO(BITWISE_AND, x, number_like(bytes, (1 << bits) - 1)) : x;
 }
 
-Value *bit_fields(Value *bytes, int bits) {
+// The fields of `bits` bits in u8 `bytes`, lowest first, along a last axis that is so many times longer. The shape must
+// be static.
+static Value *bit_fields(Value *bytes, int bits) {
     if (!bytes || bits == 8) return bytes;
     int count = 8 / bits, rank = bytes->type.rank;
     Type result = bytes->type;

@@ -29,10 +29,7 @@ Value *noted_as(Map *types, Value *value, const NarrowType *type);
 // The u8 tensor that holds a tensor of this shape: its last axis is shorter or, if a row ends within a byte, it is
 // flat.
 Type packed_type(const NarrowType *type, const Type *shape);
-Value *bit_field(Value *bytes, int bits, int index); // of each u8, counted from its lowest bits
-// The fields of `bits` bits in u8 `bytes`, lowest first, along a last axis that is so many times longer. The shape must
-// be static.
-Value *bit_fields(Value *bytes, int bits);
+Value *bit_field(Value *bytes, int bits, int index);        // of each u8, counted from its lowest bits
 Value *decoded_codes(Value *codes, const NarrowType *type); // from one u8 code for each element
 Value *decoded_tensor(Value *bytes, const NarrowType *type, const Type *shape);
 

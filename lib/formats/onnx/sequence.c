@@ -35,9 +35,8 @@ static jit_dtype dtype_of(const Conversion *c) { return c->node->inputs[0]->type
 // ---- Parts of a tensor
 
 static Value *part_at(const OnnxSequence *s, Value *position) {
-    Attr axis = INT_ATTR("axis", s->axis);
     position = DO_WITH(RESHAPE, position, INTS_ATTR("shape", (int64_t[]){1}, !s->drops_axis));
-    if (!s->sizes) return formula_apply(OP_TAKE, VALUES(s->whole, position), ATTRS(axis));
+    if (!s->sizes) return taken(s->whole, position, s->axis);
     Value *end = DO(TAKE, DO(CUMULATIVE_SUM, s->sizes), position);
     return DO_WITH(SLICE, s->whole, LATE_ATTR("starts", minus(end, DO(TAKE, s->sizes, position))),
                    LATE_ATTR("ends", end), INT_ATTR("axes", s->axis));

@@ -17,6 +17,10 @@ Value *number_like(Value *x, double number); // a constant of rank 0 in the dtyp
 Value *size_like(Value *x, Dim size);        // the same for a dim
 Value *scaled(Value *x, double factor);
 Value *shifted(Value *x, double term);
+static inline Value *one_minus(Value *x) { return minus(number_like(x, 1), x); }
+static inline Value *taken(Value *x, Value *indices, int64_t axis) {
+    return formula_apply(OP_TAKE, VALUES(x, indices), ATTRS(INT_ATTR("axis", axis)));
+}
 Value *as_dtype(Value *x, jit_dtype dtype);
 Value *widened(Value *x); // halves become f32
 // x in the dtype of the node's first output: the one rounding of a composite that has worked in f32.

@@ -129,10 +129,6 @@ static Value *with_tap(Value *sum, Value *elements, Value *weights, int64_t tap,
 
 // ---- Any scale
 
-static Value *taken(Value *x, Value *indices, int axis) {
-    return formula_apply(OP_TAKE, VALUES(x, indices), ATTRS(INT_ATTR("axis", axis)));
-}
-
 static Value *by_gathers(const Resampling *r, Value *x) {
     Taps taps = taps_of(r, r->size.to);
     jit_dtype narrowest = r->size.from <= INT32_MAX ? JIT_I32 : JIT_I64;

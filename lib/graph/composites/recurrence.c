@@ -176,8 +176,6 @@ static Value *gate(const Recurrence *r, int activation, Value *x) {
     return activated(&r->f[activation], clip > 0 ? DO(CLIP, x, number_like(x, -clip), number_like(x, clip)) : x);
 }
 
-static Value *one_minus(Value *x) { return minus(number_like(x, 1), x); }
-
 // The gates are in the order i, o, f, c, and the peepholes i, o, f.
 static void lstm_step(Recurrence *r, Value *sums, Value **states) {
     int operand = optional_operand(r->node, FLOATS);

@@ -17,7 +17,6 @@
 #define OTHER widened(node_input(p->node, !p->operand))
 
 static Value *squared(Value *x) { return times(x, x); }
-static Value *one_minus(Value *x) { return minus(number_like(x, 1), x); }
 static Value *one_minus_square(Value *x) { return times(one_minus(x), shifted(x, 1)); } // accurate near 1 and -1
 static Value *zero_where(Value *condition, Value *x) { return DO(WHERE, condition, number_like(x, 0), x); }
 static Value *one_where_zero(Value *x) { return DO(WHERE, DO(EQUAL, x, number_like(x, 0)), number_like(x, 1), x); }

@@ -33,7 +33,8 @@ static void spread_activity(Sweep *sweep, const Node *first, const Node *end) {
 
 // ---- One node
 
-jit_status check_differentiable(Graph *graph, const Node *node) {
+// Records an error unless the sweep can pass through the node.
+static jit_status check_differentiable(Graph *graph, const Node *node) {
     const Op *op = node->op;
     if (op->gradient || op->expand || body_count(node)) return JIT_OK;
     const char *reason = op->no_gradient ? op->no_gradient : "it has no rule";

@@ -18,6 +18,3 @@ void pull_back(Node *first, DualList variables, DualList results);
 // control.c. `shares` has an entry for each input, whose value is NULL unless it depends on a variable. A loop is
 // replaced by one that also keeps what the way back needs.
 void pull_back_through_control(Node *node, Value *const *seeds, Dual *shares);
-
-// Records an error unless the sweep can pass through the node.
-jit_status check_differentiable(Graph *graph, const Node *node);

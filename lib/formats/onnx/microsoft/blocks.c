@@ -80,7 +80,7 @@ static Value *in_blocks(const Conversion *c, Value *x, BlockFormat format, int64
     Dim inner[] = {dim_of(1), dim_of(blocks), dim_of(format.size / format.per_byte), dim_of(format.per_byte)};
     Value *sizes = graph_sizes(c->graph, &FIXED_TYPE(JIT_I64, COUNT_OF(inner)), inner);
     Value *shape = DO(CONCAT, part_of(DO(SHAPE, x), 0, 0, -1), sizes);
-    return DO(MATRIX_TRANSPOSE, DO_WITH(RESHAPE, x, LATE_ATTR("shape", shape)));
+    return DO(MATRIX_TRANSPOSE, with_sizes(x, shape));
 }
 
 static Value *product_in_floats(Value *rows, Weights w) {
@@ -142,7 +142,7 @@ static void check_blocks(const Conversion *c, int index, const char *name, Type 
 }
 
 static Value *gathered(const Conversion *c, Value *table, int64_t axis) {
-    return formula_apply(OP_TAKE, VALUES(table, input_of(c, INDICES)), ATTRS(INT_ATTR("axis", axis)));
+    return taken(table, input_of(c, INDICES), axis);
 }
 
 // A table of a narrow type is a formula of its bytes, and gathering from it would keep a byte for each code. So where
