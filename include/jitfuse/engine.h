@@ -41,7 +41,7 @@ typedef struct jit_native_argument {
 
 // An operator that the host runs itself, between our kernels, on the thread that runs the program. Every application
 // runs in every run, in the graph's order, even if nothing uses its outputs. Outputs never overlap inputs.
-// It takes one operand or more, and its results cannot decide a shape.
+// It takes one operand or more. A result that decides a shape ends a phase: see docs/control-flow.md.
 typedef struct jit_host_op {
     size_t size;
     const char *name;

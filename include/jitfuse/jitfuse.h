@@ -1,6 +1,6 @@
 // jitfuse compiles a tensor graph to fused, vectorized CPU kernels. Include this header alone, from C or C++.
 //
-//   graph.h    build, parse or load a graph       program.h  compile it, run it, look inside it
+//   graph.h    build, parse or load a graph       program.h  compile it, run it, save it, look inside it
 //   ops.h      shorthands such as jit_add         call.h     bind once and run many times; the host's own threads
 //   options.h  how to compile and run             engine.h   shared state, and ops of your own
 //   rules.h    rewrite rules of your own          partition.h  regions, for a runtime with its own executor

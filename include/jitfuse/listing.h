@@ -24,8 +24,8 @@ typedef struct jit_result {
 } jit_result;
 
 struct jit_operator {
-    // A name from docs/ops.md, or of the user's own op, or "parameter", "constant", "executor", "if", "loop" or
-    // "result". The last reads one output of the graph.
+    // A name from docs/ops.md, or of the user's own op, or "parameter", "constant", "executor", "if", "loop",
+    // "gradient" or "result". The last reads one output of the graph.
     const char *op;
     const char *name;      // of the output, for a "result"; otherwise as in messages; may be NULL
     const char *source_op; // the op that the user wrote, from which this one was made
@@ -41,7 +41,7 @@ struct jit_operator {
     size_t attr_count;
 
     // The graphs that it owns. An executor has one, whose parameters and results stand for its own inputs and results.
-    // A loop has one too, and an "if" two: see docs/control-flow.md.
+    // A loop or a gradient has one too, and an "if" two: see docs/control-flow.md.
     const jit_listing *const *bodies;
     size_t body_count;
     // In a program's listing, the symbols of the kernels that an executor calls, in order.
@@ -63,7 +63,7 @@ JIT_API jit_status jit_listing_from_program(jit_program *program, const jit_tens
 JIT_API void jit_listing_destroy(jit_listing *listing);
 
 // One dim; `axis` may count from the end. `size` is JIT_DYNAMIC if it is unknown, and `symbol` is then the text that
-// stands for it, or NULL. Today that is a dim's name; later versions may give a formula. Either pointer may be NULL.
+// stands for it, or NULL. That is a dim's name; later versions may give a formula. Either pointer may be NULL.
 JIT_API jit_status jit_result_dim(const jit_result *result, int32_t axis, int64_t *size, const char **symbol,
                                   jit_error *error);
 

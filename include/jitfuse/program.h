@@ -59,7 +59,7 @@ typedef struct jit_dim_range {
 } jit_dim_range;
 
 // Compiles ahead for row-major tensors, for every combination of sizes of the named dims (at most 2^20), so that no
-// such run compiles anything.
+// such run compiles anything. If a size depends on data, it covers only the work before that size is known.
 JIT_API jit_status jit_program_prepare(jit_program *program, const jit_dim_range *ranges, size_t range_count,
                                        jit_error *error);
 // The same for tensors like these, such as the first rows of a larger cache. Each keeps its strides, or stays row-major
@@ -72,8 +72,9 @@ JIT_API jit_status jit_program_prepare_like(jit_program *program, const jit_dim_
 // Writes one file, whole or not at all: the graph, its constants, and the code of all that has been compiled, prepared
 // or run so far. The user's own ops must have been applied by name, and the engine that loads the file needs them too.
 JIT_API jit_status jit_program_save(jit_program *program, const char *path, jit_error *error);
-// The file holds machine code, so trust it as you would a shared library. It is not needed afterwards. Code that it
-// lacks, or that is for another CPU or release, is compiled from its graph; in libjitfuse_runtime that is an error.
+// The file holds machine code, so trust it as you would a shared library. It is not needed afterwards, except with the
+// option map_file. Code that it lacks, or that is for another CPU or release, is compiled from its graph; in
+// libjitfuse_runtime that is an error.
 JIT_API jit_status jit_program_load(const char *path, const jit_options *options, jit_program **program,
                                     jit_error *error);
 
@@ -93,7 +94,7 @@ JIT_API void jit_string_destroy(char *text);
 // Returns -1 for any name but these.
 //
 //   of the graph           phases (1, or more if sizes depend on data; the others are then sums over the phases)
-//   so far                 graphs_fused, plans_made, kernels_compiled, kernels_from_disk
+//   so far                 graphs_fused, plans_made, kernels_compiled, kernels_from_disk (cached or saved)
 //   now                    plans_cached, precomputed_bytes (packed weights and other results of constants alone)
 //   of the plan made last  launches (kernel calls in a run), kernels (distinct ones), intermediate_bytes
 JIT_API int64_t jit_program_counter(jit_program *program, const char *name);

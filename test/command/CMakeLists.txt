@@ -31,7 +31,7 @@ function(command_test name)
                                                  HOSTTYPE=${CMAKE_SYSTEM_PROCESSOR})
 endfunction()
 
-file(GLOB transcripts CONFIGURE_DEPENDS *.md ../../README.md ../../docs/architecture.md ../../docs/command.md ../../docs/text-format.md ../../docs/limits.md ../../docs/passes.md ../../docs/control-flow.md ../../docs/gradients.md ../../docs/random.md ../../docs/state.md ../../docs/weights.md ../../docs/saved-programs.md)
+file(GLOB transcripts CONFIGURE_DEPENDS *.md ../../README.md ../../docs/architecture.md ../../docs/command.md ../../docs/text-format.md ../../docs/limits.md ../../docs/passes.md ../../docs/control-flow.md ../../docs/gradients.md ../../docs/random.md ../../docs/state.md ../../docs/weights.md ../../docs/onnx.md ../../docs/saved-programs.md)
 foreach(file ${transcripts})
   get_filename_component(name ${file} NAME)
   command_test(${name} ${CMAKE_CURRENT_SOURCE_DIR}/run_transcript.sh ${file})

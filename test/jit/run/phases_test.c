@@ -97,6 +97,20 @@ START_TEST(host_ops_keep_their_order_across_phases) {
     ck_assert_float_eq(log, 123);
 }
 
+START_TEST(a_host_ops_result_may_decide_a_shape) {
+    float log = 0;
+    jit_host_op op = {sizeof op,       "log_first", &log, .output_count = 1, .outputs = &(jit_spec){.dtype = JIT_F32},
+                      .run = log_first};
+    jit_engine *engine = new_engine();
+    MUST(jit_engine_add_host_op, engine, &op);
+    jit_program *program = compiled(parsed(engine, "def f(x: f32[N]):\n  return x[:i64(log_first(x)) + 2]"), NULL);
+    Received got = {0};
+    MUST(jit_program_run_with_provider, program, &F32(FLOATS_OF(7, 8, 9), 3), 1, provide, &got);
+    ck_assert_int_eq(got.count, 2);
+    ASSERT_FLOATS(got.elements, 7, 8);
+    ck_assert_float_eq(log, 7);
+}
+
 static int32_t is_set(void *flag) { return *(bool *)flag; }
 
 START_TEST(a_driven_loop_ends_or_can_be_cancelled) {
@@ -141,6 +155,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_call_is_refused_unless_the_size_is_given);
     tcase_add_loop_test(tests, a_dump_goes_as_far_as_the_data_allow, 0, 2);
     tcase_add_test(tests, host_ops_keep_their_order_across_phases);
+    tcase_add_test(tests, a_host_ops_result_may_decide_a_shape);
     tcase_add_test(tests, a_driven_loop_ends_or_can_be_cancelled);
     tcase_add_test(tests, each_allocation_may_fail);
 }
