@@ -180,13 +180,6 @@ def _tally(places: Any, weights: Any, zeros: Any) -> Any:
     return Tracer(zeros.traced.apply("scatter_nd", places[:, None].traced, amounts, reduction="add"))
 
 
-def _stored(places: Any) -> Any:
-    """A scatter takes one element at a time. Behind an offset that only the run knows, its indices come in vectors."""
-    narrow = places.astype(np.int32)
-    zero = np.minimum(narrow[0], 0).astype(np.int64)
-    return Tracer(narrow.traced.apply("dynamic_slice", zero.traced, sizes=narrow.shape).astype(np.int64))
-
-
 def _equal_bins(a: Any, count: int, limits: Any) -> tuple[Any, Any]:
     """The edges, and each element's bin. Arithmetic may be off by one bin, which a look at its edges corrects."""
     first, last = (a.min(), a.max()) if limits is None else limits
@@ -237,7 +230,7 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, w
     amounts: Any = np.int64(1) if weights is None else np.ravel(_arrays(weights, a)[0])
     places = np.where((a >= edges[0]) & (a <= edges[-1]), places, count)  # one more bin takes the rest
     zeros = np.zeros_like(a, np.float64 if amounts.dtype.kind == "f" else np.int64, shape=count + 1)
-    totals = _tally(_stored(places), amounts, zeros)[:-1].astype(amounts.dtype)
+    totals = _tally(places.astype(np.int32).astype(np.int64), amounts, zeros)[:-1].astype(amounts.dtype)
     return totals / np.diff(edges).astype(float) / totals.sum() if density else totals, edges
 
 

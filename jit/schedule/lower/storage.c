@@ -4,7 +4,8 @@
 // more *contexts*. A context is a stored value that needs it, together with the chain of views in between. A value with
 // one context is computed there. A value with several is stored if recomputing it would cost more than one store and
 // the loads. The decision is not final: if merge.c later fuses the producer and its users, the value stays in a
-// register.
+// register. A scatter takes one element at a time, so it also pays to store what it would have to compute without
+// vectors.
 #include "jit/schedule/cost/choice.h"
 #include "jit/schedule/cost/cost.h"
 #include "jit/schedule/lower/lower_steps.h"
@@ -184,6 +185,27 @@ static bool should_store(const Scheduler *s, const Value *value, Weighing *w) {
                           to_nanoseconds(target, (double)elements * stored));
 }
 
+// Whether a scatter of single elements is all that reads the value, perhaps reshaped or widened.
+static bool is_scattered_singly(const Value *value) {
+    if (!has_one_use(value)) return false;
+    const Node *user = value->uses->user;
+    if (node_is(user, OP_SCATTER_ND))
+        return value->uses != user->inputs && elements_from(input_type(user, 2), input_type(user, 1)->rank - 1) == 1;
+    bool widens = node_is(user, OP_ASTYPE) && dtype_size(user->outputs->type.dtype) > dtype_size(value->type.dtype);
+    return (widens || node_is(user, OP_RESHAPE)) && is_scattered_singly(user->outputs);
+}
+
+// Inside the scatter, each element takes the cycles of a whole vector. Stored, all of them travel there and back.
+static bool should_store_for_scatter(const Scheduler *s, const Value *value, const Weighing *w) {
+    const Target *target = s->target;
+    double cycles = w->all[value->id].cycles, elements = (double)type_elements(&value->type);
+    double transfer = dtype_size(value->type.dtype) * cycles_per_byte(target, 2.0 * (double)type_bytes(&value->type));
+    double stored = cycles + 2 * transfer + target->machine->store + target->machine->load;
+    return choose_whether(s, "store", value->name ? value->name : value->producer->op->name,
+                          to_nanoseconds(target, elements * cycles * lanes_for(target, value)),
+                          to_nanoseconds(target, elements * stored));
+}
+
 static void weigh_from(Scheduler *s, const Node *first, Weighing *w) {
     for (const Node *node = first; node; node = node->next) {
         const Value *value = node->outputs;
@@ -194,6 +216,8 @@ static void weigh_from(Scheduler *s, const Node *first, Weighing *w) {
         own->cycles = evaluation_cycles(s->target, node, w->all, lanes_for(s->target, value));
         if (!notes->is_stored && own->redundancy > 0 && own->cycles > load)
             notes->is_stored = should_store(s, value, w);
+        else if (!notes->is_stored && node->op->fuses_as == ELEMENTWISE && is_scattered_singly(value))
+            notes->is_stored = should_store_for_scatter(s, value, w);
         if (notes->is_stored || notes->place) own->cycles = load;
     }
 }
