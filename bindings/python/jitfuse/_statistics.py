@@ -11,10 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from ._control import cond
 from ._functions import _arrays, _axes, _iota, _raise_if, _sample, _traces
+from ._host import _record_host_op
+from ._trace import UNKNOWN, Value
 from ._tracer import FUNCTIONS, Tracer
 
 _MOST_BINS = 2**20  # whose numbers a float32 holds with room to spare
+_MANY_QUERIES = 2**12  # which repay a host op, and a look at their order
 _FEWEST_ROWS_TO_HALVE = 192  # of a symmetric product; smaller halves no longer repay their packing
 
 # ---- Skipping NaN
@@ -126,13 +130,32 @@ def _corrcoef(x: Any, y: Any = None, rowvar: Any = True, *, dtype: Any = None) -
 # ---- Searching and counting
 
 
+def _by_order_of(queries: Any, theirs: Any, ours: Any, *args: Any) -> Any:
+    """NumPy starts each search where the last one ended, which is faster than ours if the queries rise."""
+    values = [x.traced for x in args if isinstance(x, Tracer)]
+    trace = values[0].trace
+    is_plain = all(type(x) is Value and UNKNOWN not in x.shape for x in values)
+    if trace.depth or trace.gradients or not is_plain or math.prod(queries.traced.shape) < _MANY_QUERIES:
+        return ours(*args)
+
+    def on_host(*args: Any) -> Any:
+        return _record_host_op(queries.traced.trace, f"numpy.{theirs.__name__}", theirs, args, {})
+
+    flat = np.ravel(queries)
+    return cond(np.all(flat[:-1] <= flat[1:]), on_host, ours, *args)
+
+
 @_traces(np.searchsorted)
 def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
-    """A binary search with no branch, whose steps depend only on the length."""
     a, v = _arrays(a, v)
     np.searchsorted([], 0, side)  # type: ignore[call-overload]
     if a.ndim != 1:
         raise ValueError("the sorted array must be a vector")
+    return _by_order_of(v, np.searchsorted, _search, a, v, side)
+
+
+def _search(a: Any, v: Any, side: str) -> Any:
+    """A binary search with no branch, whose steps depend only on the length."""
     dtype = np.result_type(a, v)
     a, v = a.astype(dtype), v.astype(dtype)
 
@@ -161,7 +184,11 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
     if xp.ndim != 1 or xp.shape != fp.shape or len(xp) < 2 or np.ndim(left) or np.ndim(right):
         raise ValueError("it takes two vectors of one length, of at least 2")
     _raise_if(~(xp[:-1] <= xp[1:]))  # NumPy's answer then depends on the way that it searches
-    after = np.searchsorted(xp[1:-1], x, "right")
+    return _by_order_of(x, np.interp, _interpolate, x, xp, fp, left, right)
+
+
+def _interpolate(x: Any, xp: Any, fp: Any, left: Any, right: Any) -> Any:
+    after = _search(xp[1:-1], x, "right")
     x0, x1, y0, y1 = (np.take(table, after) for table in (xp[:-1], xp[1:], fp[:-1], fp[1:]))
     slope = np.take((fp[1:] - fp[:-1]) / (xp[1:] - xp[:-1]), after)
     y = slope * (x - x0) + y0
@@ -221,7 +248,7 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, w
     if np.ndim(bins):
         edges = _arrays(bins, a)[0]
         _raise_if(edges[:-1] > edges[1:])
-        places = np.searchsorted(edges[1:-1], a, "right")
+        places = _search(edges[1:-1], a, "right")
     else:
         edges, places = _equal_bins(a, operator.index(bins), range)
     count = len(edges) - 1

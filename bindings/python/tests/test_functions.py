@@ -4,12 +4,14 @@ import gc
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import jitfuse
 import numpy as np
 import pytest
 import scipy
 from agreement import normal
+from jitfuse import _host
 
 A, B, V, W = normal(4, 6), normal(4, 6, seed=1), normal(6, seed=2), normal(6, seed=3)
 S = A[:, :4] @ A[:, :4].T + np.eye(4)
@@ -235,6 +237,18 @@ def test_a_host_op_is_named_and_runs_at_every_call():
     assert "host op: numpy.linalg.solve" in jitted.explain()
     assert jitted.counter("traces") == 1
     assert_close(jitted(S[:2, :2], A[:2]), np.linalg.solve(S[:2, :2] + 1, A[:2]) * 2)
+
+
+@pytest.mark.parametrize("source", ["np.searchsorted(y, x * 2, 'right')", "np.interp(x, y, y * y, left=z) + 1"])
+def test_many_queries_go_to_numpy_only_when_they_rise(source):
+    function, queries = eval(f"lambda x, y, z: {source}"), normal(5000)
+    jitted = jitfuse.jit(function)
+    for x, is_on_host in (queries, False), (np.sort(queries), True), (np.append(np.sort(queries)[1:], np.nan), False):
+        assert_close(jitted(x, SORTED, 0.5), function(x, SORTED, 0.5))
+        with mock.patch.object(_host, "_quietly", wraps=_host._quietly) as call_numpy:
+            jitted(x, SORTED, 0.5)
+        assert call_numpy.call_count == is_on_host
+    assert jitted.counter("traces") == 1
 
 
 def test_a_host_ops_errors_are_numpys():
