@@ -22,6 +22,7 @@ from . import _complex, _native
 from ._arrays import Array, DType, as_plain_input, is_array_like, supported_dtype
 from ._captures import Origin, origin_of
 from ._complex import Complex, Interleaved
+from ._functions import view
 from ._known import is_pure_method, is_pure_module, without_known, written_by
 from ._numbers import Number
 from ._scalars import to_float
@@ -283,7 +284,7 @@ def _call_otherwise(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: 
     """NotImplemented leaves the error as it was."""
     if function.__name__ == "__call__":
         function = function.__self__
-    if function in (operator.getitem, operator.setitem):
+    if function in (operator.getitem, operator.setitem, view):
         return NotImplemented
     if (name := _name_of(function)) is None:
         home = "the ufunc " if isinstance(function, np.ufunc) else f"{function.__module__}."

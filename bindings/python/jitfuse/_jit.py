@@ -195,4 +195,6 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         return partial(jit, **options)
     if not callable(function):
         raise TypeError(f"jit takes a function, not {type(function).__name__}")
+    if isinstance(function, getattr(sys.modules.get("torch.nn"), "Module", ())):
+        raise TypeError('jit is for NumPy code; compile a PyTorch module with torch.compile(module, backend="jitfuse")')
     return Jitted(function, spell_options(options))

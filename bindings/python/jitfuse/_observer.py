@@ -5,11 +5,13 @@ Frames that ask that, or catch errors, are also followed line by line, unless a 
 """
 
 import datetime
+import gc
 import io
 import os
 import random
 import re
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -94,15 +96,19 @@ class Observer:
         self._unseen: FrameType | None = None  # the frame that is printing, logging or importing
         self._callee: Any = None  # print, if only that call of it is unseen
         self._refusals_before = 0
+        self._thread, self._is_collecting = threading.get_ident(), False
 
     @contextmanager
     def following(self) -> Iterator[None]:
         previous: Any = sys.getprofile()
         self._trace.observer = self
+        gc.callbacks[:] = [self._before_collecting, *gc.callbacks, self._after_collecting]
         sys.setprofile(self)
         try:
             yield
         finally:
+            gc.callbacks.remove(self._before_collecting)
+            gc.callbacks.remove(self._after_collecting)
             sys.setprofile(previous if callable(previous) else None)
             if sys.gettrace() is _trace_nothing:
                 sys.settrace(None)
@@ -110,7 +116,16 @@ class Observer:
                 previous.enable()
             self._trace.observer = None
 
+    def _before_collecting(self, phase: str, _info: object) -> None:
+        """The garbage collector interrupts at any moment, with finalizers and callbacks that are not the function's."""
+        self._is_collecting |= phase == "start" and threading.get_ident() == self._thread
+
+    def _after_collecting(self, phase: str, _info: object) -> None:
+        self._is_collecting &= phase != "stop"
+
     def __call__(self, frame: FrameType, event: str, arg: Any) -> None:
+        if self._is_collecting:
+            return
         if self._unseen:
             if frame is self._unseen and (event == "return" or (event != "c_call" and arg is self._callee)):
                 self._unseen = None

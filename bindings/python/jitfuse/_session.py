@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from ._arrays import Array
 from ._program import Model, Port, load
@@ -98,6 +98,9 @@ class InferenceSession:
             raise ValueError(f"no output is named {unknown[0]!r}; there are {', '.join(names)}")
         results = self.program.run(input_feed)
         return [results[name] for name in output_names or names]
+
+    def io_binding(self) -> NoReturn:
+        raise NotImplementedError("jitfuse has no io_binding; session.program(*inputs, out=outputs) uses your buffers")
 
     def _describe(self, ports: tuple[Port, ...]) -> list[NodeArg]:
         return [

@@ -7,6 +7,7 @@ import dataclasses
 import datetime
 import enum
 import functools
+import gc
 import io
 import itertools
 import logging
@@ -249,3 +250,23 @@ def test_a_profiler_goes_on_after_a_trace():
         assert_agrees(lambda x: x + 1, X)
         assert sys.getprofile() is profile or sys.version_info >= (3, 12)
     assert sys.getprofile() is None
+
+
+def test_what_the_garbage_collector_runs_is_not_the_functions_doing():
+    class Timed:
+        def __del__(self):
+            times.append(time.perf_counter())
+
+    def double(x):
+        gc.collect()
+        return x * 2
+
+    times, garbage = [], Timed()
+    garbage.itself = garbage
+    gc.callbacks.append(callback := lambda phase, info: times.append(time.perf_counter()))
+    try:
+        del garbage
+        assert jitfuse.jit(double)(np.ones(3)).tolist() == [2, 2, 2]
+    finally:
+        gc.callbacks.remove(callback)
+    assert len(times) >= 3

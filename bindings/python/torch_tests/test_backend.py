@@ -355,3 +355,8 @@ def test_what_the_compiler_refuses_runs_in_pytorch(function, monkeypatch):
     assert_trains_alike(ours, model, torch.randn(4, 2, 6, 5))
     assert "past a limit" in explain() and "jitfuse:" not in explain()
     assert model[1].num_batches_tracked == 2
+
+
+def test_jit_sends_a_module_to_the_backend():
+    with pytest.raises(TypeError, match=r"torch\.compile"):
+        jitfuse.jit(nn.Linear(4, 2))
