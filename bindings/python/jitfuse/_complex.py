@@ -328,8 +328,7 @@ def _matmul(a: Any, b: Any, /) -> Any:
         return _multilinear(np.matmul, 2, a, b)
     c, d = split(a.traced.trace, b, a.dtype)
     rows: Any = Tracer(a.of_pairs.traced.apply("flatten", start_dim=-2))
-    columns = np.stack([np.stack([c, -d], -1).ravel(), np.stack([d, c], -1).ravel()])
-    return Interleaved(rows @ columns.T)
+    return Interleaved(np.stack([rows @ np.stack(pair, -1).ravel() for pair in ((c, -d), (d, c))], -1))
 
 
 def _converted(function: Any, a: Any, /, dtype: Any = None, **kwargs: Any) -> Any:
