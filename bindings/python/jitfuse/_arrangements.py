@@ -233,7 +233,8 @@ def _fill_diagonal(a: Any, val: Any) -> None:
     if entries.ndim:  # a short one repeats
         entries = np.tile(np.ravel(entries), -(-count // entries.size))[:count]
     if a.of_argument and count >= _LONG_DIAGONAL:
-        a[_iota(a, count), _iota(a, count)] = entries
+        with a.traced.trace.indices_in_range():
+            a[_iota(a, count), _iota(a, count)] = entries
     else:  # which fuses with what computes the array
         a[:count] = np.where(_iota(a, count)[:, None] == _iota(a, columns), entries[..., None], a[:count])
 

@@ -173,11 +173,10 @@ def _cut_overhanging(value: Value, axis: int, window: Window) -> Value:
         reached = _cut(value, {axis: Window(Affine(first), last - first)})
         padded = reached.apply("pad", pads=(first - low, high - last), axes=(axis,))
         return _cut(padded, {axis: Window(window.start - low, window.size)})
-    positions, may_fail = _positions(value, window, 0, 1), trace.may_fail_midway
-    value = value.apply("take", positions.apply("clip", positions.scalar(0), positions.scalar(size - 1)), axis=axis)
-    trace.may_fail_midway = may_fail
-    trace.fallible_indices.discard(value.id)
-    return value
+    positions = _positions(value, window, 0, 1)
+    positions = positions.apply("clip", positions.scalar(0), positions.scalar(size - 1))
+    with trace.indices_in_range():
+        return value.apply("take", positions, axis=axis)
 
 
 def _positions(like: Value, window: Window, axis: int, rank: int) -> Value:

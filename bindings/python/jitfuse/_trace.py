@@ -6,7 +6,8 @@ which makes errors appear at the line that causes them. Whatever reads such a sh
 
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial, reduce
@@ -141,6 +142,16 @@ class Trace:
     def raise_if_any(self, mask: "Value") -> None:
         found = mask.apply("any") if mask.ndim else mask
         self.numpy_raises = self.numpy_raises.apply("logical_or", found) if self.numpy_raises else found
+
+    @contextmanager
+    def indices_in_range(self) -> Iterator[None]:
+        """For ops whose indices we made ourselves."""
+        before = self.may_fail_midway, self.fallible_indices
+        self.fallible_indices = set()
+        try:
+            yield
+        finally:
+            self.may_fail_midway, self.fallible_indices = before
 
     def may_fail_after_writing(self, written: list["Value"]) -> bool:
         """Whether a failed run could leave the arguments changed, if these new values were written straight to them."""

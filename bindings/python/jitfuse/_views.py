@@ -610,14 +610,26 @@ def _is_scattered(whole: Value, steps: tuple[Step, ...], target: Value, part: Va
     return is_thin and not is_box and whole.trace.assume_c_order(whole.order)
 
 
+def _axes_reached(step: Step) -> int:
+    """How many of the first axes it may change."""
+    return 1 + max(step.axes) if isinstance(step, Picked) else 1 + step.axis if isinstance(step, Sliced) else _FAR
+
+
 def _scatter(whole: Value, steps: tuple[Step, ...], part: Value) -> Value:
     """The same view of the elements' numbers says where each goes.
 
     Those places and the part are read at an offset that only the run knows. So they are complete, and any index that
     led to them has been checked, before the first element is overwritten.
     """
-    trace, flat = whole.trace, whole.apply("reshape", shape=(-1,))
-    places = trace.apply("iota", shape=flat.late_shape()).apply("reshape", shape=whole.late_shape())
+    trace, cut = whole.trace, min(max(map(_axes_reached, steps)), whole.ndim)
+
+    def listed(x: Value) -> Value:
+        """The later axes move as one piece."""
+        return x.apply("expand_dims", axis=(0,)).apply("flatten", start_dim=0, end_dim=x.ndim - whole.ndim + cut)
+
+    sizes = Late(Sliced(0, 0, cut).read(whole.apply("shape")), whole.shape[:cut])
+    count = Late(whole.apply("size", axis=tuple(range(cut))), (math.prod(sizes.now),))
+    places = trace.apply("iota", shape=count).apply("reshape", shape=sizes)
     reduction = "none"
     for step in steps:
         if isinstance(step, MaybeCopied):
@@ -626,11 +638,12 @@ def _scatter(whole: Value, steps: tuple[Step, ...], part: Value) -> Value:
             places, reduction = step.read_affine(places), step.reduction
         else:
             places = step.read(places)
-    places, part = places.apply("reshape", shape=(-1,)), part.apply("reshape", shape=(-1,))
+    places, part = places.apply("reshape", shape=(-1,)), listed(part)
     zero = Sliced(0, 0, 1).read(places).apply("sum").apply("minimum", places.scalar(0))
-    places, part = (x.apply("dynamic_slice", zero, sizes=x.late_shape()) for x in (places, part))
-    flat = flat.apply("scatter_nd", places.apply("expand_dims", axis=(1,)), part, reduction=reduction)
-    trace.fallible_indices.discard(flat.id)
+    length = places.late_shape()
+    places, part = (x.apply("dynamic_slice", zero, sizes=length) for x in (places, part))
+    with trace.indices_in_range():
+        flat = listed(whole).apply("scatter_nd", places.apply("expand_dims", axis=(1,)), part, reduction=reduction)
     written = flat.apply("reshape", shape=whole.late_shape())
     trace.scatters[written.id] = whole.id, (places.id, part.id)
     return written

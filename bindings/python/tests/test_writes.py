@@ -137,6 +137,8 @@ THIN_WRITES = [
     "a[None][b * 0, 2:9, b] = 7",
     "a.ravel()[b * 100] = b",
     "a[b[:0]] = 1",
+    "a[1:][b[:, None] % 3 + b % 2] *= 2",
+    "np.fill_diagonal(a, 1); b += 1",
     "np.add.at(a, (b, b), 1.5)",
     "np.maximum.at(a[1:], b, 0)",
 ]
