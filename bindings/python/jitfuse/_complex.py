@@ -238,18 +238,19 @@ def _divide(a: Any, b: Any, c: Any, d: Any) -> Any:
     ratio = small / large
     scale = 1 / (large + small * ratio)
     real, imag = _choose(is_wide, a + b * ratio, a * ratio + b), _choose(is_wide, b - a * ratio, b * ratio - a)
+    a, b = _choose(is_zero, a, 0), _choose(is_zero, b, 0)  # which keeps the infinity out of other elements' gradients
     return _choose(is_zero, a * np.inf, real * scale), _choose(is_zero, b * np.inf, imag * scale)
 
 
 def _absolute(a: Any, b: Any) -> Any:
     large, small = np.maximum(abs(a), abs(b)), np.minimum(abs(a), abs(b))
-    ratio = _choose(large == 0, 0, small / large)
+    ratio = small / _choose(large == 0, 1, large)
     return _choose(np.isinf(a) | np.isinf(b), np.inf, np.sqrt(_fma(ratio, ratio, np.ones_like(ratio))) * large)
 
 
 def _exp(a: Any, b: Any) -> Any:
     size, is_lost = np.exp(a), np.isinf(a) & ~np.isfinite(b)  # the angle is, but not the size
-    imag = _choose(b == 0, b, _choose(is_lost & (a < 0), 0, size * np.sin(b)))
+    imag = _choose((b == 0) & ~np.isfinite(size), b, _choose(is_lost & (a < 0), 0, size * np.sin(b)))
     return _choose(is_lost, size, size * np.cos(b)), imag
 
 

@@ -94,6 +94,13 @@ def _as_body(trace: Trace, name: str, *reachable: Any) -> Iterator[list[Value]]:
     try:
         yield raises
         raises.append(trace.numpy_raises or trace.constant(False))
+    except TypeError:
+        raise
+    except Exception as error:  # which plain Python might never have met
+        raise trace.refuse(
+            f"a function for jitfuse.{name} is traced even if the data do not choose it, and raised {error!r}; "
+            "rule that case out first, with Python's `if`"
+        ) from error
     finally:
         trace.numpy_raises, trace.depth = outer_raises, trace.depth - 1
     after = Snapshot(list(reachable))

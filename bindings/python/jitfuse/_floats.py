@@ -27,7 +27,8 @@ def _cbrt(x: Any) -> Any:
 
 @_formula
 def _logaddexp2(x: Any, y: Any) -> Any:
-    return np.where(x == y, x + 1, np.maximum(x, y) + np.log1p(np.exp2(-np.abs(x - y))) * math.log2(math.e))
+    larger = np.maximum(x, y)
+    return np.where(x == y, larger + 1, larger + np.log1p(np.exp2(-np.abs(x - y))) * math.log2(math.e))
 
 
 def _power_of_two(exponent: Any) -> Any:
@@ -58,14 +59,21 @@ def _bitwise_count(x: Any) -> Any:
     return ((((bits + (bits >> 4)) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101) >> 56).astype(np.uint8)
 
 
+def _times_log(x: Any, y: Any, log: Any, root: int) -> Any:
+    """Where x is 0 so is the result. The log is left out only if it is not finite, since it is also the slope in x."""
+    is_zero = (x == 0) & ~np.isnan(y)
+    product = x * log(np.where(is_zero & ((y <= root - 1) | np.isinf(y)), root, y))
+    return np.where(is_zero, product + 0, product)  # which is never -0.0
+
+
 @_formula
 def _xlogy(x: Any, y: Any) -> Any:
-    return np.where((x == 0) & ~np.isnan(y), 0, x * np.log(y))
+    return _times_log(x, y, np.log, 1)
 
 
 @_formula
 def _xlog1py(x: Any, y: Any) -> Any:
-    return np.where((x == 0) & ~np.isnan(y), 0, x * np.log1p(y))
+    return _times_log(x, y, np.log1p, 0)
 
 
 @_formula

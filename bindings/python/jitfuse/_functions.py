@@ -135,6 +135,8 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
         low = None if type(low) is int and low <= np.iinfo(a.dtype).min else low
         high = None if type(high) is int and high >= np.iinfo(a.dtype).max else high
     bounds = {op: operand_of(trace, x) for op, x in (("maximum", low), ("minimum", high)) if x is not None}
+    if not bounds:
+        return +a
     value = a.traced.astype(common_dtype(a.traced, *bounds.values()))
     for op, bound in bounds.items():
         value = value.apply(op, cast(trace, bound, value.dtype))

@@ -17,7 +17,7 @@ from . import _native
 from ._arrays import as_output, as_plain_input, is_array_like
 from ._compiled import Compiled, Options, Variant, run, spell_options
 from ._complex import interleaved, is_complex_array
-from ._recording import Call, NumPyRaises, compile_call, leaf_names
+from ._recording import Call, NumPyRaises, RaisesAfterWrites, compile_call, leaf_names
 from ._structure import Structure, flatten, rebuild
 from ._trace import current_trace, raising_modes
 from ._tracer import StandIn, Tracer
@@ -61,20 +61,25 @@ def _deliver(result: Any, out: Any) -> Any:
     return targets[0] if len(targets) == 1 else targets
 
 
+def _run_in_numpy(call: Call, out: Any) -> Any:
+    """Only the function can tell where NumPy raises, what is written by then, and whether it catches that."""
+    args, kwargs = rebuild(call.structure, call.leaves)
+    result = call.function(*args, **kwargs)
+    return result if out is None else _deliver(result, out)
+
+
 def _run_variant(variant: Variant, call: Call, out: Any) -> Any:
+    """Gives _FAILED, with no argument written, for elements that NumPy may raise on."""
     if out is not None and not variant.must_finish:
         return run(variant, call.leaves, out)
     try:
         result = run(variant, call.leaves, None)
     except (NumPyRaises, IndexError):
-        result = _FAILED
+        return _FAILED
     except ValueError:
         if _native.program_counter(variant.program, "phases") == 1:
             raise
-        result = _FAILED  # a size that the data gave does not fit
-    if result is _FAILED:  # only the function can tell at which line NumPy raises, and whether it catches that
-        args, kwargs = rebuild(call.structure, call.leaves)
-        result = call.function(*args, **kwargs)
+        return _FAILED  # a size that the data gave does not fit
     return result if out is None else _deliver(result, out)
 
 
@@ -130,7 +135,10 @@ class Jitted(Compiled):
 
     def _select(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Variant, tuple[Any, ...]]:
         call, variant = self._look_up(args, kwargs)
-        return variant or self._compile(call), call.leaves
+        try:
+            return variant or self._compile(call), call.leaves
+        except RaisesAfterWrites as error:
+            raise error.__cause__ or error from None
 
     def _call_slowly(self, /, *args: Any, **kwargs: Any) -> Any:
         out = None if self._has_own_out else kwargs.pop("out", None)
@@ -140,12 +148,20 @@ class Jitted(Compiled):
             result = self.__wrapped__(*args, **kwargs)
             return result if out is None else _deliver(result, out)
         call, variant = self._look_up(args, kwargs)
+        result = self._run_compiled(call, variant, out)
+        return _run_in_numpy(call, out) if result is _FAILED else result
+
+    def _run_compiled(self, call: Call, variant: Variant | None, out: Any) -> Any:
         if variant:
             try:
                 return _run_variant(variant, call, out)
             except ValueError:  # these sizes do not fit it, and a new trace shows at which line
                 pass
-        return _run_variant(self._compile(call, unfit=variant), call, out)
+        try:
+            variant = self._compile(call, unfit=variant)
+        except RaisesAfterWrites:
+            return _FAILED
+        return _run_variant(variant, call, out)
 
     def counter(self, name: str) -> int:
         """As for any program, and "traces": how many kinds of call have been traced."""

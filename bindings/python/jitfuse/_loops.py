@@ -42,7 +42,7 @@ def _is_users(frame: FrameType) -> bool:
 
 def _stack(trace: Trace) -> Iterator[tuple[FrameType, int]]:
     frame: FrameType | None = sys._getframe()
-    while frame and frame is not trace.outermost_frame:
+    while frame and id(frame) != trace.outermost_frame:
         if _is_users(frame):
             yield frame, frame.f_lasti
         frame = frame.f_back

@@ -89,7 +89,12 @@ def are_same(a: Value, b: Value) -> bool:
 
 def spread(value: Value) -> Spread | None:
     """If it was computed, element by element, from numbers and from selections by one mask."""
-    tape, masks = value.trace.tape, []
+    tape, masks = value.trace.tape, list[Value]()
+
+    def guarded(whole: Value) -> Value:
+        """A slope outside the mask may be infinite, and its gradient of 0 would then turn into NaN."""
+        is_exposed = value.trace.gradients and whole.dtype.kind not in "biu"
+        return masks[0].apply("where", whole, whole.scalar(1)) if is_exposed else whole
 
     @cache
     def visit(number: int) -> Value:
@@ -99,9 +104,9 @@ def spread(value: Value) -> Spread | None:
         if isinstance(node.does, Spread):
             masks.append(node.does.mask)
             if are_same(masks[0], masks[-1]):
-                return node.does.whole
+                return guarded(node.does.whole)
         elif op and op.name in ELEMENTWISE:
-            return value.trace.apply(op.name, *map(visit, node.operands), **op.attrs)
+            return guarded(value.trace.apply(op.name, *map(visit, node.operands), **op.attrs))
         elif op and op.name == "broadcast_to" and op.late and _op_of(tape, node.operands[1]) == _Op("shape", {}, ()):
             return visit(node.operands[0]).broadcast_like(visit(tape[node.operands[1]].operands[0]))
         raise LookupError

@@ -92,7 +92,16 @@ def _recipe(like: Value, shape: Any, extents: Any, build: Callable[[Windows], Va
         return build((None,) * len(extents))
     sources = reduce(int.__or__, (value.sources for value in others), like.sources)
     like.trace.pinned |= sources & like.trace.array_bits
-    return Ragged(like.trace, sys.maxsize, like.dtype, tuple(shape), sources, like.order, tuple(extents), cache(build))
+
+    @cache
+    def guarded(windows: Windows) -> Value:
+        """A slope outside the array may be infinite, and its gradient of 0 would then turn into NaN."""
+        value = build(windows)
+        if not like.trace.gradients or value.dtype.kind in "biu":
+            return value
+        return _masked(value, value.scalar(1), windows, [extent and extent.length for extent in extents])
+
+    return Ragged(like.trace, sys.maxsize, like.dtype, tuple(shape), sources, like.order, tuple(extents), guarded)
 
 
 # ---- Windows

@@ -56,6 +56,10 @@ class NumPyRaises(ValueError):
     """The program met elements for which NumPy raises."""
 
 
+class RaisesAfterWrites(Exception):
+    """The function raised this one's cause while it was traced, and had written to an argument by then."""
+
+
 def leaf_names(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str]:
     """For messages and dumps: each leaf is named after the parameter that it came in."""
     names = []
@@ -168,8 +172,6 @@ def _add_outputs(trace: Trace, result: Any, written: dict[int, Value], overlap: 
             trace.output(f"result_{len(numbers)}" if structure else "result", value_of(trace, leaf))
             numbers[id(leaf)] = len(numbers)
         makers.append(view or _maker(leaf, numbers.get(id(leaf), 0)))
-    if not written and not any(isinstance(leaf, StandIn | np.ndarray) for leaf in leaves):
-        raise TypeError(f"a jitted function must return an array or write to one, but this one returned {result!r}")
     checks = bool(trace.numpy_raises) or not (numbers or written)  # a program needs an output
     if checks:
         trace.output("numpy_raises", trace.numpy_raises or trace.constant(False))
@@ -387,6 +389,8 @@ def compile_call(call: Call, options: Options) -> tuple[Variant, Variant]:
             break
     if failure := first.failure():
         first.undo()
+        if first.writers() and not isinstance(failure, TypeError):
+            raise RaisesAfterWrites from failure
         raise failure
     if not (first.effect() or first.escape(first.trace)):
         variant = first.variant(options, first.captures.lasting())

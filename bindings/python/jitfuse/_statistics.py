@@ -65,8 +65,8 @@ def _nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fa
 def _nanvar(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
     if a.dtype.kind != "f":
         return np.var(a, axis, dtype, ddof=ddof, keepdims=keepdims)
-    deviation = (a - np.nanmean(a, axis, dtype, keepdims=True)).astype(a.dtype)
-    total = np.sum(np.where(np.isnan(a), 0, deviation * deviation), axis, dtype, keepdims=keepdims)
+    deviation = np.where(np.isnan(a), 0, (a - np.nanmean(a, axis, dtype, keepdims=True)).astype(a.dtype))
+    total = np.sum(deviation * deviation, axis, dtype, keepdims=keepdims)
     freedom = np.sum(~np.isnan(a), axis, keepdims=keepdims) - ddof
     return np.where(freedom > 0, total / freedom, np.nan).astype(total.dtype)[()]
 

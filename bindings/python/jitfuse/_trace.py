@@ -97,7 +97,7 @@ class Trace:
         self.scatters: dict[int, tuple[int, tuple[int, ...]]] = {}  # by node: its array, and what runs before it writes
         self.copied: frozenset[int] = frozenset()  # the arguments that are only copies of what the caller passed
         self.loops: Any = None  # see _loops.py
-        self.outermost_frame = sys._getframe(1)
+        self.outermost_frame = id(sys._getframe(1))  # the frame itself would keep its callers' arrays alive
         self.checkpoint = -1  # the length of the tape at which the loops want to be told
         self.depth = 0  # of the turns and bodies that are being traced
         self.gradients = 0  # that are being traced, whose loops must have known lengths

@@ -89,6 +89,13 @@ def value_of(trace: Trace, thing: Any, dtype: DType | None = None) -> Value:
     return trace.constant(thing).astype(dtype)
 
 
+def _require_whole_part_fits(scalar: Value, converted: Value) -> None:
+    """NumPy assigns a scalar to a signed array by way of Python's int, which raises where a cast would wrap."""
+    if not np.can_cast(scalar.dtype, converted.dtype):
+        exact = scalar if scalar.dtype.kind in "iu" else scalar.apply("trunc")
+        scalar.trace.raise_if_any(converted.astype(exact.dtype).apply("not_equal", exact))
+
+
 def trace_among(*things: Any) -> Trace:
     traces = [leaf.traced.trace for leaf in flatten(things)[0] if isinstance(leaf, StandIn)]
     return next((trace for trace in traces if trace.is_open), traces[0])
@@ -304,7 +311,10 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
         )
 
     def _refuse_number(self, *args: Any) -> NoReturn:
-        raise self._refuse("cannot turn an array's value into a Python number; use NumPy's functions")
+        raise self._refuse(
+            "cannot turn an array's value into a Python number; use NumPy's functions, .astype(int) for an index, or "
+            "jitfuse.while_loop for a count"
+        )
 
     __int__ = __float__ = __complex__ = __index__ = __round__ = __trunc__ = __hash__ = _refuse_number
     __reduce_ex__ = item = tolist = _refuse_number
@@ -409,6 +419,8 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
     def _set(self, key: Any, thing: Any) -> None:
         key, whole = self._parse_key(key), self.traced
         part = value_of(whole.trace, thing, self.dtype)
+        if self.dtype.kind == "i" and isinstance(thing, Tracer) and thing.is_numpy_scalar:
+            _require_whole_part_fits(thing.traced, part)
         if len(key) > 1 and part.ndim == 0 and (masked := masked_view(whole, key)):
             steps, spread = masked
             self.write_part(steps, spread.apply("where", part, _read(whole, steps)))

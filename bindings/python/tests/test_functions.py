@@ -334,3 +334,9 @@ def test_what_is_not_pure_is_refused(source, cause, tmp_path, monkeypatch):
     with pytest.raises(TypeError, match=cause):
         jitfuse.jit(eval(f"lambda x: (x + 1, {source})"))(normal(30, 30))
     assert not os.listdir()
+
+
+def test_clip_without_bounds_raises_for_bools_as_numpy_does():
+    for clip in np.clip, jitfuse.jit(np.clip):
+        with pytest.raises(TypeError, match="positive"):
+            clip(np.array([True]), None, None)

@@ -10,6 +10,7 @@ import pytest
 from jitfuse import grad, value_and_grad
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import xlogy
 
 random = np.random.default_rng(0)
 TABLE = random.standard_normal((4, 3))
@@ -43,6 +44,27 @@ def solves(x):
     return total
 
 
+def repels(x):
+    points = np.concatenate([x + k for k in range(25)])
+    energy = 0.0
+    for i in range(1, len(points)):
+        energy += (0.001 / np.linalg.norm(points[i] - points[:i], axis=1)).sum()
+    return energy
+
+
+def solves_again(x):
+    b = x[0]
+    for _ in range(40):
+        b = np.linalg.solve(0.01 * x[1:] + np.eye(3), b)
+    return b
+
+
+def roots_where_positive(x):
+    y = x.copy()
+    y[y > 0] = np.sqrt(y[y > 0] * x[0, 0] ** 2)
+    return y + np.log(x[x > 0]).mean()
+
+
 FUNCTIONS = {
     "softmax": lambda x: np.exp(x - x.max(1, keepdims=True)) / np.exp(x - x.max(1, keepdims=True)).sum(1)[:, None],
     "statistics": lambda x: x.std(0) + x.var(ddof=1) + np.linalg.norm(x, axis=0) + x.prod(0),
@@ -57,8 +79,15 @@ FUNCTIONS = {
     "sorting": lambda x: np.sort(x, axis=0)[1] * np.median(x, axis=0) + np.median(x[:3]) + np.frexp(x[0])[0],
     "matrices": lambda x: np.linalg.solve(x[1:] + 2 * np.eye(3), x[0]) @ np.linalg.inv(x[:3] + 2 * np.eye(3)),
     "factors": lambda x: np.linalg.cholesky(x[:3] + 3 * np.eye(3)) * np.linalg.det(x[1:]) + np.linalg.slogdet(x[:3])[1],
+    "complex": lambda x: (x / (1 + 1j * x)).real + np.exp(1j * (x - x[0, 0])).imag + abs((x - x[0, 0]) * 1j) ** 2,
+    "ties": lambda x: np.logaddexp2(x, x[0, 0]) + xlogy(x - x[0, 0], 2 + x * x) + np.logaddexp2(x[1] - x[1, 0], 0),
+    "factor_from_a_view": lambda x: np.sin(x[0, :2]) @ x[1, :2],
+    "missing": lambda x: np.nanstd(x + np.array([0, 0, np.nan])),
     "constant": lambda x: np.floor(x) + (x > 0),
-    **{function.__name__: function for function in (writes_rows, recurs, solves)},
+    **{
+        function.__name__: function
+        for function in (writes_rows, recurs, solves, solves_again, repels, roots_where_positive)
+    },
 }
 
 

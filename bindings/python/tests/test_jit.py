@@ -165,7 +165,6 @@ def grow_in_place(x):
         (lambda x: x.take(x.argmax() + 24), IndexError, "index"),
         (lambda x: x + x.T, ValueError, r"\[4, ?6\].*\[6, ?4\]"),
         (lambda x: x.astype(np.longdouble), TypeError, "floats of up to 64 bits"),
-        (lambda x: None, TypeError, "must return an array"),
         (lambda x: {x.sum}, TypeError, "not <class 'set'>"),
         (write_under_a_reshape, TypeError, "may or may not share memory"),
         (narrow_in_place, TypeError, "same_kind"),

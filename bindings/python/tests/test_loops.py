@@ -326,3 +326,14 @@ def test_refusals(function, cause):
     with pytest.raises(TypeError, match=re.escape(cause)) as caught:
         jitfuse.jit(function)(normal(3))
     assert any(entry.frame.code.raw is function.__code__ for entry in caught.traceback)
+
+
+def test_an_error_in_a_branch_that_the_data_may_not_choose_is_refused():
+    def guarded(x):
+        try:
+            return jitfuse.cond(x[0] > 0, lambda: x[5], lambda: x[0])
+        except IndexError:
+            return x[1]
+
+    with pytest.raises(TypeError, match=r"even if the data do not choose it, and raised IndexError"):
+        jitfuse.jit(guarded)(-np.ones(3))

@@ -82,22 +82,48 @@ def test_results_are_the_arguments_and_their_views():
     assert jitfuse.jit(lambda x: x)(a) is a
 
 
-def test_a_read_only_argument_raises_and_nothing_is_written():
+def test_a_read_only_argument_raises_where_numpy_does():
     jitted = jitfuse.jit(statement("a += 1; b += 1"))
     a, b = np.zeros(3), np.zeros(3)
     jitted(a, b)
     b.flags.writeable = False
     with pytest.raises(ValueError, match="read-only"):
         jitted(a, b)
-    assert a.tolist() == b.tolist() == [1, 1, 1]
+    assert a.tolist() == [2, 2, 2] and b.tolist() == [1, 1, 1]
 
 
-def test_sizes_that_do_not_fit_leave_the_arguments_alone():
+def test_sizes_that_do_not_fit_stop_where_numpy_does():
     jitted = jitfuse.jit(statement("a += 1; a += b"))
     jitted(np.zeros(3), np.zeros(3))
     with pytest.raises(ValueError):
         jitted(a := np.zeros(3), np.zeros(4))
-    assert not a.any()
+    assert a.tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "fine", "bad", "error"),
+    [
+        ("for i in range(b): a[i] = a[i + 1] + 1", 99, 100, IndexError),
+        ("for i in range(100): a[i] += 1 / (b - i)", 100, 70, ZeroDivisionError),
+        ("k = np.zeros_like(a, 'i1'); k[0] = b[0]; a += k", np.array([-128]), np.array([128]), OverflowError),
+        ("a += 1; assert b < 5", 4, 5, AssertionError),
+        ("a += 1; a += a[a < b].max()", 9.0, 0.0, ValueError),
+        ("a += 1; a[:2] = np.linalg.solve(b, a[:2])", np.eye(2), np.zeros((2, 2)), np.linalg.LinAlgError),
+        ("a += 1; k = np.zeros_like(a, int); k[0] = b[0]; a += k", np.array([-2.5]), np.array([np.nan]), ValueError),
+    ],
+)
+def test_an_error_leaves_what_numpy_had_written(text, fine, bad, error):
+    function = statement(text)
+    jitted, expected, actual = jitfuse.jit(function), np.ones(100), np.ones(100)
+    for callee, a in (function, expected), (jitted, actual):
+        callee(a, fine)
+        with pytest.raises(error):
+            callee(a, bad)
+    assert_same(actual, expected)
+
+
+def test_a_loop_of_no_turns_writes_nothing():
+    assert_writes_agree(statement("for i in range(b): a[i] = i"), lambda: (a := normal(3), (a, 0)))
 
 
 def test_a_bad_index_stops_where_numpy_does():

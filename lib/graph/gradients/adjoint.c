@@ -133,8 +133,10 @@ static bool stacks_with(const Adjoint *adjoint, const PendingProduct *a, const P
 }
 
 void add_product(Adjoint *adjoint, Value *left, Value *right, uint64_t axes) {
-    PendingProduct product = {left, right, axes, adjoint->of->producer->graph->origin};
     if (!left || !right) return;
+    // What computes a factor may be replaced while the product waits, and only a node's inputs follow that.
+    PendingProduct product = {DO(IDENTITY, left), DO(IDENTITY, right), axes, adjoint->of->producer->graph->origin};
+    if (!product.left || !product.right) return;
     if (adjoint->products.count && !stacks_with(adjoint, adjoint->products.items, &product))
         add_pending_products(adjoint);
     PUSH(adjoint->scratch, &adjoint->products, product);

@@ -27,6 +27,7 @@ static void spread_activity(Sweep *sweep, const Node *first, const Node *end) {
     for (const Node *node = first; node != end; node = node->next) {
         bool is_active = false;
         for (int i = 0; i < node->operand_count; i++) is_active |= adjoint_of(sweep, node_input(node, i)) != NULL;
+        is_active &= node->op->gradient != gradient_of_steps;
         for (int i = 0; is_active && i < node->output_count; i++) activate(sweep, &node->outputs[i]);
     }
 }
