@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from jitfuse import _native
+from jitfuse import _native, jit
 from jitfuse.torch import explain
 from torch import nn
 from torch.nn import functional
@@ -359,4 +359,4 @@ def test_what_the_compiler_refuses_runs_in_pytorch(function, monkeypatch):
 
 def test_jit_sends_a_module_to_the_backend():
     with pytest.raises(TypeError, match=r"torch\.compile"):
-        jitfuse.jit(nn.Linear(4, 2))
+        jit(nn.Linear(4, 2))
