@@ -13,6 +13,7 @@ import numpy as np
 
 from . import _native
 from ._compiled import spell_options
+from ._complex import Complex
 from ._jit import Jitted
 from ._numbers import Number
 from ._recording import leaf_names
@@ -145,7 +146,11 @@ def stop_gradient(thing: Any) -> Any:
     """The same arrays, nested in the same way, which count as constants in a gradient. They are copies if traced."""
 
     def stopped(leaf: Any) -> Any:
-        if not isinstance(leaf, StandIn) or isinstance(leaf, Number):  # a Number never depends on a variable
+        if type(leaf) is Complex:
+            return Complex(stopped(leaf.real), stopped(leaf.imag))
+        if type(leaf) is Number and leaf.varies:  # it may have been taken from an array
+            return Number(leaf.traced.apply("stop_gradient"), leaf.now, varies=leaf.varies)
+        if not isinstance(leaf, StandIn) or isinstance(leaf, Number):
             return leaf
         return Tracer(leaf.traced.apply("stop_gradient"), is_numpy_scalar=not isinstance(leaf, np.ndarray))
 

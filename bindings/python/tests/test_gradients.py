@@ -249,3 +249,9 @@ def doubles(x):
 def test_errors_name_the_cause(gradient, argument, message):
     with pytest.raises(TypeError, match=message):
         gradient(argument)
+
+
+def test_stop_gradient_takes_complex_arrays_and_floats_from_data():
+    x = np.array([3.0, 5.0])
+    assert grad(lambda x: (jitfuse.stop_gradient(1j * x) * 1j * x).real.sum())(x).tolist() == [-3, -5]
+    assert grad(lambda x: jitfuse.stop_gradient(float(x[0])) * x[1])(x).tolist() == [0, 3]
