@@ -263,7 +263,7 @@ def loudest_frame(x: Array) -> Array:
     return np.abs(x).argmax(axis=0)
 
 
-@takes("k", "+n", k=(16, 65536))
+@takes("k", "+n", k=(16, 4096))  # in a longer table, a position in float32 is too coarse to be checked
 def interpolate(table: Array, x: Array) -> Array:
     position = x * ((table.shape[0] - 2) / 2)
     below = np.floor(position)
