@@ -1,5 +1,7 @@
 """The operators of com.microsoft, against ONNX Runtime, whose domain it is, and against NumPy."""
 
+import re
+
 import jitfuse
 import ml_dtypes
 import numpy as np
@@ -121,6 +123,15 @@ def test_lower_accuracy_levels_cost_no_precision(run, theirs, level):
     inputs, attributes = nbits()
     (y,) = run("MatMulNBits", *inputs, constants=True, accuracy_level=level, **attributes)
     assert_allclose(y, theirs("MatMulNBits", *inputs, constants=True, **attributes)[0], atol=1e-3)
+
+
+@pytest.mark.parametrize("zeros", [None, "packed"])
+@pytest.mark.parametrize("bits", [4, 8])
+def test_the_sums_of_the_blocks_are_not_stored(save, bits, zeros):
+    inputs, attributes = nbits((100,), 2048, 1024, bits, zeros=zeros)
+    path, feeds = save("MatMulNBits", *inputs, constants=True, accuracy_level=4, **attributes)
+    plan = jitfuse.load(path).dump("plan", *feeds.values())
+    assert int(re.search(r"a block of (\d+) bytes", plan)[1]) < 2 * inputs[0].nbytes
 
 
 @pytest.mark.parametrize("bits", [2, 4, 8])
