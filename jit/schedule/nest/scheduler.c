@@ -48,3 +48,19 @@ bool contracts(const Group *group) {
         if ((*nest)->kind == STAGE_CONTRACT) return true;
     return false;
 }
+
+bool reads_only_constants(const Scheduler *s, const Nest *nest) {
+    EACH (access, nest->accesses)
+        if (access->buffer != NONE && !access->writes && !buffer_at(s, access->buffer)->is_constant) return false;
+    return true;
+}
+
+bool widens(const Scheduler *s, const Nest *nest) {
+    int64_t growth = 0;
+    EACH (access, nest->accesses) {
+        if (access->buffer == NONE) continue;
+        const Buffer *buffer = buffer_at(s, access->buffer);
+        growth += (access->writes ? 1 : -1) * buffer->elements * dtype_size(buffer->dtype);
+    }
+    return growth > 0;
+}

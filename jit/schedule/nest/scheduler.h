@@ -9,7 +9,7 @@ typedef struct {
     const char *name; // of the value that it holds, for messages; may be NULL
     bool is_scratch;  // each thread has a private copy, large enough for one chunk
     int64_t location; // its number in the schedule, or its offset in the scratch; NONE until it is described
-    bool is_constant; // an input that is the same in every run, so that work on it alone is done once
+    bool is_constant; // it is the same in every run, so work on it alone is done once
     bool is_box;      // an output that is to lie in the input `box_of`, from its element `shift` on
     int box_of;
     int64_t shift;
@@ -88,6 +88,8 @@ int add_buffer(Scheduler *s, jit_dtype dtype, int64_t elements, const char *name
 // Returns the buffer, and sets `at` to the address of the current element.
 int add_buffer_over(Scheduler *s, const Nest *nest, uint64_t loops, const Expr *held, Affine *at);
 int64_t bytes_touched(const Scheduler *s, const Nest *nest, const Access *access); // outside the scratch
+bool reads_only_constants(const Scheduler *s, const Nest *nest);
+bool widens(const Scheduler *s, const Nest *nest); // whether the buffers that it writes are larger than those it reads
 Group *group_of(Nest *nest);
 Group *group_copy(Arena *arena, const Group *group); // and of its nests
 bool contracts(const Group *group);

@@ -35,6 +35,8 @@ Nest *hoist(Scheduler *s, Nest *nest, const bool *is_chosen, uint64_t loops) {
     *nest = *late;
     nest_prune(nest);
     nest_prune(early);
+    EACH (access, early->accesses)
+        if (access->writes) buffer_at(s, access->buffer)->is_constant = reads_only_constants(s, early);
     return with_plain_loops(early, loops);
 }
 

@@ -139,10 +139,20 @@ static const char *shared_name(const Scheduler *s, const AccessPairs *pairs) {
     return name ? name : "an intermediate value";
 }
 
+// Whether it works on constants alone, and so can run once, and what it then keeps is no larger than they are.
+static bool is_worth_precomputing(const Scheduler *s, const Group *group) {
+    EACH (nest, group->nests)
+        if (!reads_only_constants(s, *nest) || widens(s, *nest)) return false;
+    return true;
+}
+
 static const char *try_to_join(Scheduler *s, Group *earlier, Group *later, const AccessPairs *pairs) {
     if (earlier->nests.items[0]->stands_alone || later->nests.items[0]->stands_alone)
         return "is packed or updated as a whole";
     if (earlier->nests.count + later->nests.count > MAX_STAGES) return "comes from a kernel that has enough stages";
+    bool has_product = contracts(earlier) || contracts(later);
+    if (!has_product && is_worth_precomputing(s, earlier) && !is_worth_precomputing(s, later))
+        return "is computed once, from constants";
     EACH (pair, *pairs) align_loops(earlier, later, *pair);
     JoinSide a = {.group = earlier}, b = {.group = later};
     for (int loop = 0; loop < earlier->shared; loop++) {
@@ -152,7 +162,6 @@ static const char *try_to_join(Scheduler *s, Group *earlier, Group *later, const
         keep_loop(&b, twin);
     }
     // Groups with no dependence gain only from reading a buffer together.
-    bool has_product = contracts(earlier) || contracts(later);
     if (!is_dependence(pairs->items[0]) && (!a.count || has_product)) return "is read in another order";
     const char *refusal = has_product ? check_product_pair(s, &a, &b) : check_profit(s, a, b, shared_name(s, pairs));
     if (!refusal) join_sides(s->arena, a, b);

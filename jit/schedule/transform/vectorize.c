@@ -107,24 +107,13 @@ static bool should_transpose(const Scheduler *s, const Nest *nest) {
 
 // ---- Redone work
 
-static bool widens_constants(const Scheduler *s, const Nest *nest) {
-    int64_t growth = 0;
-    EACH (access, nest->accesses) {
-        if (access->buffer == NONE) continue;
-        const Buffer *buffer = buffer_at(s, access->buffer);
-        if (!access->writes && !buffer->is_constant) return false;
-        growth += (access->writes ? 1 : -1) * buffer->elements * dtype_size(buffer->dtype);
-    }
-    return growth > 0;
-}
-
 // A limit: the weights of a sum are decoded in its loop, since a nest of their own could run once and keep them wide.
 // Smaller gains than a launch come and go with the tail of a length, and each change of mind would be a compile.
 static bool should_hoist(const Scheduler *s, const Nest *nest, const bool *is_chosen, uint64_t loops) {
     Scheduler trial = begin_trial(s);
     GroupList groups = {0};
     Nest *late = nest_copy(trial.arena, nest), *early = hoist(&trial, late, is_chosen, loops);
-    if (nest_first_reduced(nest) < nest->loop_count && widens_constants(&trial, early)) {
+    if (nest_first_reduced(nest) < nest->loop_count && reads_only_constants(&trial, early) && widens(&trial, early)) {
         end_trial(&trial, 0);
         return false;
     }
