@@ -1,4 +1,4 @@
-"""Races scientific kernels, written in plain NumPy, on one thread. docs/python.md has the method."""
+"""Races scientific kernels, written in plain NumPy, on one thread. docs/performance.md has the method."""
 
 import argparse
 import json
