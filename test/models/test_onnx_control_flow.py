@@ -21,15 +21,6 @@ def assert_agrees(path, *inputs):
         assert_allclose(result, wanted, rtol=1e-4, atol=1e-5, strict=True)
 
 
-@pytest.fixture
-def model(tmp_path):
-    def model(text):
-        onnx.save(onnx.parser.parse_model('<ir_version: 9, opset_import: ["": 18]>' + text), tmp_path / "model.onnx")
-        return tmp_path / "model.onnx"
-
-    return model
-
-
 NESTED = """
 g (float[N] x, int64 n) => (float[N] y, float[?, N] all) {
   limit = ReduceMax<keepdims = 0>(x)

@@ -2,19 +2,9 @@
 
 import jitfuse
 import numpy as np
-import onnx
 import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-
-
-@pytest.fixture
-def model(tmp_path):
-    def model(text):
-        onnx.save(onnx.parser.parse_model('<ir_version: 9, opset_import: ["": 18]>' + text), tmp_path / "model.onnx")
-        return tmp_path / "model.onnx"
-
-    return model
 
 
 def agreeing_program(path, cases):
