@@ -12,7 +12,7 @@ target_link_options(jitfuse_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(jitfuse_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so INSTALL_RPATH $ORIGIN/lib)
 
 # The package as it is in the sources, with this extension, for PYTHONPATH=build/python.
-file(GLOB modules CONFIGURE_DEPENDS jitfuse/*.py jitfuse/torch)
+file(GLOB modules CONFIGURE_DEPENDS jitfuse/__init__.py jitfuse/_[a-z]* jitfuse/torch)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/python/jitfuse)
 foreach(module ${modules})
   cmake_path(GET module FILENAME name)

@@ -3,9 +3,9 @@
 # NumPy goes first: otherwise LLVM may load an older libstdc++ than the one that the other packages here need.
 import numpy  # noqa: F401
 
-from . import _native
-from ._compiled import Compiled, counter
-from ._control import cond, while_loop
+from . import _native, _numpy  # noqa: F401 (_numpy teaches tracers NumPy)
+from ._calls.compiled import Compiled, counter
+from ._control.explicit import cond, while_loop
 from ._evaluate import Expression, evaluate
 from ._gradients import grad, stop_gradient, value_and_grad
 from ._installed import install_prefix, onnxruntime_options

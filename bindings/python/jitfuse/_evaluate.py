@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._arrays import Array, as_input, as_output
-from ._compiled import Compiled, ProcessLock, Variant, array_guard, bind, spell_options
+from ._calls.arrays import Array, as_input, as_output
+from ._calls.compiled import Compiled, ProcessLock, Variant, array_guard, bind, spell_options
 from ._numexpr import Formula
-from ._trace import Trace
+from ._values.trace import Trace
 
 
 class Expression(Compiled):

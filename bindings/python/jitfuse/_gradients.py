@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._compiled import spell_options
-from ._complex import Complex
+from ._calls.compiled import spell_options
+from ._calls.nesting import flatten, rebuild
 from ._jit import Jitted
-from ._numbers import Number
-from ._recording import leaf_names
-from ._structure import flatten, rebuild
-from ._trace import Trace, Value, current_trace
-from ._tracer import StandIn, Tracer, value_of
+from ._recording.attempts import leaf_names
+from ._stand_ins.complex import Complex
+from ._stand_ins.numbers import Number
+from ._stand_ins.tracer import StandIn, Tracer, value_of
+from ._values.trace import Trace, Value, current_trace
 
 _NUMBERS = (StandIn, np.ndarray, np.generic, int, float, complex)
 

@@ -4,7 +4,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from ._compiled import spell_options
+from ._calls.compiled import spell_options
 
 _PROVIDER = "JitfuseExecutionProvider"
 _registering = threading.Lock()

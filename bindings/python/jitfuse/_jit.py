@@ -14,13 +14,14 @@ import cloudpickle
 import numpy as np
 
 from . import _native
-from ._arrays import as_output, as_plain_input, is_array_like
-from ._compiled import Compiled, Options, Variant, run, spell_options
-from ._complex import interleaved, is_complex_array
-from ._recording import Call, NumPyRaises, RaisesAfterWrites, compile_call, leaf_names
-from ._structure import Structure, flatten, rebuild
-from ._trace import current_trace, raising_modes
-from ._tracer import StandIn, Tracer
+from ._calls.arrays import as_output, as_plain_input, is_array_like
+from ._calls.compiled import Compiled, Options, Variant, run, spell_options
+from ._calls.nesting import Structure, flatten, rebuild
+from ._recording.attempts import Call, RaisesAfterWrites, compile_call, leaf_names
+from ._recording.results import NumPyRaises
+from ._stand_ins.complex import interleaved, is_complex_array
+from ._stand_ins.tracer import StandIn, Tracer
+from ._values.trace import current_trace, raising_modes
 
 _FAILED = object()
 

@@ -3,9 +3,9 @@ from typing import Any, NewType
 
 import numpy as np
 
-from ._arrays import Array
-from ._compiled import Options, Variant
-from ._watches import Watch
+from ._calls.arrays import Array
+from ._calls.compiled import Options, Variant
+from ._calls.watches import Watch
 
 Graph = NewType("Graph", object)
 Program = NewType("Program", object)

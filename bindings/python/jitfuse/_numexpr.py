@@ -13,10 +13,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from . import _native
-from ._arrays import DType
-from ._trace import Trace, Value
-from ._tracer import Tracer
-from ._ufuncs import compute
+from ._calls.arrays import DType
+from ._stand_ins.tracer import Tracer
+from ._values.trace import Trace, Value
+from ._values.ufuncs import compute
 
 _LADDER = _BOOL, _INT, _LONG, _FLOAT, _DOUBLE = [np.dtype(code) for code in ("?", "i4", "i8", "f4", "f8")]
 

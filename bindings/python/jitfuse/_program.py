@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, Protocol, SupportsIndex, TypeAlias, runtime_
 import numpy as np
 
 from . import _native
-from ._arrays import Array, DType, as_input
-from ._compiled import Compiled, Guard, GuardKind, Options, Variant, bind, spell_options
-from ._conditions import Step
+from ._calls.arrays import Array, DType, as_input
+from ._calls.compiled import Compiled, Guard, GuardKind, Options, Variant, bind, spell_options
+from ._calls.conditions import Step
 from ._progress import progress
 
 _SAVED_SUFFIX = ".jitfuse"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from enum import IntEnum
 from typing import Any, NamedTuple, NoReturn
 
-from ._arrays import Array
+from ._calls.arrays import Array
 from ._program import Model, Port, load
 
 _PROVIDER = "CPUExecutionProvider"

@@ -63,7 +63,7 @@ static bool guard_holds(PyObject *guard, PyObject *argument) {
     }
 }
 
-// ---- Conditions, as _conditions.py describes them
+// ---- Conditions, as _calls/conditions.py describes them
 
 enum { STEP_FUNCTION, STEP_EXPECTED, STEP_OPERANDS };
 enum { FEW_STEPS = 16 };

@@ -1,4 +1,4 @@
-// Host ops that call back into Python: see _host.py.
+// Host ops that call back into Python: see _numpy/host_ops.py.
 #include "native.h"
 
 // A tuple of arrays over the tensors' own memory, which lasts only as long as the op's run.

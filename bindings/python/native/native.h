@@ -54,7 +54,7 @@ extern PyMethodDef graph_functions[];
 
 extern PyMethodDef host_functions[];
 
-// ---- guards.c. Variants, guards and watches are the named tuples of _compiled.py and _watches.py.
+// ---- guards.c. Variants, guards and watches are the named tuples of _calls/compiled.py and _calls/watches.py.
 
 enum {
     VARIANT_KEY,

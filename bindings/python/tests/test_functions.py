@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import scipy
 from agreement import normal
-from jitfuse import _host
+from jitfuse._numpy import host_ops
 
 A, B, V, W = normal(4, 6), normal(4, 6, seed=1), normal(6, seed=2), normal(6, seed=3)
 S = A[:, :4] @ A[:, :4].T + np.eye(4)
@@ -245,7 +245,7 @@ def test_many_queries_go_to_numpy_only_when_they_rise(source):
     jitted = jitfuse.jit(function)
     for x, is_on_host in (queries, False), (np.sort(queries), True), (np.append(np.sort(queries)[1:], np.nan), False):
         assert_close(jitted(x, SORTED, 0.5), function(x, SORTED, 0.5))
-        with mock.patch.object(_host, "_quietly", wraps=_host._quietly) as call_numpy:
+        with mock.patch.object(host_ops, "_quietly", wraps=host_ops._quietly) as call_numpy:
             jitted(x, SORTED, 0.5)
         assert call_numpy.call_count == is_on_host
     assert jitted.counter("traces") == 1

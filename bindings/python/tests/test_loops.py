@@ -224,7 +224,7 @@ def test_an_error_after_a_long_loop_is_reported_as_itself(monkeypatch):
             x[1] += i
         return last(x)
 
-    monkeypatch.setattr("jitfuse._loops.MAX_OPS", 2000)
+    monkeypatch.setattr("jitfuse._control.rolling.MAX_OPS", 2000)
     with pytest.raises(ValueError, match="broadcast"):
         jitfuse.jit(fails)(normal(3), lambda x: x + x[1:])
     with pytest.raises(TypeError, match="attribute 'strides'"):
@@ -239,7 +239,7 @@ def test_a_loop_that_cannot_be_rolled_is_refused_by_name(monkeypatch):
         for _ in range(10**12):
             history.append(history[-1] + 1)
 
-    monkeypatch.setattr("jitfuse._loops.MAX_OPS", 2000)
+    monkeypatch.setattr("jitfuse._control.rolling.MAX_OPS", 2000)
     with pytest.raises(TypeError, match=rf"test_loops.py:{endless.__code__.co_firstlineno + 2} .* limit .* a list"):
         jitfuse.jit(endless)(normal(3))
 

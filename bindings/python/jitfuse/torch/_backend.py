@@ -13,7 +13,7 @@ from torch._guards import TracingContext
 from torch.fx import GraphModule
 
 from .. import _native
-from .._compiled import Options, spell_options
+from .._calls.compiled import Options, spell_options
 from ._lowering import is_plain
 from ._partition import Partition
 from ._prepare import decompositions, drop_empty_parts, split_joint_graph

@@ -17,7 +17,7 @@ import torch
 from torch._C._dynamo.guards import _empty_strided_cpu
 from torch.fx import Graph, GraphModule, Node
 
-from .._compiled import Options
+from .._calls.compiled import Options
 from ._builder import is_symbolic, plain, product, shape_of
 from ._lowering import is_empty, is_write, refusal, tensors_in
 from ._prepare import CHANNELS_LAST

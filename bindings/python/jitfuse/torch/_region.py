@@ -11,7 +11,7 @@ from torch.fx import Node
 from torch.fx.node import map_arg
 
 from .. import _native
-from .._compiled import ANY_SIZE, Options, Variant
+from .._calls.compiled import ANY_SIZE, Options, Variant
 from ._lowering import Lowering, is_write
 from ._prepare import CHANNELS_LAST
 from ._sizes import as_function

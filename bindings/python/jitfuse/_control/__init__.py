@@ -1,0 +1,1 @@
+"""Loops and branches: Python's `for`, jitfuse.cond and jitfuse.while_loop."""

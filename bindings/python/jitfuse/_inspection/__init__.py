@@ -1,0 +1,1 @@
+"""Reads Python's code and state: what a function can reach, and what a loop carries."""

@@ -1,0 +1,104 @@
+"""NumPy's functions that join, repeat, pad and gather arrays."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from .._stand_ins.tracer import FUNCTIONS, Tracer, value_of
+from .._values.indexing import as_indices
+from .common import as_ints, as_tracers, axes_of, traces
+from .shapes import along_axis, expand_dims, with_least_rank
+
+
+@traces(np.concatenate)
+def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Tracer:
+    values, axes = zip(*(along_axis(array, axis) for array in as_tracers(*arrays)), strict=True)
+    dtype = np.concatenate([np.empty(0, value.dtype) for value in values], dtype=dtype).dtype
+    return Tracer(values[0].trace.apply("concat", *(value.astype(dtype) for value in values), axis=axes[0]))
+
+
+@traces(np.stack)
+def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Tracer:
+    return concatenate([expand_dims(array, axis) for array in as_tracers(*arrays)], axis, dtype=dtype)
+
+
+@traces(np.hstack)
+def _hstack(tup: Any) -> Tracer:
+    arrays = [with_least_rank(1, array) for array in as_tracers(*tup)]
+    return concatenate(arrays, 0 if arrays[0].ndim == 1 else 1)
+
+
+@traces(np.vstack)
+def _vstack(tup: Any) -> Tracer:
+    return concatenate([with_least_rank(2, array) for array in as_tracers(*tup)])
+
+
+@traces(np.roll)
+def _roll(a: Tracer, shift: Any, axis: Any = None) -> Tracer:
+    if axis is None:
+        return Tracer(a.traced.apply("roll", shift=(sum(as_ints(shift)),)))
+    value = a.traced
+    for places, along in np.broadcast(as_ints(shift), as_ints(axis)):
+        value = value.apply("roll", shift=(int(places),), axis=axes_of(a, int(along)))
+    return Tracer(value)
+
+
+@traces(np.tile)
+def _tile(A: Tracer, reps: Any) -> Tracer:
+    counts = as_ints(reps)
+    value = with_least_rank(len(counts), A).traced
+    return Tracer(value.apply("tile", repetitions=(1,) * (value.ndim - len(counts)) + counts))
+
+
+def repeat_evenly(a: Tracer, repeats: Any, axis: Any = None) -> Tracer:
+    value, axis = along_axis(a, axis)
+    return Tracer(value.apply("repeat", repeats=operator.index(repeats), axis=axis))
+
+
+@traces(np.pad)
+def _pad(array: Tracer, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Tracer:
+    widths, fill = (
+        np.broadcast_to(pad_width, (array.ndim, 2)),
+        value_of(array.traced.trace, constant_values, array.dtype),
+    )
+    if fill.ndim:
+        raise TypeError("there is more than one constant value")
+    if (widths < 0).any():
+        raise ValueError("numpy.pad takes no negative widths")
+    return Tracer(array.traced.apply("pad", fill, pads=as_ints(widths.T.ravel()), mode=mode))
+
+
+FUNCTIONS[np.tril] = lambda m, k=0: Tracer(m.traced.apply("tril", k=k))
+FUNCTIONS[np.triu] = lambda m, k=0: Tracer(m.traced.apply("triu", k=k))
+
+
+def _gather(op: str, a: Any, indices: Any, axis: Any) -> Tracer:
+    a, indices = as_tracers(a, indices)
+    value, axis = along_axis(a, axis)
+    return Tracer.of_result(value.apply(op, as_indices(indices.traced), axis=axis))
+
+
+FUNCTIONS[np.take] = lambda a, indices, axis=None: _gather("take", a, indices, axis)
+FUNCTIONS[np.take_along_axis] = lambda arr, indices, axis=-1: _gather("take_along_axis", arr, indices, axis)
+
+
+@traces(type(np.r_).__getitem__)
+def _join_items(joiner: Any, key: Any) -> Any:
+    """np.r_ and np.c_, for arrays and numbers."""
+    items = key if type(key) is tuple else (key,)
+    dtype = np.result_type(*(np.asarray(x) if type(x) is list else x for x in items))
+    return (np.hstack if joiner is np.r_ else np.column_stack)([x.astype(dtype) for x in as_tracers(*items)])
+
+
+@traces(np.append)
+def _append(arr: Any, values: Any, axis: Any = None) -> Any:
+    return np.concatenate(as_tracers(arr, values), axis)
+
+
+FUNCTIONS[np.dstack] = lambda tup: np.concatenate([np.atleast_3d(x) for x in as_tracers(*tup)], 2)
+
+
+@traces(np.column_stack)
+def _column_stack(tup: Any) -> Any:
+    return np.hstack([x if x.ndim > 1 else np.reshape(x, (-1, 1)) for x in as_tracers(*tup)])

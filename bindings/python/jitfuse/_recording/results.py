@@ -1,0 +1,93 @@
+"""Makes a program's outputs of what a function returned and wrote, and the call's result of those outputs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._calls.nesting import Structure, flatten, rebuild
+from .._stand_ins.numbers import Number
+from .._stand_ins.tracer import StandIn, Tracer, value_of
+from .._values.trace import Trace, Value
+from .._values.views import view_of
+
+
+class NumPyRaises(ValueError):
+    """The program met elements for which NumPy raises."""
+
+
+_Maker = Callable[[tuple[Any, ...], tuple[Any, ...]], Any]  # one leaf of the result, from the arguments and the outputs
+
+
+@dataclass(frozen=True, slots=True)
+class _Finish:
+    structure: Structure
+    makers: list[_Maker]
+    numpy_raises: int | None  # the number of that output
+    deferred: tuple[int, ...]  # the positions of the arguments to which the last outputs are still to be copied
+
+    def __call__(self, arguments: tuple[Any, ...], outputs: tuple[Any, ...]) -> Any:
+        if self.numpy_raises is not None and outputs[self.numpy_raises]:
+            raise NumPyRaises
+        for number, position in enumerate(self.deferred, -len(self.deferred)):
+            arguments[position][...] = outputs[number]
+        if self.structure is None:
+            return self.makers[0](arguments, outputs)
+        return rebuild(self.structure, [make(arguments, outputs) for make in self.makers])
+
+
+def _view_maker(leaf: Any) -> _Maker | None:
+    """For an argument, or a view of one."""
+    if not isinstance(leaf, Tracer) or leaf.of_argument is None:
+        return None
+    position, steps = leaf.of_argument.position, leaf.view_steps[leaf.of_argument.depth :]
+    view = view_of(steps)
+    return view and (lambda arguments, outputs: view(arguments[position]))
+
+
+def _maker(leaf: Any, number: int) -> _Maker:
+    if isinstance(leaf, Number):
+        kind = type(leaf.now)
+        return lambda arguments, outputs: kind(outputs[number])
+    if isinstance(leaf, Tracer) and leaf.is_numpy_scalar:
+        return lambda arguments, outputs: outputs[number][()]
+    if isinstance(leaf, Tracer | np.ndarray):
+        return lambda arguments, outputs: outputs[number]
+    if not isinstance(leaf, int | float | complex | str | np.generic | np.dtype | None):
+        raise TypeError(f"a jitted function returns arrays and numbers in tuples, lists and dicts, not {type(leaf)}")
+    return lambda arguments, outputs: leaf
+
+
+class Outputs(NamedTuple):
+    """As in Variant."""
+
+    finish: _Maker | None
+    must_finish: bool
+    writes: tuple[int, ...]
+
+
+def add_outputs(trace: Trace, result: Any, written: dict[int, Value], overlap: bool) -> Outputs:
+    """A program that may fail halfway leaves the arguments alone, since NumPy must then start again from them."""
+    leaves, structure = flatten(result)
+    numbers: dict[int, int] = {}  # by the id of a leaf
+    makers, views = [], list(map(_view_maker, leaves))
+    for leaf, view in zip(leaves, views, strict=True):
+        if not view and isinstance(leaf, StandIn | np.ndarray) and id(leaf) not in numbers:
+            trace.output(f"result_{len(numbers)}" if structure else "result", value_of(trace, leaf))
+            numbers[id(leaf)] = len(numbers)
+        makers.append(view or _maker(leaf, numbers.get(id(leaf), 0)))
+    checks = bool(trace.numpy_raises) or not (numbers or written)  # a program needs an output
+    if checks:
+        trace.output("numpy_raises", trace.numpy_raises or trace.constant(False))
+    for position, value in written.items():
+        trace.output(f"written_{position}", value)
+    is_deferred = overlap or checks or trace.may_fail_after_writing([*written.values()])
+    finish: _Maker = _Finish(structure, makers, len(numbers) if checks else None, tuple(written) if is_deferred else ())
+    if structure is None and not is_deferred:  # which saves a small call some time
+        finish = makers[0]
+    repeats = len(numbers) < sum(isinstance(leaf, StandIn | np.ndarray) for leaf in leaves)
+    must_finish = checks or bool(written) or repeats
+    is_plain = structure is None or (len(leaves) > 1 and structure == (tuple, (), (None,) * len(leaves)))
+    is_plain &= all(type(x) is np.ndarray or (isinstance(x, Tracer) and not x.is_numpy_scalar) for x in leaves)
+    return Outputs(None if is_plain and not must_finish else finish, must_finish, () if is_deferred else (*written,))

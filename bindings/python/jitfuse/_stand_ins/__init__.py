@@ -1,0 +1,1 @@
+"""What a traced function receives in place of its arrays and numbers."""
