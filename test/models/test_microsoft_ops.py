@@ -31,8 +31,10 @@ def in_domain(model, domain):
 
 @pytest.fixture
 def save(tmp_path):
-    def save(op, *inputs, domain="com.microsoft", unnamed=(), **settings):
+    def save(op, *inputs, domain="com.microsoft", unnamed=(), opset=None, **settings):
         model, feeds = model_of(op, inputs, **settings)
+        if opset:  # QLinearSoftmax has it as an attribute
+            model.graph.node[0].attribute.append(helper.make_attribute("opset", opset))
         for index in sorted(unnamed, reverse=True):
             model.graph.node[0].output[index] = ""
             del model.graph.output[index]
@@ -353,6 +355,113 @@ def test_multi_head_attention(agrees, inputs, settings):
     agrees("MultiHeadAttention", *inputs, num_heads=2, **settings)
 
 
+# ---- What the optimizer writes
+
+
+WEIGHTS, TOKENS = [normal(8, 24) / 3, normal(24)], np.int32([[3, 0, 6], [2, 2, 5]])
+PADDING = np.int32([[1, 1, 0], [1, 1, 1]])
+TABLES = [normal(7, 8), normal(5, 8), normal(2, 8), normal(8), other(8)]
+IMAGE, FILTERS = normal(2, 3, 6, 5), [normal(4, 3, 3, 3), normal(4)]
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "settings"),
+    [
+        ("Attention", [normal(2, 3, 8), *WEIGHTS], {"unidirectional": 1, "scale": 0.3}),
+        ("Attention", [normal(2, 3, 8), *WEIGHTS, np.int32([2, 3])], {"qkv_hidden_sizes": [6, 6, 12]}),
+        ("Attention", [normal(2, 3, 8), *WEIGHTS, PADDING, None, normal(1, 2, 3, 3)], {"mask_filter_value": -2.0}),
+        ("Attention", [normal(2, 3, 8), *WEIGHTS, None, normal(2, 2, 2, 5, 4)], {"unidirectional": 1, "outputs": 2}),
+        ("EmbedLayerNormalization", [TOKENS, TOKENS % 2, *TABLES, PADDING], {"outputs": 3, "mask_index_type": 1}),
+        (
+            "EmbedLayerNormalization",
+            [TOKENS, None, *TABLES[:2], None, *TABLES[3:], None, TOKENS[:1] % 5],
+            {"outputs": 2},
+        ),
+        ("FusedConv", [IMAGE, *FILTERS, normal(2, 4, 4, 3)], {"activation": "Relu"}),
+        ("FusedConv", [IMAGE, *FILTERS], {"activation": "Clip", "activation_params": [-1.0, 2.0], "strides": [2, 1]}),
+        ("FusedConv", [IMAGE, FILTERS[0]], {"activation": "HardSigmoid", "activation_params": [0.1, 0.4]}),
+        ("FusedGemm", [normal(3, 8), *WEIGHTS], {"activation": "LeakyRelu", "activation_alpha": 0.2, "alpha": 2.0}),
+        ("FusedGemm", [normal(3, 24), WEIGHTS[0]], {"activation": "Tanh", "transB": 1}),
+    ],
+)
+def test_fused_layers(agrees, op, inputs, settings):
+    agrees(op, *inputs, **settings, **({"num_heads": 2} if op == "Attention" else {}))
+
+
+def test_a_mask_of_ends_and_starts_is_not_taken_for_lengths(run):
+    with pytest.raises(ValueError, match="Attention"):
+        run("Attention", normal(1, 3, 8), *WEIGHTS, np.int32([3, 1]), num_heads=2)
+
+
+# ---- What the quantizer writes
+
+
+def quantized(*shape, scale=0.02, zero=120):
+    return [random_bytes(*shape), np.float32(scale), np.uint8(zero)]
+
+
+RESULT, BY_COLUMN = [np.float32(0.03), np.uint8(100)], [np.abs(normal(24)) / 99, random_bytes(24)]
+SIGNED = [random_bytes(4, 9).view(np.int8), np.float32(0.02), np.int8(9)]
+SUMS = random_bytes(24).astype(np.int32) * 40
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "settings"),
+    [
+        ("QLinearAdd", [*quantized(4, 9), *quantized(9, scale=0.01), *RESULT], {}),
+        ("QLinearMul", [*SIGNED, *SIGNED, RESULT[0], np.int8(-5)], {}),
+        ("QLinearSigmoid", [*quantized(4, 9), np.float32(1 / 256), np.uint8(0)], {}),
+        ("QLinearLeakyRelu", [*quantized(4, 9), *RESULT], {"alpha": 0.3}),
+        ("QLinearSoftmax", [*quantized(2, 3, 4), np.float32(1 / 256), np.uint8(0)], {"axis": 1, "opset": 11}),
+        ("QLinearSoftmax", [*quantized(2, 3, 4), np.float32(1 / 256), np.uint8(0)], {"axis": 1, "opset": 13}),
+        ("QLinearSoftmax", [*quantized(2, 3, 4), np.float32(1 / 256), np.uint8(0)], {"opset": 11}),
+        ("QLinearAveragePool", [*quantized(1, 2, 6, 5), *RESULT], {"kernel_shape": [3, 2], "pads": [1, 0, 1, 1]}),
+        ("QLinearGlobalAveragePool", [*quantized(2, 3, 2, 2), *RESULT], {"channels_last": 0}),
+        ("QLinearConcat", [*RESULT, *quantized(2, 3), *quantized(2, 5, zero=3), *quantized(2, 1)], {"axis": 1}),
+        ("QLinearWhere", [normal(4, 9) > 0, *quantized(4, 9), *quantized(9, zero=3), *RESULT], {}),
+        ("QGemm", [*quantized(3, 8), random_bytes(24, 8), *BY_COLUMN, SUMS, *RESULT], {"transB": 1, "alpha": 0.5}),
+        ("QuantizeLinear", [normal(4, 9), np.float32(1e-4), np.int16(7)], {}),
+    ],
+)
+def test_quantized_results_are_within_a_step(run, theirs, op, inputs, settings):
+    (result,), (wanted,) = run(op, *inputs, **settings), theirs(op, *inputs, **settings)
+    assert len(np.unique(wanted)) > 4
+    assert_allclose(result, wanted, rtol=0, atol=1, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "settings"),
+    [
+        ("QGemm", [*quantized(8, 3), random_bytes(8, 24), *BY_COLUMN, SUMS], {"transA": 1}),
+        ("DynamicQuantizeMatMul", [normal(2, 3, 8), random_bytes(8, 24), *BY_COLUMN, normal(24)], {}),
+        ("MatMulIntegerToFloat", [random_bytes(3, 8), random_bytes(8, 24), RESULT[0], BY_COLUMN[0], RESULT[1]], {}),
+        (
+            "QAttention",
+            [
+                random_bytes(2, 3, 8),
+                random_bytes(8, 24),
+                normal(24),
+                RESULT[0] / 9,
+                BY_COLUMN[0],
+                PADDING,
+                RESULT[1],
+                BY_COLUMN[1],
+            ],
+            {"num_heads": 2},
+        ),
+    ],
+)
+def test_integer_products_that_give_floats(agrees, op, inputs, settings):
+    agrees(op, *inputs, **settings)
+
+
+@pytest.mark.parametrize("shape", [(2,), (2, 12)])
+def test_a_quantized_lstm_is_within_the_rounding_of_its_activations(agrees, shape):
+    scales = [(1 + np.abs(normal(*shape))) / 500, np.full(shape, 128, np.uint8)]
+    inputs = [normal(4, 2, 5), random_bytes(2, 5, 12), random_bytes(2, 3, 12), normal(2, 24), *[None] * 4, *scales * 2]
+    agrees("DynamicQuantizeLSTM", *inputs, hidden_size=3, direction="bidirectional", outputs=3, tolerance=0.01)
+
+
 # ---- Nothing is dropped
 
 
@@ -362,6 +471,9 @@ def test_multi_head_attention(agrees, inputs, settings):
         ("MatMulNBits", [*nbits()[0], np.zeros(64, np.int32)], nbits()[1], "g_idx"),
         ("MatMulNBits", nbits()[0], nbits()[1] | {"bits": 3}, "'bits' must be 2, 4 or 8, not 3"),
         ("GatherBlockQuantized", [random_bytes(7, 8), IDS, normal(7, 1)], {"gather_axis": 1}, "gather_axis"),
+        ("QLinearGlobalAveragePool", [*quantized(2, 3, 2, 2), *RESULT], {"channels_last": 1}, "channels_last"),
+        ("FusedGemm", [normal(3, 8), *WEIGHTS], {"activation": "ScaledTanh"}, "ScaledTanh"),
+        ("Attention", [normal(2, 3, 8), *WEIGHTS], {"num_heads": 2, "do_rotary": 1}, "do_rotary"),
         ("FusedMatMul", [X, X], {"transBatchB": 1}, "transBatchB"),
         ("RotaryEmbedding", [X, [0], *ANGLES], {"scale": 2.0}, "'scale'"),
         ("RotaryEmbedding", [X, [0], *ANGLES], {"is_packed_batching": 1}, "is_packed_batching"),

@@ -33,6 +33,11 @@ Value *input_of(const Conversion *c, int index) {
     return c->node->inputs[index];
 }
 
+Value *required_input(const Conversion *c, int index) {
+    Value *input = input_of(c, index);
+    return input ? input : refuse_node(c, JIT_ERR_FORMAT, "input %d is required, but missing", index + 1);
+}
+
 const OnnxSequence *sequence_input(const Conversion *c, int index) {
     if (index >= c->node->input_count) return NULL;
     c->is_input_read[index] = true;

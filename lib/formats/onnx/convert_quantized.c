@@ -29,16 +29,21 @@ Value *convert_quantize(const Conversion *c) {
 }
 
 // The range always holds 0. If that is all, the scale is 1.
-Value *convert_dynamic_quantize(const Conversion *c) {
-    Value *x = input_of(c, 0), *zero = number_like(x, 0);
-    if (x->type.dtype != JIT_F32) return refuse_node(c, JIT_ERR_DTYPE, "x must be f32, not %s", show(&x->type).text);
-    Value *low = DO(MINIMUM, DO(MIN, x), zero), *high = DO(MAXIMUM, DO(MAX, x), zero);
+Quantized quantized_by_range(Value *x) {
+    Value *zero = number_like(x, 0), *low = DO(MINIMUM, DO(MIN, x), zero), *high = DO(MAXIMUM, DO(MAX, x), zero);
     Value *step = over(minus(high, low), number_like(x, UINT8_MAX));
     Value *scale = DO(WHERE, DO(EQUAL, high, low), number_like(x, 1), step);
     Value *zero_point = DO(QUANTIZE, DO(NEGATIVE, low), scale);
-    set_output(c, 1, scale);
-    set_output(c, 2, zero_point);
-    return DO(QUANTIZE, x, scale, zero_point);
+    return (Quantized){DO(QUANTIZE, x, scale, zero_point), scale, zero_point};
+}
+
+Value *convert_dynamic_quantize(const Conversion *c) {
+    Value *x = input_of(c, 0);
+    if (x->type.dtype != JIT_F32) return refuse_node(c, JIT_ERR_DTYPE, "x must be f32, not %s", show(&x->type).text);
+    Quantized y = quantized_by_range(x);
+    set_output(c, 1, y.scale);
+    set_output(c, 2, y.zero_point);
+    return y.integers;
 }
 
 // ---- Integer products

@@ -47,6 +47,9 @@ Converter convert_concat_from_sequence, convert_has_element, convert_identity, c
     convert_sequence_construct, convert_sequence_edit, convert_sequence_empty, convert_sequence_length,
     convert_split_to_sequence;
 
+// The node as the standard operator `op_type`, on other inputs but with its own attributes and further outputs.
+Value *convert_as(const Conversion *c, const char *op_type, int64_t opset, Value *const *inputs, int input_count);
+
 // Records the graph's error and returns NULL.
 __attribute__((format(printf, 3, 4))) Value *refuse_node(const Conversion *c, jit_status status, const char *format,
                                                          ...);
@@ -57,6 +60,7 @@ bool is_op(const Conversion *c, const char *op_type);
 void set_output(const Conversion *c, int index, Value *value);
 
 Value *input_of(const Conversion *c, int index); // NULL if omitted; it refuses a sequence
+Value *required_input(const Conversion *c, int index);
 // The row's op on as many of the node's inputs as it takes, up to the first that is omitted.
 Value *apply_to_inputs(const Conversion *c, const Attr *attrs, int attr_count);
 // The row's op on (x, weight, ...), with the attributes of Conv.
@@ -96,6 +100,14 @@ const NarrowType *narrow_attr(const Conversion *c, const char *name);
 const NarrowType *narrow_input(const Conversion *c, int index);
 Value *cast_to_narrow(const Conversion *c, Value *x, const NarrowType *type,
                       PowerRounding rounding); // reads `saturate`
+
+// ---- Quantized tensors.
+
+typedef struct {
+    Value *integers, *scale, *zero_point;
+} Quantized;
+
+Quantized quantized_by_range(Value *x); // as DynamicQuantizeLinear does it
 
 // ---- Sizes, as values of the graph.
 

@@ -233,14 +233,34 @@ static const Row standard_rows[] = { // in strcmp's order
 };
 
 static const Row microsoft_rows[] = { // in strcmp's order
+    BY(Attention, 1, 2, ATTENTION, projecting_attention),
     BY(BiasGelu, 1, 2, GELU, biased),
+    BY(DequantizeLinear, 1, 2, DEQUANTIZE, dequantize),
+    BY(DynamicQuantizeLSTM, 1, 3, LSTM, dynamic_quantize_lstm),
+    BY(DynamicQuantizeMatMul, 1, 3, MATMUL_INTEGER, dynamic_quantize_matmul),
+    BY(EmbedLayerNormalization, 1, 1, LAYER_NORM, embed_norm),
     BY(FastGelu, 1, 1, GELU_TANH, biased),
+    BY(FusedConv, 1, 2, CONV, fused_conv),
+    BY(FusedGemm, 1, 2, MATMUL, fused_gemm),
     BY(FusedMatMul, 1, 2, MATMUL, fused_matmul),
     BY(GatherBlockQuantized, 1, 3, DEQUANTIZE, gather_block_quantized),
     PLAIN(Gelu, 1, 1, GELU),
     BY(GroupQueryAttention, 1, 1, ATTENTION, group_query_attention),
+    BY(MatMulIntegerToFloat, 1, 4, MATMUL_INTEGER, matmul_integer_to_float),
     BY(MatMulNBits, 1, 3, CONTRACT, matmul_nbits),
     BY(MultiHeadAttention, 1, 1, ATTENTION, multi_head_attention),
+    BY(QAttention, 1, 5, ATTENTION, quantized_attention),
+    BY(QGemm, 1, 2, MATMUL, qgemm),
+    BY(QLinearAdd, 1, 2, ADD, qlinear),
+    BY(QLinearAveragePool, 1, 2, AVERAGE_POOL, qlinear),
+    BY(QLinearConcat, 1, 4, CONCAT, qlinear),
+    BY(QLinearGlobalAveragePool, 1, 2, MEAN, qlinear),
+    BY(QLinearLeakyRelu, 1, 2, LEAKY_RELU, qlinear),
+    BY(QLinearMul, 1, 2, MULTIPLY, qlinear),
+    BY(QLinearSigmoid, 1, 2, SIGMOID, qlinear),
+    BY(QLinearSoftmax, 1, 2, SOFTMAX, qlinear),
+    BY(QLinearWhere, 1, 3, WHERE, qlinear),
+    BY(QuantizeLinear, 1, 2, QUANTIZE, quantize),
     DIRECT(QuickGelu, 1, 1, SWISH, {"alpha", "alpha", {.kind = ATTR_FLOAT, .f = 1.702}}),
     BY(RotaryEmbedding, 1, 4, ROTARY_EMBEDDING, rotary_by_position),
     BY(SkipLayerNormalization, 1, 3, LAYER_NORM, skip_norm),
@@ -322,10 +342,21 @@ static Value *convert(const Conversion *c, const Row *row) {
     const OnnxNode *node = c->node;
     if (!row) return refuse_node(c, JIT_ERR_UNSUPPORTED, "this op is not supported in opset %" PRId64, node->opset);
     for (int i = 0; i < row->inputs; i++)
-        if (i >= node->input_count || !node->inputs[i])
-            return refuse_node(c, JIT_ERR_FORMAT, "input %d is required, but missing", i + 1);
+        if (i >= node->input_count || !node->inputs[i]) return required_input(c, i);
     read_legacy_attrs(c, row);
     return row->convert ? row->convert(c) : convert_directly(c, row->renames);
+}
+
+Value *convert_as(const Conversion *c, const char *op_type, int64_t opset, Value *const *inputs, int input_count) {
+    const Row *row = find_row(op_type, "", opset);
+    OnnxNode node = *c->node;
+    node.op_type = op_type;
+    node.opset = opset;
+    node.inputs = inputs;
+    node.input_count = input_count;
+    bool *is_input_read = NEW(c->graph->arena, bool, input_count);
+    Conversion standard = {c->graph, &node, row ? row->code : OP_IDENTITY, c->outputs, is_input_read, c->is_attr_read};
+    return c->graph->error.status ? NULL : convert(&standard, row);
 }
 
 // But for these conversions, the operators that take a narrow type only move its elements.

@@ -1,5 +1,5 @@
-// RotaryEmbedding, GroupQueryAttention and MultiHeadAttention. Heads are apart, as [batch, heads, length, size], from
-// the first step to the last.
+// RotaryEmbedding, and the kinds of attention. Heads are apart, as [batch, heads, length, size], from the first step to
+// the last.
 #include "lib/formats/onnx/microsoft/converters.h"
 
 #include <math.h>
@@ -167,18 +167,25 @@ static Value *projected(const Conversion *c, int which, int64_t heads) {
 }
 
 // What is added to the scores, or NULL. The mask is each sequence's length, or is 0 for the keys that are padding.
-static Value *added_scores(const Conversion *c, Value *keys) {
-    Value *mask = input_of(c, PADDING_MASK), *bias = input_of(c, ADDED_SCORES);
+static Value *added_scores(const Conversion *c, Value *keys, Value *mask, Value *bias) {
     Value *filter = graph_number(c->graph, JIT_F32, real_or(c, "mask_filter_value", -10000));
     if (!mask) return bias;
     int rank = mask->type.rank;
     if (rank < 1 || rank > 3)
-        return refuse_node(c, JIT_ERR_UNSUPPORTED, "key_padding_mask must have a known rank of 1 to 3, but is %s",
+        return refuse_node(c, JIT_ERR_UNSUPPORTED, "the mask must have a known rank of 1 to 3, but is %s",
                            show(&mask->type).text);
     mask = DO_WITH(EXPAND_DIMS, as_dtype(mask, JIT_I64), INTS_ATTR("axis", ((int64_t[]){1, 2, 3}), 4 - rank));
     Value *visible = DO(GREATER, mask, rank == 1 ? indices_below(size_along(keys, 2)) : number_like(mask, 0));
     Value *added = DO(WHERE, visible, number_like(filter, 0), filter);
     return bias ? plus(added, widened(bias)) : added;
+}
+
+// `operands` has the query, the keys and the values, and room for a fourth.
+static Value *attended_with_mask(const Conversion *c, Value **operands, Value *mask, Value *bias) {
+    operands[3] = added_scores(c, operands[KEY], mask, bias);
+    Value *key_count = size_along(operands[KEY], 2), *earlier = minus(key_count, size_along(operands[QUERY], 2));
+    return attended(c, operands, operands[3] ? 4 : 3, BOOL_ATTR("is_causal", flag_or(c, "unidirectional", false)),
+                    LATE_ATTR("causal_offset", earlier));
 }
 
 Value *convert_multi_head_attention(const Conversion *c) {
@@ -192,8 +199,35 @@ Value *convert_multi_head_attention(const Conversion *c) {
         if (has_past) operands[i] = joined(VALUES(input_of(c, EARLIER_KEYS + i - KEY), operands[i]), 2);
         set_output(c, i, operands[i]);
     }
-    operands[3] = added_scores(c, operands[KEY]);
-    Value *key_count = size_along(operands[KEY], 2), *earlier = minus(key_count, size_along(operands[QUERY], 2));
-    return attended(c, operands, operands[3] ? 4 : 3, BOOL_ATTR("is_causal", flag_or(c, "unidirectional", false)),
-                    LATE_ATTR("causal_offset", earlier));
+    return attended_with_mask(c, operands, input_of(c, PADDING_MASK), input_of(c, ADDED_SCORES));
+}
+
+// ---- Attention and QAttention
+
+// `all` has the query, the key and the value side by side. The past, like the present, stacks keys and values.
+static Value *attended_to_itself(const Conversion *c, Value *all, Value *mask, Value *past, Value *bias) {
+    refuse_if_on(c, "do_rotary");
+    refuse_if_on(c, "past_present_share_buffer");
+    ignore_attr(c, "rotary_embedding_dim");
+    Attr widths = attr_of(c, "qkv_hidden_sizes", "sizes");
+    Value *parts = DO_WITH(SPLIT, all, widths.kind ? widths : INT_ATTR("sections", 3), INT_ATTR("axis", -1));
+    if (!parts || parts->producer->output_count != 3)
+        return refuse_node(c, JIT_ERR_FORMAT, "attribute 'qkv_hidden_sizes' must list 3 sizes");
+    Value *operands[4];
+    for (int i = QUERY; i <= VALUE; i++) operands[i] = in_heads(&parts[i], count_attr(c, "num_heads"));
+    for (int i = KEY; past && i <= VALUE; i++)
+        operands[i] = joined(VALUES(DO(TAKE, past, integer(c, i - KEY)), operands[i]), 2);
+    if (c->node->output_count > 1) set_output(c, 1, DO(STACK, operands[KEY], operands[VALUE]));
+    return attended_with_mask(c, operands, mask, bias);
+}
+
+Value *convert_projecting_attention(const Conversion *c) {
+    Value *all = DO(MATMUL, input_of(c, 0), input_of(c, 1));
+    if (input_of(c, 2)) all = plus(all, input_of(c, 2));
+    return attended_to_itself(c, all, input_of(c, 3), input_of(c, 4), input_of(c, 5));
+}
+
+Value *convert_quantized_attention(const Conversion *c) {
+    Value *all = dequantized_product(quantized_inputs(c, 0, 3, 6), quantized_inputs(c, 1, 4, 7), input_of(c, 2));
+    return attended_to_itself(c, all, input_of(c, 5), input_of(c, 8), NULL);
 }
