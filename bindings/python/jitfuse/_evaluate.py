@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _native
 from ._calls.arrays import Array, as_input, as_output
-from ._calls.compiled import Compiled, ProcessLock, Variant, array_guard, bind, spell_options
+from ._calls.compiled import Compiled, ProcessLock, Variant, array_guard, bind, is_ours, spell_options
 from ._numexpr import Formula
 from ._values.trace import Trace
 
@@ -89,6 +89,8 @@ def evaluate(
         return expression(*arguments)
     try:
         return expression(*arguments, out=out)
-    except (TypeError, ValueError):  # numexpr also casts and broadcasts to `out`; any other error comes again
+    except (TypeError, ValueError) as error:  # numexpr also casts and broadcasts to `out`; any other comes again
+        if not is_ours(error):
+            raise
         np.copyto(as_output(out), expression(*arguments), casting="same_kind")
         return out

@@ -82,7 +82,10 @@ def _trace_gradient(function: Callable[..., Any], argnums: Any, has_aux: bool, /
     trace = current_trace.get()
     if trace is None:  # the program met elements that NumPy raises on, and NumPy is to show at which line
         function(*args, **kwargs)
-        raise ValueError("there is no gradient here: a matrix is singular, or the function caught an error of NumPy's")
+        raise ValueError(
+            "there is no gradient for these elements, which need plain NumPy: a matrix is singular, a slice from data "
+            "is clipped, a table is not sorted, or the function caught an error of NumPy's"
+        )
     positions, arguments = _positions(argnums, len(args)), list(args)
     names = [leaf_names(function, (*[()] * position, args[position]), {}) for position in positions]
     leaves, structure = flatten(tuple(args[position] for position in positions))

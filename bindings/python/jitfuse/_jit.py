@@ -15,15 +15,12 @@ import numpy as np
 
 from . import _native
 from ._calls.arrays import as_output, as_plain_input, is_array_like
-from ._calls.compiled import Compiled, Options, Variant, run, spell_options
+from ._calls.compiled import Compiled, Options, Variant, is_ours, run, spell_options
 from ._calls.nesting import Structure, flatten, rebuild
 from ._recording.attempts import Call, RaisesAfterWrites, compile_call, leaf_names
-from ._recording.results import NumPyRaises
 from ._stand_ins.complex import interleaved, is_complex_array
 from ._stand_ins.tracer import StandIn, Tracer
 from ._values.trace import current_trace, raising_modes
-
-_FAILED = object()
 
 
 @lru_cache(maxsize=64)
@@ -62,26 +59,24 @@ def _deliver(result: Any, out: Any) -> Any:
     return targets[0] if len(targets) == 1 else targets
 
 
-def _run_in_numpy(call: Call, out: Any) -> Any:
-    """Only the function can tell where NumPy raises, what is written by then, and whether it catches that."""
-    args, kwargs = rebuild(call.structure, call.leaves)
-    result = call.function(*args, **kwargs)
-    return result if out is None else _deliver(result, out)
+def _run_variant(variant: Variant, call: Call, out: Any) -> tuple[Any, Any]:
+    """The result, and `out` unless that has been filled already.
 
-
-def _run_variant(variant: Variant, call: Call, out: Any) -> Any:
-    """Gives _FAILED, with no argument written, for elements that NumPy may raise on."""
+    For elements that NumPy may raise on, the result is NotImplemented, and no argument has been written.
+    """
     if out is not None and not variant.must_finish:
-        return run(variant, call.leaves, out)
+        return run(variant, call.leaves, out), None
     try:
-        result = run(variant, call.leaves, None)
-    except (NumPyRaises, IndexError):
-        return _FAILED
-    except ValueError:
-        if _native.program_counter(variant.program, "phases") == 1:
+        return run(variant, call.leaves, None), out
+    except (
+        IndexError,
+        ValueError,
+    ) as error:
+        # A size that does not fit came from the data only if there are several phases.
+        is_of_data = type(error) is IndexError or _native.program_counter(variant.program, "phases") > 1
+        if not (is_of_data and is_ours(error)):
             raise
-        return _FAILED  # a size that the data gave does not fit
-    return result if out is None else _deliver(result, out)
+        return NotImplemented, out
 
 
 class Jitted(Compiled):
@@ -91,7 +86,8 @@ class Jitted(Compiled):
 
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         update_wrapper(self, function, updated=())
-        self._options, self._traces, self._follows_numpy = options, 0, True
+        self._options, self._follows_numpy = options, True
+        self._counts = {"traces": 0, "numpy_calls": 0}
         parameters = _parameters(function)
         self._has_own_out = any(p.name == "out" and p.kind is not p.POSITIONAL_ONLY for p in parameters)
         self._takes_any_keyword = any(p.kind is p.VAR_KEYWORD for p in parameters)
@@ -128,7 +124,7 @@ class Jitted(Compiled):
             if found and found is not unfit:
                 return found
             variant, later = compile_call(call, self._options)
-            self._traces += 1
+            self._counts["traces"] += 1
             self._variants = tuple(old for old in self._variants if _native.watches_hold(old.watches))
             self._keep(later)
             self._latest = variant
@@ -149,24 +145,33 @@ class Jitted(Compiled):
             result = self.__wrapped__(*args, **kwargs)
             return result if out is None else _deliver(result, out)
         call, variant = self._look_up(args, kwargs)
-        result = self._run_compiled(call, variant, out)
-        return _run_in_numpy(call, out) if result is _FAILED else result
+        result, out = self._run_compiled(call, variant, out)
+        if result is NotImplemented:
+            args, kwargs = rebuild(call.structure, call.leaves)
+            result = self._call_in_numpy(*args, **kwargs)
+        return result if out is None else _deliver(result, out)
 
-    def _run_compiled(self, call: Call, variant: Variant | None, out: Any) -> Any:
+    def _run_compiled(self, call: Call, variant: Variant | None, out: Any) -> tuple[Any, Any]:
         if variant:
             try:
                 return _run_variant(variant, call, out)
-            except ValueError:  # these sizes do not fit it, and a new trace shows at which line
-                pass
+            except ValueError as error:  # these sizes do not fit it, and a new trace shows at which line
+                if not is_ours(error):
+                    raise
         try:
             variant = self._compile(call, unfit=variant)
         except RaisesAfterWrites:
-            return _FAILED
+            return NotImplemented, out
         return _run_variant(variant, call, out)
 
+    def _call_in_numpy(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Only the function can tell where NumPy raises, what is written by then, and whether it catches that."""
+        self._counts["numpy_calls"] += 1
+        return self.__wrapped__(*args, **kwargs)
+
     def counter(self, name: str) -> int:
-        """As for any program, and "traces": how many kinds of call have been traced."""
-        return self._traces if name == "traces" else super().counter(name)
+        """As for any program, and also "traces", and "numpy_calls": how many calls had to run in plain NumPy."""
+        return self._counts[name] if name in self._counts else super().counter(name)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)

@@ -1,7 +1,7 @@
 """jitfuse.InferenceSession: a Program behind the interface of ONNX Runtime, so that one changed import is enough."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple, NoReturn
 
@@ -29,6 +29,9 @@ class SessionOptions:
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL  # the lowest fuses nothing
     log_severity_level: int = -1  # always met, since nothing is logged
 
+    def add_session_config_entry(self, key: str, value: str) -> NoReturn:
+        raise NotImplementedError(f"jitfuse has nothing like the session config entry {key}")
+
 
 class NodeArg(NamedTuple):
     """An input or output. A dim is its size, its name, or None."""
@@ -42,15 +45,11 @@ def get_available_providers() -> list[str]:
     return [_PROVIDER]
 
 
-def _read_options(given: Any) -> dict[str, Any]:
-    """Takes our SessionOptions or ONNX Runtime's."""
-    if type(given).__name__ != "SessionOptions":
-        raise TypeError(f"sess_options must be a SessionOptions, not {type(given).__name__}")
-    fresh, understood = type(given)(), {field.name for field in fields(SessionOptions)}
-    for name in sorted(set(dir(fresh)) - understood):
-        default = getattr(fresh, name)
-        if name[0] != "_" and not callable(default) and getattr(given, name) != default:
-            raise NotImplementedError(f"jitfuse has nothing like the session option {name}; leave it at {default!r}")
+def _read_options(given: SessionOptions) -> dict[str, Any]:
+    """ONNX Runtime's own cannot list the config entries and initializers that it was given, so they would be lost."""
+    if not isinstance(given, SessionOptions):
+        kind = type(given)
+        raise TypeError(f"sess_options must be a jitfuse.SessionOptions, not {kind.__module__}.{kind.__name__}")
     fuses = int(given.graph_optimization_level) != GraphOptimizationLevel.ORT_DISABLE_ALL
     return {"threads": given.intra_op_num_threads, "fuse": None if fuses else False}
 
@@ -76,7 +75,7 @@ class InferenceSession:
     def __init__(
         self,
         path_or_bytes: Model,
-        sess_options: Any = None,
+        sess_options: SessionOptions | None = None,
         providers: Sequence[Any] | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         **options: Any,

@@ -1,5 +1,6 @@
 // The base class of all that is compiled. A call by position that some variant accepts runs no Python code; any other
-// goes to the subclass's _call_slowly, which converts arguments, traces and explains errors.
+// goes to the subclass's _call_slowly, which converts arguments, traces and explains errors. A variant gives
+// NotImplemented for elements that only NumPy can deal with, and that call goes to _call_in_numpy.
 #include "native.h"
 
 #include <structmember.h>
@@ -72,10 +73,22 @@ static PyObject *out_among(const Dispatcher *self, PyObject *keywords) {
     return is_only_out && !self->has_own_out && is_direct_out(out) ? out : NULL;
 }
 
-// The slow path explains these errors. Arguments that do not fit leave the outputs untouched, but a bad index may not.
+// The slow path explains the library's errors. Arguments that do not fit leave the outputs untouched, but a bad index
+// may not. An error that has a traceback came from Python code, such as a signal's handler, at any point of the run.
 static bool may_try_again(PyObject *out) {
-    return PyErr_ExceptionMatches(PyExc_ValueError) || PyErr_ExceptionMatches(PyExc_TypeError) ||
-           (out == Py_None && PyErr_ExceptionMatches(PyExc_IndexError));
+    PyObject *type = NULL, *value = NULL, *traceback = NULL;
+    PyErr_Fetch(&type, &value, &traceback);
+    bool may = !traceback &&
+               (type == PyExc_ValueError || type == PyExc_TypeError || (type == PyExc_IndexError && out == Py_None));
+    PyErr_Restore(type, value, traceback);
+    return may;
+}
+
+static PyObject *call_method(PyObject *self, const char *name, PyObject *arguments, PyObject *keywords) {
+    PyObject *method = PyObject_GetAttrString(self, name);
+    PyObject *results = method ? PyObject_Call(method, arguments, keywords) : NULL;
+    Py_XDECREF(method);
+    return results;
 }
 
 static PyObject *call(PyObject *self, PyObject *arguments, PyObject *keywords) {
@@ -90,13 +103,12 @@ static PyObject *call(PyObject *self, PyObject *arguments, PyObject *keywords) {
     if (variant) {
         PyObject *results = run_variant(variant, arguments, out);
         Py_DECREF(variant);
+        if (results == Py_NotImplemented)
+            return Py_DECREF(results), call_method(self, "_call_in_numpy", arguments, NULL);
         if (results || !may_try_again(out)) return results;
         PyErr_Clear();
     }
-    PyObject *method = PyObject_GetAttrString(self, "_call_slowly");
-    PyObject *results = method ? PyObject_Call(method, arguments, keywords) : NULL;
-    Py_XDECREF(method);
-    return results;
+    return call_method(self, "_call_slowly", arguments, keywords);
 }
 
 static PyObject *find(PyObject *self, PyObject *args) {

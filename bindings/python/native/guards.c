@@ -15,6 +15,14 @@ static uint64_t bits_of(PyObject *real) {
     return value.bits;
 }
 
+static bool have_same_part(PyObject *a, PyObject *b, const char *name) {
+    PyObject *part = PyObject_GetAttrString(a, name), *other = part ? PyObject_GetAttrString(b, name) : NULL;
+    bool same = other && bits_of(part) == bits_of(other);
+    Py_XDECREF(part);
+    Py_XDECREF(other);
+    return same;
+}
+
 static bool is_same(PyObject *a, PyObject *b);
 
 // Only flat ones, such as shapes, so that this never recurses far.
@@ -32,6 +40,8 @@ static bool is_same(PyObject *a, PyObject *b) {
     if (a == b) return true;
     if (!a || Py_TYPE(a) != Py_TYPE(b)) return false;
     if (is_real(a)) return bits_of(a) == bits_of(b);
+    if (PyComplex_CheckExact(a) || PyArray_IsScalar(a, CDouble) || PyArray_IsScalar(a, CFloat))
+        return have_same_part(a, b, "real") && have_same_part(a, b, "imag");
     if (PyTuple_CheckExact(a)) return is_same_tuple(a, b);
     bool has_value = PyLong_CheckExact(a) || PyUnicode_CheckExact(a) || PyBytes_CheckExact(a) ||
                      PyArray_IsScalar(a, Integer) || PyArray_DescrCheck(a) || PySlice_Check(a) || PyRange_Check(a);

@@ -276,7 +276,7 @@ def test_host_ops_on_several_threads():
             assert_close(result, np.sort((LONG + i) * 2)[::-1] + 1)
 
 
-@pytest.mark.parametrize("error", [KeyboardInterrupt, TimeoutError])
+@pytest.mark.parametrize("error", [KeyboardInterrupt, TimeoutError, ValueError])
 def test_a_signal_stops_a_host_op(error):
     def interrupt(number, frame):
         raise error
@@ -294,7 +294,28 @@ def test_a_signal_stops_a_host_op(error):
 
 
 def test_a_host_ops_result_may_have_another_dtype_than_for_the_samples():
-    check("np.linalg.eigvals(x) * 2", np.array([[0.0, -1], [1, 0]]))
+    jitted, turn = jitfuse.jit(lambda x: np.linalg.eigvals(x) * 2), np.array([[0.0, -1], [1, 0]])
+    for x, numpy_calls in (np.eye(2), 0), (turn, 1), (turn, 2), (np.eye(2), 2):
+        assert_close(jitted(x), np.linalg.eigvals(x) * 2)
+        assert jitted.counter("numpy_calls") == numpy_calls
+
+
+@cases(
+    ("np.r_[x, x], np.r_[x[0], 1], np.c_[x, x[:, 0]], np.c_[x[None], x[None]], np.c_[x[0, 0], 1]", A),
+    ("x.reshape((3, -1), order='F'), x.ravel('F'), x.flatten('F'), y.reshape(2, 3, order='F')", A, V),
+    ("np.put(x, x[0] > 0, 7.0), np.imag(x[0, 0])", A),
+    ("np.mean(x[x > 0] * 3, dtype=int), np.mean(x * 3, 0, int, where=x > -9)", A),
+    ("np.concatenate([x, 1], None)", A.astype(np.float32)),
+    ("scipy.linalg.lu_factor(x + 0, overwrite_a=True)", S),
+)
+def test_corners(case):
+    check(*case)
+
+
+@pytest.mark.parametrize("view", [lambda x: x.ravel("F"), lambda x: np.reshape(x, 24, "F"), lambda x: x.ravel("A")])
+def test_a_write_to_what_is_a_view_only_in_fortran_order_is_not_lost(view):
+    with pytest.raises(TypeError, match=r"share memory|returns a view"):
+        jitfuse.jit(lambda x: view(x).fill(1))(np.asfortranarray(A))
 
 
 @pytest.mark.parametrize(
@@ -307,6 +328,9 @@ def test_a_host_ops_result_may_have_another_dtype_than_for_the_samples():
         ("np.digitize(x, x)", [V], ValueError),
         ("np.copyto(x, x / 2)", [INTS], TypeError),
         ("np.mean(x, axes=1)", [A], TypeError),
+        ("np.pad(x, 1, 'edge', constant_values=1)", [A], ValueError),
+        ("np.linalg.norm(x[None], axis=(0, 1, 2))", [A], ValueError),
+        ("np.fill_diagonal(x, 300)", [INTS.astype(np.int8)], OverflowError),
         ("np.add(x, 1j, out=x)", [A], TypeError),
     ],
 )

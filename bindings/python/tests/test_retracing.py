@@ -288,3 +288,31 @@ def test_what_the_function_does_not_read_may_change():
         jitted(X)
         np.random.rand()
     assert jitted.counter("traces") == 1
+
+
+def with_own_array(x, rate):
+    y = np.zeros(3)
+    y[:] = x
+    return rate * y + rate * np.arange(3) + np.multiply(rate, y)
+
+
+@pytest.mark.parametrize("function", [with_own_array, lambda x, rate: rate * (x * 1j) + np.add(rate, x * 1j)])
+def test_a_float_on_the_left_of_any_array_needs_no_new_trace(function):
+    jitted = jitfuse.jit(function)
+    for rate in 0.5, 2.0, 3.0:
+        np.testing.assert_array_equal(jitted(np.ones(3), rate), function(np.ones(3), rate), strict=True)
+    assert jitted.counter("traces") == 1
+
+
+@pytest.mark.parametrize("scale", [lambda a, b: a * b, lambda a, b: b * a])
+def test_a_float_times_a_constant_array_may_decide_a_branch(scale):
+    jitted = jitfuse.jit(lambda x, rate: x if scale(rate, np.arange(3))[-1] > 1 else -x)
+    assert [jitted(np.ones(1), rate)[0] for rate in (0.1, 2.0, 0.2)] == [-1, 1, -1]
+
+
+@pytest.mark.parametrize("kind", [complex, np.complex64, np.complex128])
+def test_equal_complex_numbers_share_a_trace(kind):
+    jitted = jitfuse.jit(lambda x, z: x * z)
+    for imag in 1, 1, 2, 1:
+        assert jitted(np.ones(1), kind(imag * 1j)) == imag * 1j
+    assert jitted.counter("traces") == 2

@@ -96,13 +96,12 @@ def test_a_model_in_memory_takes_and_gives_dicts(model):
         program(FEED, x=X)
 
 
-@pytest.mark.parametrize("library", [jitfuse, onnxruntime])
-def test_a_session_behaves_as_onnx_runtimes(library):
-    options = library.SessionOptions()
+def test_a_session_behaves_as_onnx_runtimes():
+    options = jitfuse.SessionOptions()
     options.intra_op_num_threads = 1
-    options.graph_optimization_level = library.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.graph_optimization_level = jitfuse.GraphOptimizationLevel.ORT_DISABLE_ALL
     ours, theirs = (
-        jitfuse.InferenceSession(MODEL.SerializeToString(), options, providers=library.get_available_providers()),
+        jitfuse.InferenceSession(MODEL.SerializeToString(), options, providers=jitfuse.get_available_providers()),
         onnxruntime.InferenceSession(MODEL.SerializeToString()),
     )
     for names in None, [], ["out"], ["out", "y"]:
@@ -115,11 +114,11 @@ def test_a_session_behaves_as_onnx_runtimes(library):
 
 
 def test_a_session_refuses_by_name_what_it_does_not_understand():
-    profiling = onnxruntime.SessionOptions()
-    profiling.enable_profiling = True
     session = jitfuse.InferenceSession(MODEL)
     for attempt, name in [
-        (lambda: jitfuse.InferenceSession(MODEL, profiling), "enable_profiling"),
+        (lambda: jitfuse.InferenceSession(MODEL, onnxruntime.SessionOptions()), "must be a jitfuse.SessionOptions"),
+        (lambda: jitfuse.SessionOptions().add_session_config_entry("session.set_denormal_as_zero", "1"), "denormal"),
+        (lambda: jitfuse.SessionOptions().add_initializer("bias", X), "add_initializer"),
         (lambda: setattr(jitfuse.SessionOptions(), "enable_profiling", True), "enable_profiling"),
         (lambda: jitfuse.InferenceSession(MODEL, providers=["CUDAExecutionProvider"]), "CUDAExecutionProvider"),
         (lambda: jitfuse.InferenceSession(MODEL, providers=[("CPUExecutionProvider", {"arena": 1})]), "arena"),
@@ -127,5 +126,5 @@ def test_a_session_refuses_by_name_what_it_does_not_understand():
         (lambda: session.run(["z"], FEED), "'z'"),
         (lambda: session.run(None, FEED, onnxruntime.RunOptions()), "run_options"),
     ]:
-        with pytest.raises((NotImplementedError, ValueError, AttributeError), match=name):
+        with pytest.raises((NotImplementedError, ValueError, TypeError, AttributeError), match=name):
             attempt()

@@ -1,5 +1,6 @@
 """Writes to arguments have NumPy's meaning, whatever memory those share."""
 
+import signal
 import tracemalloc
 
 import jitfuse
@@ -212,3 +213,49 @@ def test_a_bad_index_leaves_a_large_argument_as_numpy_does(text, bad):
             callee(*arguments)
         outcomes.append(a)
     np.testing.assert_array_equal(*outcomes)
+
+
+def test_an_out_that_does_not_fit_does_not_repeat_the_writes():
+    def bump(x):
+        x += 1
+        return x * 2
+
+    jitted, x = jitfuse.jit(bump), np.zeros(3)
+    jitted(x)
+    with pytest.raises(ValueError, match="out has shape"):
+        jitted(x, out=np.zeros(2))
+    assert x.tolist() == [2, 2, 2]
+
+
+@pytest.mark.parametrize("by_name", [False, True])
+def test_an_error_from_a_signals_handler_does_not_start_the_call_again(by_name):
+    def count(u, n):
+        for _ in range(n):
+            u += 1
+
+    def interrupt(number, frame):
+        raise ValueError("from the handler")
+
+    jitted, u = jitfuse.jit(count, threads=1), np.zeros(100_000)
+    call = (lambda n: jitted(u, n=n)) if by_name else lambda n: jitted(u, n)
+    call(100)
+    previous = signal.signal(signal.SIGALRM, interrupt)
+    try:
+        with pytest.raises(ValueError, match="from the handler"):
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+            call(1_000_000)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert jitted.counter("traces") == 1
+
+
+def test_a_function_that_raises_after_a_write_has_no_effect_twice():
+    items = iter(range(9))
+
+    def fail(x):
+        x += next(items)
+        raise ValueError("its own")
+
+    with pytest.raises(TypeError, match="changes the iterator items"):
+        jitfuse.jit(fail)(np.zeros(2))
+    assert next(items) == 1

@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Mapping
 from enum import IntEnum
+from traceback import walk_tb
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from .. import _native
@@ -93,6 +94,12 @@ def _known(name: str, count: int) -> int:
 def counter(name: str) -> int:
     """A count for the whole process: "kernels_compiled", "kernels_from_disk" or "kernels_loaded"."""
     return _known(name, _native.engine_counter(name))
+
+
+def is_ours(error: Exception) -> bool:
+    """A call may be tried again after one of these, but not after an error from a signal's handler."""
+    *_, (frame, _line) = walk_tb(error.__traceback__)
+    return str(frame.f_globals.get("__name__")).startswith("jitfuse.")
 
 
 def run(variant: Variant, arguments: tuple[Any, ...], out: Any) -> Any:

@@ -63,7 +63,7 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
 
 
 FUNCTIONS[np.real] = lambda val: val
-FUNCTIONS[np.imag] = np.zeros_like
+FUNCTIONS[np.imag] = lambda val: np.zeros_like(val)[()] if val.is_numpy_scalar else np.zeros_like(val)
 
 
 @traces(np.select)

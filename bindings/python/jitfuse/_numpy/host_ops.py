@@ -141,7 +141,7 @@ def _scattered(levels: int | None, spec: _Spec) -> Array:
 
 _SAMPLERS: tuple[Callable[[_Spec], Array], ...] = (
     partial(_scattered, None),
-    partial(_scattered, 3),
+    lambda spec: _scattered(3, spec).copy("F"),  # some functions return a view only in this order
     lambda spec: np.arange(1, math.prod(spec.shape) + 1).reshape(spec.shape),
     lambda spec: np.ones(spec.shape),
     lambda spec: np.zeros(spec.shape),
@@ -167,12 +167,14 @@ def _outcomes(op: HostOp, inputs: list[Any]) -> Iterator[tuple[list[Any], Struct
                 results, structure = op.apply(samples)
         except Exception:
             continue
-        if before != [array.tobytes() for array in arrays]:
+        is_written = before != [array.tobytes() for array in arrays]
+        if is_written and all(array.flags.c_contiguous for array in samples if type(array) is np.ndarray):
             raise Refusal("it writes to an argument")
         for result in results:
             if not (type(result) in (np.ndarray, bool, float, type(None)) or isinstance(result, np.generic)):
                 raise Refusal(f"it returns a {type(result).__name__}")
-            if type(result) is np.ndarray and any(np.may_share_memory(result, array) for array in arrays):
+            is_view = type(result) is np.ndarray and any(np.may_share_memory(result, array) for array in arrays)
+            if is_view and not is_written:  # SciPy's overwrite_a only permits that, and in a run it gets C order
                 raise Refusal("it returns a view")
         yield [None if result is None else _Spec.of(result) for result in results], structure
 

@@ -13,6 +13,8 @@ from .shapes import along_axis, expand_dims, with_least_rank
 
 @traces(np.concatenate)
 def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Tracer:
+    if axis is None and any(type(x) in (int, float) for x in arrays):
+        raise TypeError("a Python number takes the others' width")
     values, axes = zip(*(along_axis(array, axis) for array in as_tracers(*arrays)), strict=True)
     dtype = np.concatenate([np.empty(0, value.dtype) for value in values], dtype=dtype).dtype
     return Tracer(values[0].trace.apply("concat", *(value.astype(dtype) for value in values), axis=axes[0]))
@@ -57,11 +59,11 @@ def repeat_evenly(a: Tracer, repeats: Any, axis: Any = None) -> Tracer:
 
 
 @traces(np.pad)
-def _pad(array: Tracer, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Tracer:
-    widths, fill = (
-        np.broadcast_to(pad_width, (array.ndim, 2)),
-        value_of(array.traced.trace, constant_values, array.dtype),
-    )
+def _pad(array: Tracer, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Tracer:
+    if mode != "constant" and constant_values is not None:
+        raise ValueError(f"the mode {mode!r} takes no constant_values")
+    widths = np.broadcast_to(pad_width, (array.ndim, 2))
+    fill = value_of(array.traced.trace, 0 if constant_values is None else constant_values, array.dtype)
     if fill.ndim:
         raise TypeError("there is more than one constant value")
     if (widths < 0).any():
@@ -88,7 +90,10 @@ def _join_items(joiner: Any, key: Any) -> Any:
     """np.r_ and np.c_, for arrays and numbers."""
     items = key if type(key) is tuple else (key,)
     dtype = np.result_type(*(np.asarray(x) if type(x) is list else x for x in items))
-    return (np.hstack if joiner is np.r_ else np.column_stack)([x.astype(dtype) for x in as_tracers(*items)])
+    parts = [x.astype(dtype) for x in as_tracers(*items)]
+    if joiner is np.r_:
+        return concatenate([with_least_rank(1, x) for x in parts])
+    return concatenate([x if x.ndim > 1 else x.reshape(-1, 1) for x in parts], -1)
 
 
 @traces(np.append)

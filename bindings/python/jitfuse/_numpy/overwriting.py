@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._stand_ins.tracer import FUNCTIONS, Tracer
+from .._stand_ins.tracer import FUNCTIONS, Tracer, value_of
 from .._values.indexing import as_indices
 from .._values.views import Picked
 from .common import as_tracers, iota, traces
@@ -42,7 +42,7 @@ def _fill_diagonal(a: Any, val: Any) -> None:
     _require_traced(a)
     rows, columns = a.shape
     count = min(rows, columns)
-    entries = as_tracers(val, a)[0].astype(a.dtype)
+    entries: Any = Tracer(value_of(a.traced.trace, val, a.dtype))
     if entries.ndim:  # a short one repeats
         entries = np.tile(np.ravel(entries), -(-count // entries.size))[:count]
     if a.of_argument and count >= _LONG_DIAGONAL:
@@ -66,7 +66,7 @@ def _put_along_axis(arr: Any, indices: Any, values: Any, axis: int) -> None:
 def _put(a: Any, ind: Any, v: Any) -> None:
     _require_traced(a)
     flat = a.flatten()
-    flat[np.ravel(ind)] = np.ravel(v)
+    flat[np.ravel(ind).astype(np.int64, casting="safe")] = np.ravel(v)  # bools are no mask here
     a[...] = flat.reshape(a.shape)
 
 

@@ -90,7 +90,9 @@ def _mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False,
     if where is True:
         return _accumulate(np.mean, a, axis, dtype, keepdims=keepdims)
     dtype, mask = np.mean(dtype_sample(a), dtype=dtype).dtype, _mask_for(a, where)
-    total = np.sum(a, axis, np.promote_types(dtype, np.float32), keepdims=keepdims, where=mask)
+    total = np.sum(
+        a, axis, np.float32 if dtype.itemsize == 2 and dtype.kind not in "iu" else dtype, keepdims=keepdims, where=mask
+    )
     return (total / np.sum(mask, axis, keepdims=keepdims)).astype(dtype)
 
 
@@ -124,6 +126,8 @@ def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 def _norm(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tracer:
     if ord is not None and len(axes_of(x, axis)) != 1:
         raise TypeError("an ord needs one axis")
+    if axis is not None and len(axes_of(x, axis)) not in (1, 2):
+        raise ValueError("Improper number of dimensions to norm.")
     dtype = np.linalg.norm(dtype_sample(x)).dtype
     return _reduce("vector_norm", x, axis, keepdims, dtype, ord=2.0 if ord is None else float(ord))
 

@@ -17,8 +17,10 @@ from .common import as_ints, as_tracers, axes_of, traces
 
 @traces(np.reshape)
 def _reshape(a: Tracer, shape: Any, order: str = "C") -> Tracer:
-    if order != "C":
-        raise TypeError(f"the order is {order!r}; transpose the array and use C order")
+    if order in ("F", "f"):
+        return transpose(_reshape(transpose(a), as_ints(shape)[::-1]))
+    if order not in ("C", "c", None):
+        raise TypeError(f"the order {order!r} depends on the strides; use C or F")
     step = Reshaped("reshape", {"shape": as_ints(shape)})
     is_whole = all(isinstance(earlier, Reshaped | MaybeCopied) for earlier in a.view_steps)
     layout = a.memory_order if is_whole else ANY_ORDER
@@ -66,7 +68,9 @@ def transpose(a: Tracer, axes: Any = None) -> Tracer:
     order = axes_of(a, axes)
     if len(order) != a.ndim:
         raise ValueError(f"the axes {axes} do not match an array of rank {a.ndim}")
-    return a.viewed(Permuted(order[::-1] if axes is None else order)) if a.ndim else a
+    if a.ndim < 2:
+        return a.viewed() if a.ndim else a
+    return a.viewed(Permuted(order[::-1] if axes is None else order))
 
 
 @traces(np.swapaxes)

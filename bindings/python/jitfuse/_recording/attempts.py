@@ -307,7 +307,8 @@ def compile_call(call: Call, options: Options) -> tuple[Variant, Variant]:
     if failure := first.failure():
         first.undo()
         if first.writers() and not isinstance(failure, TypeError):
-            raise RaisesAfterWrites from failure
+            first.changes = first.captures.changes()  # what could not be undone, NumPy's run would do again
+            raise (_impure(first.effect()) if first.effect() else RaisesAfterWrites()) from failure
         raise failure
     if not (first.effect() or first.escape(first.trace)):
         variant = first.variant(options, first.captures.lasting())

@@ -12,16 +12,13 @@ from .._stand_ins.tracer import StandIn, Tracer, value_of
 from .._values.trace import Trace, Value
 from .._values.views import view_of
 
-
-class NumPyRaises(ValueError):
-    """The program met elements for which NumPy raises."""
-
-
 _Maker = Callable[[tuple[Any, ...], tuple[Any, ...]], Any]  # one leaf of the result, from the arguments and the outputs
 
 
 @dataclass(frozen=True, slots=True)
 class _Finish:
+    """Gives the result, or NotImplemented if the program met elements that NumPy must deal with."""
+
     structure: Structure
     makers: list[_Maker]
     numpy_raises: int | None  # the number of that output
@@ -29,7 +26,7 @@ class _Finish:
 
     def __call__(self, arguments: tuple[Any, ...], outputs: tuple[Any, ...]) -> Any:
         if self.numpy_raises is not None and outputs[self.numpy_raises]:
-            raise NumPyRaises
+            return NotImplemented
         for number, position in enumerate(self.deferred, -len(self.deferred)):
             arguments[position][...] = outputs[number]
         if self.structure is None:

@@ -300,9 +300,12 @@ def call_with_known(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         tracer = _tracer_for_loop(function, current)
     if tracer is not None:
         return _call_traced(tracer, function, args, kwargs)
+    trace = current_trace.get()
+    if trace and not trace.loops.rolls:  # the last attempt, in which all that can be known stays so
+        current = [leaf.pinned() if isinstance(leaf, Number) else leaf for leaf in current]
     args, kwargs = rebuild(structure, current)
     result = function(*args, **kwargs)
-    if not (trace := current_trace.get()):
+    if not trace:
         return result
     results, shape = flatten(result)
     known = (

@@ -85,7 +85,7 @@ class Number(StandIn):
         return np.array(self.pinned(), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if any(isinstance(thing, Tracer) for thing in (*inputs, *kwargs.get("out", ()))):
+        if any(map(_is_array, (*inputs, *kwargs.get("out", ())))):
             return NotImplemented
         if method != "__call__" or kwargs:
             return _call_pinned(getattr(ufunc, method), inputs, kwargs)
@@ -191,6 +191,11 @@ def _call_pinned(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
     return function(*args, **kwargs)
 
 
+def _is_array(thing: Any) -> bool:
+    """An operator is left to such an operand, which need not pin the number."""
+    return isinstance(thing, StandIn) and not isinstance(thing, Number)
+
+
 def _settled(thing: Any) -> Any:
     """A number that can no longer vary is just its value."""
     return thing.now if isinstance(thing, Number) and thing.is_settled else thing
@@ -198,7 +203,7 @@ def _settled(thing: Any) -> Any:
 
 def _calculate(function: Any, ufunc: np.ufunc, *inputs: Any) -> Any:
     """`function` gives this call's result, and `ufunc` records it."""
-    if any(isinstance(thing, Tracer) for thing in inputs):
+    if any(map(_is_array, inputs)):
         return NotImplemented
     inputs = tuple(map(_settled, inputs))
     numbers = [thing for thing in inputs if isinstance(thing, Number)]
