@@ -224,6 +224,8 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
 
 def involves_complex(things: Any) -> bool:
     def is_complex(leaf: Any) -> bool:
+        if isinstance(leaf, StandIn):  # asking a float for its dtype would pin it
+            return type(leaf) is Complex
         if type(leaf) is type:
             return issubclass(leaf, complex | np.complexfloating)
         if type(leaf) is str:
