@@ -20,6 +20,7 @@ typedef struct {
     int attr_count;
     Map *narrow_types; // of the model's values: see onnx/narrow.h. If it is NULL, such types are refused
     Map *sequences;    // likewise: see onnx/sequence.h
+    bool is_in_loop;   // of a Loop or a Scan, at any depth
     // Of If, Loop, Scan and FlexAttention, named after their attributes. After its own inputs, each has a parameter for
     // every value of the graph around it that any of them has `captured`.
     Graph *subgraphs[2];

@@ -43,13 +43,14 @@ def test_halves_are_cut_and_padded_along_any_axis(tmp_path, length):
     assert_close(transformed(tmp_path, x, attributes + ", inverse=True"), np.fft.irfft(x, length, 1))
 
 
-def test_frames_of_any_signal_length(tmp_path):
+@pytest.mark.parametrize("parts", [(1,), ()])  # PyTorch exports a real signal without that axis
+def test_frames_of_any_signal_length(tmp_path, parts):
     g, window = Builder(17), np.hanning(400).astype(np.float32)
-    g.save(tmp_path / "f.onnx", g.STFT(g.input("x", onnx.TensorProto.FLOAT, 2, "N", 1), 160, window))
+    g.save(tmp_path / "f.onnx", g.STFT(g.input("x", onnx.TensorProto.FLOAT, 2, "N", *parts), 160, window))
     f = jitfuse.load(tmp_path / "f.onnx")
     for x in (noise(2, 400).real, noise(2, 3001).real):
         frames = np.lib.stride_tricks.sliding_window_view(x, 400, axis=1)[:, ::160]
-        assert_close(as_complex(f(x.astype(np.float32)[..., None])), np.fft.rfft(frames * window))
+        assert_close(as_complex(f(x.astype(np.float32).reshape(x.shape + parts))), np.fft.rfft(frames * window))
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,41 @@ def test_a_subgraph_reads_the_graphs_around_it(model, size, turns):
     assert_agrees(model(NESTED), normal(size), np.array(turns))
 
 
+# As in a decoder that is exported with and without its cache in one file.
+MERGED = """
+g (float[N, 2] x, float[P, Q] past, bool[1] has_past) => (float[?, 2] y, float[?, ?] z) {
+  y = If(has_past) <then_branch = t () => (float[?, 2] u) { u = Concat<axis = 0>(past, x) },
+                    else_branch = f () => (float[?, 2] v) { v = Neg(x) }>
+  total = ReduceSum(y)
+  zero = Constant<value_float = 0.0>()
+  is_positive = Greater(total, zero)
+  z = If(is_positive) <then_branch = p () => (float[?, ?] a) { a = Transpose(y) },
+                       else_branch = q () => (float[?, ?] b) { b = Concat<axis = 1>(y, y) }>
+}"""
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(("past", "has_past"), [((4, 2), True), ((1, 1), False)])
+def test_branches_may_give_different_shapes(model, sign, past, has_past):
+    assert_agrees(model(MERGED), sign * normal(3, 2), sign * normal(*past), np.array([has_past]))
+
+
+def test_a_condition_has_only_two_plans_whatever_it_is_computed_from(model):
+    program = jitfuse.load(
+        model("""
+    g (float[N] x, float t) => (float[?] y) {
+      zero = Constant<value_float = 0.0>()
+      p = Greater(t, zero)
+      y = If(p) <then_branch = t () => (float[?] u) { u = Concat<axis = 0>(x, x) },
+                 else_branch = f () => (float[?] v) { v = Neg(x) }>
+    }""")
+    )
+    assert [len(program(normal(3), t)) for t in (1.0, -1.0)] == [6, 3]
+    plans = program.counter("plans_made")
+    assert [len(program(normal(3), t)) for t in (2.0, -3.0)] == [6, 3]
+    assert program.counter("plans_made") == plans
+
+
 WHILE = """
 g (float[3] x, bool go) => (float[3] y%s) {
   y%s = Loop("", go, x) <body = b (int64 i, bool c, float[3] a) => (bool d, float[3] next%s) {

@@ -38,11 +38,38 @@ static Value **outputs_of(Graph *graph, Node *node, int count) {
     return values;
 }
 
+// Whether both branches give the same shapes, whatever the model's inputs are.
+static bool has_one_shape(const Graph *around, Control control, ValueList inputs) {
+    Arena *scratch = arena_create(around->arena);
+    Graph *trial = graph_create_like(scratch, around);
+    trial->origin = around->origin;
+    ValueList parameters = {0};
+    EACH (input, inputs) PUSH(scratch, &parameters, graph_parameter(trial, NULL, &(*input)->type));
+    const Node *node = graph_add_control(trial, OP_IF, control, parameters.items, parameters.count);
+    bool is_static = true;
+    for (int i = 0; node && i < node->output_count; i++) is_static &= type_is_static(&node->outputs[i].type);
+    arena_release(scratch);
+    return is_static;
+}
+
+// The same condition, read off a size, so that each outcome has a plan of its own. After a reduction, it is the
+// outcome that selects the plan, and not the inputs that it was computed from.
+static Value *known_when_planning(Value *condition) {
+    Value *count = as_dtype(condition, JIT_I64);
+    if (!node_is(condition->producer, OP_PARAMETER)) count = DO(MAX, count);
+    return as_dtype(DO(SIZE, indices_below(count)), JIT_BOOL);
+}
+
+// The branches may give different shapes, and one need not fit the inputs for which the other is taken. So the choice
+// is made while planning, unless it is made anew in each turn of a loop.
 Value *convert_if(const Conversion *c) {
     Control control = {.bodies = {subgraph(c, "then_branch", 2)}};
     control.bodies[1] = subgraph(c, "else_branch", 2);
     ValueList inputs = operands_from(c, 0);
     if (c->node->input_count != 1) refuse_node(c, JIT_ERR_FORMAT, "it takes one input");
+    if (c->graph->error.status) return NULL;
+    if (!c->node->is_in_loop && !has_one_shape(c->graph, control, inputs))
+        inputs.items[0] = known_when_planning(inputs.items[0]);
     Node *node = graph_add_control(c->graph, OP_IF, control, inputs.items, inputs.count);
     return node ? set_outputs(c, outputs_of(c->graph, node, node->output_count), node->output_count) : NULL;
 }

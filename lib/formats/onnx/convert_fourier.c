@@ -10,6 +10,8 @@ Value *convert_dft(const Conversion *c) {
 
 Value *convert_stft(const Conversion *c) {
     Value *signal = input_of(c, 0), *window = input_of(c, 2), *length = input_of(c, 3);
+    signal =
+        DO_WITH(RESHAPE, signal, LIST_ATTR("shape", 0, 0, -1), BOOL_ATTR("copy_zeros", true)); // PyTorch's has rank 2
     if (!length) length = window ? DO(SIZE, window) : size_along(signal, 1);
     Value *frames =
         DO_WITH(WINDOW, signal, LATE_ATTR("sizes", length), INT_ATTR("axes", 1), LATE_ATTR("strides", input_of(c, 1)));

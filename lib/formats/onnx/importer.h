@@ -31,9 +31,9 @@ typedef struct {
     Reader *reader;
     Graph *graph;
     Body main;
-    Map functions; // by qualified name
-    Map subgraphs; // by the address of their attribute
-    int nesting;   // of the subgraph that is being read
+    Map functions;             // by qualified name
+    Map subgraphs;             // by the address of their attribute
+    int nesting, loop_nesting; // of the subgraph that is being read
     uint64_t ir_version;
 } Importer;
 

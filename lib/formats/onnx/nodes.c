@@ -199,7 +199,8 @@ static OnnxNode read_node(Importer *im, const NodeStep *step) {
                      .attrs = attrs.items,
                      .attr_count = attrs.count,
                      .narrow_types = &r->narrow_types,
-                     .sequences = &r->sequences};
+                     .sequences = &r->sequences,
+                     .is_in_loop = im->loop_nesting > 0};
     int position = 0;
     EACH_FIELD (name, r, step->message, NODE_OUTPUT) {
         if (!position++) origin->name = text_of(lasting, name);
@@ -280,6 +281,8 @@ static void read_subgraphs(Importer *im, const NodeStep *step, OnnxNode *node) {
     Reader *r = im->reader;
     Graph *around = im->graph;
     Scope scopes[2] = {0};
+    bool is_loop = strcmp(node->op_type, "If") != 0;
+    im->loop_nesting += is_loop;
     if (im->nesting++ == MAX_CONTROL_NESTING)
         refuse_file(r, JIT_ERR_LIMIT, "control flow is nested past the limit of %d", MAX_CONTROL_NESTING);
     EACH_FIELD (attribute, r, step->message, NODE_ATTRIBUTE) {
@@ -298,6 +301,7 @@ static void read_subgraphs(Importer *im, const NodeStep *step, OnnxNode *node) {
     }
     for (const Scope *scope = scopes; scope < scopes + 2 && scope->owner; scope++) add_captured_parameters(scope);
     im->nesting--;
+    im->loop_nesting -= is_loop;
 }
 
 // ---- Operators
