@@ -82,6 +82,11 @@ static int64_t cache_bytes(const struct cpuinfo_cache *cache, int64_t usual) {
     return cache && cache->size ? cache->size : usual;
 }
 
+// About what memory delivers while one request is under way. On Zen 2, twice this costs up to a fifth of the bandwidth.
+static int prefetch_bytes(const struct cpuinfo_uarch_info *core) {
+    return core && (core->uarch == cpuinfo_uarch_zen || core->uarch == cpuinfo_uarch_zen2) ? 1024 : 2048;
+}
+
 // The x86-64 levels are those of the System V psABI. Every AArch64 CPU that runs Linux programs has NEON.
 static void examine_host(void) {
     bool is_known = cpuinfo_initialize();
@@ -98,6 +103,7 @@ static void examine_host(void) {
         target->l1_bytes = cache_bytes(is_known ? cpuinfo_get_l1d_cache(0) : NULL, 32 << 10);
         target->l2_bytes = cache_bytes(is_known ? cpuinfo_get_l2_cache(0) : NULL, 1 << 20);
         target->l3_bytes = cache_bytes(is_known ? cpuinfo_get_l3_cache(0) : NULL, 16 << 20);
+        target->prefetch_bytes = prefetch_bytes(is_known ? cpuinfo_get_uarch(0) : NULL);
     }
 }
 

@@ -60,6 +60,7 @@ typedef struct {
     const Machine *machine;
     bool runs_here;
     int64_t l1_bytes, l2_bytes, l3_bytes; // the host's data caches
+    int prefetch_bytes;                   // how far ahead of a run of loads the host is best prefetched
 } Target;
 
 // "host" ($JITFUSE_TARGET, or else the best row that runs here), or a name from our own table: LLVM ends the process

@@ -174,10 +174,10 @@ static Vec emit_scan_along_lanes(const StageEmitter *s, const Expr *expr, Vec te
 static Vec emit_accumulate(const StageEmitter *s, const Expr *expr, Vec term) {
     if (reduces_along_lanes(s) && is_scan(s->stage, (int)(expr - s->stage->exprs)))
         return emit_scan_along_lanes(s, expr, term);
-    if (reduces_along_lanes(s)) term = fold_parts(expr->op, term);
-    Vec before = total_of(s, expr, term.parts), after = combine(expr->op, before, term);
+    Vec before = total_of(s, expr, reduces_along_lanes(s) ? 1 : term.parts);
+    Vec after = reduces_along_lanes(s) ? fold_parts(expr->op, before, term) : combine(expr->op, before, term);
     if (is_tail(s->step) && reduces_along_lanes(s)) after = vec_select(live_mask(s->e, s->step), after, before);
-    for (int part = 0; part < term.parts; part++) total_parts(s, expr)[part] = after.part[part];
+    for (int part = 0; part < after.parts; part++) total_parts(s, expr)[part] = after.part[part];
     return after;
 }
 

@@ -91,8 +91,7 @@ static KernelAccess describe_access(Describer *d, const Nest *nest, const Access
     } else {
         Buffer *buffer = buffer_at(d->scheduler, access->buffer);
         int64_t location = locate(d, buffer), size = dtype_size(buffer->dtype), offset = access->at.offset * size;
-        if (access->is_ahead)
-            offset += access->lead_bytes ? access->lead_bytes : chunk_stride(nest, access, shared) * size;
+        offset += access->leads_by_chunk ? chunk_stride(nest, access, shared) * size : access->lead_bytes;
         described.dtype = buffer->dtype;
         described.space = buffer->is_scratch ? IN_SCRATCH : IN_BUFFER;
         if (!buffer->is_scratch)

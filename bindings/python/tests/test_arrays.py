@@ -196,3 +196,22 @@ def test_a_long_search_finds_the_first_extreme(length, axis):
     x = np.ascontiguousarray(np.moveaxis(x, 1, axis))
     largest, smallest = jitfuse.jit(lambda x: (x.argmax(axis), (-x).argmin(axis)))(x)
     assert largest.tolist() == smallest.tolist() == x.argmax(axis).tolist()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("width", [17, 37, 64])
+def test_a_row_sums_to_the_same_bits_in_fortran_order(dtype, width):
+    x = np.random.default_rng(width).standard_normal((40_000, width)).astype(dtype)
+    total = jitfuse.jit(lambda x: x.sum(axis=-1))
+    np.testing.assert_array_equal(total(np.asfortranarray(x)), total(x))
+    np.testing.assert_allclose(total(x), x.sum(axis=-1), atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("others", [-1.0, -0.0])
+@pytest.mark.parametrize("one", [np.nan, -np.nan, 0.0, -0.0, np.inf])
+def test_the_maximum_of_a_row_is_found_in_any_lane(dtype, others, one):
+    x = np.where(np.eye(150, dtype=bool), one, others).astype(dtype)
+    found = jitfuse.jit(lambda x: x.max(axis=-1))(x)
+    np.testing.assert_array_equal(found, np.full(150, one, dtype))
+    assert np.isnan(one) or (np.signbit(found) == np.signbit(one)).all()

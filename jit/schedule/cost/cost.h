@@ -44,6 +44,7 @@ typedef struct {
 // A chunk takes tiles[loop] iterations of each shared loop, or one if that is 0. With NULL for `tiles`, the kernel
 // walks memory in order, in as many chunks as threads can use.
 KernelEstimate estimate_kernel(const Scheduler *s, const Group *group, const int64_t *tiles);
+double cache_taken_by_chunk(const Scheduler *s, const Group *group, const int64_t *tiles);
 // A schedule must not depend on the number of threads, so it is judged by the mean of its times on one and on a team.
 double expected_nanoseconds(const Target *target, KernelEstimate kernel);
 

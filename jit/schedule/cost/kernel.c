@@ -98,26 +98,43 @@ static bool is_local(const Scheduler *s, const Touch *touch) {
     return is_temporary(s, touch->buffer) && touch->is_read && touch->is_written;
 }
 
+static Touches touches_of(const Scheduler *s, const Group *group, const int64_t *tiles) {
+    Touches touches = {0};
+    EACH (nest, group->nests)
+        EACH (access, (*nest)->accesses)
+            if (access->buffer != NONE && !access->is_ahead)
+                note_touch(s, &touches, *nest, access, footprint_of(s, *nest, access, group->shared, tiles));
+    return touches;
+}
+
+static double cache_taken_by(const Scheduler *s, Touches touches) {
+    double bytes = 0;
+    EACH (touch, touches) {
+        const Footprint *footprint = &touch->footprint;
+        bytes += footprint->runs *
+                 (is_local(s, touch) ? footprint->run_bytes : cache_taken(footprint->run_bytes, footprint->pitch));
+    }
+    return bytes;
+}
+
+double cache_taken_by_chunk(const Scheduler *s, const Group *group, const int64_t *tiles) {
+    return cache_taken_by(s, touches_of(s, group, tiles));
+}
+
 // Transfers in long runs are prefetched, and overlap with arithmetic. The start of a run is a stall.
 typedef struct {
     double transfers, stalls;
 } MemoryCycles;
 
 static MemoryCycles memory_cycles(const Scheduler *s, const Group *group, const int64_t *tiles, double chunks) {
-    Touches touches = {0};
-    EACH (nest, group->nests)
-        EACH (access, (*nest)->accesses)
-            if (access->buffer != NONE && !access->is_ahead)
-                note_touch(s, &touches, *nest, access, footprint_of(s, *nest, access, group->shared, tiles));
-    double all = s->external_bytes, chunk = 0;
+    Touches touches = touches_of(s, group, tiles);
+    double all = s->external_bytes;
     EACH (touch, touches) {
         Footprint *footprint = &touch->footprint;
         if (buffer_at(s, touch->buffer)->is_scratch) footprint->bytes = footprint->runs * footprint->run_bytes * chunks;
         if (is_temporary(s, touch->buffer) && !is_local(s, touch)) all += footprint->bytes;
-        chunk += footprint->runs *
-                 (is_local(s, touch) ? footprint->run_bytes : cache_taken(footprint->run_bytes, footprint->pitch));
     }
-    double near = cycles_per_byte(s->target, chunk), far = cycles_per_byte(s->target, all);
+    double near = cycles_per_byte(s->target, cache_taken_by(s, touches)), far = cycles_per_byte(s->target, all);
     MemoryCycles cycles = {0};
     EACH (touch, touches) {
         const Footprint *footprint = &touch->footprint;

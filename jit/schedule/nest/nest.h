@@ -39,7 +39,8 @@ typedef struct {
     bool writes;
     bool is_indexed; // an offset that is computed at run time is added
     Affine at;
-    bool is_ahead; // a prefetch: the address is advanced by `lead_bytes`, or by one chunk if that is 0
+    bool is_ahead; // a prefetch, whose address is advanced by one chunk or else by `lead_bytes`
+    bool leads_by_chunk;
     int lead_bytes;
     bool bypasses_cache;
 } Access;

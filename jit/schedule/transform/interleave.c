@@ -11,27 +11,32 @@
 #include "jit/schedule/transform/vectorize.h"
 
 enum { BANDS = 4, MOST_SIZE = 8 }; // limits on code size and registers; the second is of the nest before
-enum { ROWS, ALONG_ROW };
+enum { ROWS };                     // the outermost loop
 
-static bool is_read_elsewhere(const Scheduler *s, const Nest *nest, int buffer) {
-    EACH (group, s->groups)
-        EACH (access, (*group)->nests.items[0]->accesses)
-            if ((*group)->nests.items[0] != nest && access->buffer == buffer) return true;
-    return false;
+// How many of the buffer's elements the other nests reach, at most.
+static int64_t work_elsewhere(const Scheduler *s, const Nest *nest, int buffer) {
+    int64_t work = 0;
+    EACH (group, s->groups) {
+        const Nest *other = (*group)->nests.items[0];
+        EACH (access, other->accesses)
+            if (other != nest && access->buffer == buffer) work = max64(work, nest_work(other));
+    }
+    return work;
 }
 
 // The bytes of the one matrix that the nest reads, or 0. Bands share their rows with no other nest, so nothing else may
-// make the matrix or read it.
+// make the matrix, or read as much as a band of it.
 static int64_t matrix_bytes(const Scheduler *s, const Nest *nest) {
-    if (nest->lanes || nest->stands_alone || nest->loop_count != 2 || nest_first_reduced(nest) != ALONG_ROW ||
+    int along_row = nest->loop_count - 1;
+    if (nest->lanes || nest->stands_alone || along_row <= ROWS || nest_first_reduced(nest) != along_row ||
         nest_is_sequential(nest) || nest->loops[ROWS].extent < 2L * BANDS || nest_size(nest) > MOST_SIZE)
         return 0;
     int64_t bytes = 0;
     EACH (access, nest->accesses) {
         if (access->buffer == NONE || access->is_indexed) return 0;
-        if (access->writes || !access->at.stride[ROWS] || !access->at.stride[ALONG_ROW]) continue;
-        if (bytes || access->at.stride[ALONG_ROW] != 1 || !is_input(s, access->buffer) ||
-            is_read_elsewhere(s, nest, access->buffer))
+        if (access->writes || !access->at.stride[ROWS] || !access->at.stride[along_row]) continue;
+        if (bytes || access->at.stride[along_row] != 1 || !is_input(s, access->buffer) ||
+            BANDS * work_elsewhere(s, nest, access->buffer) >= nest_work(nest))
             return 0;
         bytes = bytes_touched(s, nest, access);
     }

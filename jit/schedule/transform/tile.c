@@ -172,6 +172,15 @@ static bool uses_scratch(const Scheduler *s, const Group *group) {
     return false;
 }
 
+// If the next chunk would be evicted before its turn, it would only be fetched twice. The prefetches stay in the code,
+// so that the kernel is the same for all sizes, and fetch what is being loaded anyway.
+static void limit_prefetches(const Scheduler *s, const Group *group, const int64_t *tiles) {
+    EACH (nest, group->nests)
+        EACH (access, (*nest)->accesses)
+            if (access->leads_by_chunk)
+                access->leads_by_chunk = cache_taken_by_chunk(s, group, tiles) <= (double)s->target->l2_bytes;
+}
+
 void tile_groups(Scheduler *s) {
     find_scratch_buffers(s);
     EACH (each, s->groups) {
@@ -179,6 +188,7 @@ void tile_groups(Scheduler *s) {
         int64_t tiles[MAX_LOOPS] = {0};
         if (contracts(group)) order_product_loops(s, group);
         choose_tiles(s, group, tiles);
+        limit_prefetches(s, group, tiles);
         for (int loop = 0; loop < group->shared && uses_scratch(s, group); loop++)
             shrink_digit(s, group, loop, tiles[loop]);
         EACH (nest, group->nests) tile_nest(s, *nest, group->shared, tiles);

@@ -14,7 +14,6 @@ enum {
     WIDEST_PREFETCHED_STRIDE = 16, // a limit: each cache line of a step takes an instruction
     MAX_PREFETCHES = 8,            // in one stage
     LEAST_RAGGED_STREAM = 8192,    // a row with a tail needs this many elements to use streaming stores
-    LEAD_BYTES = 2048,             // of the machine: about what memory delivers while one request is under way
 };
 
 static bool is_callers(const Scheduler *s, const Access *access) {
@@ -67,10 +66,10 @@ static bool is_stream(const Scheduler *s, const Nest *nest, const Access *access
 }
 
 // The lead has the direction of the innermost loop that goes at least that far.
-static int lead_of(const Nest *nest, const Access *access, jit_dtype dtype) {
-    int loop = nest->loop_count - 1;
-    while (loop && abs64(access->at.stride[loop]) * nest->loops[loop].extent * dtype_size(dtype) < LEAD_BYTES) loop--;
-    return access->at.stride[loop] < 0 ? -LEAD_BYTES : LEAD_BYTES;
+static int lead_of(const Target *target, const Nest *nest, const Access *access, jit_dtype dtype) {
+    int loop = nest->loop_count - 1, lead = target->prefetch_bytes;
+    while (loop && abs64(access->at.stride[loop]) * nest->loops[loop].extent * dtype_size(dtype) < lead) loop--;
+    return access->at.stride[loop] < 0 ? -lead : lead;
 }
 
 static bool works_in_tiles(const Group *group) {
@@ -109,7 +108,8 @@ static void plan_stage(Scheduler *s, const Group *group, int stage, bool *is_pla
         jit_dtype dtype = buffer_at(s, access->buffer)->dtype;
         Access ahead = *access;
         ahead.is_ahead = true;
-        ahead.lead_bytes = fetcher != stage || works_in_tiles(group) ? 0 : lead_of(nest, access, dtype);
+        ahead.leads_by_chunk = fetcher != stage || works_in_tiles(group);
+        ahead.lead_bytes = ahead.leads_by_chunk ? 0 : lead_of(s->target, nest, access, dtype);
         add_prefetch(group->nests.items[fetcher], ahead, dtype);
     }
 }

@@ -70,6 +70,18 @@ static bool pairs_rows(const Nest *nest, int loop) {
     return true;
 }
 
+// Whether another loop is contiguous in every access that this row walks, as in Fortran order. Unrolled, the row is
+// summed in its usual order with no transpose, and each step is a whole vector.
+static bool lies_across_memory(const Nest *nest, int loop) {
+    uint64_t contiguous = nest_row_loops(nest) & bit(loop) ? bit(nest->loop_count) - 1 - bit(loop) : 0;
+    EACH (access, nest->accesses) {
+        if (!(affine_loops(nest, &access->at) & ~bit(loop))) continue;
+        for (int other = 0; access->at.stride[loop] && other < nest->loop_count; other++)
+            if (access->at.stride[other] != 1) contiguous &= ~bit(other);
+    }
+    return contiguous;
+}
+
 // If the loop is reduced, the terms of each accumulator are collected and combined after the last copy. A scan needs
 // every partial total, so it combines each term at once.
 void unroll_loop(const Target *target, Nest *nest, int loop) {
@@ -112,8 +124,9 @@ static bool fits_unrolled(const Nest *nest, int loop) {
     if (steps > MAX_PAIRED_EXTENT || steps * nest->exprs.count > MAX_UNROLLED_EXPRS) return false;
     if (pairs_rows(nest, loop)) return true;
     EACH (access, nest->accesses) accesses += access->at.stride[loop] ? steps : 1;
+    bool moves_cheaply = steps <= MAX_BUILT_IN_STRIDE || lies_across_memory(nest, loop);
     return accesses <= MAX_UNROLLED_ACCESSES &&
-           (steps <= MAX_TINY_EXTENT || (steps <= MAX_BUILT_IN_STRIDE && steps * nest_size(nest) <= MAX_UNROLLED_SIZE));
+           (steps <= MAX_TINY_EXTENT || (moves_cheaply && steps * nest_size(nest) <= MAX_UNROLLED_SIZE));
 }
 
 // Whether some access that moves in a long loop walks this one most closely. Any other vector loop would then reach
