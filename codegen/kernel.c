@@ -34,6 +34,7 @@ static void print_loop(const KernelLoop *loop, int index, const char *how, Text 
     text_printf(text, "%*s%s%s i%d < ", 2 * index, "", loop->is_reduced ? "reduce" : how, roles[loop->role], index);
     print_quantity(loop->extent, text);
     if (loop->tiled_by != NONE) text_printf(text, ", tile i%d of $%d", loop->tiled_by, loop->total.value);
+    if (loop->as_lanes) text_printf(text, ", as %d lanes", loop->as_lanes);
     text_put(text, "\n");
 }
 

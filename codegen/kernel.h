@@ -17,6 +17,7 @@ enum {
     MAX_SMALL_STRIDE = 4,
     QUAD = 4,
     MAX_STAGE_PARTS = 4,
+    ROW_PARTS = 4, // a numerical rule: the vectors interleaved in a row reduction fix its order of summation
     NONE = -1
 };
 
@@ -43,6 +44,7 @@ typedef struct {
     int32_t is_reduced; // accumulators live across it; such loops come last
     int32_t tiled_by;
     Quantity extent, total;
+    int32_t as_lanes; // if not 0, the loop is reduced in the order that it would have as a vector loop of so many lanes
 } KernelLoop;
 
 typedef enum {

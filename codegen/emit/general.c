@@ -152,6 +152,10 @@ static Vec total_of(const StageEmitter *s, const Expr *accumulator, int parts) {
     return total;
 }
 
+static void set_total(const StageEmitter *s, const Expr *accumulator, Vec total) {
+    for (int part = 0; part < total.parts; part++) total_parts(s, accumulator)[part] = total.part[part];
+}
+
 static bool reduces_along_lanes(const StageEmitter *s) { return s->vector_loop >= s->first_reduced; }
 
 static bool is_scan(const Stage *stage, int accumulator) {
@@ -177,7 +181,7 @@ static Vec emit_accumulate(const StageEmitter *s, const Expr *expr, Vec term) {
     Vec before = total_of(s, expr, reduces_along_lanes(s) ? 1 : term.parts);
     Vec after = reduces_along_lanes(s) ? fold_parts(expr->op, before, term) : combine(expr->op, before, term);
     if (is_tail(s->step) && reduces_along_lanes(s)) after = vec_select(live_mask(s->e, s->step), after, before);
-    for (int part = 0; part < after.parts; part++) total_parts(s, expr)[part] = after.part[part];
+    set_total(s, expr, after);
     return after;
 }
 
@@ -332,13 +336,81 @@ static void emit_loop(StageEmitter *s, int depth, Addresses addresses) {
     for (const Expr *(expr) = (stage)->exprs; (expr) < (stage)->exprs + (stage)->expr_count; (expr)++)                 \
         if ((expr)->kind == (wanted))
 
-static void emit_reduced_loops(StageEmitter *s, Addresses addresses) {
-    s->total_parts = reduces_along_lanes(s) ? 1 : s->step.parts;
+static void start_totals(const StageEmitter *s) {
     EACH_EXPR (expr, s->stage, EXPR_ACCUMULATE)
         for (int part = 0; part < s->total_parts; part++)
             total_parts(s, expr)[part] =
                 vec_constant(s->e->module, expr->dtype, s->stage->lanes, 1, expr->value).part[0];
-    emit_loop(s, s->first_reduced, addresses);
+}
+
+// ---- A row that is not the vector loop
+//
+// Its terms are added in the tree that a vector loop would make, so that its sum has the same bits in any layout. From
+// the root down, the levels are the halves of the lanes, one lane's steps, and the halves of a step's parts. Each level
+// is a loop, so the body is emitted only twice.
+
+typedef struct {
+    Addresses addresses;
+    int lanes;
+    LLVMValueRef length, in_whole_steps;
+} Row;
+
+typedef void Subtree(StageEmitter *s, const Row *row, LLVMValueRef first, int gap);
+
+static CountedLoop pair_of(const Emitter *e, LLVMValueRef first, int gap) {
+    return (CountedLoop){"pair", first, index_add(e, first, integer(e, gap + 1)), .step = gap};
+}
+
+// In each turn, the subtree starts from nothing, and its subtotals are then added to the totals.
+static void emit_subtotals(StageEmitter *s, const Row *row, CountedLoop loop, Subtree *subtree, int gap) {
+    loop.carried = s->totals;
+    loop.carried_count = s->total_count * s->total_parts;
+    LLVMValueRef first = loop_begin(s->e, &loop);
+    StageEmitter outside = *s;
+    outside.totals = COPY(s->e->module->arena, LLVMValueRef, s->totals, loop.carried_count);
+    start_totals(s);
+    subtree(s, row, first, gap);
+    EACH_EXPR (expr, s->stage, EXPR_ACCUMULATE)
+        set_total(s, expr,
+                  combine(expr->op, total_of(&outside, expr, s->total_parts), total_of(s, expr, s->total_parts)));
+    loop_end(s->e, &loop);
+}
+
+static void emit_parts_of_step(StageEmitter *s, const Row *row, LLVMValueRef first, int gap) {
+    if (gap > row->lanes)
+        emit_subtotals(s, row, pair_of(s->e, first, gap), emit_parts_of_step, gap / 2);
+    else
+        emit_counted(s, s->first_reduced, pair_of(s->e, first, gap), false, row->addresses);
+}
+
+static void emit_lanes_of_row(StageEmitter *s, const Row *row, LLVMValueRef first, int gap) {
+    if (gap < row->lanes) {
+        emit_subtotals(s, row, pair_of(s->e, first, gap), emit_lanes_of_row, 2 * gap);
+        return;
+    }
+    int width = row->lanes * ROW_PARTS;
+    emit_subtotals(s, row, (CountedLoop){"steps", first, row->in_whole_steps, width, .may_be_empty = true},
+                   emit_parts_of_step, width / 2);
+    CountedLoop rest = {"rest", index_add(s->e, row->in_whole_steps, first), row->length, row->lanes,
+                        .may_be_empty = true};
+    emit_counted(s, s->first_reduced, rest, false, row->addresses);
+}
+
+static void emit_row(StageEmitter *s, const KernelLoop *loop, Addresses addresses) {
+    Row row = {addresses, loop->as_lanes, .length = trip_count(s->e, loop)};
+    row.in_whole_steps = LLVMBuildAnd(s->e->builder, row.length, integer(s->e, -row.lanes * ROW_PARTS), "");
+    emit_lanes_of_row(s, &row, integer(s->e, 0), 1);
+}
+
+// ---- The stage
+
+static void emit_reduced_loops(StageEmitter *s, Addresses addresses) {
+    s->total_parts = reduces_along_lanes(s) ? 1 : s->step.parts;
+    start_totals(s);
+    if (s->stage->loops[s->first_reduced].as_lanes)
+        emit_row(s, &s->stage->loops[s->first_reduced], addresses);
+    else
+        emit_loop(s, s->first_reduced, addresses);
     EACH_EXPR (store, s->stage, EXPR_STORE_TOTAL) {
         const Expr *accumulator = &s->stage->exprs[store->operand[0]];
         Vec total = total_of(s, accumulator, s->total_parts);

@@ -5,6 +5,7 @@
 #include "codegen/multipliers.h"
 #include "jit/schedule/cost/cost.h"
 #include "jit/schedule/nest/neighbours.h"
+#include "jit/schedule/transform/shape.h"
 
 typedef struct {
     Scheduler *scheduler;
@@ -229,6 +230,8 @@ static Stage describe_stage(Describer *d, Nest *nest, const KernelLoop *shared_l
     stage.accesses = NEW(arena, KernelAccess, stage.access_count);
     for (int loop = 0; loop < stage.loop_count; loop++)
         stage.loops[loop] = loop < shared ? shared_loops[loop] : describe_loop(d, &nest->loops[loop]);
+    if (stage.loop_count && is_row_across_lanes(nest, stage.loop_count - 1))
+        stage.loops[stage.loop_count - 1].as_lanes = row_lanes(d->scheduler->target, nest);
     if (is_one_step_of_a_sum(nest, vector)) stage.loops[vector].extent = (Quantity){nest->lanes * nest->parts, false};
     for (int i = 0; i < stage.access_count; i++)
         stage.accesses[i] = describe_access(d, nest, &nest->accesses.items[i], shared);

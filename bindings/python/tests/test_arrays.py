@@ -199,12 +199,12 @@ def test_a_long_search_finds_the_first_extreme(length, axis):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("width", [17, 37, 64])
-def test_a_row_sums_to_the_same_bits_in_fortran_order(dtype, width):
-    x = np.random.default_rng(width).standard_normal((40_000, width)).astype(dtype)
-    total = jitfuse.jit(lambda x: x.sum(axis=-1))
-    np.testing.assert_array_equal(total(np.asfortranarray(x)), total(x))
-    np.testing.assert_allclose(total(x), x.sum(axis=-1), atol=1e-5)
+def test_a_row_sums_to_the_same_bits_in_fortran_order(dtype):
+    totals = jitfuse.jit(lambda x: (x.sum(axis=-1), (x * x).sum(axis=-1), x.var(axis=-1)))
+    for width in [*range(5, 70), 127, 128, 513, 1024, 1025, 2100, 70_000]:
+        x = np.random.default_rng(width).standard_normal((45, width)).astype(dtype)
+        np.testing.assert_array_equal(totals(np.asfortranarray(x)), totals(x))
+        np.testing.assert_allclose(totals(x)[0], x.sum(axis=-1), atol=1e-3)
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])

@@ -4,6 +4,7 @@
 // This keeps the rounding error close to that of pairwise summation, and lets threads share a reduction with few rows.
 // The tree depends only on the reduced extents and the vector shape, so the number of threads never changes a result.
 #include "jit/schedule/transform/hoist.h"
+#include "jit/schedule/transform/shape.h"
 #include "jit/schedule/transform/transforms.h"
 
 // Numerical rules, since they shape the tree.
@@ -41,11 +42,12 @@ static int64_t terms_allowed(const Nest *nest, bool along_lanes) {
 
 // Finds as many of the innermost iterations as make one segment, tiling a loop if necessary. The outer reduced loops
 // are the loops over segments. Returns how many of those there are.
-static int cut_reduced_loops(Nest *nest) {
+static int cut_reduced_loops(const Target *target, Nest *nest) {
     int first = nest_first_reduced(nest), vector = nest_loop_with_role(nest, LOOP_VECTOR), loop = nest->loop_count - 1;
-    int64_t room = terms_allowed(nest, vector >= first), width = 1;
+    int64_t room = terms_allowed(nest, vector >= first || nest_row_loops(nest)), width = 1;
     for (; loop >= first; loop--) {
         width = loop == vector ? nest->lanes * max64(nest->parts, 1) : 1;
+        if (is_row_across_lanes(nest, loop)) width = (int64_t)row_lanes(target, nest) * ROW_PARTS;
         int64_t terms = ceil_div(nest->loops[loop].extent, width);
         if (terms > room) break;
         room /= terms;
@@ -88,7 +90,7 @@ static void segment_group(Scheduler *s, Group *group, GroupList *groups);
 static bool share_segments(Scheduler *s, Group *group, GroupList *groups) {
     Nest *nest = group->nests.items[0];
     if (!will_share_segments(group)) return false;
-    int first = nest_first_reduced(nest), count = cut_reduced_loops(nest);
+    int first = nest_first_reduced(nest), count = cut_reduced_loops(s->target, nest);
     if (!count) return false;
     Group *final = group_of(reduce_partial_totals(s, nest, first, count));
     nest_sort_loops(nest, 0);
@@ -103,7 +105,7 @@ static void segment_in_stages(Scheduler *s, Group *group) {
     Group staged = {0};
     EACH (each, group->nests)
         for (Nest *nest = *each, *final; nest; nest = final) {
-            int first = nest_first_reduced(nest), count = can_segment(nest) ? cut_reduced_loops(nest) : 0;
+            int first = nest_first_reduced(nest), count = can_segment(nest) ? cut_reduced_loops(s->target, nest) : 0;
             final = count ? reduce_partial_totals(s, nest, first, count) : NULL;
             nest_sort_loops(nest, group->shared);
             PUSH(s->arena, &staged.nests, nest);

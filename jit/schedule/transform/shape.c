@@ -41,6 +41,13 @@ void order_loops(Nest *nest, int vector) {
     nest_sort_loops(nest, 0);
 }
 
+int row_lanes(const Target *target, const Nest *nest) {
+    int64_t size = 4;
+    EACH (expr, nest->exprs)
+        if (expr->kind == EXPR_ACCUMULATE) size = max64(size, dtype_size(expr->dtype));
+    return target->vector_bytes / (int)size;
+}
+
 // The element size that decides the number of lanes: that of the widest float arithmetic, or else of the widest value.
 // If there are accumulators, only they count, so that the order of a sum does not depend on what is fused with it.
 static int leading_element_size(const Nest *nest, const uint64_t *dependences, int vector) {
@@ -74,7 +81,7 @@ void choose_vector_shape(const Target *target, Nest *nest) {
         nest->lanes = (int)min64(nest->lanes, QUAD);
         return;
     }
-    if (nest_row_loops(nest)) {
+    if (nest_row_loops(nest) & bit(vector)) {
         nest->parts = ROW_PARTS;
         return;
     }
@@ -95,6 +102,7 @@ void choose_vector_shape(const Target *target, Nest *nest) {
     }
     // Lane-by-lane accesses get no faster with more lanes or parts, and their code grows with both.
     if (2 * scattered * LANE_BY_LANE_SIZE > code) nest->lanes = (int)min64(nest->lanes, QUAD);
+    if (nest_row_loops(nest)) code *= 2; // the body is emitted again for the end of the row
     nest->parts = scattered || in_quads ? scattered <= 2 && code <= MOST_SIZE_EMITTED_TWICE
                                         : most_parts(target, code, nest->accesses.count);
 }

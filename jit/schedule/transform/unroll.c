@@ -31,8 +31,7 @@ static int combine(Nest *nest, const Expr *accumulator, int a, int b) {
 
 // Combines the terms in exactly the order that a vectorized reduction would use, so that a row's sum has the same bits
 // whether or not it is unrolled.
-static int combine_as_lanes(const Target *target, Nest *nest, const Expr *accumulator, const int *terms, int count) {
-    int lanes = target->vector_bytes / (int)max64(dtype_size(accumulator->dtype), 4);
+static int combine_as_lanes(int lanes, Nest *nest, const Expr *accumulator, const int *terms, int count) {
     int totals[MAX_PAIRED_EXTENT], done = 0;
     for (int lane = 0; lane < MAX_PAIRED_EXTENT; lane++) totals[lane] = NONE;
     for (; done + ROW_PARTS * lanes <= count; done += ROW_PARTS * lanes)
@@ -70,18 +69,6 @@ static bool pairs_rows(const Nest *nest, int loop) {
     return true;
 }
 
-// Whether another loop is contiguous in every access that this row walks, as in Fortran order. Unrolled, the row is
-// summed in its usual order with no transpose, and each step is a whole vector.
-static bool lies_across_memory(const Nest *nest, int loop) {
-    uint64_t contiguous = nest_row_loops(nest) & bit(loop) ? bit(nest->loop_count) - 1 - bit(loop) : 0;
-    EACH (access, nest->accesses) {
-        if (!(affine_loops(nest, &access->at) & ~bit(loop))) continue;
-        for (int other = 0; access->at.stride[loop] && other < nest->loop_count; other++)
-            if (access->at.stride[other] != 1) contiguous &= ~bit(other);
-    }
-    return contiguous;
-}
-
 // If the loop is reduced, the terms of each accumulator are collected and combined after the last copy. A scan needs
 // every partial total, so it combines each term at once.
 void unroll_loop(const Target *target, Nest *nest, int loop) {
@@ -89,7 +76,7 @@ void unroll_loop(const Target *target, Nest *nest, int loop) {
     nest_keep_loops(unrolled, ~bit(loop));
     int steps = (int)nest->loops[loop].extent, *renamed = NEW(nest->arena, int, nest->exprs.count);
     bool is_sequential = nest_is_sequential(nest);
-    int *all_terms = NEW(nest->arena, int, nest->exprs.count *steps);
+    int lanes = row_lanes(target, nest), *all_terms = NEW(nest->arena, int, nest->exprs.count *steps);
     for (int step = 0; step < steps; step++)
         for (int i = 0, *terms = all_terms; i < nest->exprs.count; i++, terms += steps) {
             const Expr *expr = &nest->exprs.items[i];
@@ -106,7 +93,7 @@ void unroll_loop(const Target *target, Nest *nest, int loop) {
             }
             if (step < steps - 1) continue;
             renamed[i] = expr->kind == EXPR_ACCUMULATE
-                             ? nest_accumulate(unrolled, expr, combine_as_lanes(target, unrolled, expr, terms, steps))
+                             ? nest_accumulate(unrolled, expr, combine_as_lanes(lanes, unrolled, expr, terms, steps))
                              : nest_store_total(unrolled, access.buffer, &access.at, terms[step]);
         }
     *nest = *unrolled;
@@ -124,9 +111,8 @@ static bool fits_unrolled(const Nest *nest, int loop) {
     if (steps > MAX_PAIRED_EXTENT || steps * nest->exprs.count > MAX_UNROLLED_EXPRS) return false;
     if (pairs_rows(nest, loop)) return true;
     EACH (access, nest->accesses) accesses += access->at.stride[loop] ? steps : 1;
-    bool moves_cheaply = steps <= MAX_BUILT_IN_STRIDE || lies_across_memory(nest, loop);
     return accesses <= MAX_UNROLLED_ACCESSES &&
-           (steps <= MAX_TINY_EXTENT || (moves_cheaply && steps * nest_size(nest) <= MAX_UNROLLED_SIZE));
+           (steps <= MAX_TINY_EXTENT || (steps <= MAX_BUILT_IN_STRIDE && steps * nest_size(nest) <= MAX_UNROLLED_SIZE));
 }
 
 // Whether some access that moves in a long loop walks this one most closely. Any other vector loop would then reach

@@ -15,6 +15,7 @@ static int most_launches(const char *path) {
         const char *name;
         int launches;
     } several[] = {{"box_iou.jit", 2},
+                   {"greedy_token.jit", 2},
                    {"layernorm_backward.jit", 2},
                    {"pairwise_distances.jit", 2},
                    {"standardize_columns.jit", 3}};
