@@ -80,12 +80,13 @@ static Vec resize_float(Vec x, jit_dtype to) {
     return to == JIT_F16 ? f32_to_f16(x) : f32_to_bf16(x);
 }
 
+// Each half becomes the fraction of a float: 2^52 + low, and 2^84 + 2^63 + 2^32 high. Only their sum rounds.
 static Vec wide_integer_to_f64(Vec x) {
     if (!is_signed(x)) return vec_cast(LLVMUIToFP, x, JIT_F64);
     if (has_64_bit_conversions(x)) return vec_cast(LLVMSIToFP, x, JIT_F64);
-    Vec high = vec_cast(LLVMSIToFP, resize_integer(shift_right(x, 32), JIT_I32), JIT_F64);
-    Vec low = vec_cast(LLVMUIToFP, resize_integer(x, JIT_U32), JIT_F64);
-    return add(times(high, 0x1p32), low);
+    Vec low = vec_cast(LLVMBitCast, bit_or(keep_bits(x, UINT32_MAX), splat_bits(x, 0x4330000000000000)), JIT_F64);
+    Vec high = vec_cast(LLVMBitCast, bit_xor(shift_right(x, 32), splat_bits(x, 0x4530000080000000)), JIT_F64);
+    return add(add_constant(high, -(0x1p84 + 0x1p63 + 0x1p52)), low);
 }
 
 // Rounds a 64-bit integer that an f64 cannot hold to an odd multiple of 2^11, which it can.
