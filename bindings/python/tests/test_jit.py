@@ -156,7 +156,7 @@ def grow_in_place(x):
         (lambda x: x.tobytes(), TypeError, "tobytes"),
         (lambda x: x if x.sum() > 0 else -x, TypeError, "cannot branch on an array's value"),
         (lambda x: x * math.factorial(x[0, 0]), TypeError, "into a Python number"),
-        (lambda x: x * len(x[x > 0]), TypeError, "size that depends on values"),
+        (lambda x: [*x[x > 0]], TypeError, "size that depends on values"),
         (lambda x: x[x.argmax() :], TypeError, "cannot slice by an array's value"),
         (lambda x: x["price"], IndexError, "valid indices"),
         (lambda x: x.price, AttributeError, "price"),

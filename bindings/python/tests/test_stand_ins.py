@@ -79,8 +79,8 @@ def assign(name, thing):
 @pytest.mark.parametrize(
     "attempt",
     [
-        *(memoryview, np.real_if_close, lambda x: int(x.max()), lambda x: round(x.max()), lambda x: {x.max()}),
-        *(lambda x: x.strides, lambda x: x.view("S1"), lambda x: x * np.longdouble(1), lambda x: x[x > 0].size),
+        *(memoryview, np.real_if_close, lambda x: range(x.argmax()), lambda x: x.tolist(), lambda x: {x.max()}),
+        *(lambda x: x.strides, lambda x: x.view("S1"), lambda x: x * np.longdouble(1), lambda x: [*x[x > 0]]),
         *(np.array2string, lambda x: x.reshape((1,) * 20 + (6,))),
         *(lambda x: f"{x.max():.2f}", lambda x: 0 in x, assign("flat", 7), assign("shape", 6), assign("real", 0)),
     ],

@@ -59,7 +59,7 @@ class Snapshot:
             step = step if type(step) is Reshaped and step.op == "reshape" else None
             self.reshapes[memory] = step if self.reshapes.get(memory, step) == step else None
             spec = memory.value.dtype, memory.value.shape, memory.value.order
-            return number, spec, thing.view_steps, thing.of_argument, thing.is_numpy_scalar
+            return number, spec, thing.view_steps, thing.of_argument, kind
         if issubclass(kind, Substitute) and (own := object.__getattribute__(thing, "__dict__"))["is_local"]:
             return self._describe(own["original"])
         if kind is Index:

@@ -25,7 +25,7 @@ from .._inspection.origins import Origin, origin_of
 from .._stand_ins.complex import Complex, Interleaved
 from .._stand_ins.known import is_pure_method, is_pure_module, without_known, written_by
 from .._stand_ins.numbers import Number
-from .._stand_ins.python_math import to_float
+from .._stand_ins.python_ints import CONVERSIONS
 from .._stand_ins.tracer import FUNCTIONS, OTHER_WAYS, StandIn, Tracer
 from .._values.trace import ANY_ORDER, UNKNOWN, Refusal, Trace
 from .complex import call_on_parts, involves_complex
@@ -153,7 +153,7 @@ def _sample(sampler: Callable[[_Spec], Array], unknown: int, thing: Any) -> Any:
         return thing.now
     spec = _Spec.of(thing)
     array = sampler(spec._replace(shape=tuple(unknown if n == UNKNOWN else n for n in spec.shape))).astype(spec.dtype)
-    return array if spec.kind is np.ndarray else array[()]
+    return array if spec.kind is np.ndarray else spec.kind(array)
 
 
 def _outcomes(op: HostOp, inputs: list[Any]) -> Iterator[tuple[list[Any], Structure]]:
@@ -171,7 +171,7 @@ def _outcomes(op: HostOp, inputs: list[Any]) -> Iterator[tuple[list[Any], Struct
         if is_written and all(array.flags.c_contiguous for array in samples if type(array) is np.ndarray):
             raise Refusal("it writes to an argument")
         for result in results:
-            if not (type(result) in (np.ndarray, bool, float, type(None)) or isinstance(result, np.generic)):
+            if not (type(result) in (np.ndarray, bool, int, float, type(None)) or isinstance(result, np.generic)):
                 raise Refusal(f"it returns a {type(result).__name__}")
             is_view = type(result) is np.ndarray and any(np.may_share_memory(result, array) for array in arrays)
             if is_view and not is_written:  # SciPy's overwrite_a only permits that, and in a run it gets C order
@@ -243,7 +243,9 @@ def _tracer_of(spec: _Spec, tensor: Any) -> Any:
     array: Any = Tracer(tensor)
     if spec.dtype.kind == "c":
         array = Interleaved(array)
-    return array if spec.kind is np.ndarray else to_float(array) if spec.kind is float else array[()]
+    if spec.kind in (bool, int, float):
+        return CONVERSIONS[spec.kind.__name__](array)
+    return array if spec.kind is np.ndarray else array[()]
 
 
 def record_host_op(trace: Trace, name: str, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

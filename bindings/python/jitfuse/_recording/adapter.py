@@ -37,7 +37,8 @@ from .._inspection.captures import Captures
 from .._inspection.loop_sites import SWEEPING
 from .._inspection.origins import Origin, origin_of
 from .._stand_ins.known import Known, call_with_known, is_pure_method, is_pure_module, without_known
-from .._stand_ins.python_math import REPLACEMENTS, to_float
+from .._stand_ins.python_ints import CONVERSIONS
+from .._stand_ins.python_math import REPLACEMENTS
 from .._stand_ins.tracer import Tracer
 from .._values.trace import Trace
 
@@ -187,8 +188,8 @@ class _Globals(dict[str, Any]):
             and (ours := self._adapter.trace.loops.builtin(name, sys._getframe(1)))
         ):
             return ours
-        if name == "float" and name not in self.original and _is_loading_callee(sys._getframe(1)):
-            return to_float  # anywhere else it is a type
+        if name in CONVERSIONS and name not in self.original and _is_loading_callee(sys._getframe(1)):
+            return CONVERSIONS[name]
         return self._adapter.adapt(self.original[name], name)
 
     def __contains__(self, name: object) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._calls.nesting import Structure, flatten, rebuild
 from .._stand_ins.numbers import Number
-from .._stand_ins.tracer import StandIn, Tracer, value_of
+from .._stand_ins.tracer import Integer, StandIn, Tracer, value_of
 from .._values.trace import Trace, Value
 from .._values.views import view_of
 
@@ -44,8 +44,8 @@ def _view_maker(leaf: Any) -> _Maker | None:
 
 
 def _maker(leaf: Any, number: int) -> _Maker:
-    if isinstance(leaf, Number):
-        kind = type(leaf.now)
+    if isinstance(leaf, Number | Integer):
+        kind = leaf.__class__
         return lambda arguments, outputs: kind(outputs[number])
     if isinstance(leaf, Tracer) and leaf.is_numpy_scalar:
         return lambda arguments, outputs: outputs[number][()]

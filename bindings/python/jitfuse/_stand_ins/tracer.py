@@ -1,12 +1,11 @@
 """What a jitted function receives in place of its arrays. They record through NumPy's dispatch protocols."""
 
 import inspect
-import math
 import operator
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -14,13 +13,14 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .._calls.arrays import DType
 from .._calls.nesting import flatten, rebuild
-from .._values.affine import Affine
+from .._values.affine import LIMIT, Affine, from_data
 from .._values.indexing import Scalar, masked_view, select
-from .._values.masks import require_fit
+from .._values.masks import require_fit, spread
 from .._values.trace import UNKNOWN, Refusal, Trace, Value
-from .._values.ufuncs import Operand, apply_ufunc, is_supported
+from .._values.ufuncs import Operand, Weak, apply_ufunc, cast, is_supported
 from .._values.views import Broadcast, ViewStep, Windowed
 from .._values.writes import write_through
+from .checks import passing_truth
 
 # The modules of _numpy fill this in: the traced versions of NumPy's functions and of (ufunc, method) pairs.
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
@@ -289,14 +289,17 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        if UNKNOWN in self._value.shape:
-            raise self._refuse("cannot read a size that depends on values; use np.count_nonzero of the mask")
         self.traced.pin()
-        return self.traced.shape
+        return tuple(self._counted(axis) if n == UNKNOWN else n for axis, n in enumerate(self.traced.shape))
+
+    def _counted(self, axis: int) -> Any:
+        """A size that the data decide. To count what a mask selects, nothing need be selected."""
+        found = spread(self.traced)
+        return Integer(found.mask.astype(np.int64).apply("sum") if found else self.traced.apply("size", axis=(axis,)))
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return reduce(operator.mul, self.shape or (1,))
 
     def __repr__(self) -> str:
         return f"<traced {self.dtype} array of rank {self.ndim}>"
@@ -307,8 +310,12 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
         is_of_data = self._value.sources & self._value.trace.array_bits
         return self._value.trace.refuse(f"a jitted function {what}", is_final=bool(is_of_data))
 
-    def __bool__(self) -> NoReturn:
+    def __bool__(self) -> bool:
         caller = sys._getframe(1)
+        if not self.ndim and (passes := passing_truth(caller.f_code, caller.f_lasti)) is not None:
+            truth = self.traced.astype(bool)
+            truth.trace.raise_if_any(truth.apply("logical_not") if passes else truth)
+            return passes
         place = f"{caller.f_code.co_filename}:{caller.f_lineno}"
         raise self._refuse(
             f"cannot branch on an array's value, as at {place}; use np.where, jitfuse.cond or jitfuse.while_loop"
@@ -320,8 +327,8 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
             "jitfuse.while_loop for a count"
         )
 
-    __int__ = __float__ = __complex__ = __index__ = __round__ = __trunc__ = __hash__ = _refuse_number
-    __reduce_ex__ = item = tolist = _refuse_number
+    __int__ = __float__ = __complex__ = __index__ = __hash__ = _refuse_number
+    __reduce_ex__ = tolist = _refuse_number
 
     def __format__(self, specification: str) -> str:
         return self._refuse_number() if specification else repr(self)
@@ -426,8 +433,8 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
         if self.dtype.kind == "i" and isinstance(thing, Tracer) and thing.is_numpy_scalar:
             _require_whole_part_fits(thing.traced, part)
         if len(key) > 1 and part.ndim == 0 and (masked := masked_view(whole, key)):
-            steps, spread = masked
-            self.write_part(steps, spread.apply("where", part, _read(whole, steps)))
+            steps, chosen = masked
+            self.write_part(steps, chosen.apply("where", part, _read(whole, steps)))
             return
         if len(key) == 1 and isinstance(mask := key[0], Value) and mask.dtype.kind == "b" and part.ndim == 0:
             if UNKNOWN in mask.shape + whole.shape:
@@ -448,6 +455,28 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
             self.write_part(steps, part)  # which the end of `t[key] += x` need not do
 
 
+class Integer(Tracer):
+    """One of Python's own ints or bools, which the data decide. python_ints.py gives it their operators."""
+
+    def __new__(cls, value: Value) -> "Integer":
+        return object.__new__(cls)
+
+    def __init__(self, value: Value) -> None:
+        super().__init__(value, is_numpy_scalar=True)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return bool if self.dtype == bool else int
+
+    def as_operand(self, trace: Trace) -> Operand:
+        return (
+            self.traced if self.dtype == bool else Weak(self.traced, from_data(self.traced, -2 * LIMIT, 2 * LIMIT - 1))
+        )
+
+    def as_value(self, trace: Trace, dtype: DType | None) -> Value:
+        return self.traced if dtype is None else cast(trace, self.as_operand(trace), dtype)
+
+
 class TracedArray(Tracer):
     """What an array has and a scalar lacks."""
 
@@ -456,6 +485,8 @@ class TracedArray(Tracer):
     def __len__(self) -> int:
         if not self.ndim:
             raise TypeError("len() of an array of rank 0")
+        if self._value.shape[0] == UNKNOWN:
+            raise self._refuse("cannot give Python a size that depends on values here, as for a loop over it")
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Tracer]:

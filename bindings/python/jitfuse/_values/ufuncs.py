@@ -23,6 +23,11 @@ class Weak(NamedTuple):
         if not self.integer or dtype.kind not in "iu":
             return self
         limits = np.iinfo(dtype)
+        if self.integer.is_from_data:  # it cannot be pinned, so NumPy runs such a call
+            if self.integer.lowest() < limits.min or self.integer.highest() > limits.max:
+                low, high = (self.value.scalar(n) for n in (limits.min, min(limits.max, np.iinfo(np.int64).max)))
+                self.value.trace.raise_if_any(self.value.apply("clip", low, high).apply("not_equal", self.value))
+            return self
         return (
             self
             if self.integer.at_least(limits.min) and not self.integer.at_least(limits.max + 1)
@@ -152,7 +157,12 @@ def _promotes_as(operand: Operand) -> Any:
 
 def apply_ufunc(trace: Trace, ufunc: np.ufunc, operands: list[Operand], dtype: Any = None) -> Value:
     name = ufunc.__name__
-    if name == "power" and isinstance(exponent := operands[1], Weak) and exponent.integer:
+    if (
+        name == "power"
+        and isinstance(exponent := operands[1], Weak)
+        and exponent.integer
+        and not exponent.integer.is_from_data
+    ):
         operands = [operands[0], exponent.integer.pin()]  # which is far cheaper than a general power
     if name in _COMPARISONS:
         dtypes = tuple(x.dtype for x in operands if isinstance(x, Value))
