@@ -1,6 +1,8 @@
 // The helpers of formula.h that are too long to be inline.
 #include "codegen/math/formula.h"
 
+#include <string.h>
+
 Vec negate(Vec x) {
     if (!is_float(x)) return sub(splat(x, 0), x);
     for (int p = 0; p < x.parts; p++) x.part[p] = LLVMBuildFNeg(x.module->builder, x.part[p], "");
@@ -48,12 +50,29 @@ Vec avx512_binary(const char *instruction, Vec x, Vec y, const int *immediate) {
     return vec_in_pieces(512 / bit_width(x), x.dtype, (Vec[]){x, y}, 2, call_avx512, &call);
 }
 
+// Where only 16 registers hold them, LLVM may finish one part before it starts the next, and the CPU then waits for
+// each multiply-add. An empty inline assembly that takes all parts, and leaves them where they are, keeps them abreast.
+static Vec abreast(Vec x) {
+    static const char *const constraints[] = {[2] = "=x,=x,0,1", "=x,=x,=x,0,1,2", "=x,=x,=x,=x,0,1,2,3"};
+    const Target *target = x.module->target;
+    if (x.parts < 2 || target->vector_registers > 16 || x.lanes * dtype_size(x.dtype) != target->vector_bytes) return x;
+    LLVMTypeRef parts[MAX_PARTS] = {vec_type(x), vec_type(x), vec_type(x), vec_type(x)};
+    unsigned count = (unsigned)x.parts;
+    LLVMTypeRef type =
+        LLVMFunctionType(LLVMStructTypeInContext(x.module->context, parts, count, false), parts, count, false);
+    LLVMValueRef nothing = LLVMGetInlineAsm(type, "", 0, constraints[count], strlen(constraints[count]), false, false,
+                                            LLVMInlineAsmDialectATT, false);
+    LLVMValueRef all = LLVMBuildCall2(x.module->builder, type, nothing, x.part, count, "");
+    for (unsigned p = 0; p < count; p++) x.part[p] = LLVMBuildExtractValue(x.module->builder, all, p, "");
+    return x;
+}
+
 // Horner's rule has the fewest instructions; the interleaved parts hide its latency.
 Vec scaled_polynomial(Vec x, const Series *series, double scale) {
     const Terms *terms = terms_for(x, series);
     Vec sum = splat(x, scale * terms->at[terms->count - 1]);
     for (int i = terms->count - 2; i >= 0; i--) sum = mul_add(sum, x, splat(x, scale * terms->at[i]));
-    return sum;
+    return abreast(sum);
 }
 
 Vec odd_polynomial(Vec s, const Series *series) {

@@ -79,6 +79,7 @@ static bool copy_contents(int to, int from, const char *data, off_t size) {
     struct rlimit largest; // writing past it raises SIGXFSZ
     if (getrlimit(RLIMIT_FSIZE, &largest) || (rlim_t)size > largest.rlim_cur) return false;
     if (!data && !ioctl(to, FICLONE, from)) return true; // Btrfs and XFS share the blocks until one file changes
+    if (fallocate(to, 0, 0, size) && errno == ENOSPC) return false; // which spares ext4 reserving each block alone
     for (off_t done = 0; done < size;) {
         size_t left = (size_t)(size - done);
         ssize_t count =
