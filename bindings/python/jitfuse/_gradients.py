@@ -13,7 +13,7 @@ import numpy as np
 
 from . import _native
 from ._calls.compiled import spell_options
-from ._calls.nesting import flatten, rebuild
+from ._calls.nesting import flatten, leaves_of, map_leaves, rebuild
 from ._jit import Jitted
 from ._recording.attempts import leaf_names
 from ._stand_ins.complex import Complex
@@ -89,7 +89,7 @@ def _trace_gradient(function: Callable[..., Any], argnums: Any, has_aux: bool, /
     positions, arguments = _positions(argnums, len(args)), list(args)
     names = [leaf_names(function, (*[()] * position, args[position]), {}) for position in positions]
     leaves, structure = flatten(tuple(args[position] for position in positions))
-    given = [_variable(trace, name, leaf) for name, leaf in zip(flatten(names)[0], leaves, strict=True)]
+    given = [_variable(trace, name, leaf) for name, leaf in zip(leaves_of(names), leaves, strict=True)]
     variables = [(tracer, tracer.traced) for tracer in given if tracer is not None]
     for position, argument in zip(positions, rebuild(structure, given), strict=True):
         arguments[position] = argument
@@ -157,5 +157,4 @@ def stop_gradient(thing: Any) -> Any:
             return leaf
         return Tracer(leaf.traced.apply("stop_gradient"), is_numpy_scalar=not isinstance(leaf, np.ndarray))
 
-    leaves, structure = flatten(thing)
-    return rebuild(structure, map(stopped, leaves))
+    return map_leaves(stopped, thing)

@@ -16,7 +16,7 @@ import numpy as np
 from . import _native
 from ._calls.arrays import as_output, as_plain_input, is_array_like
 from ._calls.compiled import Compiled, Options, Variant, is_ours, run, spell_options
-from ._calls.nesting import Structure, flatten, rebuild
+from ._calls.nesting import Structure, flatten, leaves_of, rebuild
 from ._recording.attempts import Call, RaisesAfterWrites, compile_call, leaf_names
 from ._stand_ins.complex import interleaved, is_complex_array
 from ._stand_ins.tracer import StandIn, Tracer
@@ -29,9 +29,10 @@ def _by_position(count: int) -> Structure:
 
 
 def _key(structure: Structure, count: int, foreign: tuple[Any, ...] = ()) -> object:
-    """None for plain arguments by position, which the extension matches without calling Python."""
-    modes = raising_modes()
-    return (structure, foreign, modes) if modes or foreign or structure != _by_position(count) else None
+    """The extension knows the keys of calls that need no converting, and matches those without calling Python."""
+    if (modes := raising_modes()) or foreign:
+        return structure, foreign, modes
+    return None if structure == _by_position(count) else structure
 
 
 def _parameters(function: Any) -> list[inspect.Parameter]:
@@ -45,7 +46,7 @@ def _parameters(function: Any) -> list[inspect.Parameter]:
 def _deliver(result: Any, out: Any) -> Any:
     """What out= does, for a result that exists already."""
     targets = tuple(out) if isinstance(out, tuple | list) else (out,)
-    arrays = [leaf for leaf in flatten(result)[0] if isinstance(leaf, np.ndarray | np.generic | float)]
+    arrays = [leaf for leaf in leaves_of(result) if isinstance(leaf, np.ndarray | np.generic | float)]
     if len(targets) != len(arrays):
         raise ValueError(f"out needs an array for each of {len(arrays)} outputs, but has {len(targets)}")
     pairs = [(x if isinstance(x, Tracer) else as_output(x), y) for x, y in zip(targets, arrays, strict=True)]
@@ -98,8 +99,7 @@ class Jitted(Compiled):
         if variant := self._find(call.key, call.leaves):  # most need no converting
             return call, variant
         if any(map(is_complex_array, leaves)):
-            args, kwargs = rebuild(structure, map(interleaved, leaves))
-            leaves, structure = flatten((args, kwargs))
+            return self._look_up(*rebuild(structure, map(interleaved, leaves)))
         foreign, copied = [], []
         for i, leaf in enumerate(leaves):
             if issubclass(type(leaf), StandIn):
@@ -167,6 +167,8 @@ class Jitted(Compiled):
     def _call_in_numpy(self, /, *args: Any, **kwargs: Any) -> Any:
         """Only the function can tell where NumPy raises, what is written by then, and whether it catches that."""
         self._counts["numpy_calls"] += 1
+        if not self._has_own_out:
+            kwargs.pop("out", None)  # it is None
         return self.__wrapped__(*args, **kwargs)
 
     def counter(self, name: str) -> int:

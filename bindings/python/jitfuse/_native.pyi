@@ -1,10 +1,11 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NewType
 
 import numpy as np
 
 from ._calls.arrays import Array
 from ._calls.compiled import Options, Variant
+from ._calls.nesting import Structure
 from ._calls.watches import Watch
 
 Graph = NewType("Graph", object)
@@ -62,3 +63,5 @@ def run_foreign(program: Program, exchange: object, ports: tuple[Any, ...], /) -
 
 # `roles` has a letter for each argument: "w" for a tensor that is written, "r" for another tensor, or else "-".
 def writes_overlap(exchange: object, roles: str, arguments: tuple[Any, ...], /) -> bool: ...
+def flatten(thing: Any, /) -> tuple[list[Any], Structure]: ...
+def rebuild(structure: Structure, leaves: Iterable[Any], /) -> Any: ...

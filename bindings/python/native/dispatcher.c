@@ -1,6 +1,7 @@
-// The base class of all that is compiled. A call by position that some variant accepts runs no Python code; any other
-// goes to the subclass's _call_slowly, which converts arguments, traces and explains errors. A variant gives
-// NotImplemented for elements that only NumPy can deal with, and that call goes to _call_in_numpy.
+// The base class of all that is compiled. A call that some variant accepts runs no Python code, if its arguments come
+// by position or it is a NumPy function's. Any other goes to the subclass's _call_slowly, which converts arguments,
+// traces and explains errors. A variant gives NotImplemented for elements that only NumPy can deal with, and that call
+// goes to _call_in_numpy.
 #include "native.h"
 
 #include <structmember.h>
@@ -91,24 +92,43 @@ static PyObject *call_method(PyObject *self, const char *name, PyObject *argumen
     return results;
 }
 
+// This and the next give NULL with no exception if the call needs the slow path.
+static PyObject *call_variant(Dispatcher *self, PyObject *key, PyObject *arguments, PyObject *out) {
+    PyObject *variant = find_variant(self, key, arguments), *results = NULL;
+    if (!variant) return NULL;
+    if (out == Py_None || PyTuple_GetItem(variant, VARIANT_MUST_FINISH) != Py_True)
+        results = run_variant(variant, arguments, out);
+    Py_DECREF(variant);
+    if (!results && may_try_again(out)) PyErr_Clear();
+    return results;
+}
+
+// For keywords and containers. The key is the structure of (arguments, keywords).
+static PyObject *call_nested(Dispatcher *self, PyObject *arguments, PyObject *keywords) {
+    PyObject *both = Py_BuildValue("ON", arguments, keywords ? Py_NewRef(keywords) : PyDict_New());
+    PyObject *list = both ? PyList_New(0) : NULL, *structure = list ? take_apart(both, list) : NULL;
+    PyObject *leaves = structure ? PyList_AsTuple(list) : NULL;
+    PyObject *results = leaves ? call_variant(self, structure, leaves, Py_None) : NULL;
+    Py_XDECREF(leaves);
+    Py_XDECREF(structure);
+    Py_XDECREF(list);
+    Py_XDECREF(both);
+    return results;
+}
+
 static PyObject *call(PyObject *self, PyObject *arguments, PyObject *keywords) {
     Dispatcher *dispatcher = (Dispatcher *)self;
-    PyObject *out = out_among(dispatcher, keywords);
-    if (out && dispatcher->follows_numpy && !may_skip_python()) {
-        if (PyErr_Occurred()) return NULL;
-        out = NULL;
+    PyObject *results = NULL;
+    if (!dispatcher->follows_numpy || may_skip_python()) {
+        PyObject *out = out_among(dispatcher, keywords);
+        if (out) results = call_variant(dispatcher, Py_None, arguments, out);
+        if (!results && !PyErr_Occurred() && dispatcher->follows_numpy)
+            results = call_nested(dispatcher, arguments, keywords);
     }
-    PyObject *variant = out ? find_variant(dispatcher, Py_None, arguments) : NULL;
-    if (variant && out != Py_None && PyTuple_GetItem(variant, VARIANT_MUST_FINISH) == Py_True) Py_CLEAR(variant);
-    if (variant) {
-        PyObject *results = run_variant(variant, arguments, out);
-        Py_DECREF(variant);
-        if (results == Py_NotImplemented)
-            return Py_DECREF(results), call_method(self, "_call_in_numpy", arguments, NULL);
-        if (results || !may_try_again(out)) return results;
-        PyErr_Clear();
-    }
-    return call_method(self, "_call_slowly", arguments, keywords);
+    if (!results) return PyErr_Occurred() ? NULL : call_method(self, "_call_slowly", arguments, keywords);
+    if (results != Py_NotImplemented) return results;
+    Py_DECREF(results);
+    return call_method(self, "_call_in_numpy", arguments, keywords);
 }
 
 static PyObject *find(PyObject *self, PyObject *args) {

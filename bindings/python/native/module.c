@@ -56,15 +56,13 @@ static PyMethodDef functions[] = {
 
 static bool fill_module(PyObject *module) {
     PyObject *dispatcher = PyType_FromSpec(&dispatcher_spec);
-    bool is_filled =
-        dispatcher && PyModule_AddObjectRef(module, "Dispatcher", dispatcher) == 0 &&
-        PyModule_AddStringConstant(module, "version", jit_version()) == 0 &&
-        PyModule_AddIntConstant(module, "MAX_RANK", JIT_MAX_RANK) == 0 &&
-        PyModule_AddFunctions(module, array_functions) == 0 &&
-        PyModule_AddFunctions(module, dispatcher_functions) == 0 &&
-        PyModule_AddFunctions(module, guard_functions) == 0 && PyModule_AddFunctions(module, graph_functions) == 0 &&
-        PyModule_AddFunctions(module, host_functions) == 0 && PyModule_AddFunctions(module, tensor_functions) == 0 &&
-        PyModule_AddFunctions(module, program_functions) == 0;
+    bool is_filled = dispatcher && PyModule_AddObjectRef(module, "Dispatcher", dispatcher) == 0 &&
+                     PyModule_AddStringConstant(module, "version", jit_version()) == 0 &&
+                     PyModule_AddIntConstant(module, "MAX_RANK", JIT_MAX_RANK) == 0;
+    PyMethodDef *tables[] = {array_functions,   dispatcher_functions, graph_functions, guard_functions,  host_functions,
+                             nesting_functions, program_functions,    run_functions,   tensor_functions, NULL};
+    for (PyMethodDef **table = tables; is_filled && *table; table++)
+        is_filled = PyModule_AddFunctions(module, *table) == 0;
     Py_XDECREF(dispatcher);
     return is_filled;
 }

@@ -54,6 +54,11 @@ extern PyMethodDef graph_functions[];
 
 extern PyMethodDef host_functions[];
 
+// ---- nesting.c
+
+PyObject *take_apart(PyObject *thing, PyObject *leaves); // appends to that list, and returns the structure
+extern PyMethodDef nesting_functions[];
+
 // ---- guards.c. Variants, guards and watches are the named tuples of _calls/compiled.py and _calls/watches.py.
 
 enum {
@@ -77,9 +82,34 @@ extern PyMethodDef guard_functions[];
 
 // ---- program.c
 
+// The tensors of one call: inputs, then outputs.
+typedef struct {
+    jit_tensor *tensors;
+    Layout *layouts;
+    jit_spec *specs; // of the outputs
+} Ports;
+
+typedef struct {
+    jit_program *handle;
+    size_t input_count, output_count;
+    Ports latest; // the inputs of the latest run, without their data, for dumps
+    bool has_run, has_sizes_from_data;
+    int quick_runs; // how many more runs at the latest shapes count as quick without being timed
+} Program;
+
+Program *program_from_python(PyObject *capsule);
+bool allocate_ports(const Program *program, Ports *ports); // one block, which starts at `tensors`
+extern PyMethodDef program_functions[];
+
+// ---- run.c
+
+// Every argument that is not static is an input.
+bool view_inputs(const Program *program, PyObject *guards, PyObject *arguments, const Ports *ports);
+// Cannot fail. Returns whether the inputs' shapes were those of `copy` already.
+bool copy_layouts(const Program *program, const Ports *ports, const Ports *copy);
 // `out` is None, an array or a tuple of arrays.
 PyObject *run_variant(PyObject *variant, PyObject *arguments, PyObject *out);
-extern PyMethodDef program_functions[];
+extern PyMethodDef run_functions[];
 
 // ---- tensors.c
 

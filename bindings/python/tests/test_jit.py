@@ -208,3 +208,23 @@ def test_a_tracer_is_useless_after_its_call():
         kept[0] + 1
     with pytest.raises(TypeError, match="outlived"):
         jitfuse.jit(lambda x: x + kept[0])(normal(3))
+
+
+def test_a_call_with_keywords_and_containers_runs_no_python_once_seen(monkeypatch):
+    def affine(model, x, *, scale):
+        return (x * model["w"] + model["rest"][0].real) * scale
+
+    jitted, x = jitfuse.jit(affine), np.arange(3.0)
+    jitted({"w": x, "rest": [x]}, x, scale=1.0)
+    monkeypatch.setattr(jitted, "_call_slowly", None)
+    model = {"w": x + 1, "rest": [x - 1]}
+    assert_same(jitted(model, x, scale=2.0), affine(model, x, scale=2.0))
+    with pytest.raises(TypeError, match="not callable"):
+        jitted({"rest": [x], "w": x}, x, scale=2.0)
+
+
+def test_an_argument_that_holds_itself_is_refused():
+    endless = [np.ones(1)]
+    endless.append(endless)
+    with pytest.raises(RecursionError):
+        jitfuse.jit(lambda x: x[0])(endless)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._calls.nesting import Structure, flatten, rebuild
+from .._calls.nesting import Structure, flatten, map_leaves, rebuild
 from .._inspection.snapshots import Snapshot
 from .._stand_ins.complex import Complex, split
 from .._stand_ins.known import without_known
@@ -44,11 +44,10 @@ class _Leaf(NamedTuple):
         return f"{self.stand_in().dtype}{list(self.values[0].shape)}"
 
     def astype(self, other: "_Leaf") -> "_Leaf":
-        if len(self.values) != len(other.values) or not np.can_cast(
-            self.values[0].dtype, other.values[0].dtype, "same_kind"
-        ):
+        dtype = other.values[0].dtype
+        if len(self.values) != len(other.values) or not np.can_cast(self.values[0].dtype, dtype, "same_kind"):
             return self
-        return self._replace(values=tuple(value.astype(other.values[0].dtype) for value in self.values))
+        return self._replace(values=tuple(value.astype(dtype) for value in self.values))
 
     def stand_in(self) -> Any:
         parts = [Tracer(value, is_numpy_scalar=self.is_scalar) for value in self.values]
@@ -118,13 +117,12 @@ def _results(trace: Trace, node: Value, *alternatives: list[Value]) -> Iterator[
 
 
 def _may_raise(trace: Trace, raises: list[Value]) -> bool:
-    """False for the constant that _as_body gives otherwise."""
+    """A body that cannot raise gives the constant False, which has no operands."""
     return any(trace.tape[value.id].operands for value in raises)
 
 
 def _fresh(thing: Any, convert: Callable[[Any], Any]) -> Any:
-    leaves, structure = flatten(thing)
-    return rebuild(structure, (leaf.copy() if isinstance(leaf, np.ndarray) else convert(leaf) for leaf in leaves))
+    return map_leaves(lambda leaf: leaf.copy() if isinstance(leaf, np.ndarray) else convert(leaf), thing)
 
 
 def _as_scalar(number: Any) -> Any:
@@ -145,9 +143,8 @@ def cond(pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any],
             sides.append(_take_apart(trace, function(*operands)))
         raises += raised
     for (leaves, _), (others, _) in sides, sides[::-1]:
-        leaves[:] = [x.astype(y) if x.is_weak else x for x, y in zip(leaves, others, strict=False)] + leaves[
-            len(others) :
-        ]
+        if len(leaves) == len(others):
+            leaves[:] = [x.astype(y) if x.is_weak else x for x, y in zip(leaves, others, strict=True)]
     _require_alike(trace, "the results of the branches of jitfuse.cond", *sides)
     then, otherwise = ([*_values(leaves), raised] for (leaves, _), raised in zip(sides, raises, strict=True))
     ids = tuple(x.id for x in then), tuple(x.id for x in otherwise)

@@ -188,12 +188,11 @@ class Turn:
         trace, counter, variables = self._trace, self.counter, self._frame.f_locals
         turns = calculated(operator.floordiv, counter.high - counter.low, Affine(self.period)) + 1
         trace.tape[self._stride.id] = trace.tape[trace.constant(self.period).id]
-        carried: list[
-            tuple[Value, Value, Value, Callable[[Value], None]]
-        ] = []  # as in Carried, and who gets the result
+        # As in Carried, with a function that hands the loop's result to Python's stand-in.
+        carried: list[tuple[Value, Value, Value, Callable[[Value], None]]] = []
 
         def leave_behind(value: Value, deliver: Callable[[Value], None]) -> None:
-            """The tape carries it only if it is needed. If one that is not left behind is, the loop is given up."""
+            """Offers the last turn's value to later code. If that needs one that is not offered, the loop unrolls."""
             if type(value) is Value and value.id >= self._first and UNKNOWN not in value.shape:
                 initial = trace.blank_like(value)
                 carried.append((initial, trace.placeholder(initial), value, deliver))
@@ -239,7 +238,7 @@ def _is_int(thing: Any) -> bool:
 def _reshaped_like(value: Value, like: Value) -> Value:
     if value.shape == like.shape:
         return value
-    value.trace.pinned |= (value.sources | like.sources) & value.trace.array_bits
+    value.trace.pin_shapes(value.sources | like.sources)
     return value.apply("reshape", shape=like.shape).in_order(like.order)
 
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 from types import CodeType, FrameType, ModuleType
 from typing import Any, NamedTuple
 
-from .._calls.nesting import flatten
+from .._calls.nesting import leaves_of
 from .._stand_ins.tracer import StandIn
 
 _LOADS = ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL", "LOAD_NAME")
@@ -76,7 +76,7 @@ class Site(NamedTuple):
 
     def subjects(self, frame: FrameType) -> list[Any]:
         things = [path.follow(frame) for path in self.paths]
-        return (flatten(things)[0] if self.has_subscript else things) + self.constants
+        return (leaves_of(things) if self.has_subscript else things) + self.constants
 
 
 def _is_subscript(step: dis.Instruction) -> bool:

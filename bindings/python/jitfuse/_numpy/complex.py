@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._calls.arrays import DType
-from .._calls.nesting import flatten
+from .._calls.nesting import leaves_of
 from .._stand_ins.complex import Complex, Interleaved, paired, split
 from .._stand_ins.tracer import FUNCTIONS, StandIn, Tracer, trace_among
 
@@ -25,7 +25,7 @@ def _dtype_of(thing: Any) -> Any:
     if isinstance(thing, StandIn):
         return thing.dtype if isinstance(thing, Tracer | Complex) else thing.as_sample()
     if isinstance(thing, list | tuple):
-        return np.result_type(*(np.result_type(_dtype_of(item)) for item in thing))
+        return _array_dtype(*thing)
     return thing if type(thing) in (int, float, complex) else np.asarray(thing).dtype
 
 
@@ -34,7 +34,12 @@ def _common_dtype(*things: Any) -> DType:
 
 
 def _is_complex(thing: Any) -> bool:
-    return np.result_type(_dtype_of(thing)).kind == "c"
+    return _array_dtype(thing).kind == "c"
+
+
+def _array_dtype(*things: Any) -> DType:
+    """Of their promotion as arrays, in which Python's numbers count with their full width."""
+    return np.result_type(*(np.result_type(_dtype_of(thing)) for thing in things))
 
 
 def _operands(*things: Any, dtype: Any = None) -> list[Any]:
@@ -116,9 +121,8 @@ def _power(z: Any, exponent: Any) -> Any:
 
 def _linear(function: Any, a: Any, /, *args: Any, **kwargs: Any) -> Any:
     """For a function that acts on each part of its first argument alone."""
-    if kwargs.keys() & {"prepend", "append", "constant_values", "end_values", "initial"} or len(
-        args
-    ) > _MOST_BY_POSITION.get(function, len(args)):
+    has_more = len(args) > _MOST_BY_POSITION.get(function, len(args))
+    if has_more or kwargs.keys() & {"prepend", "append", "constant_values", "end_values", "initial"}:
         raise TypeError("an argument would be added to both parts")
     if function is np.pad and kwargs.get("mode") in ("maximum", "minimum", "median"):
         raise TypeError("it orders the numbers")
@@ -126,7 +130,7 @@ def _linear(function: Any, a: Any, /, *args: Any, **kwargs: Any) -> Any:
     if any(isinstance(thing, type | np.dtype) for thing in args):
         raise TypeError("the dtype is given by position")
     if function in _JOINING:
-        parts = _operands(*a, dtype=dtype or np.result_type(*(np.result_type(_dtype_of(x)) for x in a)))
+        parts = _operands(*a, dtype=dtype or _array_dtype(*a))
         return Complex(function(parts[::2], *args, **kwargs), function(parts[1::2], *args, **kwargs))
     return paired(
         *(function(part, *args, **kwargs) for part in split(trace_among(a, args), a, dtype or _common_dtype(a)))
@@ -139,7 +143,7 @@ def _multilinear(function: Any, count: int | None, /, *args: Any, **kwargs: Any)
     if not all(isinstance(text, str) for text in equation):
         raise TypeError("the subscripts are not a string")
     factors, rest = args[:count], args[len(args[:count]) :]
-    trace, dtype = trace_among(factors), np.result_type(*(np.result_type(_dtype_of(x)) for x in factors))
+    trace, dtype = trace_among(factors), _array_dtype(*factors)
     choices = [list(enumerate(split(trace, x, dtype)))[: 1 + _is_complex(x)] for x in factors]
     sums: list[Any] = [None, None]
     for choice in itertools.product(*choices):
@@ -160,7 +164,7 @@ def _matmul(a: Any, b: Any, /) -> Any:
 
 def _converted(function: Any, a: Any, /, dtype: Any = None, **kwargs: Any) -> Any:
     """For astype, array and asarray. The imaginary part of a real array needs a memory of its own."""
-    dtype = np.result_type(_dtype_of(a)) if dtype is None else np.dtype(dtype)
+    dtype = _array_dtype(a) if dtype is None else np.dtype(dtype)
     parts = split(trace_among(a), a, dtype)
     if type(a) is not Complex and kwargs.get("copy") is False and function is not np.astype:
         raise ValueError("Unable to avoid copy while creating an array as requested.")
@@ -232,13 +236,13 @@ def involves_complex(things: Any) -> bool:
             return leaf in ("complex", "complex64", "complex128", "c8", "c16")
         return isinstance(leaf, complex) or getattr(getattr(leaf, "dtype", leaf), "kind", None) == "c"
 
-    return any(map(is_complex, flatten(things)[0]))
+    return any(map(is_complex, leaves_of(things)))
 
 
 def call_on_parts(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Raises if it is not one that we compile."""
     others = {name: thing for name, thing in kwargs.items() if name != "out"}
-    (target,) = flatten(kwargs.get("out"))[0]
+    (target,) = leaves_of(kwargs.get("out"))
     if target is not None and not (isinstance(function, np.ufunc) and type(target) is Complex):
         raise TypeError("NumPy has its own rules for this out")
     result = _FUNCTIONS[function](*args, **others)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._calls.conditions import Slot
-from .._calls.nesting import flatten
+from .._calls.nesting import leaves_of
 from .._stand_ins.tracer import FUNCTIONS, StandIn, Tracer, trace_among, value_of
 from .._values.trace import ANY_ORDER, UNKNOWN, Value
 from .._values.views import Broadcast, MaybeCopied, view_of
@@ -17,20 +17,16 @@ from .shapes import with_least_rank
 
 
 def _nested(things: Any, like: Any, dtype: Any) -> Tracer:
-    if isinstance(things, list | tuple) and any(isinstance(leaf, StandIn) for leaf in flatten(things)[0]):
+    if isinstance(things, list | tuple) and any(isinstance(leaf, StandIn) for leaf in leaves_of(things)):
         return stack([_nested(thing, like, dtype) for thing in things])
     return Tracer(value_of(trace_among(like), things, dtype))
 
 
 @traces(np.array)
 def _array(object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0) -> Tracer:
-    np.array(0, order=order)
-    if (
-        isinstance(object, Tracer)
-        and not object.is_numpy_scalar
-        and not copy
-        and (dtype is None or object.dtype == dtype)
-    ):
+    np.array(0, order=order)  # NumPy checks the order
+    is_array = isinstance(object, Tracer) and not object.is_numpy_scalar
+    if is_array and not copy and (dtype is None or object.dtype == dtype):
         if order in ("K", "A", None):
             return with_least_rank(ndmin, object)
         return with_least_rank(ndmin, _in_order(object, order.upper()))
@@ -106,7 +102,7 @@ def _linspace(
 
 def laid_out(value: Value, order: Any) -> Value:
     """Kernels choose their own layouts. NumPy's only decides whether a later reshape is a view."""
-    np.empty(0).copy(order)
+    np.empty(0).copy(order)  # NumPy checks the order
     return value if order == "K" else value.in_order(0 if order == "C" else ANY_ORDER)
 
 

@@ -20,7 +20,7 @@ import numpy as np
 
 from .. import _native
 from .._calls.arrays import Array, DType, as_plain_input, is_array_like, supported_dtype
-from .._calls.nesting import Structure, flatten, rebuild
+from .._calls.nesting import Structure, flatten, leaves_of, rebuild
 from .._inspection.origins import Origin, origin_of
 from .._stand_ins.complex import Complex, Interleaved
 from .._stand_ins.known import is_pure_method, is_pure_module, without_known, written_by
@@ -39,6 +39,8 @@ _PLAIN = (int, float, complex, str, slice, range, type, np.generic, np.dtype, ty
 
 
 class _Spec(NamedTuple):
+    """An input or output. A complex one travels as a real tensor with a last axis of 2."""
+
     dtype: DType
     shape: tuple[int, ...]
     kind: type  # np.ndarray, or the type of a scalar
@@ -51,7 +53,7 @@ class _Spec(NamedTuple):
         return cls(np.result_type(thing), np.shape(thing), type(thing))
 
     def as_passed(self, array: Array) -> Any:
-        """From the tensor in which it travels."""
+        """What the function gets, from the tensor in which it travels."""
         whole = Interleaved(array) if self.dtype.kind == "c" else array
         return whole if self.kind is np.ndarray else self.kind(whole)
 
@@ -114,9 +116,8 @@ class HostOp:
                     spec.store(result, next(tensors))
             outputs[-1][...] = False
         except Exception as error:
-            if any(
-                origin_of(frame.f_globals.get("__name__")) is Origin.USER for frame, _ in walk_tb(error.__traceback__)
-            ):
+            modules = (frame.f_globals.get("__name__") for frame, _ in walk_tb(error.__traceback__))
+            if Origin.USER in map(origin_of, modules):
                 raise  # from a signal's handler, since the function is given none of the user's code
             for tensor in outputs:
                 tensor[...] = tensor is outputs[-1]
@@ -272,7 +273,7 @@ def record_host_op(trace: Trace, name: str, function: Any, args: tuple[Any, ...]
     contents, result = rebuild(op.results[1], results)
     for target, content in zip(targets, contents, strict=True):
         target[...] = content
-    if result is not None and len(targets) == len(flatten(result)[0]):
+    if result is not None and len(targets) == len(leaves_of(result)):
         return targets[0] if len(targets) == 1 else tuple(targets)
     return result
 

@@ -87,9 +87,8 @@ def _kron(a: Any, b: Any) -> Any:
     a, b = as_tracers(a, b)
     rank = max(a.ndim, b.ndim)
     left, right = ((1,) * (rank - x.ndim) + x.shape for x in (a, b))
-    product = np.reshape(a, [n for size in left for n in (size, 1)]) * np.reshape(
-        b, [n for size in right for n in (1, size)]
-    )
+    blocks = np.reshape(a, [n for size in left for n in (size, 1)])
+    product = blocks * np.reshape(b, [n for size in right for n in (1, size)])
     return np.reshape(product, tuple(map(operator.mul, left, right)))[()]
 
 

@@ -31,9 +31,8 @@ def _reduce_nonempty(op: str, a: Tracer, axis: Any = None, *, keepdims: bool = F
     if not all(value.shape[axis] for axis in axes):
         value.pin()
         raise ValueError(f"an empty array has no {op}")
-    if (
-        axes and value.trace.has_slices and not isinstance(value, Ragged)
-    ):  # at a size that leaves it empty, this reshape fails
+    if axes and value.trace.has_slices and not isinstance(value, Ragged):
+        # At a size that leaves it empty, this reshape fails.
         first = value.apply("slice", starts=(0,) * len(axes), ends=(1,) * len(axes), axes=axes)
         shape = (first if keepdims else first.apply("squeeze", axis=axes)).late_shape()
         return Tracer.of_result(_reduce(op, a, axes, keepdims).traced.apply("reshape", shape=shape))
@@ -46,7 +45,7 @@ def _accumulate(function: Any, a: Tracer, axis: Any = None, dtype: Any = None, *
     return _reduce(op, a, axis, keepdims, dtype)
 
 
-def _spread(
+def _dispersion(
     function: Any, a: Tracer, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False
 ) -> Any:
     dtype = function(dtype_sample(a), dtype=dtype).dtype
@@ -62,7 +61,7 @@ def _locate(op: str, a: Tracer, axis: Any = None, *, keepdims: bool = False) -> 
 
 
 FUNCTIONS.update({function: partial(_accumulate, function) for function in (np.sum, np.prod)})
-FUNCTIONS.update({function: partial(_spread, function) for function in (np.var, np.std)})
+FUNCTIONS.update({function: partial(_dispersion, function) for function in (np.var, np.std)})
 FUNCTIONS.update({function: partial(_test, function.__name__) for function in (np.any, np.all)})
 FUNCTIONS.update({function: partial(_locate, function.__name__) for function in (np.argmax, np.argmin)})
 FUNCTIONS.update(dict.fromkeys((np.max, np.amax), partial(_reduce_nonempty, "max")))
@@ -90,9 +89,8 @@ def _mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False,
     if where is True:
         return _accumulate(np.mean, a, axis, dtype, keepdims=keepdims)
     dtype, mask = np.mean(dtype_sample(a), dtype=dtype).dtype, _mask_for(a, where)
-    total = np.sum(
-        a, axis, np.float32 if dtype.itemsize == 2 and dtype.kind not in "iu" else dtype, keepdims=keepdims, where=mask
-    )
+    is_half = dtype.itemsize == 2 and dtype.kind not in "iu"
+    total = np.sum(a, axis, np.float32 if is_half else dtype, keepdims=keepdims, where=mask)
     return (total / np.sum(mask, axis, keepdims=keepdims)).astype(dtype)
 
 

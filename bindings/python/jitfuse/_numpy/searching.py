@@ -83,9 +83,8 @@ def _interpolate(x: Any, xp: Any, fp: Any, left: Any, right: Any) -> Any:
     y = slope * (x - x0) + y0
     y = np.where(np.isnan(y), slope * (x - x1) + y1, y)  # an infinite end may give a number from the other side
     y = np.where(x == xp[-1], fp[-1], np.where((x == x0) | (np.isnan(y) & (y0 == y1)), y0, y))
-    y = np.where(
-        x < xp[0], fp[0] if left is None else left, np.where(x > xp[-1], fp[-1] if right is None else right, y)
-    )
+    y = np.where(x > xp[-1], fp[-1] if right is None else right, y)
+    y = np.where(x < xp[0], fp[0] if left is None else left, y)
     return np.where(np.isnan(x), x, y)[()]
 
 
@@ -129,10 +128,8 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, w
         raise TypeError("NumPy chooses these bins")
     a = np.ravel(a)
     if a.dtype == np.uint8 and weights is None and a.size > 256:  # an image, whose few levels are counted first
-        levels, counts = (
-            iota(a, 256).astype(a.dtype),
-            tally(a.astype(np.int64), 1, np.zeros_like(a, np.int64, shape=256)),
-        )
+        levels = iota(a, 256).astype(a.dtype)
+        counts = tally(a.astype(np.int64), 1, np.zeros_like(a, np.int64, shape=256))
         return _histogram(levels, bins, (a.min(), a.max()) if range is None else range, density, counts)
     if np.ndim(bins):
         edges = as_tracers(bins, a)[0]

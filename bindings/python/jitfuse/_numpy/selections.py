@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from .._stand_ins.tracer import FUNCTIONS, Tracer
 from .._values.masks import spread, true_places
+from .._values.ragged import identity_of
 from .._values.trace import UNKNOWN, Late
 from .common import as_tracers, dtype_sample, raise_if, traces
 from .joining import repeat_evenly
@@ -108,10 +109,7 @@ FUNCTIONS[np.union1d] = lambda ar1, ar2: _unique(np.concatenate(as_tracers(ar1, 
 
 def _extreme(function: Any, whole: Any, mask: Any) -> Any:
     raise_if(~np.any(mask))
-    kind, is_max = whole.dtype.kind, function in (np.max, np.amax)
-    limits = (False, True) if kind == "b" else (-np.inf, np.inf) if kind == "f" else None
-    low, high = limits or (np.iinfo(whole.dtype).min, np.iinfo(whole.dtype).max)
-    return function(whole, where=mask, initial=low if is_max else high)
+    return function(whole, where=mask, initial=identity_of(function.__name__[-3:], whole.dtype))
 
 
 def _variance(function: Any, whole: Any, mask: Any, ddof: Any = 0) -> Any:

@@ -155,9 +155,8 @@ class _Diagonal:
 
     def read(self, whole: Value) -> Value:
         flat, stop = whole.apply("flatten", start_dim=-2), self.start + self.count * self.stride
-        return flat.apply("slice", starts=(self.start,), ends=(stop,), axes=(-1,), steps=(self.stride,)).in_order(
-            ANY_ORDER
-        )
+        diagonal = flat.apply("slice", starts=(self.start,), ends=(stop,), axes=(-1,), steps=(self.stride,))
+        return diagonal.in_order(ANY_ORDER)
 
     def of_array(self, array: Any) -> Any:
         return np.diagonal(array, self.offset, -2, -1)

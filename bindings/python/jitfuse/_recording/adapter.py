@@ -31,7 +31,7 @@ import numpy as np
 
 from .. import _native
 from .._calls.arrays import is_array_like
-from .._calls.nesting import flatten, rebuild
+from .._calls.nesting import leaves_of, map_leaves
 from .._inspection.bytecode import Substitute
 from .._inspection.captures import Captures
 from .._inspection.loop_sites import SWEEPING
@@ -53,10 +53,10 @@ _SPECIAL = """call getitem setitem delitem len iter next contains bool enter exi
 
 
 @cache
-def _written(code: CodeType) -> frozenset[str] | None:
+def _assigned_cells(code: CodeType) -> frozenset[str] | None:
     """The cells that it assigns to, or None if it needs its real globals: to write them, or for a class's body."""
     steps = list(dis.get_instructions(code))
-    inner = [_written(const) for const in code.co_consts if isinstance(const, CodeType)]
+    inner = [_assigned_cells(const) for const in code.co_consts if isinstance(const, CodeType)]
     opnames = {step.opname for step in steps}
     if None in inner or "globals" in code.co_names or opnames & {"STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}:
         return None
@@ -112,6 +112,8 @@ def _proxy_class(kind: type) -> type[Proxy]:
 
 
 class _Type(Proxy):
+    """For what may be a type, and so stand in `isinstance` and `int | float`."""
+
     def __instancecheck__(self, thing: Any) -> bool:
         return isinstance(thing, original_of(self))
 
@@ -137,7 +139,7 @@ class _Class(_Type):
         return instance
 
 
-class _Numpys(_Type):
+class _NumPyCallable(_Type):
     """For a function, a ufunc, an array or scalar type, or a thing such as np.mgrid."""
 
     def __getattribute__(self, name: str) -> Any:
@@ -158,8 +160,7 @@ class _Numpys(_Type):
 
 
 def _call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    leaves, structure = flatten((args, kwargs))
-    args, kwargs = rebuild(structure, (original_of(x) if type(x) is _Numpys else x for x in leaves))
+    args, kwargs = map_leaves(lambda x: original_of(x) if type(x) is _NumPyCallable else x, (args, kwargs))
     if function is np.empty or function is np.ndarray:  # whose leftovers would become constants of the program
         array = call_with_known(function, *args, **kwargs)
         if type(array) is Known and array.current().flags.owndata and array.dtype.kind in "biufc":
@@ -182,11 +183,8 @@ class _Globals(dict[str, Any]):
         self.original, self._adapter = original, adapter
 
     def __missing__(self, name: str) -> Any:
-        if (
-            name in SWEEPING
-            and name not in self.original
-            and (ours := self._adapter.trace.loops.builtin(name, sys._getframe(1)))
-        ):
+        is_sweeping = name in SWEEPING and name not in self.original
+        if is_sweeping and (ours := self._adapter.trace.loops.builtin(name, sys._getframe(1))):
             return ours
         if name in CONVERSIONS and name not in self.original and _is_loading_callee(sys._getframe(1)):
             return CONVERSIONS[name]
@@ -228,11 +226,11 @@ class Adapter:
         if kind is np.random.Generator and thing not in self._captures:
             return Proxy(thing, self, is_local=True)
         if _is_numpy_callable(thing):
-            return _Numpys(thing, self)
+            return _NumPyCallable(thing, self)
         if kind is MethodType:
-            return MethodType(self.adapt(thing.__func__), self.adapt(thing.__self__)) if _is_ours(thing) else thing
+            return MethodType(self.adapt(thing.__func__), self.adapt(thing.__self__)) if _is_followed(thing) else thing
         if kind is partial:
-            args, keywords = self._adapt_items((thing.args, thing.keywords))
+            args, keywords = map_leaves(self.adapt, (thing.args, thing.keywords))
             return partial(self.adapt(thing.func), *args, **keywords)
         if kind is ModuleType:
             is_followed = (
@@ -256,12 +254,11 @@ class Adapter:
 
     def _draw(self, method: Any, /, *args: Any, **kwargs: Any) -> Any:
         """The numbers are constants, which the function may then write to."""
-        leaves, structure = flatten((args, kwargs))
-        if any(isinstance(leaf, Tracer) for leaf in flatten(without_known(leaves))[0]):
+        if any(isinstance(leaf, Tracer) for leaf in leaves_of(without_known((args, kwargs)))):
             raise self.trace.refuse(
                 "a jitted function cannot draw by traced values; draw standard numbers, and scale them"
             )
-        args, kwargs = rebuild(structure, map(original_of, leaves))
+        args, kwargs = map_leaves(original_of, (args, kwargs))
         result = call_with_known(method, *args, **kwargs)
         return self.adapt(result) if type(result) is np.random.Generator else result
 
@@ -287,14 +284,10 @@ class Adapter:
                     f"a jitted function that fills or indexes arrays of its own cannot change {name}"
                 )
 
-    def _adapt_items(self, things: Any) -> Any:
-        leaves, structure = flatten(things)
-        return rebuild(structure, map(self.adapt, leaves))
-
     def _copy(self, function: FunctionType) -> FunctionType:
         code, namespace = function.__code__, function.__globals__
         is_wrapper = hasattr(function, "__wrapped__") and function.__closure__
-        if type(namespace) is _Globals or (written := _written(code)) is None:
+        if type(namespace) is _Globals or (written := _assigned_cells(code)) is None:
             return function
         if origin_of(namespace.get("__name__")) <= Origin.PACKAGE:
             if id(namespace) not in self._globals:
@@ -335,7 +328,7 @@ def _names_itself_to_super(kind: type) -> bool:
     return any({"super", kind.__name__} <= set(code.co_names) for code in codes)
 
 
-def _is_ours(method: MethodType) -> bool:
+def _is_followed(method: MethodType) -> bool:
     return type(method.__func__) is FunctionType and origin_of(method.__func__.__module__) <= Origin.PACKAGE
 
 
@@ -352,9 +345,8 @@ def _is_numpy_callable(thing: Any) -> bool:
         return thing is np.ndarray or thing in _NUMBERS
     if kind is np.ufunc or kind in _INDEXED or (kind is MethodType and is_pure_method(thing)):
         return True
-    if kind not in (FunctionType, BuiltinFunctionType, type(np.sum)) and not kind.__name__.endswith(
-        _COMPILED_FUNCTIONS
-    ):
+    is_function = kind in (FunctionType, BuiltinFunctionType, type(np.sum))
+    if not (is_function or kind.__name__.endswith(_COMPILED_FUNCTIONS)):
         return False
     is_method = not isinstance(getattr(thing, "__self__", None), ModuleType | None)
     return is_pure_module(thing.__module__) and thing.__name__ not in _IMPURE_FUNCTIONS and not is_method

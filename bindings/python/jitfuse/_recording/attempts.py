@@ -43,13 +43,13 @@ class Call(NamedTuple):
     function: Callable[..., Any]
     leaves: tuple[Any, ...]  # of (args, kwargs)
     structure: Structure
-    key: object  # as in Variant
+    key: object  # of its variant
     foreign: tuple[Any, ...] = ()  # the arguments that were converted to NumPy's arrays
     copied: frozenset[int] = frozenset()  # the positions of those that had to be copied
     groups: tuple[set[int], ...] = ()  # and of those that overlap, where that matters
     is_adapted: bool = False  # whether to trace a copy of the function; see _recording/adapter.py
     has_real_ints: bool = False  # whether to pass ints as they are, and roll no loop
-    unrolled: dict[LoopSite, str] | None = None  # as in Loops
+    unrolled: dict[LoopSite, str] | None = None  # the loops not to roll, with the reasons; None rolls none
 
 
 class RaisesAfterWrites(Exception):
@@ -212,11 +212,7 @@ class _Recording:
             return call._replace(is_adapted=True, unrolled={})
         if call.has_real_ints:
             return call._replace(is_adapted=True) if is_refused and not call.is_adapted else None
-        kept = [
-            thing
-            for thing, _ in self.captures.stand_ins
-            if isinstance(thing, Number) and thing.traced.trace is self.trace
-        ]
+        kept = [x for x, _ in self.captures.stand_ins if isinstance(x, Number) and x.traced.trace is self.trace]
         is_leaked = self._observer.needs_real_ints or any(type(thing) is Index or thing.varies for thing in kept)
         is_its_own = not (is_refused or self._has_returned) and isinstance(failure, _OWN_ERRORS)
         if not is_leaked and (not failure or is_its_own or getattr(failure, "is_final", False)):

@@ -57,7 +57,7 @@ def _maker(leaf: Any, number: int) -> _Maker:
 
 
 class Outputs(NamedTuple):
-    """As in Variant."""
+    """The fields of these names in Variant."""
 
     finish: _Maker | None
     must_finish: bool

@@ -14,9 +14,9 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .._calls.arrays import DType
-from .._calls.nesting import flatten, rebuild
+from .._calls.nesting import flatten, leaves_of, rebuild
 from .._values.trace import Trace, Value
-from .tracer import ARITHMETIC, METHODS, StandIn, Tracer, record_call, value_of
+from .tracer import METHODS, StandIn, Tracer, record_call, spare_scalars, value_of
 
 
 class Complex(StandIn, NDArrayOperatorsMixin):
@@ -110,7 +110,7 @@ class Complex(StandIn, NDArrayOperatorsMixin):
         return record_call(self.traced.trace, function.__name__, self._decline, function, *args, **kwargs)
 
     def _decline(self, *args: Any, **kwargs: Any) -> NoReturn:
-        """A real tracer fails on a complex operand too, so both come to `call_on_parts` by the same way."""
+        """A real tracer fails on a complex operand too, so both come to _numpy/complex.py by the same way."""
         raise TypeError("they are complex")
 
 
@@ -118,17 +118,9 @@ def _delegated(name: str) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: getattr(self.real, name)(*args, **kwargs)
 
 
-def _in_place(name: str) -> Callable[[Complex, Any], Any]:
-    update = getattr(NDArrayOperatorsMixin, name)
-    return lambda self, other: NotImplemented if self.is_numpy_scalar else update(self, other)
-
-
 for _name in "bool", "int", "float", "complex", "array", "reduce_ex", "format":  # which a tracer refuses
     setattr(Complex, f"__{_name}__", _delegated(f"__{_name}__"))
-for _name in (*ARITHMETIC, "matmul"):
-    setattr(Complex, f"__i{_name}__", _in_place(f"__i{_name}__"))
-
-# ---- Arguments and results
+spare_scalars(Complex)
 
 
 class _Pairs(NamedTuple):
@@ -174,7 +166,7 @@ def split(trace: Trace, thing: Any, dtype: DType) -> tuple[Any, Any]:
     part = _part_dtype(dtype)
     if type(thing) is Complex:
         return thing.real.astype(part, copy=False), thing.imag.astype(part, copy=False)
-    if isinstance(thing, list | tuple) and any(isinstance(leaf, StandIn) for leaf in flatten(thing)[0]):
+    if isinstance(thing, list | tuple) and any(isinstance(leaf, StandIn) for leaf in leaves_of(thing)):
         real, imag = zip(*(split(trace, item, dtype) for item in thing), strict=True)
         return np.stack(real), np.stack(imag)
     if isinstance(thing, StandIn):
@@ -185,5 +177,5 @@ def split(trace: Trace, thing: Any, dtype: DType) -> tuple[Any, Any]:
 
 
 def paired(real: Any, imag: Any) -> Any:
-    (reals, structure), imags = flatten(real), flatten(imag)[0]
+    (reals, structure), imags = flatten(real), leaves_of(imag)
     return rebuild(structure, map(Complex, reals, imags))

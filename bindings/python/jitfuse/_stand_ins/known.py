@@ -21,19 +21,18 @@ from numpy.lib.stride_tricks import as_strided
 
 from .. import _native
 from .._calls.arrays import Array, DType
-from .._calls.nesting import flatten, rebuild
+from .._calls.nesting import flatten, leaves_of, map_leaves, rebuild
 from .._values.trace import Trace, Value, current_trace
 from .complex import Complex, interleaved, is_complex_array
 from .flat import Flat
 from .numbers import Number
-from .tracer import ARITHMETIC, FUNCTIONS, StandIn, Tracer, value_of
+from .tracer import FUNCTIONS, OPERATORS, StandIn, Tracer, value_of
 
-_OPERATORS = (*ARITHMETIC, "matmul", "lshift", "rshift", "and", "or", "xor")
 _OTHER_OPERATORS = "lt le eq ne gt ge neg pos abs invert getitem setitem contains index"
 _WRITE_TO_FIRST = {
     *("setitem", "at", "fill", "sort", "partition", "put", "copyto", "place", "putmask", "fill_diagonal"),
     "put_along_axis",
-    *(f"i{name}" for name in _OPERATORS),
+    *(f"i{name}" for name in OPERATORS),
 }
 _IMPURE_MODULES = ("numpy.random", "numpy.testing", "numpy.ma", "numpy.typing", "scipy.io", "scipy.datasets")
 _PURE_METHODS = "pdf logpdf pmf logpmf cdf logcdf sf logsf ppf isf"
@@ -55,17 +54,15 @@ def _constant(trace: Trace, array: Array) -> Value:
     A mask stays as it is, so that the size of what it selects is known.
     """
     first = array.reshape(-1)[:1]
-    if (
-        array.size < 2
-        or array.dtype == bool
-        or not array.flags.c_contiguous
-        or array.tobytes() != first.tobytes() * array.size
-    ):
+    may_be_filled = array.size > 1 and array.dtype != bool and array.flags.c_contiguous
+    if not may_be_filled or array.tobytes() != first.tobytes() * array.size:
         return trace.constant(array)
     return trace.constant(first[0]).apply("broadcast_to", shape=array.shape)
 
 
 class Known(StandIn):
+    """An ordinary array, until a traced value is written to its memory."""
+
     _array: Array
     _memory: _Memory
     _remake: Callable[[], Any] | None  # makes this view again, if it is one
@@ -183,18 +180,16 @@ def _current(leaf: Any) -> Any:
 
 
 def without_known(thing: Any) -> Any:
-    leaves, structure = flatten(thing)
-    return rebuild(structure, map(_current, leaves))
+    return map_leaves(_current, thing)
 
 
 def as_result(thing: Any) -> Any:
     """What a function returned, in terms of real arrays and tracers."""
-    leaves, structure = flatten(thing)
-    return rebuild(structure, (interleaved(_current(leaf)) for leaf in leaves))
+    return map_leaves(lambda leaf: interleaved(_current(leaf)), thing)
 
 
 def _first_tracer(things: Any) -> Any:
-    return next((part for part in _parts(flatten(things)[0]) if isinstance(part, Tracer | Complex)), None)
+    return next((part for part in _parts(leaves_of(things)) if isinstance(part, Tracer | Complex)), None)
 
 
 def _parts(leaves: list[Any]) -> list[Any]:
@@ -240,7 +235,7 @@ def _place_of_out(function: Any) -> int | None:
 
 
 def written_by(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-    targets = flatten(kwargs.get("out"))[0]
+    targets = leaves_of(kwargs.get("out"))
     if isinstance(function, np.ufunc):
         targets += args[function.nin :]
     elif len(args) > 1 and (place := _place_of_out(function)):
@@ -289,7 +284,7 @@ def _known_result(array: Any, place: int, function: Any, leaves: list[Any], stru
 
 def _remake(function: Any, leaves: list[Any], structure: Any, position: int, parent: Known, place: int) -> Any:
     args, kwargs = rebuild(structure, [*leaves[:position], parent.current(), *leaves[position + 1 :]])
-    return flatten(call_with_known(function, *args, **kwargs))[0][place]
+    return leaves_of(call_with_known(function, *args, **kwargs))[place]
 
 
 def call_with_known(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -319,7 +314,7 @@ def _forwarding(function: Any, order: int = 1) -> Callable[..., Any]:
     return lambda *args: call_with_known(function, *args[::order])
 
 
-for _name in _OPERATORS:
+for _name in OPERATORS:
     setattr(Known, f"__{_name}__", _forwarding(getattr(operator, f"__{_name}__")))
     setattr(Known, f"__r{_name}__", _forwarding(getattr(operator, f"__{_name}__"), order=-1))
     setattr(Known, f"__i{_name}__", _forwarding(getattr(operator, f"__i{_name}__")))

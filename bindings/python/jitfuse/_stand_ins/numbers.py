@@ -12,11 +12,11 @@ import numpy as np
 from .. import _native
 from .._calls.arrays import DType
 from .._calls.conditions import Slot
-from .._calls.nesting import flatten, rebuild
+from .._calls.nesting import leaves_of, map_leaves
 from .._values.affine import LIMIT, Affine, calculated
 from .._values.trace import Trace, Value, raising_modes
 from .._values.ufuncs import Operand, Weak, apply_ufunc, cast, is_supported
-from .tracer import ARITHMETIC, StandIn, Tracer, operand_of, value_of
+from .tracer import ARITHMETIC, BITWISE, StandIn, Tracer, operand_of, value_of
 
 _DIVISIONS = (np.divide, np.floor_divide, np.remainder)
 
@@ -92,7 +92,7 @@ class Number(StandIn):
         return _calculate(ufunc, ufunc, *inputs)
 
     def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if any(isinstance(leaf, Tracer) for leaf in flatten((args, kwargs))[0]):
+        if any(isinstance(leaf, Tracer) for leaf in leaves_of((args, kwargs))):
             return Tracer(self.traced).__array_function__(function, types, args, kwargs)
         return _call_pinned(function, args, kwargs)
 
@@ -169,7 +169,8 @@ _COMPARISONS: dict[Any, Callable[[Affine, Affine], bool]] = {
 
 
 def _calculate_int(function: Any, otherwise: Callable[..., Any], *inputs: Any, kind: type = int) -> Any:
-    inputs = tuple(x[()] if type(x) is np.ndarray and not x.ndim else x for x in inputs)  # NumPy's scalars come so
+    """Arithmetic and comparisons on two ints, as Affines. Any other operands go to `otherwise`."""
+    inputs = tuple(x[()] if type(x) is np.ndarray and not x.ndim else x for x in inputs)  # how ufuncs pass scalars
     kinds = {x.kind if type(x) is Index else type(x) for x in inputs}
     if len(inputs) != 2 or not kinds <= {int, bool, np.int64} or not any(x.varies for x in inputs if type(x) is Index):
         return otherwise(*inputs)
@@ -186,8 +187,7 @@ def _calculate_int(function: Any, otherwise: Callable[..., Any], *inputs: Any, k
 
 
 def _call_pinned(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    leaves, structure = flatten((args, kwargs))
-    args, kwargs = rebuild(structure, (leaf.pinned() if isinstance(leaf, Number) else leaf for leaf in leaves))
+    args, kwargs = map_leaves(lambda leaf: leaf.pinned() if isinstance(leaf, Number) else leaf, (args, kwargs))
     return function(*args, **kwargs)
 
 
@@ -253,11 +253,9 @@ def _recorded(function: Any, ufunc: np.ufunc, order: int = 1) -> Callable[..., A
     return lambda *inputs: _calculate(function, ufunc, *inputs[::order])
 
 
-def _pinning(function: Any) -> Callable[..., Any]:
-    def method(*inputs: Any) -> Any:
-        return NotImplemented if isinstance(inputs[-1], Tracer) else _call_pinned(function, inputs, {})
-
-    return method
+def _pinning(function: Any, order: int = 1) -> Callable[..., Any]:
+    """A method that needs the number's value. An order of -1 makes the reflected form, here and in its kin."""
+    return lambda *xs: NotImplemented if isinstance(xs[-1], Tracer) else _call_pinned(function, xs[::order], {})
 
 
 for _name, _ufunc in {**ARITHMETIC, "neg": np.negative, "pos": np.positive, "abs": np.absolute}.items():
@@ -269,7 +267,7 @@ for _function in (
     *(operator.lt, operator.le, operator.eq, operator.ne, operator.gt, operator.ge),
 ):
     setattr(Number, f"__{_function.__name__}__", _pinning(_function))
-Number.__rdivmod__ = _pinning(lambda divisor, dividend: divmod(dividend, divisor))  # type: ignore[attr-defined]
+Number.__rdivmod__ = _pinning(divmod, order=-1)  # type: ignore[attr-defined]
 
 
 def _on_ints(function: Any, name: str, order: int = 1) -> Callable[..., Any]:
@@ -277,17 +275,13 @@ def _on_ints(function: Any, name: str, order: int = 1) -> Callable[..., Any]:
     return lambda *inputs: _calculate_int(function, lambda *_: inherited(*inputs), *inputs[::order])
 
 
-def _pinned_operator(function: Any, order: int = 1) -> Callable[..., Any]:
-    return lambda x, y: NotImplemented if isinstance(y, Tracer) else _call_pinned(function, (x, y)[::order], {})
-
-
 for _function in (*_ON_INTS.values(), *_COMPARISONS):
     setattr(Index, f"__{_function.__name__}__", _on_ints(_function, f"__{_function.__name__}__"))
 for _function in _ON_INTS.values():
     setattr(Index, f"__r{_function.__name__}__", _on_ints(_function, f"__r{_function.__name__}__", order=-1))
-for _name in ("lshift", "rshift", "and", "or", "xor"):
-    setattr(Index, f"__{_name}__", _pinned_operator(getattr(operator, f"__{_name}__")))
-    setattr(Index, f"__r{_name}__", _pinned_operator(getattr(operator, f"__{_name}__"), order=-1))
+for _name in BITWISE:
+    setattr(Index, f"__{_name}__", _pinning(getattr(operator, f"__{_name}__")))
+    setattr(Index, f"__r{_name}__", _pinning(getattr(operator, f"__{_name}__"), order=-1))
 for _name, _method in {
     "neg": lambda x: x * -1,
     "pos": lambda x: x,

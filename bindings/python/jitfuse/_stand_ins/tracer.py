@@ -12,19 +12,19 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .._calls.arrays import DType
-from .._calls.nesting import flatten, rebuild
+from .._calls.nesting import leaves_of, map_leaves
 from .._values.affine import LIMIT, Affine, from_data
 from .._values.indexing import Scalar, masked_view, select
 from .._values.masks import require_fit, spread
 from .._values.trace import UNKNOWN, Refusal, Trace, Value
 from .._values.ufuncs import Operand, Weak, apply_ufunc, cast, is_supported
-from .._values.views import Broadcast, ViewStep, Windowed
+from .._values.views import Broadcast, ViewStep, Windowed, read_through
 from .._values.writes import write_through
 from .checks import passing_truth
 
 # The modules of _numpy fill this in: the traced versions of NumPy's functions and of (ufunc, method) pairs.
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
-# And _numpy/host_ops.py this: each takes a call that has failed, and gives its result or NotImplemented.
+# What to try when such a version fails: each gives the result or NotImplemented. See _numpy/host_ops.py.
 OTHER_WAYS: list[Callable[..., Any]] = []
 
 ARITHMETIC: dict[str, np.ufunc] = {
@@ -37,6 +37,9 @@ ARITHMETIC: dict[str, np.ufunc] = {
     "pow": np.power,
 }
 
+BITWISE = ("lshift", "rshift", "and", "or", "xor")
+OPERATORS = (*ARITHMETIC, "matmul", *BITWISE)  # those that have in-place and reflected forms
+# The methods of an array that do what NumPy's function of the same name does.
 METHODS = """all any argmax argmin argpartition argsort astype choose clip cumprod cumsum diagonal dot max mean min
     nonzero prod put ravel repeat round searchsorted squeeze std sum swapaxes take trace var"""
 # NumPy accumulates these in the dtype of out=, where that is the wider.
@@ -85,7 +88,7 @@ def value_of(trace: Trace, thing: Any, dtype: DType | None = None) -> Value:
     """As np.asarray would convert it."""
     if isinstance(thing, StandIn):
         return thing.as_value(trace, dtype)
-    if type(thing) in (list, tuple) and any(isinstance(leaf, Tracer) for leaf in flatten(thing)[0]):
+    if type(thing) in (list, tuple) and any(isinstance(leaf, Tracer) for leaf in leaves_of(thing)):
         joined: Value = FUNCTIONS[np.array](thing, dtype).traced
         return joined
     if type(thing) in (int, float, list, tuple) or dtype is None:
@@ -101,7 +104,7 @@ def _require_whole_part_fits(scalar: Value, converted: Value) -> None:
 
 
 def trace_among(*things: Any) -> Trace:
-    traces = [leaf.traced.trace for leaf in flatten(things)[0] if isinstance(leaf, StandIn)]
+    traces = [leaf.traced.trace for leaf in leaves_of(things) if isinstance(leaf, StandIn)]
     return next((trace for trace in traces if trace.is_open), traces[0])
 
 
@@ -111,8 +114,7 @@ def _try_numpy(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
     def sample(leaf: Any) -> Any:
         return leaf.as_sample() if isinstance(leaf, StandIn) else leaf.copy() if type(leaf) is np.ndarray else leaf
 
-    leaves, structure = flatten((args, kwargs))
-    args, kwargs = rebuild(structure, map(sample, leaves))
+    args, kwargs = map_leaves(sample, (args, kwargs))
     with np.errstate(all="ignore"):
         function(*args, **kwargs)
 
@@ -131,7 +133,7 @@ def record_call(trace: Trace, name: str, ours: Callable[..., Any], numpys: Any, 
                 trace.refusals += kept
             if isinstance(error, Refusal):
                 raise
-            for leaf in flatten((args, kwargs))[0]:  # a function that catches this has learnt something of them
+            for leaf in leaves_of((args, kwargs)):  # a function that catches this has learnt something of them
                 if isinstance(leaf, StandIn):
                     leaf.pin_all()
             try:
@@ -155,8 +157,7 @@ def _call_traced(trace: Trace, name: str, key: Any, /, *args: Any, **kwargs: Any
         elif key is np.einsum and kwargs.get("dtype") is None:
             kwargs["dtype"] = np.result_type(target.dtype, *(x.dtype for x in args if hasattr(x, "dtype")))
     kwargs.pop("out", None)
-    leaves, structure = flatten((args, kwargs))
-    args, kwargs = rebuild(structure, (x.as_argument_of(key) if isinstance(x, StandIn) else x for x in leaves))
+    args, kwargs = map_leaves(lambda x: x.as_argument_of(key) if isinstance(x, StandIn) else x, (args, kwargs))
     inspect.signature(FUNCTIONS[key]).bind(*args, **kwargs)
     result = FUNCTIONS[key](*args, **kwargs)
     return result if out is None else _store(name, result.traced, target)
@@ -203,8 +204,10 @@ def _call_quietly(trace: Trace, function: Callable[..., Any], /, *args: Any, **k
 
 @dataclass(eq=False)
 class Memory:
+    """What an array and its views share. A write replaces its value."""
+
     value: Value
-    born: int  # the length of the tape then
+    born: int  # the length of the tape when it was made
     writers: frozenset[int] = frozenset()  # the positions of the arguments through which it has been written
 
 
@@ -218,7 +221,7 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
 
     traced_memory: Memory
     view_steps: tuple[ViewStep, ...] = ()
-    of_argument: Argument | None = None  # that it is, or is a view of
+    of_argument: Argument | None = None  # the argument that it is, or is a view of
     _seen: Value  # the memory when it was last read
     _value: Value  # this view of that
     is_numpy_scalar: bool
@@ -241,12 +244,12 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
     @property
     def traced(self) -> Value:  # type: ignore[override]
         if self._seen is not self.traced_memory.value:
-            self._value = _read(self.traced_memory.value, self.view_steps)
+            self._value = read_through(self.traced_memory.value, self.view_steps)
             self._seen = self.traced_memory.value
         return self._value
 
     def viewed(self, *steps: ViewStep) -> "Tracer":
-        view = Tracer(_read(self.traced, steps))
+        view = Tracer(read_through(self.traced, steps))
         if not self.is_numpy_scalar:
             view.traced_memory, view._seen, view.view_steps = self.traced_memory, self._seen, self.view_steps + steps
             view.of_argument = self.of_argument
@@ -304,7 +307,7 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
     def __repr__(self) -> str:
         return f"<traced {self.dtype} array of rank {self.ndim}>"
 
-    # ---- What is not
+    # ---- What is not known, and so is refused
 
     def _refuse(self, what: str) -> Refusal:
         is_of_data = self._value.sources & self._value.trace.array_bits
@@ -379,9 +382,8 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
         return record_call(trace, name, ours, function, *args, **kwargs)
 
     def __pow__(self, other: Any) -> Any:
-        if (
-            type(other) is int and other == 2 and not self.is_numpy_scalar
-        ):  # for bools, the dtype varies with NumPy's version
+        if type(other) is int and other == 2 and not self.is_numpy_scalar:
+            # For bools, the dtype varies with NumPy's version.
             return np.square(self, dtype=(np.ones(1, self.dtype) ** 2).dtype)
         return np.power(self, other)
 
@@ -404,7 +406,7 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
             return int(item)
         if isinstance(item, StandIn) and (index := item.as_index()):
             return index
-        if type(item) is list and any(isinstance(leaf, StandIn) for leaf in flatten(item)[0]):
+        if type(item) is list and any(isinstance(leaf, StandIn) for leaf in leaves_of(item)):
             item = FUNCTIONS[np.array](item)
         is_empty_list = isinstance(item, list) and not item
         return value_of(self.traced.trace, item, np.dtype(np.int64) if is_empty_list else None)
@@ -434,7 +436,7 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
             _require_whole_part_fits(thing.traced, part)
         if len(key) > 1 and part.ndim == 0 and (masked := masked_view(whole, key)):
             steps, chosen = masked
-            self.write_part(steps, chosen.apply("where", part, _read(whole, steps)))
+            self.write_part(steps, chosen.apply("where", part, read_through(whole, steps)))
             return
         if len(key) == 1 and isinstance(mask := key[0], Value) and mask.dtype.kind == "b" and part.ndim == 0:
             if UNKNOWN in mask.shape + whole.shape:
@@ -495,17 +497,14 @@ class TracedArray(Tracer):
         return rolling or (self[i] for i in range(len(self)))
 
 
-def _read(value: Value, steps: tuple[ViewStep, ...]) -> Value:
-    for step in steps:
-        value = step.read(value)
-    return value
+def spare_scalars(cls: type) -> None:
+    """Makes the in-place operators decline on a NumPy scalar, so that Python makes a new one."""
+
+    def unless_scalar(update: Any) -> Callable[[Any, Any], Any]:
+        return lambda self, other: NotImplemented if self.is_numpy_scalar else update(self, other)
+
+    for name in OPERATORS:
+        setattr(cls, f"__i{name}__", unless_scalar(getattr(NDArrayOperatorsMixin, f"__i{name}__")))
 
 
-def _in_place(name: str) -> Callable[[Tracer, Any], Any]:
-    """A scalar declines, and Python then makes a new one."""
-    update = getattr(NDArrayOperatorsMixin, name)
-    return lambda self, other: NotImplemented if self.is_numpy_scalar else update(self, other)
-
-
-for _name in (*ARITHMETIC, "matmul", "lshift", "rshift", "and", "or", "xor"):
-    setattr(Tracer, f"__i{_name}__", _in_place(f"__i{_name}__"))
+spare_scalars(Tracer)

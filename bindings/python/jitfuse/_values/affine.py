@@ -64,16 +64,15 @@ class Affine(NamedTuple):
         if not self.terms:
             return self.constant
         symbol, factor = self.terms[-1]
-        bound = (
-            Affine(self.constant, self.terms[:-1]) + (symbol.high if factor > 0 else symbol.low) * factor
-        ).highest()
+        rest, extreme = Affine(self.constant, self.terms[:-1]), symbol.high if factor > 0 else symbol.low
+        bound = (rest + extreme * factor).highest()
         return min(bound, self.constant - symbol.trace.least.get((-self).terms, -LIMIT * LIMIT))
 
     def lowest(self) -> int:
         return -(-self).highest()
 
     def require_nonnegative(self) -> None:
-        """It is so now."""
+        """Narrows the symbols until it is never negative. Its value now must not be."""
         if self.lowest() < 0:
             symbol, factor = self.terms[-1]
             symbol.narrow(factor, Affine(self.constant, self.terms[:-1]))

@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Iterator
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from .affine import Affine, from_data
 from .masks import distance_between, require_fit, true_places
 from .ragged import extents_of, length_of
 from .trace import UNKNOWN, Trace, Value
-from .views import FAR, Boxed, Flipped, Masked, Picked, Reshaped, Sliced, ViewStep
+from .views import FAR, Boxed, Flipped, Masked, Picked, Reshaped, Sliced, ViewStep, read_through
 
 
 class Scalar(NamedTuple):
@@ -207,7 +206,7 @@ def masked_view(array: Value, key: tuple[Any, ...]) -> tuple[tuple[ViewStep, ...
         return None
     before, after = key[: places[0]], key[places[0] + 1 :]
     steps = select(array, (*before, *[slice(None)] * mask.ndim, *after)).steps
-    view, axis = reduce(lambda value, step: step.read(value), steps, array), sum(type(x) is slice for x in before)
+    view, axis = read_through(array, steps), sum(type(x) is slice for x in before)
     require_fit(mask, view, axis)
     rest = tuple(range(mask.ndim, view.ndim - axis))
     return steps, mask.apply("expand_dims", axis=rest) if rest else mask

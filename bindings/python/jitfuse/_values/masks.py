@@ -78,10 +78,7 @@ def are_same(a: Value, b: Value) -> bool:
         if x is not None and y is not None:
             if (x.dtype, x.shape, x.tobytes()) != (y.dtype, y.shape, y.tobytes()):
                 return False
-        elif not _op_of(tape, i) or (_op_of(tape, i), len(tape[i].operands)) != (
-            _op_of(tape, j),
-            len(tape[j].operands),
-        ):
+        elif not (op := _op_of(tape, i)) or op != _op_of(tape, j) or len(tape[i].operands) != len(tape[j].operands):
             return False
         pending += zip(tape[i].operands, tape[j].operands, strict=True)
     return True

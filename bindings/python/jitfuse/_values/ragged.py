@@ -83,7 +83,7 @@ def extents_of(value: Value) -> tuple[Extent | None, ...]:
 def length_of(value: Value, axis: int) -> Affine:
     if extent := extents_of(value)[axis]:
         return extent.length
-    value.trace.pinned |= value.sources & value.trace.array_bits
+    value.trace.pin_shapes(value.sources)
     return Affine(value.shape[axis])
 
 
@@ -91,7 +91,7 @@ def _recipe(like: Value, shape: Any, extents: Any, build: Callable[[Windows], Va
     if not any(extents):
         return build((None,) * len(extents))
     sources = reduce(int.__or__, (value.sources for value in others), like.sources)
-    like.trace.pinned |= sources & like.trace.array_bits
+    like.trace.pin_shapes(sources)
 
     @cache
     def guarded(windows: Windows) -> Value:
@@ -147,10 +147,8 @@ def _cut_before_view(windows: dict[int, Window], rank: int, op: str, x: Value, a
             return None
         (axis,), (start,), (stop,), (step,) = attrs["axes"], attrs["starts"], attrs["ends"], attrs.get("steps", (1,))
         if window := windows.get(axis):
-            first, span = (
-                window.start * step + range(x.shape[axis])[start:stop:step].start,
-                (window.size - 1) * abs(step),
-            )
+            first = window.start * step + range(x.shape[axis])[start:stop:step].start
+            span = (window.size - 1) * abs(step)
             windows = windows | {axis: Window(first - span * (step < 0), span + 1)}
             attrs = attrs | {"starts": (-(step < 0),), "ends": (span + 1 if step > 0 else -span - 2,)}
     elif op == "flip":
@@ -200,13 +198,11 @@ def _masked(inside: Value, outside: Value, windows: Windows, lengths: list[Affin
         if window and length is not None:
             places = _positions(inside, Window(Affine(0), window.size), axis, len(windows))
             if window.start.lowest() < 0:
-                inside = places.apply("greater_equal", (-window.start).resolved().value(trace)).apply(
-                    "where", inside, outside
-                )
+                first = (-window.start).resolved().value(trace)
+                inside = places.apply("greater_equal", first).apply("where", inside, outside)
             if (length - window.start).lowest() < window.size:
-                inside = places.apply("less", (length - window.start).resolved().value(trace)).apply(
-                    "where", inside, outside
-                )
+                end = (length - window.start).resolved().value(trace)
+                inside = places.apply("less", end).apply("where", inside, outside)
     return inside
 
 
@@ -246,10 +242,8 @@ def sliced(whole: Value, parts: dict[int, tuple[Affine, Affine]]) -> Value:
         rooms = outer.rooms if outer else [Room(Affine(0), length_of(whole, axis).constant)]
         shifted = frozenset(Room(room.start - start, room.size) for room in rooms)
         is_fixed = length.lowest() == length.highest()
-        extents[axis], shape[axis] = (
-            None if is_fixed else Extent(length, shifted, outer.weight if outer else 1),
-            length.now,
-        )
+        extents[axis] = None if is_fixed else Extent(length, shifted, outer.weight if outer else 1)
+        shape[axis] = length.now
     extents = [x and x._replace(weight=max(x.weight, _across(extents, shape, axis))) for axis, x in enumerate(extents)]
 
     def build(windows: Windows) -> Value:
@@ -397,7 +391,8 @@ def _take(op: str, shape: tuple[int, ...], x: Value, indices: Value, axis: int) 
     return _recipe(x, shape, (*[None] * axis, *indices.extents, *[None] * (x.ndim - 1 - axis)), build, indices)
 
 
-def _identity(op: str, dtype: Any) -> Any:
+def identity_of(op: str, dtype: Any) -> Any:
+    """The element that changes nothing in this reduction."""
     if op not in ("max", "min"):
         return int(op in ("prod", "all"))
     limits = (False, True) if dtype.kind == "b" else (-np.inf, np.inf)
@@ -411,7 +406,8 @@ def _in_blocks(trace: Trace, op: str, length: Affine, reduce_within: Callable[..
 
     like = reduce_within(Window(Affine(0), 1))
     count = (length + _BLOCK - 1).value(trace).apply("floor_divide", trace.constant(_BLOCK))
-    return trace.fold(count, like.scalar(_identity(op, like.dtype)).apply("broadcast_to", shape=like.shape), add_block)
+    initial = like.scalar(identity_of(op, like.dtype)).apply("broadcast_to", shape=like.shape)
+    return trace.fold(count, initial, add_block)
 
 
 def _has_elements(trace: Trace, length: Affine) -> bool:
@@ -437,7 +433,7 @@ def _reduce(op: str, shape: tuple[int, ...], x: Ragged, axis: Any = None, keepdi
             extent and (given.get(i) or (_choose_window(x, i, extent) if i in axes else windows[kept.index(i)]))
             for i, extent in enumerate(x.extents)
         )
-        terms = _masked(x.build(own), x.scalar(_identity(op, x.dtype)), own, lengths)
+        terms = _masked(x.build(own), x.scalar(identity_of(op, x.dtype)), own, lengths)
         return terms.apply(op, axis=tuple(axes), keepdims=keepdims, **attrs)
 
     def build(windows: Windows) -> Value:
@@ -455,7 +451,7 @@ def _locate(op: str, shape: tuple[int, ...], x: Ragged, keepdims: bool = False) 
     if x.ndim > 1 or not extent or extent.length.is_from_data or not extent.length.at_least(1):
         return None
     window = _choose_window(x, 0, extent)
-    terms = _masked(x.build((window,)), x.scalar(_identity(op[3:], x.dtype)), (window,), [extent.length])
+    terms = _masked(x.build((window,)), x.scalar(identity_of(op[3:], x.dtype)), (window,), [extent.length])
     found = terms.apply(op, keepdims=keepdims)
     return found.apply("add", window.start.resolved().value(x.trace)).apply("relu")
 

@@ -1,7 +1,8 @@
 """A program under construction.
 
 Its inputs have dynamic dims, so that it serves every size. Each value also knows its shape in the call being traced,
-which makes errors appear at the line that causes them. Whatever reads such a shape pins the inputs that it came from.
+which makes errors appear at the line that causes them. Whatever reads such a shape *pins* the arguments that it came
+from: the trace then holds only for those very shapes. A number is pinned to its value in the same way.
 """
 
 import sys
@@ -24,8 +25,8 @@ from .tape import Branches, Carried, Emit, Loop, Node, Tape
 
 ANY_ORDER = -1  # as Value.order: NumPy may lay it out in any order, whatever the arguments' is
 UNKNOWN = -1  # in Value.shape: a size that depends on the data
-_DEMANDING = ("squeeze", "reshape", "broadcast_to", "matmul", "einsum", "window")  # even of one argument's sizes
-_REORDERING = ("permute_dims", "take", "take_along_axis", "gather_nd")
+_DEMANDING = ("squeeze", "reshape", "broadcast_to", "matmul", "einsum", "window")  # some sizes do not fit
+_REORDERING = ("permute_dims", "take", "take_along_axis", "gather_nd")  # after which NumPy's order is unknown
 _VIEWING = ("slice", "flip", "permute_dims", "squeeze", "expand_dims")
 _INDEXING = ("take", "take_along_axis", "gather", "gather_elements", "gather_nd", "scatter_nd")
 _ELEMENTWISE = """identity astype abs negative sign reciprocal sqrt square exp exp2 expm1 log log1p log2 log10 sin cos
@@ -63,7 +64,7 @@ _native.set_direct_check(_errstate, lambda: not current_trace.get() and not rais
 
 
 class _Unobserved:
-    """Not made with contextlib, whose code the hook would follow."""
+    """Turns the profile hook off for a while. It does not use contextlib, whose code the hook would follow."""
 
     def __init__(self, observer: Any) -> None:
         self._observer = observer if observer and sys.getprofile() is observer else None
@@ -100,11 +101,11 @@ class Trace:
         self.outermost_frame = id(sys._getframe(1))  # the frame itself would keep its callers' arrays alive
         self.checkpoint = -1  # the length of the tape at which the loops want to be told
         self.depth = 0  # of the turns and bodies that are being traced
-        self.gradients = 0  # that are being traced, whose loops must have known lengths
+        self.gradients = 0  # how many are being traced around this point; their loops must have known lengths
         self.unfused_ops = 0  # how many so far were not elementwise
-        self.narrowed: dict[Any, None] = {}  # these three are for _values/affine.py: the int arguments with a range,
-        self.least: dict[Any, int] = {}  # the least value of sums of several,
-        self.calculated: dict[Any, Any] = {}  # and the products and quotients so far
+        self.narrowed: dict[Any, None] = {}  # the symbols of int arguments whose ranges must be checked; see affine.py
+        self.least: dict[Any, int] = {}  # by its terms, the least value that a sum of those may have
+        self.calculated: dict[Any, Any] = {}  # the products and quotients of symbols so far
         self.views: dict[int, tuple[str, Value, dict[str, Any]]] = {}  # by node: the op, its operand and attributes
         self._unsized: set[int] = set()  # the nodes whose sizes depend on the data
         self._inputs: dict[int, str] = {}
@@ -126,6 +127,10 @@ class Trace:
     @property
     def array_bits(self) -> int:
         return sum(1 << position for position in self.arrays)
+
+    def pin_shapes(self, sources: int) -> None:
+        """Makes the trace depend on the shapes of the arrays among these arguments."""
+        self.pinned |= sources & self.array_bits
 
     def require_quiet_errors(self) -> None:
         """Kernels do not report a division by zero or an overflow."""
@@ -214,7 +219,7 @@ class Trace:
         """Zeros. Only if the program needs them does it depend on the shape."""
 
         def emit(graph: "_native.Graph", zero: list[int]) -> int:
-            self.pinned |= value.sources & self.array_bits if value.ndim else 0
+            self.pin_shapes(value.sources if value.ndim else 0)
             return _native.graph_apply(graph, "broadcast_to", zero, {"shape": value.shape}, {})
 
         return self.record(emit, [value.scalar(0)], value.dtype, value.shape)
@@ -251,7 +256,7 @@ class Trace:
         """A program drops what no output needs, and with it the error that NumPy would raise at other sizes."""
         plan = self.tape.plan(number for _, number in self._outputs)
         for number in self._fallible.keys() - plan.all_nodes():
-            self.pinned |= self._fallible[number] & self.array_bits
+            self.pin_shapes(self._fallible[number])
         for number, body in plan.all_bodies() if self._unsized else ():
             if isinstance(loop := self.tape[number].does, Loop) and self._unsized.intersection(body.nodes):
                 self.loops.forbid(loop.index, "it has a size that depends on the data")
@@ -317,7 +322,7 @@ def _infer(op: str, specs: tuple[Any, ...], attrs: tuple[Any, ...]) -> tuple[DTy
 
 
 class Late(NamedTuple):
-    """An attribute that follows the inputs' sizes."""
+    """An attribute that follows the inputs' sizes: the value that computes it, and what it is in this call."""
 
     tensor: "Value"
     now: tuple[int, ...]
@@ -325,6 +330,8 @@ class Late(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Value:
+    """An array of the program. It never changes: a write makes another."""
+
     trace: Trace
     id: int  # its node on the tape
     dtype: DType
@@ -348,7 +355,7 @@ class Value:
         return len(self.shape)
 
     def pin(self) -> None:
-        """For an array, its shape, on which no float has a bearing."""
+        """Pins an array's shape. A scalar has none, and pins all the arguments behind it, floats too."""
         self.trace.pinned |= self.sources & self.trace.array_bits if self.ndim else self.sources
 
     def apply(self, op: str, *others: "Value", **attrs: Any) -> "Value":
@@ -357,7 +364,7 @@ class Value:
     # A subclass may stand for a value that is not on the tape yet; see _values/ragged.py.
 
     def settled(self) -> "Value":
-        """As a node."""
+        """The same value, as a node of the tape."""
         return self
 
     def intercept(self, op: str, operands: tuple["Value", ...], attrs: dict[str, Any], shape: tuple[int, ...]) -> Any:

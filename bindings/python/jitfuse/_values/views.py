@@ -316,7 +316,7 @@ class Picked:
     def _write_one_by_one(self, whole: Value, updates: Value, count: int) -> Value:
         """A scatter may copy the whole array, which a loop would then do in every turn."""
         trace, box = whole.trace, [1 if axis in self.axes else size for axis, size in enumerate(whole.shape)]
-        trace.pinned |= (whole.sources | updates.sources) & trace.array_bits
+        trace.pin_shapes(whole.sources | updates.sources)
         trace.may_fail_midway = True
         coordinates = self._coordinates().apply("reshape", shape=(count, len(self.axes)))
         columns = [Sliced(1, i, i + 1).read(coordinates) for i in range(len(self.axes))]
@@ -345,6 +345,12 @@ class Masked:
         if (found := spread(part)) and are_same(found.mask, self.mask):
             return self.mask.apply("where", found.whole, whole)
         return self.picked.write(whole.apply("reshape", shape=(-1,)), part).apply("reshape", shape=whole.late_shape())
+
+
+def read_through(value: Value, steps: tuple[ViewStep, ...]) -> Value:
+    for step in steps:
+        value = step.read(value)
+    return value
 
 
 def view_of(steps: tuple[ViewStep, ...]) -> Callable[[Array], Array] | None:

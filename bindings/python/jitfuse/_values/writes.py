@@ -44,7 +44,7 @@ def _set_thin_reads_apart(whole: Value) -> None:
         axis, (start,), (stop,) = attrs["axes"][0], attrs["starts"], attrs["ends"]
         box = boxes[x.id] | {axis: boxes[x.id].get(axis, range(whole.shape[axis]))[start:stop]}
         if 0 < math.prod(len(box.get(i, range(size))) for i, size in enumerate(whole.shape)) <= elements // _THIN:
-            trace.pinned |= whole.sources & trace.array_bits
+            trace.pin_shapes(whole.sources)
             trace.tape[node] = trace.tape[node]._replace(does=partial(_emit_box, box), operands=(whole.id,))
             del trace.views[node]
         else:
@@ -121,9 +121,8 @@ def write_through(whole: Value, steps: tuple[ViewStep, ...], part: Value, in_pla
     part = part.astype(target.dtype).broadcast_like(target)
     if in_place and _is_scattered(whole, steps, target, part):
         return _scatter(whole, steps, part).in_order(whole.order)
-    in_place |= (
-        whole.trace.depth > 0 or isinstance(target, Ragged) or 2 * math.prod(target.shape) < math.prod(whole.shape)
-    )
+    is_minor = 2 * math.prod(target.shape) < math.prod(whole.shape)
+    in_place |= is_minor or whole.trace.depth > 0 or isinstance(target, Ragged)
     offsets: Offsets = {}
     for step, before, after in reversed([*zip(steps, stages, stages[1:], strict=False)]):
         place = getattr(step, "place", None) if in_place else None

@@ -1,0 +1,84 @@
+// Takes nested tuples, lists and dicts apart into their leaves, and puts them together again. A structure is None for
+// a leaf, and otherwise the tuple (type, keys, children), so equal nestings compare equal.
+#include "native.h"
+
+enum { STRUCTURE_TYPE, STRUCTURE_KEYS, STRUCTURE_CHILDREN };
+
+static bool is_container(PyObject *thing) {
+    if (PyDict_CheckExact(thing) || PyList_CheckExact(thing) || PyTuple_CheckExact(thing)) return true;
+    return PyTuple_Check(thing) && PyObject_HasAttrString((PyObject *)Py_TYPE(thing), "_fields");
+}
+
+// Takes the reference to `list`, which may be NULL.
+static PyObject *into_tuple(PyObject *list) {
+    PyObject *tuple = list ? PyList_AsTuple(list) : NULL;
+    Py_XDECREF(list);
+    return tuple;
+}
+
+// A new tuple of function(item, context). A list may hold itself, so the depth is limited.
+static PyObject *map_tuple(PyObject *(*function)(PyObject *, PyObject *), PyObject *items, PyObject *context) {
+    if (Py_EnterRecursiveCall(" in nested tuples, lists and dicts")) return NULL;
+    PyObject *results = PyTuple_New(Py_SIZE(items));
+    for (Py_ssize_t i = 0; results && i < Py_SIZE(items); i++) {
+        PyObject *result = function(PyTuple_GetItem(items, i), context);
+        if (!result || PyTuple_SetItem(results, i, result) < 0) Py_CLEAR(results);
+    }
+    Py_LeaveRecursiveCall();
+    return results;
+}
+
+PyObject *take_apart(PyObject *thing, PyObject *leaves) {
+    if (!is_container(thing)) return PyList_Append(leaves, thing) < 0 ? NULL : Py_NewRef(Py_None);
+    bool is_dict = PyDict_CheckExact(thing);
+    PyObject *keys = is_dict ? into_tuple(PyDict_Keys(thing)) : PyTuple_New(0);
+    PyObject *items = !keys ? NULL : is_dict ? into_tuple(PyDict_Values(thing)) : PySequence_Tuple(thing);
+    PyObject *children = items ? map_tuple(take_apart, items, leaves) : NULL;
+    PyObject *structure = children ? PyTuple_Pack(3, Py_TYPE(thing), keys, children) : NULL;
+    Py_XDECREF(children);
+    Py_XDECREF(items);
+    Py_XDECREF(keys);
+    return structure;
+}
+
+static PyObject *make_container(PyObject *type, PyObject *keys, PyObject *items) {
+    if (type == (PyObject *)&PyTuple_Type) return Py_NewRef(items);
+    if (type == (PyObject *)&PyList_Type) return PySequence_List(items);
+    if (type != (PyObject *)&PyDict_Type) return PyObject_Call(type, items, NULL); // a named tuple
+    PyObject *dict = PyDict_New();
+    for (Py_ssize_t i = 0; dict && i < Py_SIZE(keys); i++)
+        if (PyDict_SetItem(dict, PyTuple_GetItem(keys, i), PyTuple_GetItem(items, i)) < 0) Py_CLEAR(dict);
+    return dict;
+}
+
+static PyObject *put_together(PyObject *structure, PyObject *iterator) {
+    if (structure == Py_None) {
+        PyObject *leaf = PyIter_Next(iterator);
+        return leaf || PyErr_Occurred() ? leaf : PyErr_Format(PyExc_ValueError, "there are too few leaves");
+    }
+    PyObject *children = PyTuple_GetItem(structure, STRUCTURE_CHILDREN);
+    PyObject *items = children ? map_tuple(put_together, children, iterator) : NULL;
+    if (!items) return NULL;
+    PyObject *thing =
+        make_container(PyTuple_GetItem(structure, STRUCTURE_TYPE), PyTuple_GetItem(structure, STRUCTURE_KEYS), items);
+    Py_DECREF(items);
+    return thing;
+}
+
+static PyObject *flatten(PyObject *Py_UNUSED(module), PyObject *thing) {
+    PyObject *leaves = PyList_New(0), *structure = leaves ? take_apart(thing, leaves) : NULL;
+    PyObject *pair = structure ? PyTuple_Pack(2, leaves, structure) : NULL;
+    Py_XDECREF(structure);
+    Py_XDECREF(leaves);
+    return pair;
+}
+
+static PyObject *rebuild(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *structure = NULL, *leaves = NULL;
+    PyObject *iterator = PyArg_ParseTuple(args, "OO", &structure, &leaves) ? PyObject_GetIter(leaves) : NULL;
+    PyObject *thing = iterator ? put_together(structure, iterator) : NULL;
+    Py_XDECREF(iterator);
+    return thing;
+}
+
+PyMethodDef nesting_functions[] = {{"flatten", flatten, METH_O, NULL}, {"rebuild", rebuild, METH_VARARGS, NULL}, {0}};
