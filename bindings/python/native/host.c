@@ -43,7 +43,14 @@ static bool read_specs(PyObject *list, jit_spec *specs) {
     return !PyErr_Occurred();
 }
 
-// The caller keeps the callback alive for as long as any program has the op.
+static jit_status infer_as_inputs(void *Py_UNUSED(callback), const jit_spec *inputs, size_t Py_UNUSED(input_count),
+                                  jit_spec *outputs, size_t output_count, jit_error *Py_UNUSED(error)) {
+    memcpy(outputs, inputs, output_count * sizeof *outputs);
+    return JIT_OK;
+}
+
+// With an empty list of outputs, the op has one like each operand. The caller keeps the callback alive for as long as
+// any program has the op.
 static PyObject *graph_apply_host(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *capsule = NULL, *callback = NULL, *operands = NULL, *outputs = NULL, *result = NULL;
     jit_host_op op = {.size = sizeof op, .run = call_python};
@@ -55,6 +62,7 @@ static PyObject *graph_apply_host(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!ids) return NULL;
     jit_spec *specs = PyMem_Calloc((size_t)Py_SIZE(outputs), sizeof *specs);
     op.context = callback, op.outputs = specs, op.output_count = (size_t)Py_SIZE(outputs);
+    if (!op.output_count) op.outputs = NULL, op.infer = infer_as_inputs, op.output_count = (size_t)Py_SIZE(operands);
     if (!specs)
         PyErr_NoMemory();
     else if (read_specs(outputs, specs))

@@ -3,6 +3,7 @@
 import jitfuse
 import numpy as np
 import pytest
+import scipy.signal
 from agreement import assert_agrees, normal
 
 A, B = normal(4, 6).round(1), normal(4, 6, seed=1).round(1)
@@ -71,3 +72,29 @@ def test_a_new_count_needs_no_new_trace():
     for x in A, -A, -abs(A):
         assert_agrees(jitted.__wrapped__, x, jitted=jitted)
     assert jitted.counter("traces") == 1
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "scipy.signal.find_peaks(x, height=0)",
+        "np.argsort(x[x > 0]), np.fft.rfft(x[x > 0]).imag.round(9)",
+        "np.interp(np.flatnonzero(x < 0), np.flatnonzero(x > 0), x[x > 0], period=50)",
+        "np.unique(x.reshape(-1, 2) > 0, axis=0, return_counts=True)",
+        "np.setdiff1d(x.round(), [0]).sum(), np.intersect1d(x.round(), (2 * x).round())",
+        "np.arange(x.min(), x.max(), 0.5), np.ones(len(x[x > 0])), np.eye(x.argmax() + 1)",
+    ],
+)
+def test_the_data_may_decide_the_size_of_a_host_ops_result(expression):
+    function = eval(f"lambda x: ({expression})", {"np": np, "scipy": scipy})
+    jitted = jitfuse.jit(function)
+    for x in normal(50), normal(50, seed=1), np.zeros(50):
+        np.testing.assert_equal(outcome(jitted, x), outcome(function, x))
+    assert jitted.counter("numpy_calls") <= 1  # for the zeros
+
+
+def outcome(function, x):
+    try:
+        return function(x)
+    except ValueError as error:
+        return str(error)

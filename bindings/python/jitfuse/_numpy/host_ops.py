@@ -3,16 +3,20 @@
 If it involves complex numbers, it may be compiled on their parts. Otherwise, any pure function of NumPy or SciPy runs
 as a host op: the program calls it between two kernels. Its results' shapes and dtypes are learnt from sample arrays
 while tracing. Where it raises on the real ones, the program says so in one more output, and NumPy runs the call again.
+
+If the samples show that the data decide a result's size, the op gives only the shape and keeps the array. A second op,
+which is planned for that shape, then delivers it.
 """
 
 import math
 import operator
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, field
+from functools import cached_property
 from traceback import walk_tb
 from typing import Any, NamedTuple
 
@@ -27,13 +31,14 @@ from .._stand_ins.known import is_pure_method, is_pure_module, without_known, wr
 from .._stand_ins.numbers import Number
 from .._stand_ins.python_ints import CONVERSIONS
 from .._stand_ins.tracer import FUNCTIONS, OTHER_WAYS, StandIn, Tracer
-from .._values.trace import ANY_ORDER, UNKNOWN, Refusal, Trace
+from .._values.trace import ANY_ORDER, UNKNOWN, Late, Refusal, Trace, Value
 from .complex import call_on_parts, involves_complex
 from .host_gradients import SERIES
 from .methods import view
 
 _IMPURE_NAMES = ("save", "array2string", "array_repr", "array_str", "may_share_memory", "shares_memory", "as_strided")
-_SIZED_BY_DATA = ("unique", "bincount", "nonzero")  # which two small samples may not show
+# Two small samples may not show that the data decide these functions' sizes.
+_SIZED_BY_DATA = ("unique", "bincount", "nonzero", "intersect1d", "setdiff1d", "setxor1d", "find_peaks", "argrel")
 _ONE_RESULT = flatten(([], None))[1]
 _PLAIN = (int, float, complex, str, slice, range, type, np.generic, np.dtype, type(None), type(...))
 
@@ -57,16 +62,45 @@ class _Spec(NamedTuple):
         whole = Interleaved(array) if self.dtype.kind == "c" else array
         return whole if self.kind is np.ndarray else self.kind(whole)
 
-    def store(self, result: Any, tensor: Array) -> None:
-        is_misshapen = self.kind is np.ndarray and (result.dtype, result.shape) != (self.dtype, self.shape)
-        if is_misshapen or type(result) is not self.kind:
+    def common(self, other: "_Spec") -> "_Spec":
+        """With UNKNOWN for each size in which they differ."""
+        if len(self.shape) != len(other.shape) or self._replace(shape=other.shape) != other:
+            raise Refusal("the rank or dtype of its result depends on the elements")
+        return self._replace(
+            shape=tuple(m if m == n else UNKNOWN for m, n in zip(self.shape, other.shape, strict=True))
+        )
+
+    def require_fit(self, result: Any) -> None:
+        if type(result) is not self.kind or (self.kind is np.ndarray and self.common(_Spec.of(result)) != self):
             raise ValueError("its result is not as it was for the samples")
+
+    def store(self, result: Any, tensor: Array) -> None:
         (Interleaved(tensor) if self.dtype.kind == "c" else tensor)[...] = result
 
     def tensor(self) -> tuple[DType, tuple[int, ...]]:
         is_complex = self.dtype.kind == "c"
         dtype = np.finfo(self.dtype).dtype if is_complex else self.dtype
         return supported_dtype(dtype, "a result"), self.shape + (2,) * is_complex
+
+    def output(self) -> tuple[DType, tuple[int, ...]]:
+        """Of the op itself: the tensor, or else its shape."""
+        return (np.dtype(np.int64), (len(self.tensor()[1]),)) if UNKNOWN in self.shape else self.tensor()
+
+
+class _Delivery(threading.local):
+    """The op that hands over a result of unknown size. It runs next after the one that made it, on the same thread."""
+
+    result: Any = None  # which stays so if that op failed
+
+    def __init__(self, spec: _Spec) -> None:
+        self.spec = spec
+
+    def __call__(self, inputs: tuple[Array, ...], outputs: tuple[Array, ...]) -> None:
+        self.spec.store(0 if self.result is None else self.result, *outputs)
+        self.result = None
+
+    def emit(self, graph: "_native.Graph", blank: list[int]) -> int:
+        return _native.graph_apply_host(graph, "its result", self, blank, [])
 
 
 @np.errstate(all="ignore")
@@ -84,6 +118,7 @@ class HostOp:
     leaves: list[Any]  # with a _Spec for each input
     written: list[int]  # the places of the leaves that it writes to
     results: tuple[list[Any], Structure] = ((), None)  # type: ignore[assignment]  # with a _Spec for each output
+    deliveries: dict[int, _Delivery] = field(default_factory=dict)  # by the number of the output
 
     def apply(self, inputs: list[Any]) -> tuple[list[Any], Structure]:
         """The leaves that it wrote to, and then its result."""
@@ -110,10 +145,14 @@ class HostOp:
         """The last output says whether it failed."""
         try:
             passed = [spec.as_passed(array) for (_, spec), array in zip(self._inputs, inputs, strict=True)]
-            tensors = iter(outputs)
-            for spec, result in zip(self.results[0], self.apply(passed)[0], strict=True):
-                if spec:
-                    spec.store(result, next(tensors))
+            pairs = [pair for pair in zip(self.results[0], self.apply(passed)[0], strict=True) if pair[0]]
+            for number, (spec, result) in enumerate(pairs):
+                spec.require_fit(result)
+                if number in self.deliveries:
+                    self.deliveries[number].result = result
+                    outputs[number][...] = result.shape + spec.tensor()[1][result.ndim :]
+                else:
+                    spec.store(result, outputs[number])
             outputs[-1][...] = False
         except Exception as error:
             modules = (frame.f_globals.get("__name__") for frame, _ in walk_tb(error.__traceback__))
@@ -121,9 +160,11 @@ class HostOp:
                 raise  # from a signal's handler, since the function is given none of the user's code
             for tensor in outputs:
                 tensor[...] = tensor is outputs[-1]
+            for delivery in self.deliveries.values():
+                delivery.result = None
 
     def emit(self, graph: "_native.Graph", operands: list[int]) -> int:
-        specs = [spec.tensor() for spec in self.results[0] if spec is not None]
+        specs = [spec.output() for spec in self.results[0] if spec is not None]
         return _native.graph_apply_host(graph, self.name, self, operands, [*specs, (np.dtype(bool), ())])
 
 
@@ -140,27 +181,29 @@ def _scattered(levels: int | None, spec: _Spec) -> Array:
     return np.asarray(array if spec.dtype.kind in "fc" else array * (levels or 1) >= 0.75)
 
 
-_SAMPLERS: tuple[Callable[[_Spec], Array], ...] = (
-    partial(_scattered, None),
-    lambda spec: _scattered(3, spec).copy("F"),  # some functions return a view only in this order
-    lambda spec: np.arange(1, math.prod(spec.shape) + 1).reshape(spec.shape),
-    lambda spec: np.ones(spec.shape),
-    lambda spec: np.zeros(spec.shape),
+_Sampler = Callable[[_Spec, int], Array]  # the int is the input's place among the others
+_SAMPLERS: tuple[_Sampler, ...] = (
+    lambda spec, place: _scattered(None, spec),
+    lambda spec, place: _scattered(3, spec),
+    lambda spec, place: np.arange(math.prod(spec.shape)).reshape(spec.shape) + 2 * (place + 1),
+    lambda spec, place: np.ones(spec.shape),
+    lambda spec, place: np.zeros(spec.shape),
 )
 
 
-def _sample(sampler: Callable[[_Spec], Array], unknown: int, thing: Any) -> Any:
+def _sample(sampler: _Sampler, unknown: int, place: int, thing: Any) -> Any:
     if type(thing) is Number:
         return thing.now
     spec = _Spec.of(thing)
-    array = sampler(spec._replace(shape=tuple(unknown if n == UNKNOWN else n for n in spec.shape))).astype(spec.dtype)
+    shape = tuple(unknown if n == UNKNOWN else n for n in spec.shape)
+    array = np.asarray(sampler(spec._replace(shape=shape), place)).astype(spec.dtype)
     return array if spec.kind is np.ndarray else spec.kind(array)
 
 
 def _outcomes(op: HostOp, inputs: list[Any]) -> Iterator[tuple[list[Any], Structure]]:
     """Its results as specs, for each sample that it takes."""
     for unknown, sampler in enumerate(_SAMPLERS, 20):  # a size that the data give is another each time
-        samples = [_sample(sampler, unknown, thing) for thing in inputs]
+        samples = [_sample(sampler, unknown, *pair) for pair in enumerate(inputs)]
         arrays = [x for x in (*samples, *op.leaves) if type(x) is np.ndarray]
         before = [array.tobytes() for array in arrays]
         try:
@@ -185,14 +228,24 @@ def _learn_results(op: HostOp, inputs: list[Any]) -> bool:
     outcomes = _outcomes(op, inputs)
     if (first := next(outcomes, None)) is None:
         return False
-    if next(outcomes, first) != first or any(word in op.name for word in _SIZED_BY_DATA):
-        raise Refusal("the shape or dtype of its result depends on the elements")
+    (specs, structure), second = first, next(outcomes, first)
+    is_sized_by_data = any(word in op.name for word in _SIZED_BY_DATA)
+    shapes = [_Spec.of(thing).shape for thing in inputs if type(thing) is not Number]
+    # A scalar may well be a count, and a size that is unknown may give another.
+    may_vary = second != first or is_sized_by_data or any(not shape or UNKNOWN in shape for shape in shapes)
+    for other, its_structure in (second, next(outcomes, first)) if may_vary else ():
+        if its_structure != structure or list(map(bool, other)) != list(map(bool, specs)):
+            raise Refusal("the number of its results depends on the elements")
+        specs = [a and a.common(b) for a, b in zip(specs, other, strict=True)]
+    if is_sized_by_data and specs == first[0]:
+        specs = [spec and spec._replace(shape=(UNKNOWN,) * len(spec.shape)) for spec in specs]
     try:
-        for spec in filter(None, first[0]):
+        for spec in filter(None, specs):
             spec.tensor()
     except TypeError as error:
         raise Refusal(str(error)) from None
-    op.results = first
+    op.results = specs, structure
+    op.deliveries = {i: _Delivery(spec) for i, spec in enumerate(filter(None, specs)) if UNKNOWN in spec.shape}
     return True
 
 
@@ -249,6 +302,16 @@ def _tracer_of(spec: _Spec, tensor: Any) -> Any:
     return array if spec.kind is np.ndarray else array[()]
 
 
+def _record_output(op: HostOp, node: Value, number: int, spec: _Spec) -> Value:
+    trace, (dtype, shape) = node.trace, spec.tensor()
+    output = trace.record(number, [node], *spec.output())
+    if number not in op.deliveries:
+        return output
+    trace.has_slices = trace.may_fail_midway = True  # it may be empty, or not fit another array
+    blank = trace.constant(0, dtype).apply("broadcast_to", shape=Late(output, shape))
+    return trace.record(op.deliveries[number].emit, [blank], dtype, shape)
+
+
 def record_host_op(trace: Trace, name: str, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     leaves, structure = flatten((args, kwargs))
     targets = [target for target in written_by(function, args, kwargs) if target is not None]
@@ -267,7 +330,7 @@ def record_host_op(trace: Trace, name: str, function: Any, args: tuple[Any, ...]
     op = trace.host_ops.setdefault(key, op)
     operands = [(thing.pairs() if type(thing) is Complex else thing).traced for thing in inputs]
     node, specs = trace.record(op.emit, operands, np.dtype(bool), ()), list(filter(None, op.results[0]))
-    tensors = (trace.record(i, [node], *spec.tensor()).in_order(ANY_ORDER) for i, spec in enumerate(specs))
+    tensors = (_record_output(op, node, i, spec).in_order(ANY_ORDER) for i, spec in enumerate(specs))
     results = [spec and _tracer_of(spec, next(tensors)) for spec in op.results[0]]
     trace.raise_if_any(trace.record(len(specs), [node], np.dtype(bool), ()))
     contents, result = rebuild(op.results[1], results)
