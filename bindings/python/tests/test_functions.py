@@ -348,7 +348,7 @@ def test_errors_are_numpys(source, args, error):
         ("np.savetxt('saved.txt', x)", "numpy.savetxt"),
         ("np.apply_along_axis(sorted, 0, x)", "is given a builtin"),
         ("np.real_if_close(x)", "returns a view"),
-        ("np.emath.sqrt(x[0, 0] - 1.5)", "dtype of its result depends on the elements"),
+        ("np.emath.arcsin(x[0, 0])", "dtype of its result depends on the elements"),
         ("np.array2string(x)", "array2string"),
         ("scipy.stats.norm.rvs(x)", "jitted function cannot"),
     ],
