@@ -23,7 +23,6 @@ static jit_status run_case(Arena *arena, const Arguments *arguments, const char 
     TRY(compile_model(arena, &model, arguments, (Pair){0}, &program, error));
     EACH (set, test.data_sets) {
         Run run;
-        for (int i = 0; i < model.graph->parameters.count; i++) set->inputs[i] = aligned_copy(arena, &set->inputs[i]);
         jit_status status = run_program(arena, program, set->inputs, &run, error);
         for (size_t i = 0; !status && i < run.output_count; i++)
             status = check_output(arena, arguments, &run, i, &set->outputs[i], error);

@@ -1,6 +1,7 @@
 #include "tools/compare.h"
 
 #include "lib/formats/jit/spelling.h"
+#include "lib/reference/ulp.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -54,9 +55,7 @@ const char *difference(Arena *arena, const Tensor *actual, const Tensor *expecte
     return NULL;
 }
 
-double epsilon_of(jit_dtype dtype) {
-    return dtype == JIT_F16 ? 0x1p-10 : dtype == JIT_BF16 ? 0x1p-7 : dtype == JIT_F32 ? 0x1p-23 : 0x1p-52;
-}
+double epsilon_of(jit_dtype dtype) { return ldexp(1, -float_format(dtype).fraction_bits); }
 
 static int64_t float_count(const Tensor *tensor) {
     return dtype_in(tensor->type.dtype, FLOATS) ? type_elements(&tensor->type) : 0;

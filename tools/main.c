@@ -5,7 +5,6 @@
 #include "lib/formats/saved.h"
 #include "tools/command.h"
 
-#include <errno.h>
 #include <getopt.h>
 #include <jitfuse/jitfuse.h>
 #include <math.h>
@@ -245,8 +244,7 @@ static jit_status dispatch(Arena *arena, int argc, char **argv, int *exit_status
         *exit_status = BAD_INPUT;
         TRY(check_settings(&arguments, error));
         TRY(command->run(arena, &arguments, error));
-        return fflush(stdout) || ferror(stdout) ? fail(error, JIT_ERR_IO, "standard output: %s", strerror(errno))
-                                                : JIT_OK;
+        return fflush(stdout) || ferror(stdout) ? fail_on_file("standard output", error) : JIT_OK;
     }
     return MISUSE("unknown command '%s'; the commands are run, compile, check, bench, dump and explain", argv[1]);
 }

@@ -120,20 +120,10 @@ jit_status compile_and_run(Arena *arena, const Model *model, const Arguments *ar
 }
 
 jit_status load_tensor(Arena *arena, const char *path, Tensor *tensor, jit_error *error) {
-    if (!path_has_suffix(path, ".pb")) {
-        Blob *file;
-        TRY(blob_read(arena, path, SIZE_MAX, &file, error));
-        return parse_npy(arena, path, file, tensor, error);
-    }
-    TRY(onnx_read_tensor(arena, path, tensor, NULL, error));
-    *tensor = aligned_copy(arena, tensor);
-    return JIT_OK;
-}
-
-Tensor aligned_copy(Arena *arena, const Tensor *tensor) {
-    Tensor copy = tensor_create(arena, &tensor->type);
-    if (type_bytes(&copy.type)) memcpy(copy.data, tensor->data, (size_t)type_bytes(&copy.type));
-    return copy;
+    if (path_has_suffix(path, ".pb")) return onnx_read_tensor(arena, path, tensor, NULL, error);
+    Blob *file;
+    TRY(blob_read(arena, path, SIZE_MAX, &file, error));
+    return parse_npy(arena, path, file, tensor, error);
 }
 
 FileToWrite tensor_file(Arena *arena, const char *path, const char *name, const Tensor *tensor) {

@@ -43,4 +43,3 @@ static inline const char *output_name(const Run *run, size_t index) {
 
 jit_status load_tensor(Arena *arena, const char *path, Tensor *tensor, jit_error *error);
 FileToWrite tensor_file(Arena *arena, const char *path, const char *name, const Tensor *tensor);
-Tensor aligned_copy(Arena *arena, const Tensor *tensor); // the elements in a .pb file may lie anywhere

@@ -16,7 +16,7 @@ JIT_API void jit_options_destroy(jit_options *options);
 //   target       host (default), or a named CPU level such as x86-64-v3; one that the host lacks can only be dumped
 //                or saved. If $JITFUSE_TARGET is set, host stands for that
 //   outputs      names of any values, separated by commas, in place of the graph's outputs
-//   passes       the pipeline of each plan, such as rules,decompose,fixpoint(simplify,cse,dce),fuse
+//   passes       in place of the usual ones (docs/passes.md), such as decompose,fixpoint(simplify,cse,dce),fuse
 //   cache_dir    a folder that keeps kernels between processes. Default: $JITFUSE_CACHE_DIR. Empty for none
 //   cache_bytes  the most that this folder may hold. Default: 64 MiB
 //   max_plans    how many plans a program remembers. Default: 256

@@ -37,6 +37,7 @@ static jit_status add_region(Partitioner *p, const Sequence *sequence, jit_error
     arena_hold(graph->arena, p->graph->arena);
     Outline outline = outline_sequence(&p->outliner, graph->arena, sequence);
     TRY(graph_status(outline.graph, error));
+    if (!outline.outputs.count) return JIT_OK; // a random key that nothing reads
     graph->graph = outline.graph;
     arena_detach(graph->arena); // programs hold it, and may outlive the partition
     arena_defer(partition->arena, destroy_graph, graph);

@@ -7,13 +7,11 @@
 
 enum { X, C, INNER };
 
-static Value *rewrite_to_x(Graph *graph, const Match *match) {
-    return broadcast_like(graph, match->at[X], match->root);
-}
+static Value *rewrite_to_x(const Match *match) { return broadcast_like(match->at[X], match->root); }
 
 static Verdict verify_can_become_x(const Match *match) {
     bool is_scalar = !match->at[C] || match->at[C]->type.rank == 0;
-    return ACCEPT_IF(is_scalar || is_static(match->root), "a shape is not known yet");
+    return is_scalar ? ACCEPT : verify_static(match);
 }
 
 // ---- Casts.
@@ -31,10 +29,7 @@ static Verdict verify_casts(const Match *match) {
                      "the first cast changes values");
 }
 
-static Value *rewrite_casts(Graph *graph, const Match *match) {
-    (void)graph;
-    return as_dtype(match->at[X], match->root->type.dtype);
-}
+static Value *rewrite_casts(const Match *match) { return as_dtype(match->at[X], match->root->type.dtype); }
 
 static Verdict verify_idle_cast(const Match *match) {
     return ACCEPT_IF(match->root->type.dtype == match->at[X]->type.dtype, "the dtype changes");
@@ -64,20 +59,15 @@ static Verdict verify_exact_reciprocal(const Match *match) {
     return verify_can_become_x(match);
 }
 
-static Value *rewrite_division(Graph *graph, const Match *match) {
-    Value *reciprocal = graph_number(graph, match->root->type.dtype, 1 / uniform_number(match->at[C]));
-    return broadcast_like(graph, APPLY(graph, OP_MULTIPLY, match->at[X], reciprocal), match->root);
+static Value *rewrite_division(const Match *match) {
+    return broadcast_like(times(match->at[X], number_like(match->root, 1 / uniform_number(match->at[C]))), match->root);
 }
 
 // ---- Selections.
 
-static Verdict verify_selection(const Match *match) {
-    return ACCEPT_IF(is_static(match->root), "a shape is not known yet");
-}
-
-static Value *rewrite_selection(Graph *graph, const Match *match) {
+static Value *rewrite_selection(const Match *match) {
     Value *chosen = node_input(match->root->producer, uniform_scalar(match->at[C]).u ? 1 : 2);
-    return broadcast_like(graph, chosen, match->root);
+    return broadcast_like(chosen, match->root);
 }
 
 #define TWICE(code) PAT(code, AS(INNER, PAT(code, ANY(X))))
@@ -98,11 +88,11 @@ static const Rule rules[] = {
      .rewrite = rewrite_division},
     {.name = "known-condition",
      .pattern = PAT(OP_WHERE, AS(C, WHEN(is_uniform)), NULL, NULL),
-     .verify = verify_selection,
+     .verify = verify_static,
      .rewrite = rewrite_selection},
     {.name = "equal-branches",
      .pattern = PAT(OP_WHERE, NULL, ANY(X), ANY(X)),
-     .verify = verify_selection,
+     .verify = verify_static,
      .rewrite = rewrite_to_x},
 };
 

@@ -63,7 +63,7 @@ DataLayout reshaped_layout(const DataLayout *layout, const Type *shape) {
     AxisOrder before = sorted_by(from_keys, from->rank), after = sorted_by(keys, shape->rank);
     Type stored = shape_in(&after, shape);
     Value *data = in_order(layout, &before);
-    return (DataLayout){*shape, after, data ? viewed_as(data->producer->graph, OP_RESHAPE, data, &stored) : NULL};
+    return (DataLayout){*shape, after, viewed_as(OP_RESHAPE, data, &stored)};
 }
 
 // Splits the axes of `shape` wherever an axis of `other` ends inside one. Fails if the sizes do not divide.

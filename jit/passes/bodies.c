@@ -1,5 +1,6 @@
 #include "jit/passes/bodies.h"
 
+#include "jit/passes/in_place.h"
 #include "jit/passes/passes.h"
 #include "lib/graph/composites/composites.h"
 #include "lib/graph/control.h"
@@ -94,18 +95,6 @@ void hoist_out_of_loops(Graph *graph) {
 
 // ---- Running passes
 
-// By node id: whether the planner computes it once.
-static const bool *find_constants(const Graph *graph) {
-    bool *is_constant = NEW(graph->arena, bool, graph->node_ids);
-    EACH_NODE (node, graph) {
-        is_constant[node->id] = node_holds_elements(node) || node_is(node, OP_EXECUTOR) ||
-                                (node_is(node, OP_PARAMETER) && node->is_constant_input);
-        for (int i = 0; i < node->input_count; i++)
-            is_constant[node->id] &= is_constant[node_input(node, i)->producer->id];
-    }
-    return is_constant;
-}
-
 static void describe_placeholders(const Node *node, const Graph *body, const bool *is_constant) {
     for (int i = 1; i < node->input_count; i++) {
         Node *placeholder = placeholder_of(node, body, i)->producer;
@@ -119,7 +108,7 @@ jit_status run_pipeline_throughout(const char *pipeline, Graph *graph, PassConte
     const bool *is_constant = NULL;
     EACH_NODE (node, graph)
         for (int i = 0; node_is_control(node) && i < body_count(node); i++) {
-            if (!is_constant) is_constant = find_constants(graph);
+            if (!is_constant) is_constant = find_constant_nodes(graph->arena, graph);
             Graph *body = graph_copy(graph->arena, body_at(node, i));
             TRY(graph_status(body, error));
             describe_placeholders(node, body, is_constant);

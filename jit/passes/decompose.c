@@ -19,7 +19,7 @@ static void expand_all(Arena *scratch, Graph *graph) {
         const Node *previous = node->previous;
         Value **results = NEW(scratch, Value *, node->output_count);
         begin_replacing(node);
-        node->op->expand(graph, node, results);
+        node->op->expand(node, results);
         finish_replacing(node, results);
         node = previous ? previous->next : graph->first; // the new nodes may be composites too
     }

@@ -70,8 +70,7 @@ static bool fold_into_sizes(Node *node) {
     begin_replacing(node);
     Value *sizes = fold_sizes(node);
     if (sizes) finish_replacing(node, &sizes);
-    node->graph->cursor = NULL;
-    node->graph->origin = NULL;
+    stop_replacing(node);
     return sizes != NULL;
 }
 

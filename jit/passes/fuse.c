@@ -35,8 +35,7 @@ static void narrow_join(Arena *scratch, Node *node) {
         int joined = 0;
         for (int at = 0; at < count; at += WIDEST_JOIN) {
             int width = (int)min64(WIDEST_JOIN, count - at);
-            parts[joined++] =
-                first_output(graph_add(node->graph, node->op, parts + at, width, node->attrs, node->op->attr_count));
+            parts[joined++] = apply_like(node, parts + at, width);
         }
         count = joined;
     }
@@ -63,7 +62,6 @@ static Value *stored(const Wrapper *wrapper, Value *value) {
 static void wrap_in_executor(Wrapper *wrapper, const Sequence *sequence) {
     Graph *graph = wrapper->graph;
     Outline outline = outline_sequence(&wrapper->outliner, graph->arena, sequence);
-    if (graph_status(outline.graph, &graph->error) != JIT_OK) return;
     outline.graph->name = arena_printf(graph->arena, "fused_%d", wrapper->executors++);
     EACH (input, outline.inputs) *input = stored(wrapper, *input);
     graph->origin = sequence->last->node->origin;

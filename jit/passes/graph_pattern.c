@@ -108,14 +108,16 @@ jit_status pattern_from_graph(const Graph *model, const Pattern **pattern, jit_e
 // The attribute as a constant for `parameter`, or NULL if it does not fit that type.
 static Value *attribute_constant(Graph *graph, const Attr *attr, const Value *parameter) {
     const Type *declared = &parameter->type;
-    bool is_list = attr->kind == ATTR_INTS, is_float = attr->kind == ATTR_FLOAT;
+    bool is_list = attr->kind == ATTR_INTS || attr->kind == ATTR_FLOATS;
+    bool is_float = attr->kind == ATTR_FLOAT || attr->kind == ATTR_FLOATS;
     int count = is_list ? attr->count : 1;
     if (is_float && declared->dtype != JIT_F64) return NULL;
     Type type = {.dtype = declared->dtype};
     if (is_list && (declared->rank != 0 || count != 1)) type = FIXED_TYPE(declared->dtype, count);
     Tensor tensor = tensor_create(graph->arena, &type);
     for (int i = 0; i < count; i++) {
-        Scalar element = is_float ? (Scalar){.f = attr->f} : (Scalar){.i = is_list ? attr->ints[i] : attr->i};
+        Scalar element = is_float ? (Scalar){.f = is_list ? attr->floats[i] : attr->f}
+                                  : (Scalar){.i = is_list ? attr->ints[i] : attr->i};
         tensor_set(&tensor, i, scalar_convert(element, is_float ? JIT_F64 : JIT_I64, type.dtype));
     }
     Value *constant = graph_constant(graph, &tensor);

@@ -26,7 +26,7 @@ static void join(Sequences *all, const Node *earlier, Sequence **joined) {
 static Sequence *merge_neighbours(Grouping *grouping, const Node *node, const Node **last_reader) {
     const Node *tied_to = notes_of(grouping, node)->tied_to;
     Sequence *joined = tied_to ? sequence_of(&grouping->sequences, tied_to) : NULL;
-    EACH_READ(read, grouping, node) {
+    EACH_READ (read, grouping, node) {
         const Value *source = read->source;
         if (can_merge(grouping, source->producer, node)) {
             join(&grouping->sequences, source->producer, &joined);
@@ -71,8 +71,9 @@ static void find_escapes(Grouping *grouping) {
     const Sequences *all = &grouping->sequences;
     grouping->escapes = NEW(grouping->arena, bool, grouping->graph->value_ids);
     EACH (result, grouping->graph->results) grouping->escapes[node_input(*result, 0)->id] = true;
-    EACH (node, grouping->operators) EACH_READ(read, grouping, *node)
-    if (sequence_of(all, read->source->producer) != sequence_of(all, *node)) grouping->escapes[read->source->id] = true;
+    EACH (node, grouping->operators)
+        EACH_READ (read, grouping, *node)
+            grouping->escapes[read->source->id] |= sequence_of(all, read->source->producer) != sequence_of(all, *node);
 }
 
 static void form_sequences(Grouping *grouping) {
@@ -123,7 +124,7 @@ void explain_boundaries(const Grouping *grouping, PassContext *context) {
     EACH_SEQUENCE (sequence, &grouping->sequences)
         EACH_MEMBER (member, sequence) {
             const Node *node = member->node;
-            EACH_READ(read, grouping, node) {
+            EACH_READ (read, grouping, node) {
                 const Value *source = read->source;
                 const Sequence *from = sequence_of(&grouping->sequences, source->producer);
                 if (!from || from == sequence || last_told[source->id] == sequence) continue;

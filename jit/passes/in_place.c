@@ -4,6 +4,7 @@
 #include "jit/passes/in_place.h"
 
 #include "lib/graph/control.h"
+#include "lib/graph/visitor.h"
 
 Value *add_copy(Value *value, Node *before, const Origin *origin) {
     Graph *graph = before->graph, *body = graph_create_like(graph->arena, graph);
@@ -102,7 +103,7 @@ static void put_readers_first(Arena *scratch, Graph *graph) {
     EACH_NODE (node, graph) {
         survey(&o, node);
         if (!node_is(node, OP_RESULT)) PUSH(scratch, &o.nodes, node);
-        if (node_is_control(node) ? !node->control->has_effects : node->op->fuses_as != OPAQUE) continue;
+        if (node_is(node, OP_EXECUTOR) || !node_has_effects(node)) continue;
         if (host) o.turns[host->id].next_with_effects = node;
         o.turns[node->id].awaited += host != NULL;
         host = node;
@@ -126,10 +127,10 @@ static void put_readers_first(Arena *scratch, Graph *graph) {
 
 typedef struct {
     Arena *arena;
-    int node_ids;      // any node past these is a copy, which comes before the update at hand
-    int *position;     // by node id
-    bool *is_constant; // by node id: it depends on no input, so the planner may compute it once
-    int last_update;   // a position
+    int node_ids;            // any node past these is a copy, which comes before the update at hand
+    int *position;           // by node id
+    const bool *is_constant; // by node id: it depends on no input, so the planner may compute it once
+    int last_update;         // a position
 } Copier;
 
 static int position_of(const Copier *c, const Node *node) { return node->id < c->node_ids ? c->position[node->id] : 0; }
@@ -140,13 +141,15 @@ static bool is_read_after(const Copier *c, const Value *value, const Node *updat
     return false;
 }
 
+// Whether the memory is the run's own: no caller's input, and no constant that later runs read again.
+static bool is_writable(const Copier *c, const Node *writer) {
+    if (node_is(writer, OP_PARAMETER)) return writer->is_carried;
+    if (!node_is(writer, OP_EXECUTOR)) return node_is(writer, OP_UPDATE_SLICE) || node_is_control(writer);
+    return !writer->input_count || writer->id >= c->node_ids || !c->is_constant[writer->id];
+}
+
 static bool may_be_overwritten(const Copier *c, const Value *x, const Node *update) {
-    const Node *writer = x->producer;
-    if (node_is(writer, OP_EXECUTOR)    ? writer->input_count && writer->id < c->node_ids && c->is_constant[writer->id]
-        : node_is(writer, OP_PARAMETER) ? !writer->is_carried
-                                        : !node_is(writer, OP_UPDATE_SLICE) && !node_is_control(writer))
-        return false;
-    return !is_read_after(c, x, update);
+    return is_writable(c, x->producer) && !is_read_after(c, x, update);
 }
 
 // Gives those who read a dynamic slice of x after the update a copy of that slice.
@@ -216,16 +219,21 @@ static void prepare_loop(const Copier *c, Node *loop) {
 
 static bool overwrites(const Node *node) { return node_is(node, OP_UPDATE_SLICE) || node_is(node, OP_LOOP); }
 
-static void add_copies(Arena *scratch, Graph *graph) {
-    Copier c = {scratch, graph->node_ids, NEW(scratch, int, graph->node_ids), NEW(scratch, bool, graph->node_ids), 0};
-    int position = 0;
+const bool *find_constant_nodes(Arena *arena, const Graph *graph) {
+    bool *is_constant = NEW(arena, bool, graph->node_ids);
     EACH_NODE (node, graph) {
-        c.position[node->id] = ++position;
-        c.is_constant[node->id] = node_holds_elements(node) || node_is(node, OP_EXECUTOR) ||
-                                  (node_is(node, OP_PARAMETER) && node->is_constant_input);
+        is_constant[node->id] = node_holds_elements(node) || node_is(node, OP_EXECUTOR) ||
+                                (node_is(node, OP_PARAMETER) && node->is_constant_input);
         for (int i = 0; i < node->input_count; i++)
-            c.is_constant[node->id] &= c.is_constant[node_input(node, i)->producer->id];
+            is_constant[node->id] &= is_constant[node_input(node, i)->producer->id];
     }
+    return is_constant;
+}
+
+static void add_copies(Arena *scratch, Graph *graph) {
+    Copier c = {scratch, graph->node_ids, NEW(scratch, int, graph->node_ids), find_constant_nodes(scratch, graph), 0};
+    int position = 0;
+    EACH_NODE (node, graph) c.position[node->id] = ++position;
     EACH_NODE (node, graph) {
         if (!overwrites(node) || graph->error.status) continue;
         (node_is(node, OP_LOOP) ? prepare_loop : prepare_update)(&c, node);

@@ -12,3 +12,6 @@ void arrange_updates(Arena *scratch, Graph *graph);
 
 // Adds an executor that copies the value, before the node `before`.
 Value *add_copy(Value *value, Node *before, const Origin *origin);
+
+// By node id, in a graph of executors: whether it depends on no varying input, so that the planner computes it once.
+const bool *find_constant_nodes(Arena *arena, const Graph *graph);

@@ -1,7 +1,5 @@
 #include "jit/passes/outline.h"
 
-enum { FEW_INPUTS = 8 };
-
 Outliner outliner_create(const Grouping *grouping) {
     return (Outliner){grouping, NEW(grouping->arena, Value *, grouping->graph->value_ids)};
 }
@@ -13,7 +11,8 @@ static Value *copy_in(const Outliner *outliner, const Graph *graph, const Value 
 
 static void add_parameters(const Outliner *outliner, const Sequence *sequence, Outline *outline) {
     const Grouping *grouping = outliner->grouping;
-    EACH_MEMBER (member, sequence) EACH_READ(read, grouping, member->node) {
+    EACH_MEMBER (member, sequence)
+        EACH_READ (read, grouping, member->node) {
             Value *source = read->source;
             if (sequence_of(&grouping->sequences, source->producer) == sequence) continue;
             if (copy_in(outliner, outline->graph, source)) continue;
@@ -24,16 +23,9 @@ static void add_parameters(const Outliner *outliner, const Sequence *sequence, O
 
 // Any input that has not been copied yet is a cloned node, so the size limit on clones bounds this recursion.
 static void copy_node(const Outliner *outliner, Graph *graph, const Node *node) {
-    Value *few[FEW_INPUTS];
-    Value **inputs = node->input_count <= FEW_INPUTS ? few : NEW(outliner->grouping->arena, Value *, node->input_count);
-    for (int i = 0; i < node->input_count; i++) {
-        const Value *input = node_input(node, i);
-        if (!copy_in(outliner, graph, input)) copy_node(outliner, graph, input->producer);
-        if (graph->error.status) return;
-        inputs[i] = outliner->copy_of[input->id];
-    }
-    Node *copy = graph_add_copy(graph, node, inputs);
-    for (int i = 0; copy && i < node->output_count; i++) outliner->copy_of[node->outputs[i].id] = &copy->outputs[i];
+    for (int i = 0; i < node->input_count && !graph->error.status; i++)
+        if (!copy_in(outliner, graph, node_input(node, i))) copy_node(outliner, graph, node_input(node, i)->producer);
+    graph_add_mapped(graph, node, outliner->copy_of);
 }
 
 static void add_results(const Outliner *outliner, const Node *node, Outline *outline) {
@@ -47,8 +39,7 @@ static void add_results(const Outliner *outliner, const Node *node, Outline *out
 Outline outline_sequence(const Outliner *outliner, Arena *arena, const Sequence *sequence) {
     Outline outline = {.graph = graph_create_like(arena, outliner->grouping->graph)};
     add_parameters(outliner, sequence, &outline);
-    EACH_MEMBER (member, sequence)
-        if (!outline.graph->error.status) copy_node(outliner, outline.graph, member->node);
+    EACH_MEMBER (member, sequence) copy_node(outliner, outline.graph, member->node);
     EACH_MEMBER (member, sequence) add_results(outliner, member->node, &outline);
     return outline;
 }

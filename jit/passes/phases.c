@@ -58,14 +58,9 @@ static void add_parameters(const Cutter *c, Excerpt *e) {
 }
 
 static void add_member(const Cutter *c, Excerpt *e, const Node *node) {
-    Graph *graph = e->made->graph;
-    Value **inputs = NEW(c->arena, Value *, node->input_count);
-    for (int i = 0; i < node->input_count; i++) inputs[i] = e->copy_of[node_input(node, i)->id];
-    Node *copy = graph_add_copy(graph, node, inputs);
-    for (int i = 0; copy && i < node->output_count; i++) {
-        e->copy_of[node->outputs[i].id] = &copy->outputs[i];
+    if (!graph_add_mapped(e->made->graph, node, e->copy_of)) return;
+    for (int i = 0; i < node->output_count; i++)
         if (c->is_handed_on[node->outputs[i].id]) PUSH(c->arena, &e->given, &node->outputs[i]);
-    }
 }
 
 // Its parameters may have any shape, since a branch need not fit the inputs for which it is not taken.

@@ -38,10 +38,6 @@ static Value *scale_of(const Node *node, int later_axes) {
     return is_one_number(node_input(node, SCALE)) ? with_shape(scale, &(Type){0}) : with_new_axes(scale, 1, later_axes);
 }
 
-static Value *like(const Node *node, Value *const *operands, int count) {
-    return first_output(graph_add(node->graph, node->op, operands, count, node->attrs, node->op->attr_count));
-}
-
 // ---- Moving the integers, not the floats
 
 static int place_after(const Node *transpose, int axis) {
@@ -52,17 +48,14 @@ static int place_after(const Node *transpose, int axis) {
     return place;
 }
 
-static Verdict verify_static(const Match *match) {
-    return ACCEPT_IF(is_static(match->root), "a shape is not known yet");
-}
-
 // transpose(dequantize(x)) = dequantize(transpose(x))
-static Value *rewrite_transpose(Graph *graph, const Match *match) {
+static Value *rewrite_transpose(const Match *match) {
     const Node *transpose = match->root->producer, *node = node_input(transpose, 0)->producer;
-    Value *operands[] = {like(transpose, VALUES(node_input(node, X))), node_input(node, SCALE), zero_point_of(node)};
+    Value *operands[] = {apply_like(transpose, VALUES(node_input(node, X))), node_input(node, SCALE),
+                         zero_point_of(node)};
     int axis = has_one_scale(node) ? 0 : place_after(transpose, node_axis(node));
-    return APPLY_WITH(graph, OP_DEQUANTIZE, operands, COUNT_OF(operands),
-                      ATTRS(INT_ATTR("axis", axis), DTYPE_ATTR("dtype", JIT_F32)));
+    return formula_apply(OP_DEQUANTIZE, operands, COUNT_OF(operands),
+                         ATTRS(INT_ATTR("axis", axis), DTYPE_ATTR("dtype", JIT_F32)));
 }
 
 // No product of such a scale and a byte overflows or underflows.
@@ -102,11 +95,10 @@ static Verdict verify_round_trip(const Match *match) {
 }
 
 // quantize(choose(dequantize(x))) = choose(x)
-static Value *rewrite_round_trip(Graph *graph, const Match *match) {
-    (void)graph;
+static Value *rewrite_round_trip(const Match *match) {
     const Node *inner = node_input(match->root->producer, X)->producer;
     if (node_is(inner, OP_DEQUANTIZE)) return node_input(inner, X);
-    return like(inner, VALUES(node_input(node_input(inner, 0)->producer, X)));
+    return apply_like(inner, VALUES(node_input(node_input(inner, 0)->producer, X)));
 }
 
 // ---- Products
@@ -138,15 +130,14 @@ static Verdict verify_matmul(const Match *match) {
                           a->dim[a->rank - 1]);
 }
 
-static Value *rewrite_matmul(Graph *graph, const Match *match) {
-    (void)graph;
+static Value *rewrite_matmul(const Match *match) {
     Value *sums = integer_product(match, OP_MATMUL_INTEGER, NULL, 0), *rows = scale_of(dequantization(match, 0), 1);
     return times(sums, times(rows, scale_of(dequantization(match, 1), 0)));
 }
 
 static Verdict verify_conv(const Match *match) {
     const Node *conv = match->root->producer;
-    if (!is_static(match->root)) return REFUSE("a shape is not known yet");
+    if (!is_static(match->root)) return NOT_STATIC;
     if (!is_dequantized(node_input(conv, 0)) || !is_dequantized(node_input(conv, 1)))
         return REFUSE("an operand is not dequantized from 8 bits");
     if (!attr_is(conv, "padding_mode", "zeros")) return REFUSE("it does not pad with zeros");
@@ -154,8 +145,7 @@ static Verdict verify_conv(const Match *match) {
     return verify_product(match, (int[]){-1, 0}, dim_over(weight, axes_between(1, weight->rank)));
 }
 
-static Value *rewrite_conv(Graph *graph, const Match *match) {
-    (void)graph;
+static Value *rewrite_conv(const Match *match) {
     const Node *conv = match->root->producer;
     int spatial = match->root->type.rank - 2;
     Value *sums =
@@ -188,12 +178,12 @@ static Verdict verify_requantization(const Match *match) {
 }
 
 // (sums factor + bias) / scale = sums (factor / scale) + bias / scale, which divides once for each channel.
-static Value *rewrite_requantization(Graph *graph, const Match *match) {
+static Value *rewrite_requantization(const Match *match) {
     const Node *quantize = match->root->producer;
     Value *scale = scale_of(quantize, 0), *steps = times(match->at[SUMS], over(match->at[FACTOR], scale));
     if (match->at[BIAS]) steps = plus(steps, over(match->at[BIAS], scale));
-    Value *one = graph_number(graph, JIT_F32, 1);
-    return like(quantize, VALUES(steps, one, node_input(quantize, ZERO_POINT)));
+    Value *one = graph_number(match->root->producer->graph, JIT_F32, 1);
+    return apply_like(quantize, VALUES(steps, one, node_input(quantize, ZERO_POINT)));
 }
 
 static const Rule rules[] = {

@@ -31,20 +31,12 @@ static int count_parts(const Sequence *sequence) {
 }
 
 // Peels parts off the front, and leaves the last in the sequence.
-static void split_parts(Grouping *grouping, Sequence *sequence) {
-    Sequences *all = &grouping->sequences;
+static void split_parts(Grouping *grouping, const Sequence *sequence) {
     uint64_t part = 0;
-    for (const Member *member = sequence->first; member; member = member->next) {
+    EACH_MEMBER (member, sequence) {
         if (!starts_part(member->node, &part)) continue;
-        for (Sequence *run = NULL; sequence->first != member;) {
-            Node *node = sequence->first->node;
-            notes_of(grouping, node)->is_ragged = true;
-            sequence_remove(all, node);
-            if (run)
-                sequence_append(all, run, node);
-            else
-                run = sequence_begin(all, node, sequence);
-        }
+        const Sequence *front = sequence_split(&grouping->sequences, member->node);
+        EACH_MEMBER (moved, front) notes_of(grouping, moved->node)->is_ragged = true;
     }
 }
 

@@ -22,7 +22,7 @@ typedef struct {
     const Sequence *home, *reader;
     double elements; // of the value that is being weighed
     int visits;
-} Scales;
+} Balance;
 
 static bool is_read_by(const Traffic *traffic, const Sequence *reader) {
     EACH (known, traffic->readers)
@@ -60,78 +60,78 @@ static Traffic *find_traffic(const Grouping *grouping) {
     return all;
 }
 
-static bool may_recompute(const Scales *s, const Value *value) {
+static bool may_recompute(const Balance *b, const Value *value) {
     const Node *node = value->producer;
-    const Notes *notes = notes_of(s->grouping, node);
+    const Notes *notes = notes_of(b->grouping, node);
     return node->op->fuses_as == ELEMENTWISE && !node_is(node, OP_USER) && type_is_static(&value->type) &&
-           sequence_of(&s->grouping->sequences, node) == s->home && !notes->is_constant && !notes->is_stencil &&
-           !notes->is_mask && !s->traffic[value->id].must_be_stored;
+           sequence_of(&b->grouping->sequences, node) == b->home && !notes->is_constant && !notes->is_stencil &&
+           !notes->is_mask && !b->traffic[value->id].must_be_stored;
 }
 
 // Costs are in vector instructions for each vector of the value that is being weighed.
-static double share_of(const Scales *s, const Value *value) {
-    double elements = type_is_static(&value->type) ? type_typical_elements(&value->type) : s->elements;
-    return elements < s->elements ? elements / s->elements : 1;
+static double share_of(const Balance *b, const Value *value) {
+    double elements = type_is_static(&value->type) ? type_typical_elements(&value->type) : b->elements;
+    return elements < b->elements ? elements / b->elements : 1;
 }
 
-static double cost_of_moving(const Scales *s, const Value *value) {
-    return INSTRUCTIONS_PER_BYTE * dtype_size(value->type.dtype) * share_of(s, value);
+static double cost_of_moving(const Balance *b, const Value *value) {
+    return INSTRUCTIONS_PER_BYTE * dtype_size(value->type.dtype) * share_of(b, value);
 }
 
 // A value that is stored stays so. Any other is stored or computed again, whichever costs less. With `commits`, that is
 // also noted.
-static double cost_of_source(Scales *s, const Value *value, bool commits);
+static double cost_of_source(Balance *b, const Value *value, bool commits);
 
-static double cost_of_recomputing(Scales *s, const Value *value, bool commits) {
+static double cost_of_recomputing(Balance *b, const Value *value, bool commits) {
     const Node *node = value->producer;
-    double cost = (node->op->cost ? node->op->cost : 1) * share_of(s, value);
-    s->visits++;
-    EACH_READ(read, s->grouping, node) cost += cost_of_source(s, read->source, commits);
-    s->grouping->is_recomputed[node->id] |= commits;
+    double cost = (node->op->cost ? node->op->cost : 1) * share_of(b, value);
+    b->visits++;
+    EACH_READ (read, b->grouping, node) cost += cost_of_source(b, read->source, commits);
+    b->grouping->is_recomputed[node->id] |= commits;
     return cost;
 }
 
-static double cost_of_source(Scales *s, const Value *value, bool commits) {
-    Traffic *traffic = &s->traffic[value->id];
-    if (s->grouping->is_recomputed[value->producer->id])
-        return s->visits > MAX_RECOMPUTED ? 0 : cost_of_recomputing(s, value, commits);
-    bool is_stored = traffic->is_stored || sequence_of(&s->grouping->sequences, value->producer) != s->home;
-    double moved = is_read_by(traffic, s->reader) ? 0 : (2 - is_stored) * cost_of_moving(s, value);
-    if (!is_stored && may_recompute(s, value) && s->visits <= MAX_RECOMPUTED) {
-        int visits = s->visits;
-        double redone = cost_of_recomputing(s, value, false);
-        bool is_cheaper = redone < moved && s->visits <= MAX_RECOMPUTED;
-        if (commits && is_cheaper) s->visits = visits;
-        if (is_cheaper) return commits ? cost_of_recomputing(s, value, true) : redone;
+static double cost_of_source(Balance *b, const Value *value, bool commits) {
+    Traffic *traffic = &b->traffic[value->id];
+    if (b->grouping->is_recomputed[value->producer->id])
+        return b->visits > MAX_RECOMPUTED ? 0 : cost_of_recomputing(b, value, commits);
+    bool is_stored = traffic->is_stored || sequence_of(&b->grouping->sequences, value->producer) != b->home;
+    double moved = is_read_by(traffic, b->reader) ? 0 : (2 - is_stored) * cost_of_moving(b, value);
+    if (!is_stored && may_recompute(b, value) && b->visits <= MAX_RECOMPUTED) {
+        int visits = b->visits;
+        double redone = cost_of_recomputing(b, value, false);
+        bool is_cheaper = redone < moved && b->visits <= MAX_RECOMPUTED;
+        if (commits && is_cheaper) b->visits = visits;
+        if (is_cheaper) return commits ? cost_of_recomputing(b, value, true) : redone;
     }
-    if (commits) add_reader(s->grouping, traffic, s->reader);
+    if (commits) add_reader(b->grouping, traffic, b->reader);
     return moved;
 }
 
-static bool weigh(Scales *s, const Value *value) {
-    const Traffic *traffic = &s->traffic[value->id];
-    s->home = sequence_of(&s->grouping->sequences, value->producer);
-    if (!traffic->readers.count || !may_recompute(s, value)) return false;
-    s->elements = type_typical_elements(&value->type);
-    double gain = cost_of_moving(s, value);
+static bool weigh(Balance *b, const Value *value) {
+    const Traffic *traffic = &b->traffic[value->id];
+    b->home = sequence_of(&b->grouping->sequences, value->producer);
+    if (!traffic->readers.count || !may_recompute(b, value)) return false;
+    b->elements = type_typical_elements(&value->type);
+    double gain = cost_of_moving(b, value);
     EACH (reader, traffic->readers) {
-        s->reader = *reader;
-        s->visits = 0;
-        gain += cost_of_moving(s, value) - cost_of_recomputing(s, value, false);
-        if (s->visits > MAX_RECOMPUTED) return false;
+        b->reader = *reader;
+        b->visits = 0;
+        gain += cost_of_moving(b, value) - cost_of_recomputing(b, value, false);
+        if (b->visits > MAX_RECOMPUTED) return false;
     }
     if (gain <= 0) return false;
     EACH (reader, traffic->readers) {
-        s->reader = *reader;
-        s->visits = 0;
-        cost_of_recomputing(s, value, true);
+        b->reader = *reader;
+        b->visits = 0;
+        cost_of_recomputing(b, value, true);
     }
     return true;
 }
 
 bool choose_recomputed(Grouping *grouping) {
-    Scales scales = {grouping, .traffic = find_traffic(grouping)};
+    Balance balance = {grouping, .traffic = find_traffic(grouping)};
     bool has_chosen = false;
-    EACH (node, grouping->operators) has_chosen |= (*node)->output_count == 1 && weigh(&scales, (*node)->outputs);
+    EACH (node, grouping->operators) has_chosen |= (*node)->output_count == 1 && weigh(&balance, (*node)->outputs);
     return has_chosen;
 }

@@ -23,9 +23,9 @@ static void note_constant(void *state, Node *node) {
 
 // When we partition a graph for a host, only its own ops are barriers.
 static bool is_barrier(const Grouping *grouping, const Node *node) {
-    if (node->op->fuses_as == OPAQUE) return true;
-    return grouping->goal != GROUP_FOR_HOST &&
-           (body_count(node) || node->op->fuses_as == AT_OFFSETS || node->op->fuses_as == ROUTINE);
+    OpClass kind = node->op->fuses_as;
+    if (grouping->goal == GROUP_FOR_HOST) return node_is(node, OP_HOST);
+    return kind == OPAQUE || kind == AT_OFFSETS || kind == ROUTINE || body_count(node);
 }
 
 static bool must_be_stored(const Grouping *grouping, const Value *value) {

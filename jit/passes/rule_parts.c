@@ -21,19 +21,17 @@ double uniform_number(const Value *value) {
     return scalar_convert(uniform_scalar(value), value->type.dtype, JIT_F64).f;
 }
 
-Value *viewed_as(Graph *graph, OpCode view, Value *x, const Type *shape) {
+Value *viewed_as(OpCode view, Value *x, const Type *shape) {
     if (!x || type_surely_same_shape(&x->type, shape)) return x;
     if (is_static_view(x, view)) x = node_input(x->producer, 0); // only the last of a kind matters
     if (type_surely_same_shape(&x->type, shape)) return x;
-    return APPLY_WITH(graph, view, VALUES(x), ATTRS(DIMS_ATTR("shape", shape->dim, shape->rank)));
+    return APPLY_WITH(x->producer->graph, view, VALUES(x), ATTRS(DIMS_ATTR("shape", shape->dim, shape->rank)));
 }
 
-Value *reshaped_like(Graph *graph, Value *x, const Value *like) { return viewed_as(graph, OP_RESHAPE, x, &like->type); }
+Value *reshaped_like(Value *x, const Value *like) { return viewed_as(OP_RESHAPE, x, &like->type); }
 
-Value *broadcast_like(Graph *graph, Value *x, const Value *like) {
-    return viewed_as(graph, OP_BROADCAST_TO, x, &like->type);
-}
+Value *broadcast_like(Value *x, const Value *like) { return viewed_as(OP_BROADCAST_TO, x, &like->type); }
 
-Value *filled_like(Graph *graph, Scalar element, const Value *like) {
-    return broadcast_like(graph, graph_scalar(graph, like->type.dtype, element), like);
+Value *filled_like(Scalar element, const Value *like) {
+    return broadcast_like(graph_scalar(like->producer->graph, like->type.dtype, element), like);
 }

@@ -55,6 +55,18 @@ void sequence_remove(Sequences *all, const Node *node) {
     if (--sequence->count == 0) UNLINK(all, sequence);
 }
 
+Sequence *sequence_split(Sequences *all, const Node *rest) {
+    Sequence *sequence = sequence_of(all, rest), *front = NULL;
+    for (Node *node; (node = sequence->first->node) != rest;) {
+        sequence_remove(all, node);
+        if (front)
+            sequence_append(all, front, node);
+        else
+            front = sequence_begin(all, node, sequence);
+    }
+    return front;
+}
+
 void sequences_dump(Text *text, const Sequences *all) {
     int index = 0;
     EACH_SEQUENCE (sequence, all) {

@@ -40,5 +40,7 @@ void sequence_append(Sequences *all, Sequence *sequence, Node *node);
 Sequence *sequence_merge(Sequences *all, Sequence *a, Sequence *b);
 // Takes an operator out of its sequence, which disappears if that empties it.
 void sequence_remove(Sequences *all, const Node *node);
+// Moves the operators in front of `rest` into a new sequence, just before the one that they were in.
+Sequence *sequence_split(Sequences *all, const Node *rest);
 // One line for each: "0: t = exp, add".
 void sequences_dump(Text *text, const Sequences *all);

@@ -60,7 +60,7 @@ static Cut *survey(const Splitter *splitter, const Sequence *sequence) {
         at++;
         cuts[at] = (Cut){node, 0, 4 * cuts[at - 1].hash + hash_of(node->op)}; // sees 32 ops
         for (int i = 0; i < node->output_count; i++) splitter->spans[node->outputs[i].id] = (Span){at, at, 0, false};
-        EACH_READ(read, splitter->grouping, node) {
+        EACH_READ (read, splitter->grouping, node) {
             Span *span = span_within(splitter, sequence, read->source);
             if (!span) continue;
             cuts[span->last_read].crossing++; // as differences: it now also crosses from there to here
@@ -87,7 +87,7 @@ static void grow(const Splitter *splitter, const Node *node, int start, int at, 
         const Notes *input = notes_of(grouping, node_input(node, i)->producer);
         if (input->role == ROLE_CLONED && count_once(splitter, node_input(node, i))) size->nodes += input->clone_size;
     }
-    EACH_READ(read, grouping, node) {
+    EACH_READ (read, grouping, node) {
         const Value *source = read->source;
         if (count_once(splitter, source)) size->operands++;
         Span *span = span_within(splitter, sequence_of(&grouping->sequences, node), source);
@@ -122,19 +122,11 @@ static int best_cut(const Cut *cuts, int start, int end) {
 }
 
 // Peels runs off the front until the rest fits.
-static void split(Splitter *splitter, Sequence *sequence) {
-    Sequences *all = &splitter->grouping->sequences;
+static void split(Splitter *splitter, const Sequence *sequence) {
     const Cut *cuts = survey(splitter, sequence);
-    int count = sequence->count;
-    for (int at = 1, end; (end = longest_run(splitter, cuts, at, count)) < count;) {
-        Sequence *run = NULL;
-        for (end = best_cut(cuts, at, end); at <= end; at++) {
-            sequence_remove(all, cuts[at].node);
-            if (run)
-                sequence_append(all, run, cuts[at].node);
-            else
-                run = sequence_begin(all, cuts[at].node, sequence);
-        }
+    for (int at = 1, count = sequence->count, end; (end = longest_run(splitter, cuts, at, count)) < count;) {
+        at = best_cut(cuts, at, end) + 1;
+        sequence_split(&splitter->grouping->sequences, cuts[at].node);
     }
 }
 

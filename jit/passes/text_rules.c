@@ -73,7 +73,8 @@ static Verdict verify(const Match *match) {
     return verdict;
 }
 
-static Value *rewrite(Graph *graph, const Match *match) {
+static Value *rewrite(const Match *match) {
+    Graph *graph = match->root->producer->graph;
     const Compiled *rule = match->data;
     Value *arguments[MAX_CAPTURES];
     matched_arguments(graph, rule->model, match, arguments);

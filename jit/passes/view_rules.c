@@ -9,9 +9,8 @@ enum { X, INNER };
 
 static Value *operand(const Match *match) { return node_input(match->root->producer, 0); }
 
-static Verdict verify_static(const Match *match) {
-    bool is_known = is_static(match->root) && (!match->at[INNER] || is_static(match->at[INNER]));
-    return ACCEPT_IF(is_known, "a shape is not known yet");
+static Verdict verify_both_static(const Match *match) {
+    return is_static(match->at[INNER]) ? verify_static(match) : NOT_STATIC;
 }
 
 static bool keeps_count(const Value *value) {
@@ -29,7 +28,8 @@ static bool computes_nothing(const Value *value) {
     return is_empty(value) && kind != OPAQUE && kind != SCATTER && kind != AT_OFFSETS;
 }
 
-static Value *rewrite_empty(Graph *graph, const Match *match) {
+static Value *rewrite_empty(const Match *match) {
+    Graph *graph = match->root->producer->graph;
     Tensor empty = tensor_create(graph->arena, &match->root->type);
     return graph_constant(graph, &empty);
 }
@@ -41,10 +41,10 @@ static bool combines_nothing(const Value *value) {
             is_empty(node_input(value->producer, value->producer->operand_count - 1)));
 }
 
-static Value *rewrite_to_identity(Graph *graph, const Match *match) {
+static Value *rewrite_to_identity(const Match *match) {
     const Op *op = match->root->producer->op;
     OpCode reduction = op->fuses_as == REDUCTION ? op->code : OP_SUM;
-    return filled_like(graph, reduction_identity(reduction, match->root->type.dtype), match->root);
+    return filled_like(reduction_identity(reduction, match->root->type.dtype), match->root);
 }
 
 // ---- Reshapes and broadcasts.
@@ -57,13 +57,9 @@ static bool is_reshape_in_effect(const Value *value) {
            is_static_view(x, OP_RESHAPE);
 }
 
-static Value *rewrite_to_reshape(Graph *graph, const Match *match) {
-    return reshaped_like(graph, operand(match), match->root);
-}
+static Value *rewrite_to_reshape(const Match *match) { return reshaped_like(operand(match), match->root); }
 
-static Value *rewrite_to_broadcast(Graph *graph, const Match *match) {
-    return broadcast_like(graph, operand(match), match->root);
-}
+static Value *rewrite_to_broadcast(const Match *match) { return broadcast_like(operand(match), match->root); }
 
 static bool views_uniform(const Value *value) {
     const Node *node = value->producer;
@@ -71,9 +67,7 @@ static bool views_uniform(const Value *value) {
            !value_constant(node_input(node, 0));
 }
 
-static Value *rewrite_uniform(Graph *graph, const Match *match) {
-    return filled_like(graph, uniform_scalar(operand(match)), match->root);
-}
+static Value *rewrite_uniform(const Match *match) { return filled_like(uniform_scalar(operand(match)), match->root); }
 
 static bool maps_broadcast(const Value *value) {
     const Node *node = value->producer;
@@ -83,15 +77,14 @@ static bool maps_broadcast(const Value *value) {
 }
 
 // f(broadcast(x)) = broadcast(f(x)), which is less to compute and, for a constant x, less to keep.
-static Value *rewrite_broadcast_last(Graph *graph, const Match *match) {
+static Value *rewrite_broadcast_last(const Match *match) {
     const Node *node = match->root->producer;
     Value *operands[MAX_C_ARGUMENTS];
     for (int i = 0; i < node->operand_count; i++) {
         Value *x = node_input(node, i);
         operands[i] = is_static_view(x, OP_BROADCAST_TO) ? node_input(x->producer, 0) : x;
     }
-    Node *smaller = graph_add(graph, node->op, operands, node->operand_count, node->attrs, node->op->attr_count);
-    return broadcast_like(graph, first_output(smaller), match->root);
+    return broadcast_like(apply_like(node, operands, node->operand_count), match->root);
 }
 
 // ---- Transposes.
@@ -108,14 +101,14 @@ static bool keeps_order(const Type *type, const int *axes) {
 }
 
 static Verdict verify_keeps_order(const Match *match) {
-    if (!is_static(match->root)) return verify_static(match);
+    if (!is_static(match->root)) return NOT_STATIC;
     int axes[JIT_MAX_RANK];
     permutation(match->root->producer, axes);
     return ACCEPT_IF(keeps_order(&operand(match)->type, axes), "it reorders elements");
 }
 
 // Merges with a transpose before it, and goes ahead of a broadcast.
-static Value *transposed(Graph *graph, Value *x, const int *order) {
+static Value *transposed(Value *x, const int *order) {
     Type result = x->type;
     int rank = result.rank, axes[JIT_MAX_RANK];
     for (int i = 0; i < rank; i++) result.dim[i] = x->type.dim[axes[i] = order[i]];
@@ -132,19 +125,19 @@ static Value *transposed(Graph *graph, Value *x, const int *order) {
         before.dim[i] = i < added ? dim_of(1) : x->type.dim[i - added];
     for (int i = 0; i < rank; i++) after.dim[i] = before.dim[listed[i] = axes[i]];
     bool moves = !keeps_order(&before, axes);
-    x = viewed_as(graph, OP_RESHAPE, x, moves ? &before : &after);
-    if (moves) x = APPLY_WITH(graph, OP_PERMUTE_DIMS, VALUES(x), ATTRS(INTS_ATTR("axes", listed, rank)));
-    return viewed_as(graph, OP_BROADCAST_TO, x, &result);
+    x = viewed_as(OP_RESHAPE, x, moves ? &before : &after);
+    if (moves) x = DO_WITH(PERMUTE_DIMS, x, INTS_ATTR("axes", listed, rank));
+    return viewed_as(OP_BROADCAST_TO, x, &result);
 }
 
 static bool is_strided_view(const Value *value) {
     return is_static_view(value, OP_PERMUTE_DIMS) || is_static_view(value, OP_BROADCAST_TO);
 }
 
-static Value *rewrite_transpose(Graph *graph, const Match *match) {
+static Value *rewrite_transpose(const Match *match) {
     int axes[JIT_MAX_RANK];
     permutation(match->root->producer, axes);
-    return transposed(graph, operand(match), axes);
+    return transposed(operand(match), axes);
 }
 
 // If the reshape only merges axes, its axis i is made of its operand's first[i] up to first[i + 1].
@@ -160,19 +153,19 @@ static bool only_merges(const Value *reshape, int *first) {
 }
 
 static Verdict verify_merges(const Match *match) {
-    if (!is_static(match->root) || !is_static(match->at[INNER])) return verify_static(match);
+    if (!is_static(match->root) || !is_static(match->at[INNER])) return NOT_STATIC;
     return ACCEPT_IF(only_merges(match->at[INNER], (int[JIT_MAX_RANK + 1]){0}), "the reshape splits an axis");
 }
 
 // PyTorch merges the batch and head axes of the keys and then transposes them, which strides cannot express. Moving the
 // transpose first puts the merge next to the reshape that undoes it, so the two cancel.
-static Value *rewrite_merge_last(Graph *graph, const Match *match) {
+static Value *rewrite_merge_last(const Match *match) {
     int first[JIT_MAX_RANK + 1] = {0}, merged[JIT_MAX_RANK], axes[JIT_MAX_RANK] = {0};
     only_merges(match->at[INNER], first);
     permutation(match->root->producer, merged);
     for (int i = 0, count = 0; i < match->root->type.rank; i++)
         for (int axis = first[merged[i]]; axis < first[merged[i] + 1]; axis++) axes[count++] = axis;
-    return reshaped_like(graph, transposed(graph, match->at[X], axes), match->root);
+    return reshaped_like(transposed(match->at[X], axes), match->root);
 }
 
 // ---- Attention's keys and values. Reshaping a broadcast needs a copy, and so does scaling a transpose. Without these
@@ -189,20 +182,20 @@ static bool maps_one_tensor(const Node *node) {
 }
 
 // The node, with `x` for its first operand.
-static Value *applied_to(Graph *graph, const Node *node, Value *x) {
+static Value *applied_to(const Node *node, Value *x) {
     Value *operands[MAX_C_ARGUMENTS] = {x};
     for (int i = 1; i < node->operand_count; i++) operands[i] = node_input(node, i);
-    return first_output(graph_add(graph, node->op, operands, node->operand_count, node->attrs, node->op->attr_count));
+    return apply_like(node, operands, node->operand_count);
 }
 
 static bool maps_repeat(const Value *value) {
     return maps_one_tensor(value->producer) && is_repeat(node_input(value->producer, 0));
 }
 
-static Value *rewrite_repeat_last(Graph *graph, const Match *match) {
+static Value *rewrite_repeat_last(const Match *match) {
     const Value *broadcast = node_input(operand(match)->producer, 0);
-    Value *smaller = applied_to(graph, match->root->producer, node_input(broadcast->producer, 0));
-    return reshaped_like(graph, broadcast_like(graph, smaller, broadcast), match->root);
+    Value *smaller = applied_to(match->root->producer, node_input(broadcast->producer, 0));
+    return reshaped_like(broadcast_like(smaller, broadcast), match->root);
 }
 
 // A contraction reads its right operand through any strides.
@@ -213,9 +206,9 @@ static bool maps_transpose_for_product(const Value *value) {
     return has_one_use(value) && node_is(value->uses->user, OP_CONTRACT) && node_input(value->uses->user, 1) == value;
 }
 
-static Value *rewrite_transpose_last(Graph *graph, const Match *match) {
+static Value *rewrite_transpose_last(const Match *match) {
     const Node *transpose = operand(match)->producer;
-    return applied_to(graph, transpose, applied_to(graph, match->root->producer, node_input(transpose, 0)));
+    return applied_to(transpose, applied_to(match->root->producer, node_input(transpose, 0)));
 }
 
 static bool same_dims(const Dim *a, const Dim *b, int count) {
@@ -230,7 +223,7 @@ static bool same_matrices(const Type *a, const Type *b) {
 
 // The operands are [batch..., rows, depth, 1] and [batch..., 1, depth, columns], as a matrix product makes them.
 static Verdict verify_repeated_matrices(const Match *match) {
-    if (!is_static(match->root)) return verify_static(match);
+    if (!is_static(match->root)) return NOT_STATIC;
     const Type *left = &match->at[X]->type, *right = &match->at[INNER]->type;
     const Value *broadcast = node_input(match->at[INNER]->producer, 0);
     int batch = right->rank - 3;
@@ -244,21 +237,20 @@ static Verdict verify_repeated_matrices(const Match *match) {
 }
 
 // `x` reshaped to the batch axes of `matrices`, followed by the last three axes of `like`.
-static Value *with_batch_of(Graph *graph, Value *x, const Type *matrices, const Type *like) {
+static Value *with_batch_of(Value *x, const Type *matrices, const Type *like) {
     Type shape = *matrices;
     memcpy(shape.dim + shape.rank - 2, like->dim + like->rank - 3, 3 * sizeof *shape.dim);
     shape.rank++;
-    return viewed_as(graph, OP_RESHAPE, x, &shape);
+    return viewed_as(OP_RESHAPE, x, &shape);
 }
 
 // The left operand's batch is split as the right one's was, and the contraction broadcasts.
-static Value *rewrite_shared_matrices(Graph *graph, const Match *match) {
+static Value *rewrite_shared_matrices(const Match *match) {
     const Value *broadcast = node_input(match->at[INNER]->producer, 0);
     Value *left = match->at[X], *right = node_input(broadcast->producer, 0);
-    left = with_batch_of(graph, left, &broadcast->type, &left->type);
-    right = with_batch_of(graph, right, &right->type, &match->at[INNER]->type);
-    return reshaped_like(graph, APPLY_WITH(graph, OP_CONTRACT, VALUES(left, right), ATTRS(INT_ATTR("axis", -2))),
-                         match->root);
+    left = with_batch_of(left, &broadcast->type, &left->type);
+    right = with_batch_of(right, &right->type, &match->at[INNER]->type);
+    return reshaped_like(formula_apply(OP_CONTRACT, VALUES(left, right), ATTRS(INT_ATTR("axis", -2))), match->root);
 }
 
 // ---- Slices.
@@ -270,14 +262,14 @@ static bool takes_all(const Type *from, const SliceRange *ranges) {
 }
 
 static Verdict verify_takes_all(const Match *match) {
-    if (!is_static(match->root)) return verify_static(match);
+    if (!is_static(match->root)) return NOT_STATIC;
     SliceRange ranges[JIT_MAX_RANK];
     slice_ranges_by_axis(match->root->producer, ranges);
     return ACCEPT_IF(takes_all(&operand(match)->type, ranges), "it drops or reorders elements");
 }
 
 // Element i of the outer slice is at inner_start + (start + i * step) * inner_step.
-static Value *rewrite_slices(Graph *graph, const Match *match) {
+static Value *rewrite_slices(const Match *match) {
     int rank = match->root->type.rank;
     SliceRange inner[JIT_MAX_RANK], outer[JIT_MAX_RANK];
     Dim start[JIT_MAX_RANK], end[JIT_MAX_RANK];
@@ -292,28 +284,28 @@ static Value *rewrite_slices(Graph *graph, const Match *match) {
         if (dim_less(end[axis], 0)) end[axis] = dim_of(-MAX_ELEMENTS - 1); // a small one would count from the back
     }
     if (takes_all(&match->at[X]->type, outer)) return match->at[X];
-    return APPLY_WITH(
-        graph, OP_SLICE, VALUES(match->at[X]),
+    return formula_apply(
+        OP_SLICE, VALUES(match->at[X]),
         ATTRS(DIMS_ATTR("starts", start, rank), DIMS_ATTR("ends", end, rank), INTS_ATTR("steps", step, rank)));
 }
 
 // ---- Joins, reductions and scans with nothing to combine.
 
 static Verdict verify_idle_parts(const Match *match) {
-    if (!is_static(match->root)) return verify_static(match);
+    if (!is_static(match->root)) return NOT_STATIC;
     const Node *node = match->root->producer;
     for (int i = 0; i < node->operand_count; i++)
         if (is_empty(node_input(node, i))) return ACCEPT;
     return ACCEPT_IF(node->operand_count == 1, "every operand adds elements");
 }
 
-static Value *rewrite_concat(Graph *graph, const Match *match) {
+static Value *rewrite_concat(const Match *match) {
     const Node *node = match->root->producer;
     ValueList parts = {0};
     for (int i = 0; i < node->operand_count; i++)
-        if (!is_empty(node_input(node, i))) PUSH(graph->arena, &parts, node_input(node, i));
+        if (!is_empty(node_input(node, i))) PUSH(match->root->producer->graph->arena, &parts, node_input(node, i));
     if (parts.count == 1) return parts.items[0];
-    return first_output(graph_add(graph, node->op, parts.items, parts.count, node->attrs, node->op->attr_count));
+    return apply_like(node, parts.items, parts.count);
 }
 
 static bool combines_one_element(const Value *value) {
@@ -323,17 +315,17 @@ static bool combines_one_element(const Value *value) {
 }
 
 // A sum starts from +0, which turns -0 into +0.
-static Value *rewrite_one_element(Graph *graph, const Match *match) {
+static Value *rewrite_one_element(const Match *match) {
     Value *x = operand(match);
     if (match->root->producer->op->combiner == OP_ADD && dtype_in(x->type.dtype, FLOATS))
-        x = APPLY(graph, OP_ADD, x, graph_number(graph, x->type.dtype, 0));
-    return reshaped_like(graph, x, match->root);
+        x = plus(x, number_like(x, 0));
+    return reshaped_like(x, match->root);
 }
 
 // ---- A scatter of one slice. As an update_slice, it is done in place.
 
 static Verdict verify_one_slice(const Match *match) {
-    if (!is_static(match->root)) return verify_static(match);
+    if (!is_static(match->root)) return NOT_STATIC;
     const Node *node = match->root->producer;
     const Type *indices = input_type(node, 1);
     if (scatter_combiner(node)) return REFUSE("it combines the updates with the old elements");
@@ -341,7 +333,7 @@ static Verdict verify_one_slice(const Match *match) {
     return ACCEPT_IF(dim_equal(type_count(indices), indices->dim[indices->rank - 1]), "it writes several slices");
 }
 
-static Value *rewrite_to_update(Graph *graph, const Match *match) {
+static Value *rewrite_to_update(const Match *match) {
     const Node *node = match->root->producer;
     int depth = (int)type_elements(input_type(node, 1));
     Type slice = match->root->type;
@@ -351,7 +343,7 @@ static Value *rewrite_to_update(Graph *graph, const Match *match) {
         operands[2 + axis] = sliced(node_input(node, 1), input_type(node, 1)->rank - 1, axis, 1, 1);
     }
     operands[1] = with_shape(node_input(node, 2), &slice);
-    return APPLY_WITH(graph, OP_UPDATE_SLICE, operands, 2 + depth, ATTRS(BOOL_ATTR("from_end", true)));
+    return formula_apply(OP_UPDATE_SLICE, operands, 2 + depth, ATTRS(BOOL_ATTR("from_end", true)));
 }
 
 #define TWICE(view) PAT(view, AS(INNER, PAT(view, ANY(X))))
@@ -363,7 +355,7 @@ static const Rule rules[] = {
     {.name = "plain-reshape", .pattern = WHEN(is_reshape_in_effect), .rewrite = rewrite_to_reshape},
     {.name = "broadcast-twice",
      .pattern = TWICE(OP_BROADCAST_TO),
-     .verify = verify_static,
+     .verify = verify_both_static,
      .rewrite = rewrite_to_broadcast},
     {.name = "broadcast-last", .pattern = WHEN(maps_broadcast), .rewrite = rewrite_broadcast_last},
     {.name = "repeat-last", .pattern = WHEN(maps_repeat), .rewrite = rewrite_repeat_last},
@@ -381,7 +373,7 @@ static const Rule rules[] = {
      .pattern = PAT(OP_PERMUTE_DIMS, AS(INNER, PAT(OP_RESHAPE, AS(X, WHEN(is_strided_view))))),
      .verify = verify_merges,
      .rewrite = rewrite_merge_last},
-    {.name = "slice-twice", .pattern = TWICE(OP_SLICE), .verify = verify_static, .rewrite = rewrite_slices},
+    {.name = "slice-twice", .pattern = TWICE(OP_SLICE), .verify = verify_both_static, .rewrite = rewrite_slices},
     {.name = "idle-slice", .pattern = MADE_BY(OP_SLICE), .verify = verify_takes_all, .rewrite = rewrite_to_reshape},
     {.name = "idle-concat", .pattern = MADE_BY(OP_CONCAT), .verify = verify_idle_parts, .rewrite = rewrite_concat},
     {.name = "scatter-one",

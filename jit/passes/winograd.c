@@ -122,7 +122,7 @@ static Sliding sliding_of(const Node *conv) {
 static Value *weight_of(const Node *conv) {
     Value *weight = widened(node_input(conv, 1));
     if (node_is(conv, OP_CONV)) return weight;
-    return with_axis_moved(DO_WITH(FLIP, weight, INTS_ATTR("axis", ((int64_t[]){2, 3}), 2)), 1, 0);
+    return with_axis_moved(DO_WITH(FLIP, weight, LIST_ATTR("axis", 2, 3)), 1, 0);
 }
 
 static int64_t count_tiles(const Sliding *sliding) {
@@ -153,14 +153,13 @@ static Verdict verify_batch(const Node *node, const Sliding *sliding) {
 static Verdict verify_winograd(const Match *match) {
     enum { LEAST_REUSE = 10 };
     const Node *conv = match->root->producer;
-    if (!is_static(match->root)) return REFUSE("a shape is not known yet");
+    if (!is_static(match->root)) return NOT_STATIC;
     Sliding sliding = sliding_of(conv);
     Verdict verdict = verify_sizes(conv, &sliding, input_type(conv, 1), LEAST_REUSE);
     return verdict.refusal || value_constant(node_input(conv, 1)) ? verdict : verify_batch(conv, &sliding);
 }
 
-static Value *rewrite_winograd(Graph *graph, const Match *match) {
-    (void)graph;
+static Value *rewrite_winograd(const Match *match) {
     const Node *conv = match->root->producer;
     Sliding sliding = sliding_of(conv);
     const char *mode = node_is(conv, OP_CONV) ? padding_mode_of(conv) : "constant";
@@ -175,15 +174,14 @@ static Value *rewrite_winograd(Graph *graph, const Match *match) {
 static Verdict verify_gradient(const Match *match) {
     enum { LEAST_REUSE = 20 };
     const Node *node = match->root->producer;
-    if (!is_static(match->root)) return REFUSE("a shape is not known yet");
+    if (!is_static(match->root)) return NOT_STATIC;
     Sliding sliding;
     slide_under_gradient(node, &sliding);
     Verdict verdict = verify_sizes(node, &sliding, &match->root->type, LEAST_REUSE);
     return verdict.refusal ? verdict : verify_batch(node, &sliding);
 }
 
-static Value *rewrite_gradient(Graph *graph, const Match *match) {
-    (void)graph;
+static Value *rewrite_gradient(const Match *match) {
     const Node *node = match->root->producer;
     const Type *weight = &match->root->type;
     Sliding sliding;

@@ -4,6 +4,7 @@
 #include "jit/run/phases.h"
 #include "lib/base/arithmetic.h"
 #include "lib/graph/control.h"
+#include "lib/graph/spec.h"
 
 // The results are valid while `scratch` lives, and may be moved out.
 static jit_status call_body(Arena *scratch, const Phases *body, const HeldTensor *arguments, int count,
@@ -39,28 +40,15 @@ static jit_status drive_if(Arena *scratch, const PhasedRun *run, const DrivenCon
 
 // ---- Loops
 
-static jit_status require_same(Arena *scratch, const Node *node, Type before, Type after, jit_error *error) {
-    if (type_equal(&before, &after)) return JIT_OK;
-    return fail_at_origin(
-        error, node->origin, JIT_ERR_SHAPE,
-        arena_printf(scratch, "the turns disagree: %s and %s", show(&before).text, show(&after).text));
-}
-
-static jit_spec empty_stack(const Type *type) {
-    jit_spec spec = {.dtype = type->dtype, .rank = (int32_t)max64(type->rank, 1)};
-    for (int axis = 1; axis < type->rank; axis++) spec.shape[axis] = max64(size_at(type, axis), 0);
-    return spec;
-}
-
 // The stack's memory doubles whenever its rows reach a power of two.
-static jit_status push_row(Arena *scratch, const PhasedRun *run, const Node *node, const HeldTensor *row,
-                           HeldTensor *stack, jit_error *error) {
+static jit_status push_row(const PhasedRun *run, const Node *node, const HeldTensor *row, HeldTensor *stack,
+                           jit_error *error) {
     Type type = type_of_held(row);
     jit_spec *spec = &stack->spec;
     int64_t rows = spec->shape[0], bytes = type_bytes(&type);
     if (type.rank == JIT_MAX_RANK)
         return fail_at_origin(error, node->origin, JIT_ERR_LIMIT, "a stacked result is past the limit of 16 axes");
-    if (rows) TRY(require_same(scratch, node, fixed_type(spec->dtype, spec->rank - 1, spec->shape + 1), type, error));
+    if (rows) TRY(check_turns_agree(node, fixed_type(spec->dtype, spec->rank - 1, spec->shape + 1), type, error));
     spec->rank = type.rank + 1;
     memcpy(spec->shape + 1, row->spec.shape, (size_t)type.rank * sizeof *spec->shape);
     if (bytes && !(rows & (rows - 1))) {
@@ -81,11 +69,11 @@ static jit_status take_turn(Arena *scratch, const PhasedRun *run, const DrivenCo
     TRY(call_body(scratch, body, operands, control->operand_count, &results, error));
     for (int i = 0; i < carried_count(node); i++) {
         if (!growth_of(node, i))
-            TRY(require_same(scratch, node, type_of_held(&operands[1 + i]), type_of_held(&results[i]), error));
+            TRY(check_turns_agree(node, type_of_held(&operands[1 + i]), type_of_held(&results[i]), error));
         move_held(run, &results[i], &operands[1 + i]);
     }
     for (int i = carried_count(node); i < node->output_count; i++)
-        TRY(push_row(scratch, run, node, &results[i], &outputs[i], error));
+        TRY(push_row(run, node, &results[i], &outputs[i], error));
     return check_cancel(&body->items->runner->team.cancel, error);
 }
 
@@ -97,7 +85,7 @@ static jit_status drive_loop(Arena *scratch, const PhasedRun *run, const DrivenC
     TRY(read_single(scratch, node, operands, &count, error));
     operands->spec.rank = 0;
     for (int i = carried_count(node); i < node->output_count; i++)
-        outputs[i].spec = empty_stack(&node->outputs[i].type);
+        outputs[i].spec = spec_of((Type[]){empty_stack_type(&node->outputs[i].type)});
     for (int64_t turn = 0; turn < count; turn++) {
         if (node->control->conditional) TRY(read_single(scratch, node, &operands[1], &goes_on, error));
         if (!goes_on) break;

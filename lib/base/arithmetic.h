@@ -11,6 +11,7 @@ static inline int64_t clamp64(int64_t x, int64_t low, int64_t high) { return max
 static inline int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b > 0); }  // b > 0
 static inline int64_t floor_div(int64_t a, int64_t b) { return a / b - (a % b < 0); } // b > 0
 static inline int64_t round_up(int64_t a, int64_t step) { return ceil_div(a, step) * step; }
+static inline int64_t gcd64(int64_t a, int64_t b) { return b ? gcd64(b, a % b) : abs64(a); }
 
 static inline uint64_t bit(int index) {
     assert(index >= 0 && index < 64);

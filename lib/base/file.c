@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static jit_status fail_with_errno(const char *path, jit_error *error) {
+jit_status fail_on_file(const char *path, jit_error *error) {
     return fail(error, JIT_ERR_IO, "%s: %s", path, strerror(errno));
 }
 
@@ -47,11 +47,11 @@ static jit_status write_and_rename(FilesToWrite files, const Staged *staged, jit
     for (int i = 0; i < files.count; i++) {
         const FileToWrite *file = &files.items[i];
         if (!write_parts(staged[i].target ? create_temporary(&staged[i]) : fopen(file->path, "abe"), file))
-            return fail_with_errno(file->path, error);
+            return fail_on_file(file->path, error);
     }
     for (int i = 0; i < files.count; i++)
         if (staged[i].target && rename(staged[i].temporary, staged[i].target))
-            return fail_with_errno(files.items[i].path, error);
+            return fail_on_file(files.items[i].path, error);
     return JIT_OK;
 }
 
@@ -130,8 +130,8 @@ bool path_is_within(const char *path, const char *folder) {
 jit_status path_within(Arena *arena, const char *folder, const char *relative, const char **path, jit_error *error) {
     char root[PATH_MAX], real[PATH_MAX];
     const char *joined = *relative == '/' ? relative : arena_printf(arena, "%s/%s", folder, relative);
-    if (!realpath(folder, root)) return fail_with_errno(folder, error);
-    if (!realpath(joined, real)) return fail_with_errno(joined, error);
+    if (!realpath(folder, root)) return fail_on_file(folder, error);
+    if (!realpath(joined, real)) return fail_on_file(joined, error);
     if (!path_is_within(real, root))
         return fail(error, JIT_ERR_IO, "%s: the file is outside the model's folder", relative);
     *path = arena_string(arena, real, strlen(real));
@@ -165,7 +165,7 @@ jit_status list_folder(Arena *arena, const char *folder, FileNames *names, jit_e
     FileListing *listing = NEW(arena, FileListing, 1);
     arena_defer(arena, free_listing, listing);
     listing->count = scandir(folder, &listing->entries, is_visible, versionsort);
-    if (listing->count < 0) return fail_with_errno(folder, error);
+    if (listing->count < 0) return fail_on_file(folder, error);
     for (int i = 0; i < listing->count; i++) PUSH(arena, names, listing->entries[i]->d_name);
     return JIT_OK;
 }

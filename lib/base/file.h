@@ -46,3 +46,6 @@ void make_folders(Arena *scratch, const char *path);
 typedef LIST(const char *) FileNames;
 // The names in a folder that do not start with a dot, sorted, with runs of digits in the order of their numbers.
 jit_status list_folder(Arena *arena, const char *folder, FileNames *names, jit_error *error);
+
+// JIT_ERR_IO, with the path and what errno says.
+jit_status fail_on_file(const char *path, jit_error *error);

@@ -42,7 +42,7 @@ const char *onnx_op_type(int index);
 // The dtype for a TensorProto.DataType, or 0 if there is none.
 jit_dtype onnx_dtype(int64_t data_type);
 
-// A TensorProto file (.pb). `name` may be NULL; when reading, *name is "" if the tensor has none.
+// A TensorProto file (.pb), with its elements aligned. `name` may be NULL; *name is "" if the tensor has none.
 jit_status onnx_read_tensor(Arena *owner, const char *path, Tensor *tensor, const char **name, jit_error *error);
 // The bytes of such a file up to its elements, which follow as they are in memory.
 Blob *onnx_tensor_header(Arena *owner, const Type *type, const char *name);
@@ -58,6 +58,5 @@ typedef struct {
     LIST(OnnxDataSet) data_sets; // at least one
 } OnnxCase;
 
-jit_status onnx_read_case(Arena *owner, const char *folder, OnnxCase *test, jit_error *error);
-// The same for a graph that is loaded already. It reads every data set, and refuses a tensor that fits no port.
+// Reads every data set for test->graph, and refuses a tensor that fits no port.
 jit_status onnx_read_data_sets(Arena *owner, const char *folder, OnnxCase *test, jit_error *error);

@@ -3,6 +3,8 @@
 #include "lib/graph/composites/formula.h"
 #include "lib/graph/node.h"
 
+#include <stdio.h>
+
 // ---- Checking
 
 // Adds the body's operators and effects to `control`, and returns how deep control flow nests in it.
@@ -31,7 +33,7 @@ static jit_status check_size(const Node *node, Control *control) {
 static jit_status check_single(const Node *node, int input, jit_dtype dtype, const char *role) {
     if (input >= node->input_count) return fail_at(node, JIT_ERR_ARGUMENT, "needs a %s", role);
     const Type *type = input_type(node, input);
-    if (type->dtype == dtype && (!type_is_static(type) || dim_equal(type_count(type), 1))) return JIT_OK;
+    if (type->dtype == dtype && may_be_one_number(type)) return JIT_OK;
     return fail_at(node, type->dtype == dtype ? JIT_ERR_SHAPE : JIT_ERR_DTYPE, "the %s must be one %s, not %s", role,
                    dtype_name(dtype), show(type).text);
 }
@@ -86,35 +88,15 @@ static jit_status check_placeholders(const Node *node, const Graph *body) {
 
 // ---- Inferring
 
-static bool fits_placeholders(const Node *node, const Graph *body) {
-    for (int i = node_is(node, OP_IF); i < node->input_count; i++) {
-        Type type = argument_type(node, i);
-        const Type *declared = &placeholder_of(node, body, i)->type;
-        if (!type_is_static(declared) || !type_surely_same_shape(declared, &type)) return false;
-    }
-    for (int i = 0; i < body->results.count; i++)
-        if (!type_is_static(&result_value(body, i)->type)) return false;
-    return true;
-}
-
 // The types of the body's results for the node's inputs. NULL, with the cause in `error`, if it cannot take them.
 static const Type *result_types(const Node *node, const Graph *body, jit_error *error) {
-    Type *types = NEW(node->graph->arena, Type, body->results.count);
-    for (int i = 0; i < body->results.count; i++) types[i] = result_value(body, i)->type;
-    if (fits_placeholders(node, body)) return types;
     Arena *scratch = arena_create(node->graph->arena);
-    Graph *trace = graph_create_like(scratch, node->graph);
-    ValueList arguments = {0};
-    for (int i = node_is(node, OP_IF); i < node->input_count; i++) {
-        Type type = argument_type(node, i);
-        PUSH(scratch, &arguments, graph_parameter(trace, NULL, &type));
-    }
-    Value **results = NEW(scratch, Value *, body->results.count);
-    graph_inline(trace, body, arguments.items, results);
-    bool fits = graph_status(trace, error) == JIT_OK;
-    for (int i = 0; fits && i < body->results.count; i++) types[i] = results[i]->type;
+    Type *arguments = NEW(scratch, Type, body->parameters.count);
+    for (int i = 0; i < body->parameters.count; i++) arguments[i] = argument_type(node, i + node_is(node, OP_IF));
+    const Type *types = body_result_types(scratch, node->graph, body, arguments, error);
+    if (types) types = COPY(node->graph->arena, Type, types, body->results.count);
     arena_release(scratch);
-    return fits ? types : NULL;
+    return types;
 }
 
 static Type common_type(const Type *a, const Type *b) {
@@ -162,6 +144,19 @@ static jit_status check_turn(const Node *node, int carried, const Type *before, 
     return fail_at(node, before->dtype == after->dtype ? JIT_ERR_SHAPE : JIT_ERR_DTYPE,
                    "carried value %d is %s before a turn and %s after it", carried + 1, show(before).text,
                    show(after).text);
+}
+
+jit_status check_turns_agree(const Node *loop, Type before, Type after, jit_error *error) {
+    if (type_equal(&before, &after)) return JIT_OK;
+    char cause[3 * sizeof(TypeText)];
+    snprintf(cause, sizeof cause, "the turns disagree: %s and %s", show(&before).text, show(&after).text);
+    return fail_at_origin(error, loop->origin, JIT_ERR_SHAPE, cause);
+}
+
+Type empty_stack_type(const Type *stack) {
+    Type type = {stack->dtype, (int)max64(stack->rank, 1), {dim_of(0)}};
+    for (int axis = 1; axis < type.rank; axis++) type.dim[axis] = dim_of(max64(size_at(stack, axis), 0));
+    return type;
 }
 
 static jit_status infer_loop(Node *node) {

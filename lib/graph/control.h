@@ -60,6 +60,9 @@ jit_status check_gradient_result(Graph *graph, const Node *node, const Type *typ
 // Returns that concat, or NULL.
 const Node *growth_of(const Node *node, int carried);
 bool has_growing_value(const Node *node);
+// For those who run a loop turn by turn: a value that does not grow, or a stacked row, has one type in all of them.
+jit_status check_turns_agree(const Node *loop, Type before, Type after, jit_error *error);
+Type empty_stack_type(const Type *stack); // what a stacked result has after no turns
 
 // The turns that a count stands for, if it is a constant or sizes. Otherwise JIT_DYNAMIC.
 Dim known_turns(const Value *count);

@@ -5,41 +5,54 @@
 
 #include <assert.h>
 
-static bool fits_placeholders(const Graph *body, Value *const *inputs) {
+// Whether the types in the body already are those for these arguments.
+static bool is_inferred_for(const Graph *body, const Type *arguments) {
     for (int i = 0; i < body->parameters.count; i++) {
-        const Type *placeholder = &body->parameters.items[i]->outputs->type;
-        if (!type_is_static(placeholder) || placeholder->dtype != inputs[i]->type.dtype ||
-            !type_surely_same_shape(placeholder, &inputs[i]->type))
+        const Type *declared = &body->parameters.items[i]->outputs->type;
+        if (!type_is_static(declared) || declared->dtype != arguments[i].dtype ||
+            !type_surely_same_shape(declared, &arguments[i]))
             return false;
     }
+    EACH (result, body->results)
+        if (!type_is_static(input_type(*result, 0))) return false;
     return true;
 }
 
-// Traces the body over the inputs' types in a throwaway graph.
-static void infer_by_tracing(Node *executor, Value *const *inputs) {
-    Graph *graph = executor->graph;
+const Type *body_result_types(Arena *scratch, const Graph *around, const Graph *body, const Type *arguments,
+                              jit_error *error) {
+    Value **results = NEW(scratch, Value *, body->results.count);
+    for (int i = 0; i < body->results.count; i++) results[i] = result_value(body, i);
+    if (!is_inferred_for(body, arguments)) {
+        Graph *trace = graph_create_like(scratch, around);
+        Value **parameters = NEW(scratch, Value *, body->parameters.count);
+        for (int i = 0; i < body->parameters.count; i++) parameters[i] = graph_parameter(trace, NULL, &arguments[i]);
+        graph_inline(trace, body, parameters, results);
+        if (graph_status(trace, error)) return NULL;
+    }
+    Type *types = NEW(scratch, Type, body->results.count);
+    for (int i = 0; i < body->results.count; i++) types[i] = results[i]->type;
+    return types;
+}
+
+static void infer_executor(Node *node) {
+    Graph *graph = node->graph;
     Arena *scratch = arena_create(graph->arena);
-    Graph *trace = graph_create_like(scratch, graph);
-    Value **arguments = NEW(scratch, Value *, executor->input_count);
-    Value **results = NEW(scratch, Value *, executor->output_count);
-    for (int i = 0; i < executor->input_count; i++) arguments[i] = graph_parameter(trace, NULL, &inputs[i]->type);
-    graph_inline(trace, executor->body, arguments, results);
-    if (graph_status(trace, &graph->error) == JIT_OK)
-        for (int i = 0; i < executor->output_count; i++) executor->outputs[i].type = results[i]->type;
+    Type *arguments = NEW(scratch, Type, node->input_count);
+    for (int i = 0; i < node->input_count; i++) arguments[i] = *input_type(node, i);
+    const Type *types = body_result_types(scratch, graph, node->body, arguments, &graph->error);
+    for (int i = 0; types && i < node->output_count; i++) node->outputs[i].type = types[i];
     arena_release(scratch);
 }
 
 Node *graph_add_executor(Graph *graph, const Graph *body, Value *const *inputs, int input_count) {
     Node *node = node_begin(graph, &ops[OP_EXECUTOR], inputs, input_count);
-    if (!node) return NULL;
+    if (!node || graph_status(body, &graph->error)) return NULL;
     node->body = body;
     node_make_outputs(node, body->results.count);
     if (input_count != body->parameters.count)
         fail_at(node, JIT_ERR_ARGUMENT, "%s takes %d inputs, not %d", body->name, body->parameters.count, input_count);
-    else if (!fits_placeholders(body, inputs))
-        infer_by_tracing(node, inputs);
     else
-        for (int i = 0; i < node->output_count; i++) node->outputs[i].type = *input_type(body->results.items[i], 0);
+        infer_executor(node);
     return node_finish(node);
 }
 
@@ -74,19 +87,20 @@ Node *graph_add_copy(Graph *graph, const Node *node, Value *const *inputs) {
     return copy;
 }
 
+Node *graph_add_mapped(Graph *graph, const Node *node, Value **copy_of) {
+    Value *few[8], **inputs = node->input_count <= COUNT_OF(few) ? few : NEW(graph->arena, Value *, node->input_count);
+    for (int i = 0; i < node->input_count; i++) inputs[i] = copy_of[node_input(node, i)->id];
+    Node *copy = graph->error.status ? NULL : graph_add_copy(graph, node, inputs);
+    for (int i = 0; copy && i < node->output_count; i++) copy_of[node->outputs[i].id] = &copy->outputs[i];
+    return copy;
+}
+
 void graph_inline(Graph *graph, const Graph *source, Value *const *arguments, Value **results) {
     Arena *scratch = arena_create(graph->arena);
     Value **copy_of = NEW(scratch, Value *, source->value_ids);
     for (int i = 0; i < source->parameters.count; i++) copy_of[source->parameters.items[i]->outputs->id] = arguments[i];
-    ValueList inputs = {0};
-    EACH_NODE (node, source) {
-        if (node_is(node, OP_PARAMETER) || node_is(node, OP_RESULT)) continue;
-        inputs.count = 0;
-        for (int i = 0; i < node->input_count; i++) PUSH(scratch, &inputs, copy_of[node_input(node, i)->id]);
-        Node *copy = graph_add_copy(graph, node, inputs.items);
-        if (!copy) break;
-        for (int i = 0; i < node->output_count; i++) copy_of[node->outputs[i].id] = &copy->outputs[i];
-    }
+    EACH_NODE (node, source)
+        if (!node_is(node, OP_PARAMETER) && !node_is(node, OP_RESULT) && !graph_add_mapped(graph, node, copy_of)) break;
     for (int i = 0; i < source->results.count; i++) results[i] = copy_of[node_input(source->results.items[i], 0)->id];
     arena_release(scratch);
 }
@@ -95,8 +109,8 @@ Graph *graph_create_like(Arena *arena, const Graph *source) {
     Graph *graph = graph_create(arena, source->name);
     graph->registry = source->registry;
     graph->symbols = source->symbols;
-    // With no spare capacity, adding a name moves the list rather than writing to the source's.
     graph->dim_names_are_labels = source->dim_names_are_labels;
+    // With no spare capacity, adding a name moves the list rather than writing to the source's.
     graph->dim_names.items = source->dim_names.items;
     graph->dim_names.count = graph->dim_names.capacity = source->dim_names.count;
     return graph;

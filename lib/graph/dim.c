@@ -31,8 +31,6 @@ static int64_t saturated_sum(int64_t a, int64_t b) {
     return !__builtin_add_overflow(a, b, &sum) ? sum : a < 0 ? -INT64_MAX : INT64_MAX;
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : abs64(a); }
-
 // ---- Interning
 
 // Sizes are mostly built from sums and products of what is not negative, and that bound settles most comparisons.
@@ -119,7 +117,7 @@ static bool finish_sum(const Form *sum, Dim *dim) {
 // Divides the terms by their greatest common divisor with `also`, and returns it. The constant is left alone.
 static int64_t pull_out_factor(Form *sum, int64_t also) {
     int64_t factor = also;
-    for (int i = 0; i < sum->count; i++) factor = common_divisor(factor, sum->terms[i].factor);
+    for (int i = 0; i < sum->count; i++) factor = gcd64(factor, sum->terms[i].factor);
     for (int i = 0; i < sum->count; i++) sum->terms[i].factor /= factor;
     return factor;
 }
@@ -193,7 +191,7 @@ static void cancel(Dim *a, Dim *b) {
         if (!remove_factor(&above, below.terms[i].expr)) return;
     Dim rest;
     if (bottom <= 0 || top == INT64_MIN) return;
-    int64_t common = common_divisor(top, bottom);
+    int64_t common = gcd64(top, bottom);
     if (!finish_product(&above, top / common, &rest)) return;
     *a = rest;
     *b = dim_of(bottom / common);

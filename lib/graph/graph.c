@@ -109,6 +109,11 @@ Node *node_finish(Node *node) {
         if (type_is_too_large(&node->outputs[i].type))
             fail_at(node, JIT_ERR_LIMIT, "the size of %s overflows the limit of 2^56 elements",
                     show(&node->outputs[i].type).text);
+    // The readers count the ops that are written, but an attribute or a size can ask one op for any number of nodes.
+    graph->expansion = node->origin == graph->latest_origin ? graph->expansion + 1 : 1;
+    graph->latest_origin = node->origin;
+    if (graph->expansion > MAX_OPERATORS)
+        fail_at(node, JIT_ERR_LIMIT, "it expands past the limit of %d operators", MAX_OPERATORS);
     if (graph->error.status) return NULL;
     node_link(node);
     return node;
@@ -156,6 +161,8 @@ Value *graph_number(Graph *graph, jit_dtype dtype, double value) {
     return graph_scalar(graph, dtype, scalar_convert((Scalar){.f = value}, JIT_F64, dtype));
 }
 
+Value *graph_integer(Graph *graph, int64_t value) { return graph_scalar(graph, JIT_I64, (Scalar){.i = value}); }
+
 Tensor tensor_of_dims(Arena *arena, const Type *type, const Dim *elements, const int64_t *values) {
     Tensor tensor = tensor_create(arena, type);
     for (int64_t i = 0, count = type_elements(type); i < count; i++) {
@@ -192,7 +199,8 @@ Node *graph_result(Graph *graph, const char *label, Value *value) {
     Node *node = node_begin(graph, &ops[OP_RESULT], &value, 1);
     if (!node) return NULL;
     node->label = copy_name(graph->arena, label);
-    PUSH(graph->arena, &graph->results, node_finish(node));
+    if (!node_finish(node)) return NULL;
+    PUSH(graph->arena, &graph->results, node);
     return node;
 }
 

@@ -74,8 +74,10 @@ struct Graph {
     bool dim_names_are_labels;       // so that dims of one name need not be equal
     LIST(const char *) weight_files; // that were read beside the model's own file; copies do not list them
     int node_count, node_ids, value_ids;
-    Node *cursor;         // new nodes go before this one, or at the end if it is NULL
-    const Origin *origin; // of new nodes; if NULL, each gets one of its own
+    const Origin *latest_origin; // of the node that was added last,
+    int expansion;               // and how many nodes in a row have had it
+    Node *cursor;                // new nodes go before this one, or at the end if it is NULL
+    const Origin *origin;        // of new nodes; if NULL, each gets one of its own
     jit_error error;
 };
 
@@ -118,6 +120,7 @@ Value *graph_parameter(Graph *graph, const char *name, const Type *type);
 Value *graph_constant(Graph *graph, const Tensor *tensor); // holds the blob
 Value *graph_scalar(Graph *graph, jit_dtype dtype, Scalar value);
 Value *graph_number(Graph *graph, jit_dtype dtype, double value);        // converted as by astype
+Value *graph_integer(Graph *graph, int64_t value);                       // an i64
 Value *graph_sizes(Graph *graph, const Type *type, const Dim *elements); // a constant if they are all numbers
 Node *graph_result(Graph *graph, const char *label, Value *value);
 // Adds an operator and infers its outputs. A late attribute whose tensor is a constant is read at once.
@@ -128,6 +131,8 @@ Node *graph_add_executor(Graph *graph, const Graph *body, Value *const *inputs, 
 // A shallow copy of a constant or an operator, of any graph, onto node->input_count new inputs. It keeps the origin
 // and the names, and infers shapes anew.
 Node *graph_add_copy(Graph *graph, const Node *node, Value *const *inputs);
+// The same, with the inputs taken from `copy_of`, by the ids of the originals. Notes the outputs there too.
+Node *graph_add_mapped(Graph *graph, const Node *node, Value **copy_of);
 
 static inline Value *first_output(Node *node) { return node ? node->outputs : NULL; }
 
@@ -136,6 +141,11 @@ static inline Value *first_output(Node *node) { return node ? node->outputs : NU
 // APPLY(g, OP_ADD, x, y), and APPLY_WITH(g, OP_SUM, VALUES(x), ATTRS(INT_ATTR("axis", -1))).
 #define APPLY(graph, code, ...) first_output(graph_add(graph, &ops[code], VALUES(__VA_ARGS__), NULL, 0))
 #define APPLY_WITH(graph, code, ...) first_output(graph_add(graph, &ops[code], __VA_ARGS__))
+
+// The node's op and attributes on other operands, in its own graph. No attribute is late.
+static inline Value *apply_like(const Node *node, Value *const *operands, int count) {
+    return first_output(graph_add(node->graph, node->op, operands, count, node->attrs, node->op->attr_count));
+}
 
 // ---- For inference functions.
 
@@ -164,6 +174,10 @@ void graph_move_before(Node *node, Node *next);
 
 // Copies every node of `source` but its parameters and results into `graph`, with `arguments` for the parameters.
 void graph_inline(Graph *graph, const Graph *source, Value *const *arguments, Value **results);
+// The types of the body's results for arguments of these types, which use the named dims of `around`. NULL, with the
+// cause in `error`, if the body cannot take them.
+const Type *body_result_types(Arena *scratch, const Graph *around, const Graph *body, const Type *arguments,
+                              jit_error *error);
 // An empty graph with the name, registry and named dims of `source`.
 Graph *graph_create_like(Arena *arena, const Graph *source);
 Graph *graph_copy(Arena *arena, const Graph *source);

@@ -59,7 +59,7 @@ typedef struct Op {
     jit_status (*infer)(Node *node);
     // Builds a composite's definition from simpler ops. Every shape is static and no attribute is late.
     // It may use other composites. Errors are left in the graph.
-    void (*expand)(Graph *graph, const Node *node, Value **results);
+    void (*expand)(const Node *node, Value **results);
     // An elementwise op on one element of each operand. `dtype` is the last operand's; the caller rounds the result.
     Scalar (*reference)(const Scalar *x, jit_dtype dtype);
     // One operand's share of the gradient: see gradients/rules.h. A composite without one is differentiated through its

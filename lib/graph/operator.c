@@ -53,7 +53,7 @@ static bool is_choice(const char *choices, const char *word) {
 static bool can_give(const Type *type, AttrKind kind) {
     if (kind == ATTR_INTS) return dtype_in(type->dtype, INTEGERS) && type->rank <= 1;
     if (kind == ATTR_FLOATS) return type->rank <= 1;
-    if (type_is_static(type) && !dim_equal(type_count(type), 1)) return false;
+    if (!may_be_one_number(type)) return false;
     return kind == ATTR_FLOAT || ((kind == ATTR_INT || kind == ATTR_BOOL) && dtype_in(type->dtype, INTEGERS_AND_BOOLS));
 }
 

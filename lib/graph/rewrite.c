@@ -5,11 +5,14 @@ void begin_replacing(Node *node) {
     node->graph->origin = node->origin;
 }
 
+void stop_replacing(Node *node) {
+    node->graph->cursor = NULL;
+    node->graph->origin = NULL;
+}
+
 void finish_replacing(Node *node, Value *const *replacements) {
-    Graph *graph = node->graph;
-    graph->cursor = NULL;
-    graph->origin = NULL;
-    if (graph->error.status) return;
+    stop_replacing(node);
+    if (node->graph->error.status) return;
     for (int i = 0; i < node->output_count; i++) value_replace_uses(&node->outputs[i], replacements[i]);
     graph_remove(node);
 }
@@ -21,7 +24,7 @@ static bool apply_if_accepted(const Rule *rule, Match *match, PassContext *conte
     if (context->trace) context->trace(context->observer, rule->name, node, verdict.refusal);
     if (verdict.refusal) return false;
     begin_replacing(node);
-    Value *replacement = rule->rewrite(node->graph, match);
+    Value *replacement = rule->rewrite(match);
     finish_replacing(node, &replacement);
     return true;
 }

@@ -17,7 +17,7 @@ typedef struct {
     const Pattern *pattern;
     Verdict (*verify)(const Match *match); // NULL accepts every match
     // Returns a value of the root's type. New nodes go before the root and take its origin.
-    Value *(*rewrite)(Graph *graph, const Match *match);
+    Value *(*rewrite)(const Match *match);
     const void *data;
 } Rule;
 
@@ -37,3 +37,4 @@ bool run_rewrite_pass(const Pass *pass, Graph *graph, PassContext *context);
 // `replacements` and removes it, unless the graph has failed.
 void begin_replacing(Node *node);
 void finish_replacing(Node *node, Value *const *replacements);
+void stop_replacing(Node *node); // instead of the second, to keep the node

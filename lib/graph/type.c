@@ -66,6 +66,8 @@ bool type_is_empty(const Type *type) {
     return false;
 }
 
+bool may_be_one_number(const Type *type) { return !type_is_static(type) || dim_equal(type_count(type), 1); }
+
 bool type_same_shape(const Type *a, const Type *b) {
     for (int axis = 0; axis < a->rank && a->rank == b->rank; axis++)
         if (!dim_equal(a->dim[axis], b->dim[axis])) return false;
@@ -117,6 +119,12 @@ TypeText show(const Type *type) {
 Tensor tensor_create(Arena *owner, const Type *type) {
     Blob *blob = blob_create(owner, (size_t)type_bytes(type));
     return (Tensor){fixed_type(type->dtype, type->rank, sizes_of(type).at), blob->data, blob};
+}
+
+Tensor tensor_copy(Arena *owner, const Tensor *tensor) {
+    Tensor copy = tensor_create(owner, &tensor->type);
+    if (copy.blob->size) memcpy(copy.data, tensor->data, copy.blob->size);
+    return copy;
 }
 
 Scalar tensor_get(const Tensor *tensor, int64_t index) {

@@ -35,7 +35,8 @@ double type_typical_elements(const Type *type);
 // ---- These compare dims.
 
 bool type_is_too_large(const Type *type);
-bool type_is_empty(const Type *type); // static, with no elements
+bool type_is_empty(const Type *type);     // static, with no elements
+bool may_be_one_number(const Type *type); // it has one element, or is not static
 bool type_same_shape(const Type *a, const Type *b);
 bool type_equal(const Type *a, const Type *b);
 bool type_may_equal(const Type *a, const Type *b); // nothing that is known of them differs
@@ -65,6 +66,7 @@ typedef struct {
     Blob *blob;
 } Tensor;
 
-Tensor tensor_create(Arena *owner, const Type *type); // uninitialized
+Tensor tensor_create(Arena *owner, const Type *type);   // uninitialized
+Tensor tensor_copy(Arena *owner, const Tensor *tensor); // aligned
 Scalar tensor_get(const Tensor *tensor, int64_t index);
 void tensor_set(const Tensor *tensor, int64_t index, Scalar value);

@@ -12,36 +12,17 @@ static Node *instance_for(Arena *scratch, const Node *node, const Tensor *inputs
     return graph_status(graph, error) ? NULL : instance;
 }
 
-static jit_status require_same(const Node *node, Arena *scratch, const Type *a, const Type *b, jit_error *error) {
-    if (type_equal(a, b)) return JIT_OK;
-    return fail_at_origin(error, node->origin, JIT_ERR_SHAPE,
-                          arena_printf(scratch, "the turns disagree: %s and %s", show(a).text, show(b).text));
-}
-
-static Tensor copy_of(Arena *owner, const Tensor *tensor) {
-    Tensor copy = tensor_create(owner, &tensor->type);
-    if (copy.blob->size) memcpy(copy.data, tensor->data, copy.blob->size);
-    return copy;
-}
-
 static jit_status stack_rows(Arena *owner, Arena *scratch, const Node *node, const Tensor *rows, int count,
                              Tensor *stack, jit_error *error) {
     Graph *graph = graph_create_like(scratch, node->graph);
     graph->origin = node->origin;
     Value **parts = NEW(scratch, Value *, count);
     for (int i = 0; i < count; i++) {
-        TRY(require_same(node, scratch, &rows->type, &rows[i].type, error));
+        TRY(check_turns_agree(node, rows->type, rows[i].type, error));
         parts[i] = graph_parameter(graph, NULL, &rows->type);
     }
     graph_result(graph, NULL, APPLY_WITH(graph, OP_STACK, parts, count, NULL, 0));
     return reference_run(owner, graph, rows, stack, NULL, error);
-}
-
-static Tensor empty_stack(Arena *owner, Type type) {
-    if (type.rank < 0) type.rank = 1;
-    for (int axis = 0; axis < type.rank; axis++)
-        if (!axis || !dim_is_known(type.dim[axis])) type.dim[axis] = dim_of(0);
-    return tensor_create(owner, &type);
 }
 
 typedef LIST(Tensor) TensorList;
@@ -59,18 +40,18 @@ static jit_status run_loop(Arena *owner, Arena *scratch, const Node *node, const
         tensor_set(arguments, 0, (Scalar){.i = turn});
         TRY(reference_run(home, body_at(node, 0), arguments, outputs, NULL, error));
         for (int i = 0; i < carried; i++) {
-            if (!growth_of(node, i)) TRY(require_same(node, scratch, &arguments[1 + i].type, &outputs[i].type, error));
+            if (!growth_of(node, i)) TRY(check_turns_agree(node, arguments[1 + i].type, outputs[i].type, error));
             arguments[1 + i] = outputs[i];
         }
-        for (int i = carried; i < node->output_count; i++) PUSH(scratch, &rows[i], copy_of(scratch, &outputs[i]));
+        for (int i = carried; i < node->output_count; i++) PUSH(scratch, &rows[i], tensor_copy(scratch, &outputs[i]));
         arena_release(earlier);
         earlier = home;
     }
     for (int i = 0; i < node->output_count; i++)
         if (i < carried)
-            outputs[i] = copy_of(owner, &arguments[1 + i]);
+            outputs[i] = tensor_copy(owner, &arguments[1 + i]);
         else if (!rows[i].count)
-            outputs[i] = empty_stack(owner, node->outputs[i].type);
+            outputs[i] = tensor_create(owner, (Type[]){empty_stack_type(&node->outputs[i].type)});
         else
             TRY(stack_rows(owner, scratch, node, rows[i].items, rows[i].count, &outputs[i], error));
     return JIT_OK;

@@ -59,10 +59,9 @@ ControlDemand control_demand(Arena *arena, const Node *node, const ValueDemand *
     }
     demand.must_be_opened = demand.inputs[0] == NEEDED || has_growing_value(node);
     for (int i = 0; i < node->output_count; i++) demand.must_be_opened |= demand.results[i] == NEEDED;
-    demand.inputs[0] =
-        demand.must_be_opened || node->control->stacked || (is_differentiated && !node->control->conditional) ? NEEDED
-        : node_is(node, OP_IF)                                                                                ? WISHED
-                               : NOT_WANTED;
+    bool needs_count = node->control->stacked || (is_differentiated && !node->control->conditional);
+    demand.inputs[0] = node_is(node, OP_IF) ? WISHED : NOT_WANTED;
+    if (demand.must_be_opened || needs_count) demand.inputs[0] = NEEDED;
     return demand;
 }
 

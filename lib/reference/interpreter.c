@@ -55,7 +55,7 @@ static jit_status evaluate_as_graph(Arena *owner, Arena *scratch, const Node *no
     TRY(graph_status(graph, error));
     if (!node->op->expand) return reference_evaluate(owner, instance, inputs, outputs, error);
     Value **results = NEW(scratch, Value *, node->output_count);
-    node->op->expand(graph, instance, results);
+    node->op->expand(instance, results);
     graph_remove(instance);
     for (int i = 0; i < node->output_count; i++)
         graph_result(graph, NULL, as_dtype(results[i], node->outputs[i].type.dtype));
@@ -120,13 +120,9 @@ static jit_status run_operator(Arena *scratch, Slot *slots, const Node *node, co
 
 static Tensor hand_over(Arena *owner, const Slot *slots, const Value *value) {
     const Tensor *tensor = tensor_of(slots, value);
-    if (slots[value->producer->id].home) {
-        blob_hold(owner, tensor->blob);
-        return *tensor;
-    }
-    Tensor copy = tensor_create(owner, &tensor->type);
-    if (copy.blob->size) memcpy(copy.data, tensor->data, copy.blob->size);
-    return copy;
+    if (!slots[value->producer->id].home) return tensor_copy(owner, tensor); // an input or a constant
+    blob_hold(owner, tensor->blob);
+    return *tensor;
 }
 
 static jit_status run(Arena *owner, Arena *scratch, const Graph *graph, const Tensor *inputs, Tensor *outputs,

@@ -92,7 +92,7 @@ static void evaluate_operators(Graph *graph) {
         Value **results = NEW(graph->arena, Value *, node->output_count);
         begin_replacing(node);
         if (node->op->expand && (reads_only_shape(node) || reads_sizes(node)))
-            node->op->expand(graph, node, results);
+            node->op->expand(node, results);
         else
             compute(node, results);
         finish_replacing(node, results);
@@ -160,8 +160,7 @@ static void copy_parameter(Specializer *s, const Value *parameter, const Tensor 
         s->copy_of[parameter->id] = open_elements(s, parameter, input);
         return;
     }
-    Tensor kept = tensor_create(s->scratch, &input->type);
-    if (kept.blob->size) memcpy(kept.data, input->data, kept.blob->size);
+    Tensor kept = tensor_copy(s->scratch, input);
     s->copy_of[parameter->id] = graph_constant(s->graph, &kept);
 }
 
@@ -315,13 +314,11 @@ static void unroll(const Specializer *s, const Node *node, const ValueDemand *de
     ValueList *rows = NEW(s->scratch, ValueList, node->output_count);
     for (int64_t turn = 0; turn < turns && !graph->error.status; turn++) {
         if (graph->node_ids > MAX_OPERATORS) refuse(s, node, JIT_ERR_LIMIT, "unrolling it makes too many operators");
-        inputs.items[0] = graph_scalar(graph, JIT_I64, (Scalar){.i = turn});
+        inputs.items[0] = graph_integer(graph, turn);
         copy_body(graph, body_at(node, 0), demands, inputs.items, outputs);
         for (int i = 0; i < carried && !graph->error.status; i++) {
-            const Type *before = &inputs.items[1 + i]->type, *after = &outputs[i]->type;
-            if (!growth_of(node, i) && !type_equal(before, after))
-                refuse(s, node, JIT_ERR_SHAPE,
-                       arena_printf(s->scratch, "the turns disagree: %s and %s", show(before).text, show(after).text));
+            if (!growth_of(node, i))
+                check_turns_agree(node, inputs.items[1 + i]->type, outputs[i]->type, &graph->error);
             inputs.items[1 + i] = outputs[i];
         }
         for (int i = carried; i < node->output_count; i++) PUSH(s->scratch, &rows[i], outputs[i]);

@@ -2,6 +2,7 @@
 #include "lib/graph/composites/formula.h"
 #include "lib/graph/gradients/gradient.h"
 #include "lib/reference/interpreter.h"
+#include "lib/reference/specialize.h"
 #include "test/support/graph_text.h"
 #include "test/support/random.h"
 #include "test/support/test.h"
@@ -193,6 +194,18 @@ START_TEST(cases_agree_with_differences) {
     ck_assert_int_gt(compare(cases[_i][1], case_graph(_i), 0.5, 1.5, 2), 0);
 }
 
+START_TEST(reads_of_one_slice_are_padded_once) {
+    const Graph *graph = graph_from("def g(a): return sum(a[1:3] * a[1:3] + a[1:3] + sin(a[1:3]))\n"
+                                    "def f(a: f64[9]): return gradient(g, a)");
+    Graph *opened;
+    jit_error error;
+    ASSERT_OK(graph_specialize(test_arena, graph, &(Tensor){.type = FIXED_TYPE(JIT_F64, 9)}, NULL, &opened, &error),
+              error);
+    int joins = 0;
+    EACH_NODE (node, opened) joins += node_is(node, OP_CONCAT);
+    ck_assert_int_eq(joins, 1);
+}
+
 static bool gives_no_floats(const Op *op) { return op->infer == infer_predicate || !(op->dtypes & FLOATS); }
 
 START_TEST(every_primitive_has_a_tested_rule_or_a_reason) {
@@ -228,6 +241,7 @@ START_TEST(refusals_name_the_cause) {
 void add_tests(TCase *tests) {
     tcase_add_test(tests, ops_on_vectors_agree_with_differences);
     tcase_add_loop_test(tests, cases_agree_with_differences, 0, COUNT_OF(cases));
+    tcase_add_test(tests, reads_of_one_slice_are_padded_once);
     tcase_add_test(tests, every_primitive_has_a_tested_rule_or_a_reason);
     tcase_add_loop_test(tests, refusals_name_the_cause, 0, COUNT_OF(refusals));
 }

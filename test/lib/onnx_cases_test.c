@@ -21,8 +21,9 @@ static bool is_close(const Tensor *actual, const Tensor *expected) {
 }
 
 static jit_status run_case(Arena *arena, const char *folder, jit_error *error) {
-    OnnxCase test;
-    TRY(onnx_read_case(arena, folder, &test, error));
+    OnnxCase test = {.graph = graph_create(arena, "model")};
+    TRY(onnx_load(test.graph, arena_printf(arena, "%s/model.onnx", folder), error));
+    TRY(onnx_read_data_sets(arena, folder, &test, error));
     Tensor *outputs = NEW(arena, Tensor, test.graph->results.count);
     EACH (set, test.data_sets) {
         Graph *graphs[] = {test.graph, NULL};

@@ -66,12 +66,11 @@ START_TEST(a_late_mismatch_revises_an_early_operand_order) {
 
 static Verdict verify_unshared(const Match *match) { return ACCEPT_IF(has_one_use(match->at[INNER]), "it is shared"); }
 
-static Value *rewrite_to_a(Graph *graph, const Match *match) {
-    (void)graph;
-    return match->at[A];
-}
+static Value *rewrite_to_a(const Match *match) { return match->at[A]; }
 
-static Value *rewrite_to_negation(Graph *graph, const Match *match) { return APPLY(graph, OP_NEGATIVE, match->at[A]); }
+static Value *rewrite_to_negation(const Match *match) {
+    return APPLY(match->root->producer->graph, OP_NEGATIVE, match->at[A]);
+}
 
 static bool break_a_type(const Pass *pass, Graph *graph, PassContext *context) {
     (void)pass, (void)context;

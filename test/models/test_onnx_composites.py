@@ -207,6 +207,9 @@ SEQUENCES = {
     "stacked": "s = SplitToSequence<keepdims = 0>(x)  y = ConcatFromSequence<axis = 1, new_axis = 1>(s)",
     "edited": """s = SplitToSequence<axis = 1>(x, sizes)  t = SequenceInsert(s, x, last)  u = SequenceErase(t, first)
         v = Identity(u)  y = ConcatFromSequence<axis = 1>(v)""",
+    "appended to twice": """s = SequenceConstruct(x)  e = Exp(x)  n = Neg(x)  t = SequenceInsert(s, e)
+        u = SequenceInsert(s, n)  v = SequenceInsert(u, e)  a = ConcatFromSequence<axis = 1>(t)
+        b = ConcatFromSequence<axis = 1>(v)  c = ConcatFromSequence<axis = 1>(s)  y = Concat<axis = 1>(a, b, c)""",
     "list at run time": "e = Exp(x)  s = SequenceConstruct(x, e)  y = SequenceAt(s, i)",
     "mapped by a loop": "s = SplitToSequence<keepdims = 0>(x)  n = SequenceLength(s)  empty = SequenceEmpty()"
     + APPENDING.format(count="n", start="empty", item="row = SequenceAt(s, j)")
@@ -223,11 +226,19 @@ def test_sequences(like_onnxruntime, name):
     like_onnxruntime(sequence_model(SEQUENCES[name]), *feeds)
 
 
+def test_appending_does_not_copy_a_sequence(tmp_path):
+    count = 100_000  # the copies would take 80 GB
+    appends = " ".join(f"s{i + 1} = SequenceInsert(s{i}, x)" for i in range(count))
+    onnx.save(sequence_model(f"s0 = SequenceEmpty() {appends} y = SequenceLength(s{count})"), tmp_path / "model.onnx")
+    assert jitfuse.load(tmp_path / "model.onnx")(normal(1, 4), np.array(0)) == count
+
+
 @pytest.mark.parametrize(
     ("nodes", "cause"),
     [
         ("y = SequenceConstruct(x)", "output 'y' is a sequence"),
         ("s = SequenceConstruct(x)  y = Exp(s)", "is a sequence, but must be a tensor"),
+        ("h = Cast<to = 10>(x)  s = SequenceConstruct(x)  y = Dropout(h, x, s)", "input 3 is a sequence"),
         ("y = SequenceAt(x, first)", "must be a sequence"),
         ("s = SequenceConstruct(x)  y = SequenceAt(s, three)", "position 3 is out of range for 1 tensors"),
         ("s = SequenceEmpty()  y = SequenceAt(s, first)", "out of range"),

@@ -186,10 +186,28 @@ def test_nodes_may_come_in_any_order(load):
     assert_array_equal(program(X), X * X - X)
 
 
+def test_a_subgraph_may_use_a_later_node_and_reuse_a_later_name(load):
+    program = load("""(float[2, 3] x, bool p) => (float[2, 3] y) {
+        picked = If(p) <then_branch = t () => (u) { own = Add(a, a) u = Identity(own) }, else_branch = e () => (v) {
+            v = If(p) <then_branch = tt () => (w) { w = Neg(x) }, else_branch = ee () => (w) { w = Identity(b) }> }>
+        own = Neg(picked)  y = Neg(own)  b = Mul(a, a)  a = Neg(x) }""")
+    assert_array_equal(program(X, np.array(True)), -2 * X)
+    assert_array_equal(program(X, np.array(False)), X * X)
+
+
+def test_an_attribute_cannot_ask_for_any_number_of_operators(load):
+    text = """(int64[1, %s] x) => (y) { y = TfIdfVectorizer<mode = "TF", min_gram_length = 2, max_gram_length = 2,
+        max_skip_count = 2000000000, ngram_counts = [0, 0], ngram_indexes = [0], pool_int64s = [1, 2]>(x) }"""
+    assert_array_equal(load(text % 4)(np.array([[1, 2, 0, 2]])), [[2]])
+    with pytest.raises(ValueError, match="y = TfIdfVectorizer: it expands past the limit of 1000000 operators"):
+        load(text % "N")
+
+
 @pytest.mark.parametrize(
     ("nodes", "cause"),
     [
         ("y = Neg(a) a = Neg(y)", "'y' is computed from itself"),
+        ("y = If(x) <then_branch = t () => (u) { u = Neg(y) }>", "'y' is computed from itself"),
         ("y = Neg(x) y = Abs(x)", "'y' is defined twice"),
         ("y = Clip(x, low)", "'low' is used but never defined"),
         ("y = local.Typo(x)", "'lwo' is used but never defined"),

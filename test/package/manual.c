@@ -12,5 +12,5 @@
 
 int main(void) {
 #include MANUAL
-    return !(fabsf(ys[0] - 2) + fabsf(ys[1] - 3) + fabsf(ys[2] - 4) + fabsf(ys[3] - 5) < 1e-5f);
+    return !(fabsf(out[2] - 6) + fabsf(ys[0] - 2) + fabsf(ys[1] - 3) + fabsf(ys[2] - 4) + fabsf(ys[3] - 5) < 1e-5f);
 }

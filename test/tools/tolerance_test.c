@@ -25,7 +25,7 @@ static const struct {
 };
 
 static Tensor stepped(const Tensor *tensor, int steps) {
-    Tensor copy = aligned_copy(test_arena, tensor);
+    Tensor copy = tensor_copy(test_arena, tensor);
     float *first = copy.data;
     while (steps--) *first = nextafterf(*first, copysignf(INFINITY, *first));
     return copy;

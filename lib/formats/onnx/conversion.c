@@ -24,6 +24,11 @@ void set_output(const Conversion *c, int index, Value *value) {
     if (index < c->node->output_count) c->outputs[index] = value;
 }
 
+Value *all_outputs(const Conversion *c, Value *first) {
+    for (int i = 1; first && i < first->producer->output_count; i++) set_output(c, i, &first[i]);
+    return first;
+}
+
 // ---- Inputs
 
 Value *input_of(const Conversion *c, int index) {
@@ -41,7 +46,7 @@ Value *required_input(const Conversion *c, int index) {
 const OnnxSequence *sequence_input(const Conversion *c, int index) {
     if (index >= c->node->input_count) return NULL;
     c->is_input_read[index] = true;
-    return sequence_of(c->node->sequences, c->node->inputs[index]);
+    return sequence_behind(c->node->sequences, c->node->inputs[index]);
 }
 
 Value *apply_to_inputs(const Conversion *c, const Attr *attrs, int attr_count) {

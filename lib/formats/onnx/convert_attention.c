@@ -3,16 +3,12 @@
 
 #include <math.h>
 
-static Value *first_of_last_axis(Value *x, int64_t count) {
-    return DO_WITH(SLICE, x, INT_ATTR("starts", 0), INT_ATTR("ends", count), INT_ATTR("axes", -1));
-}
-
 Value *convert_rotary(const Conversion *c) {
     Value *operands[] = {input_of(c, 0), input_of(c, 1), input_of(c, 2)};
     int64_t width = int_or(c, "rotary_embedding_dim", 0);
     if (width < 0 || width % 2) return refuse_node(c, JIT_ERR_FORMAT, "rotary_embedding_dim must be even, or 0");
     for (int i = 1; i <= 2; i++) {
-        if (width) operands[i] = first_of_last_axis(operands[i], width / 2);
+        if (width) operands[i] = part_of(operands[i], -1, 0, width / 2);
         if (input_of(c, 3)) operands[i] = DO(TAKE, operands[i], input_of(c, 3));
     }
     return formula_apply(OP_ROTARY_EMBEDDING, operands, 3,
@@ -51,13 +47,13 @@ static Value *hiding_the_rest(Value *mask, Value *visible) {
 
 // [batch, 1, 1, 1]
 static Value *lengths(const Conversion *c) {
-    return DO_WITH(EXPAND_DIMS, input_of(c, LENGTHS), INTS_ATTR("axis", ((int64_t[]){1, 2, 3}), 3));
+    return DO_WITH(EXPAND_DIMS, input_of(c, LENGTHS), LIST_ATTR("axis", 1, 2, 3));
 }
 
 // Each query's position among the keys, as a column. Queries follow the past, or end at their sequence's length.
 static Value *query_positions(const Conversion *c) {
     Value *count = size_along(input_of(c, QUERY), -2);
-    Value *position = DO_WITH(EXPAND_DIMS, indices_below(count), INT_ATTR("axis", 1));
+    Value *position = with_axis_at(indices_below(count), 1);
     if (input_of(c, LENGTHS)) return plus(position, minus(lengths(c), count));
     return input_of(c, PAST_KEY) ? plus(position, size_along(input_of(c, PAST_KEY), 2)) : position;
 }
@@ -115,13 +111,11 @@ Value *convert_linear_attention(const Conversion *c) {
     for (int i = DECAY; i <= BETA; i++)
         if (input_of(c, i)) operands[count++] = input_of(c, i);
     ignore_attr(c, "chunk_size"); // a hint
-    Attr scale = real_or(c, "scale", 0) != 0 ? attr_of(c, "scale", "scale") : (Attr){.name = "scale"};
-    Value *y = formula_apply(c->code, operands, count,
-                             ATTRS(attr_of(c, "q_num_heads", "q_num_heads"), attr_of(c, "kv_num_heads", "kv_num_heads"),
-                                   attr_of(c, "v_num_heads", "v_num_heads"), STRING_ATTR("update_rule", rules[rule]),
-                                   scale, BOOL_ATTR("all_states", c->node->output_count > 2)));
-    for (int i = 1; y && i < y->producer->output_count; i++) set_output(c, i, &y[i]);
-    return y;
+    return all_outputs(
+        c, formula_apply(c->code, operands, count,
+                         ATTRS(attr_of(c, "q_num_heads", "q_num_heads"), attr_of(c, "kv_num_heads", "kv_num_heads"),
+                               attr_of(c, "v_num_heads", "v_num_heads"), STRING_ATTR("update_rule", rules[rule]),
+                               nonzero_scale(c), BOOL_ATTR("all_states", c->node->output_count > 2))));
 }
 
 // ---- FlexAttention

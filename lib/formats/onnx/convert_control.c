@@ -1,5 +1,5 @@
-// If, Loop, Scan and the recurrent layers. A subgraph is inlined into a new body, between the operators that turn our
-// placeholders into its inputs, and its outputs into our results.
+// If, Loop and Scan. A subgraph is inlined into a new body, between the operators that turn our placeholders into
+// its inputs, and its outputs into our results.
 #include "lib/formats/onnx/converters.h"
 #include "lib/graph/control.h"
 
@@ -71,7 +71,7 @@ Value *convert_if(const Conversion *c) {
     if (!c->node->is_in_loop && !has_one_shape(c->graph, control, inputs))
         inputs.items[0] = known_when_planning(inputs.items[0]);
     Node *node = graph_add_control(c->graph, OP_IF, control, inputs.items, inputs.count);
-    return node ? set_outputs(c, outputs_of(c->graph, node, node->output_count), node->output_count) : NULL;
+    return node && node->output_count ? all_outputs(c, node->outputs) : NULL;
 }
 
 // ---- Loop
@@ -132,7 +132,7 @@ Value *convert_loop(const Conversion *c) {
     int carried = operands.count - c->node->captured.count, stacked = source->results.count - 1 - carried;
     if (source->parameters.count != 2 + operands.count || stacked < 0)
         return refuse_node(c, JIT_ERR_FORMAT, "its body does not fit %d carried values", carried);
-    Value *count = input_of(c, 0) ? input_of(c, 0) : graph_scalar(graph, JIT_I64, (Scalar){.i = INT64_MAX});
+    Value *count = input_of(c, 0) ? input_of(c, 0) : integer(c, INT64_MAX);
     Value *condition = as_scalar(input_of(c, 1));
     if (!condition && !input_of(c, 0)) condition = graph_number(graph, JIT_BOOL, 1);
     bool conditional = condition && (!input_of(c, 0) || !stays_true(c, source));
@@ -172,7 +172,7 @@ static Value **add_scan(Graph *graph, const Graph *step, ValueList operands, int
         Value *argument = placeholder(body, operands.items[i]->type.dtype);
         if (i >= states && i < states + scanned) {
             int64_t axis = axes ? axes[i - states] : 0;
-            PUSH(graph->arena, &ranges, indices_below(DO_WITH(SIZE, operands.items[i], INT_ATTR("axis", axis))));
+            PUSH(graph->arena, &ranges, indices_below(size_along(operands.items[i], axis)));
             argument = formula_apply(OP_DYNAMIC_SLICE, VALUES(argument, index),
                                      ATTRS(INT_ATTR("sizes", 1), INT_ATTR("axes", axis)));
             argument = DO_WITH(SQUEEZE, argument, INT_ATTR("axis", axis));
@@ -253,26 +253,4 @@ Value *convert_scan(const Conversion *c) {
     for (int i = 0; i < stacked; i++)
         outputs[states + i] = with_first_axis_at(c, flipped_if(directions[i], outputs[states + i], 0), axes[i]);
     return set_outputs(c, outputs, states + stacked);
-}
-
-// ---- RNN, GRU and LSTM
-
-Value *convert_recurrence(const Conversion *c) {
-    enum { BIAS = 3, LENGTHS, HIDDEN, CELL, PEEPHOLES };
-    Arena *arena = c->graph->arena;
-    bool is_lstm = c->code == OP_LSTM;
-    ValueList operands = {0};
-    for (int i = 0; i <= (is_lstm ? CELL : HIDDEN); i++)
-        if (i != LENGTHS) PUSH(arena, &operands, input_of(c, i) ? input_of(c, i) : number_like(input_of(c, 0), 0));
-    if (input_of(c, LENGTHS)) PUSH(arena, &operands, input_of(c, LENGTHS));
-    if (is_lstm && input_of(c, PEEPHOLES)) PUSH(arena, &operands, input_of(c, PEEPHOLES));
-    if (c->node->opset < 7) ignore_attr(c, "output_sequence");
-    const Op *op = &ops[c->code];
-    Attr *attrs = NEW(arena, Attr, op->attr_count);
-    for (int i = 0; i < op->attr_count; i++) {
-        const char *name = op->attrs[i].name;
-        attrs[i] = strcmp(name, "batch_first") ? attr_of(c, name, name) : BOOL_ATTR(name, flag_or(c, "layout", false));
-    }
-    Node *node = graph_add(c->graph, op, operands.items, operands.count, attrs, op->attr_count);
-    return node ? set_outputs(c, outputs_of(c->graph, node, node->output_count), node->output_count) : NULL;
 }

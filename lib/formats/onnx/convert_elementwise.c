@@ -40,8 +40,6 @@ Value *convert_has_element(const Conversion *c) {
     return graph_number(c->graph, JIT_BOOL, sequence_input(c, 0) || input_of(c, 0));
 }
 
-static Value *as_real(Value *x) { return is_float(x) ? x : as_dtype(x, JIT_F64); }
-
 // These two take integers, and truncate the real result.
 Value *convert_erf(const Conversion *c) {
     return as_dtype(DO(ERF, as_real(input_of(c, 0))), input_of(c, 0)->type.dtype);
@@ -99,11 +97,8 @@ Value *convert_clip(const Conversion *c) {
 Value *convert_is_inf(const Conversion *c) {
     Value *x = input_of(c, 0);
     bool negative = flag_or(c, "detect_negative", true), positive = flag_or(c, "detect_positive", true);
-    return negative && positive ? DO(ISINF, x)
-                                : DO(EQUAL, x,
-                                     number_like(x, negative   ? -INFINITY
-                                                    : positive ? INFINITY
-                                                               : NAN));
+    if (negative && positive) return DO(ISINF, x);
+    return DO(EQUAL, x, number_like(x, negative ? -INFINITY : positive ? INFINITY : NAN)); // nothing equals NaN
 }
 
 Value *convert_constant(const Conversion *c) {

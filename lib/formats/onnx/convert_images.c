@@ -1,15 +1,15 @@
 // ONNX's operators on images, other than those that slide a window over their input.
 #include "lib/formats/onnx/converters.h"
 
-static Value *from(Value *list, int64_t start) { return part_of(list, 0, start, INT64_MAX); }
-static Value *product_of(Value *list) { return DO_WITH(PROD, list, BOOL_ATTR("keepdims", true)); }
+static Value *tail_of(Value *list, int64_t start) { return part_of(list, 0, start, INT64_MAX); }
+static Value *product_of(Value *list) { return DO_WITH(PROD, list, KEEPDIMS); }
 static Value *zeros_of(Value *like, Value *sizes) {
     return DO_WITH(BROADCAST_TO, number_like(like, 0), LATE_ATTR("shape", sizes));
 }
 
 // The row-major strides for a list of sizes.
 static Value *strides_of(Value *sizes) {
-    Value *later = DO(CONCAT, from(sizes, 1), with_axis_at(number_like(sizes, 1), 0));
+    Value *later = DO(CONCAT, tail_of(sizes, 1), with_axis_at(number_like(sizes, 1), 0));
     return DO(FLIP, DO(CUMULATIVE_PROD, DO(FLIP, later)));
 }
 
@@ -28,7 +28,7 @@ static Value *list_or(const Conversion *c, const char *name, Value *like, double
 
 Value *convert_affine_grid(const Conversion *c) {
     bool aligns = flag_or(c, "align_corners", false);
-    Value *theta = widened(input_of(c, 0)), *sizes = from(input_of(c, 1), 2);
+    Value *theta = widened(input_of(c, 0)), *sizes = tail_of(input_of(c, 1), 2);
     jit_dtype dtype = theta ? theta->type.dtype : JIT_F32;
     Value *points = shifted(scaled(as_dtype(coordinates_in(sizes), dtype), 2), !aligns);
     points = shifted(over(points, as_dtype(DO(MAXIMUM, shifted(sizes, -aligns), integer(c, 1)), dtype)), -1);
@@ -82,7 +82,7 @@ static Value *read_pads(const Conversion *c, Value *sizes, Value **pads) {
 }
 
 Value *convert_max_unpool(const Conversion *c) {
-    Value *x = input_of(c, 0), *shape = DO(SHAPE, x), *sizes = from(shape, 2), *pads;
+    Value *x = input_of(c, 0), *shape = DO(SHAPE, x), *sizes = tail_of(shape, 2), *pads;
     Value *spread = times(shifted(sizes, -1), list_or(c, "strides", sizes, 1));
     spread = plus(spread, list_or(c, "kernel_shape", sizes, 1));
     spread = minus(spread, read_pads(c, sizes, &pads));

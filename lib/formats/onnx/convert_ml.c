@@ -3,7 +3,6 @@
 #include "lib/formats/onnx/converters.h"
 
 #define LAST_AXIS INT_ATTR("axis", -1)
-#define KEEPDIMS BOOL_ATTR("keepdims", true)
 
 // One that is of a kind we lack, such as a list of strings, is the better cause to report.
 static Value *missing(const Conversion *c, const char *name) {
@@ -162,6 +161,8 @@ Value *convert_tf_idf(const Conversion *c) {
     int64_t skips = clamp64(int_or(c, "max_skip_count", 0), 0, INT32_MAX), seen = 0;
     if (!pool || !columns || starts.kind != ATTR_INTS) return missing(c, "ngram_counts");
     Value *x = as_dtype(input_of(c, 0), JIT_I64), *rows = DO_WITH(FLATTEN, with_axis_at(x, 0), INT_ATTR("end_dim", -2));
+    if (x && x->type.rank > 0 && dim_is_known(x->type.dim[x->type.rank - 1]))
+        skips = min64(skips, size_at(&x->type, x->type.rank - 1));
     Value *width = shifted(DO(MAX, columns), 1);
     Value *shape = DO(STACK, size_along(rows, 0), width);
     Value *counts = DO_WITH(BROADCAST_TO, graph_number(c->graph, JIT_F32, 0), LATE_ATTR("shape", shape));

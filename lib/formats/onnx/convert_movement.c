@@ -42,16 +42,14 @@ Value *convert_slice(const Conversion *c) {
 Value *convert_split(const Conversion *c) {
     if (int_or(c, "num_outputs", c->node->output_count) != c->node->output_count)
         return refuse_node(c, JIT_ERR_FORMAT, "num_outputs differs from its %d outputs", c->node->output_count);
-    Value *parts = on_first(c, ATTRS(INT_ATTR("sections", c->node->output_count), input_or_attr(c, 1, "split", "sizes"),
-                                     attr_of(c, "axis", "axis")));
-    for (int i = 1; parts && i < c->node->output_count; i++) set_output(c, i, &parts[i]);
-    return parts;
+    return all_outputs(c, on_first(c, ATTRS(INT_ATTR("sections", c->node->output_count),
+                                            input_or_attr(c, 1, "split", "sizes"), attr_of(c, "axis", "axis"))));
 }
 
 // An extra axis at each end leaves neither side of the cut without one.
 Value *convert_flatten(const Conversion *c) {
     int64_t axis = clamp64(int_or(c, "axis", 1), INT32_MIN, INT32_MAX);
-    Value *x = DO_WITH(EXPAND_DIMS, input_of(c, 0), INTS_ATTR("axis", ((int64_t[]){0, -1}), 2));
+    Value *x = DO_WITH(EXPAND_DIMS, input_of(c, 0), LIST_ATTR("axis", 0, -1));
     return DO_WITH(FLATTEN, DO_WITH(FLATTEN, x, INT_ATTR("start_dim", axis < 0 ? axis - 1 : axis + 1)),
                    INT_ATTR("end_dim", -2));
 }
@@ -59,7 +57,7 @@ Value *convert_flatten(const Conversion *c) {
 Value *convert_shape(const Conversion *c) {
     Value *sizes = DO(SHAPE, input_of(c, 0));
     int64_t start = int_or(c, "start", 0), end = int_or(c, "end", INT64_MAX);
-    return start || end < INT64_MAX ? DO_WITH(SLICE, sizes, INT_ATTR("starts", start), INT_ATTR("ends", end)) : sizes;
+    return start || end < INT64_MAX ? part_of(sizes, 0, start, end) : sizes;
 }
 
 Value *convert_pad(const Conversion *c) {

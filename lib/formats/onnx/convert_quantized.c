@@ -1,8 +1,6 @@
 // ONNX's quantized operators.
 #include "lib/formats/onnx/converters.h"
 
-static Value *as_real(Value *x) { return dtype_in(x->type.dtype, FLOATS) ? x : as_dtype(x, JIT_F64); }
-
 static Value *quantization(const Conversion *c, Value *x, Value *scale, jit_dtype dtype) {
     Value *operands[] = {x, scale, input_of(c, 2)};
     return APPLY_WITH(c->graph, c->code, operands, operands[2] ? 3 : 2,
@@ -24,7 +22,7 @@ Value *convert_quantize(const Conversion *c) {
     if (y && dtype_in(y->type.dtype, FLOATS))
         return refuse_node(c, JIT_ERR_DTYPE, "cannot give %s", dtype_name(y->type.dtype));
     ignore_attr(c, "saturate"); // integers always do
-    if (narrow) y = DO(CLIP, y, number_like(y, narrow->lowest), number_like(y, narrow->highest));
+    if (narrow) y = clipped(y, narrow->lowest, narrow->highest);
     return noted_as(c->node->narrow_types, y, narrow);
 }
 
@@ -63,8 +61,6 @@ Value *convert_integer_product(const Conversion *c) { return integer_product(c, 
 
 enum { A, A_SCALE, A_ZERO, B, B_SCALE, B_ZERO, Y_SCALE, Y_ZERO, BIAS };
 
-static bool may_be_one_number(const Type *type) { return !type_is_static(type) || type_elements(type) == 1; }
-
 // The factor is rounded as the scales are. Its product with a sum is taken in f64, as ONNX's reference does.
 static Value *requantized(const Conversion *c, Value *sums, Value *a_scale, Value *b_scale) {
     if (!may_be_one_number(&input_of(c, Y_SCALE)->type) || !may_be_one_number(&input_of(c, Y_ZERO)->type))
@@ -73,15 +69,14 @@ static Value *requantized(const Conversion *c, Value *sums, Value *a_scale, Valu
     if (narrow_input(c, Y_ZERO)) return refuse_node(c, JIT_ERR_UNSUPPORTED, "the result must be INT8 or UINT8");
     Value *factor = over(times(a_scale, b_scale), input_of(c, Y_SCALE));
     Value *steps = times(as_dtype(sums, JIT_F64), as_dtype(factor, JIT_F64));
-    return DO_WITH(RESHAPE, DO(QUANTIZE, steps, number_like(steps, 1), input_of(c, Y_ZERO)),
-                   LATE_ATTR("shape", DO(SHAPE, sums)));
+    return shaped_like(DO(QUANTIZE, steps, number_like(steps, 1), input_of(c, Y_ZERO)), sums);
 }
 
 // One number, one for each row of a or column of b, or shaped as that operand with a depth of 1.
 static Value *per_line(const Conversion *c, int operand) {
     Value *scale = input_of(c, operand + 1);
     const Type *x = &input_of(c, operand)->type;
-    if (operand == A && scale->type.rank == 1) scale = DO_WITH(EXPAND_DIMS, scale, INT_ATTR("axis", 1));
+    if (operand == A && scale->type.rank == 1) scale = with_axis_at(scale, 1);
     if (!scale || x->rank < 0 || may_be_one_number(&scale->type)) return scale;
     Type lines = *x;
     if (input_of(c, A)->type.rank != 1 && input_of(c, B)->type.rank != 1 && x->rank) {
@@ -109,7 +104,7 @@ static Value *per_channel(const Conversion *c, Value *vector) {
     if (vector->type.rank > 1 || (weight->rank > 0 && !may_broadcast_to(&vector->type, &SHAPE(weight->dim[0]))))
         return refuse_node(c, JIT_ERR_SHAPE, "%s is not one number or one for each output channel of the weight %s",
                            show(&vector->type).text, show(weight).text);
-    Value *spatial = DO_WITH(SLICE, DO(SHAPE, input_of(c, B)), INT_ATTR("starts", 2), INT_ATTR("ends", INT64_MAX));
+    Value *spatial = part_of(DO(SHAPE, input_of(c, B)), 0, 2, INT64_MAX);
     Value *ones = DO_WITH(BROADCAST_TO, number_like(spatial, 1), LATE_ATTR("shape", DO(SHAPE, spatial)));
     Value *all = DO_WITH(RESHAPE, number_like(spatial, -1), INT_ATTR("shape", 1));
     return with_sizes(vector, DO(CONCAT, all, ones));

@@ -44,6 +44,7 @@ Value *convert_multinomial(const Conversion *c) {
 // Outside training the ratio is 0, which keeps every element as it is.
 static Value *dropped(const Conversion *c) {
     Value *x = widened(input_of(c, 0));
+    if (!x) return NULL;
     Value *ratio = input_of(c, 1) ? as_dtype(input_of(c, 1), x->type.dtype) : number_like(x, 0.5);
     ratio = DO(WHERE, input_of(c, 2), ratio, number_like(x, 0));
     Value *is_kept = DO(GREATER_EQUAL, uniform_like(c, x), ratio);

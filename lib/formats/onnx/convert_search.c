@@ -6,10 +6,8 @@ static Value *true_positions(Value *mask) { return flattened(DO(NONZERO, flatten
 
 Value *convert_top_k(const Conversion *c) {
     ignore_attr(c, "sorted"); // without it, any order will do
-    Value *results = DO_WITH(TOP_K, input_of(c, 0), input_or_attr(c, 1, "k", "k"), attr_of(c, "axis", "axis"),
-                             BOOL_ATTR("largest", flag_or(c, "largest", true)));
-    if (results) set_output(c, 1, &results[1]);
-    return results;
+    return all_outputs(c, DO_WITH(TOP_K, input_of(c, 0), input_or_attr(c, 1, "k", "k"), attr_of(c, "axis", "axis"),
+                                  BOOL_ATTR("largest", flag_or(c, "largest", true))));
 }
 
 Value *convert_compress(const Conversion *c) {
@@ -25,8 +23,8 @@ Value *convert_non_max_suppression(const Conversion *c) {
     Value *chosen = formula_apply(OP_NON_MAX_SUPPRESSION, operands, operands[3] ? 4 : 3,
                                   ATTRS(limit, BOOL_ATTR("centered", flag_or(c, "center_point_box", false))));
     Value *places = DO(MATRIX_TRANSPOSE, DO(NONZERO, DO(GREATER_EQUAL, chosen, number_like(chosen, 0))));
-    Value *groups = DO_WITH(SLICE, places, INT_ATTR("starts", 0), INT_ATTR("ends", 2), INT_ATTR("axes", 1));
-    return joined(VALUES(groups, DO_WITH(EXPAND_DIMS, DO(GATHER_ND, chosen, places), INT_ATTR("axis", 1))), 1);
+    Value *groups = part_of(places, 1, 0, 2);
+    return joined(VALUES(groups, with_axis_at(DO(GATHER_ND, chosen, places), 1)), 1);
 }
 
 // ---- Unique
@@ -34,7 +32,7 @@ Value *convert_non_max_suppression(const Conversion *c) {
 // The slices along the axis, as the columns of a matrix. An extra axis at each end leaves neither side without one.
 static Value *as_columns(Value *x, int64_t axis) {
     axis = clamp64(axis, INT32_MIN, INT32_MAX);
-    x = DO_WITH(EXPAND_DIMS, x, INTS_ATTR("axis", ((int64_t[]){0, -1}), 2));
+    x = DO_WITH(EXPAND_DIMS, x, LIST_ATTR("axis", 0, -1));
     x = DO_WITH(FLATTEN, DO_WITH(FLATTEN, x, INT_ATTR("start_dim", axis < 0 ? axis : axis + 2)),
                 INT_ATTR("end_dim", -3));
     return DO_WITH(FLATTEN, DO(MATRIX_TRANSPOSE, x), INT_ATTR("end_dim", 1));
@@ -57,7 +55,7 @@ static Value *order_of_columns(Graph *graph, Value *keys) {
 
 static Value *inverted(Value *permutation) {
     Value *places = indices_below(DO(SIZE, permutation));
-    return DO(SCATTER_ND, places, DO_WITH(EXPAND_DIMS, permutation, INT_ATTR("axis", 1)), places);
+    return DO(SCATTER_ND, places, with_axis_at(permutation, 1), places);
 }
 
 // After sorting, equal slices form runs, and each run starts with the one that came first.
@@ -71,7 +69,7 @@ Value *convert_unique(const Conversion *c) {
     Value *is_start = DO(LOGICAL_OR, differs, DO(EQUAL, places, number_like(places, 0)));
     Value *starts = true_positions(is_start), *first = taken(order, starts, 0);
     Value *bounds = joined(VALUES(starts, flattened(length)), 0);
-    Value *counts = minus(DO_WITH(SLICE, bounds, INT_ATTR("starts", 1), INT_ATTR("ends", INT64_MAX)), starts);
+    Value *counts = minus(part_of(bounds, 0, 1, INT64_MAX), starts);
     Value *runs = taken(shifted(DO(CUMULATIVE_SUM, as_dtype(is_start, JIT_I64)), -1), inverted(order), 0);
     if (!flag_or(c, "sorted", true)) {
         Value *by_arrival = DO(ARGSORT, first);

@@ -1,7 +1,26 @@
-// ONNX's windows and mel filters. They depend on sizes alone, and are computed in f64.
+// ONNX's signal processing. Windows and mel filters depend on sizes alone, and are computed in f64.
 #include "lib/formats/onnx/converters.h"
 
 #include <math.h>
+
+Value *convert_dft(const Conversion *c) {
+    Attr axis = c->node->opset < 20 ? INT_ATTR("axis", int_or(c, "axis", 1)) : optional_input(c, 2, "axis");
+    return DO_WITH(DFT, input_of(c, 0), optional_input(c, 1, "length"), axis,
+                   BOOL_ATTR("inverse", flag_or(c, "inverse", false)),
+                   BOOL_ATTR("onesided", flag_or(c, "onesided", false)));
+}
+
+Value *convert_stft(const Conversion *c) {
+    Value *signal = input_of(c, 0), *window = input_of(c, 2), *length = input_of(c, 3);
+    // PyTorch writes a signal of rank 2, without the last axis.
+    signal = DO_WITH(RESHAPE, signal, LIST_ATTR("shape", 0, 0, -1), BOOL_ATTR("copy_zeros", true));
+    if (!length) length = window ? DO(SIZE, window) : size_along(signal, 1);
+    Value *frames =
+        DO_WITH(WINDOW, signal, LATE_ATTR("sizes", length), INT_ATTR("axes", 1), LATE_ATTR("strides", input_of(c, 1)));
+    if (window) frames = times(frames, with_sizes(window, length)); // the two must agree
+    frames = DO_WITH(PERMUTE_DIMS, frames, LIST_ATTR("axes", 0, 1, 3, 2));
+    return DO_WITH(DFT, frames, BOOL_ATTR("onesided", flag_or(c, "onesided", true)));
+}
 
 // a0 - a1 cos(t) + a2 cos(2 t), over one period.
 Value *convert_window(const Conversion *c) {

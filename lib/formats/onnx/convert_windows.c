@@ -56,9 +56,7 @@ Value *convert_conv_transpose(const Conversion *c) {
 Value *convert_max_pool(const Conversion *c) {
     const char *order = flag_or(c, "storage_order", false) ? "column_major" : "row_major";
     bool has_indices = c->node->output_count > 1;
-    Value *results = apply_to_inputs(c, ATTRS(POOLING(c), STRING_ATTR("indices", has_indices ? order : "none")));
-    if (results && has_indices) set_output(c, 1, &results[1]);
-    return results;
+    return all_outputs(c, apply_to_inputs(c, ATTRS(POOLING(c), STRING_ATTR("indices", has_indices ? order : "none"))));
 }
 
 Value *convert_average_pool(const Conversion *c) {

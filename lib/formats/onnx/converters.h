@@ -19,33 +19,49 @@ typedef struct {
 // every attribute and input that the op's schema has, since ONNX Runtime passes on defaults too.
 typedef Value *Converter(const Conversion *c);
 
-Converter convert_attention, convert_batch_norm, convert_bit_shift, convert_cast, convert_cast_like, convert_clip,
-    convert_constant, convert_constant_of_shape, convert_cumulative, convert_dequantize, convert_div, convert_dropout,
-    convert_erf, convert_flatten, convert_gelu, convert_gemm, convert_global_pool, convert_group_norm, convert_is_inf,
-    convert_layer_norm, convert_mean, convert_mod, convert_mvn, convert_pad, convert_pow, convert_quantize,
-    convert_range, convert_reduction, convert_reshape, convert_rms_norm, convert_rotary, convert_shape, convert_shrink,
-    convert_slice, convert_softmax, convert_split, convert_squeeze, convert_trilu, convert_variadic, convert_with_list;
-Converter convert_if, convert_loop, convert_recurrence, convert_scan;
-Converter convert_tensor_scatter;
-Converter convert_compress, convert_non_max_suppression, convert_top_k, convert_unique;
-Converter convert_dft, convert_stft;
-Converter convert_bit_cast, convert_dynamic_quantize, convert_integer_product, convert_qlinear_conv,
-    convert_qlinear_matmul;
-Converter convert_average_pool, convert_conv, convert_conv_transpose, convert_lp_pool, convert_max_pool, convert_resize,
-    convert_upsample;
-Converter convert_bernoulli, convert_multinomial, convert_random;
-Converter convert_eye_like, convert_hardmax, convert_one_hot, convert_reverse_sequence, convert_scatter;
+// convert_attention.c
+Converter convert_attention, convert_flex_attention, convert_linear_attention, convert_rotary;
+// convert_casts.c
+Converter convert_bit_cast, convert_cast, convert_cast_like;
+// convert_control.c
+Converter convert_if, convert_loop, convert_scan;
+// convert_elementwise.c
+Converter convert_bit_shift, convert_clip, convert_constant, convert_constant_of_shape, convert_div, convert_erf,
+    convert_gated, convert_gelu, convert_has_element, convert_identity, convert_is_inf, convert_mean, convert_mod,
+    convert_pow, convert_range, convert_shrink, convert_variadic;
+// convert_images.c
 Converter convert_affine_grid, convert_center_crop_pad, convert_col2im, convert_grid_sample, convert_max_unpool,
     convert_roi_align, convert_roi_pool;
-Converter convert_causal_conv, convert_flex_attention, convert_gated, convert_grouped_matmul, convert_linear_attention,
-    convert_loss;
-Converter convert_mel_weight_matrix, convert_window;
+// convert_indexing.c
+Converter convert_eye_like, convert_hardmax, convert_one_hot, convert_reverse_sequence, convert_scatter;
+// convert_ml.c
 Converter convert_array_feature_extractor, convert_binarizer, convert_feature_vectorizer, convert_imputer,
     convert_label_encoder, convert_linear_classifier, convert_linear_regressor, convert_normalizer,
     convert_one_hot_encoder, convert_scaler, convert_tf_idf;
-Converter convert_concat_from_sequence, convert_has_element, convert_identity, convert_sequence_at,
-    convert_sequence_construct, convert_sequence_edit, convert_sequence_empty, convert_sequence_length,
-    convert_split_to_sequence;
+// convert_movement.c
+Converter convert_cumulative, convert_flatten, convert_pad, convert_reshape, convert_shape, convert_slice,
+    convert_split, convert_squeeze, convert_tensor_scatter, convert_trilu, convert_with_list;
+// convert_norms.c
+Converter convert_batch_norm, convert_group_norm, convert_layer_norm, convert_rms_norm;
+// convert_products.c
+Converter convert_gemm, convert_grouped_matmul, convert_recurrence;
+// convert_quantized.c
+Converter convert_dequantize, convert_dynamic_quantize, convert_integer_product, convert_qlinear_conv,
+    convert_qlinear_matmul, convert_quantize;
+// convert_random.c
+Converter convert_bernoulli, convert_dropout, convert_multinomial, convert_random;
+// convert_reductions.c
+Converter convert_global_pool, convert_loss, convert_mvn, convert_reduction, convert_softmax;
+// convert_search.c
+Converter convert_compress, convert_non_max_suppression, convert_top_k, convert_unique;
+// convert_signals.c
+Converter convert_dft, convert_mel_weight_matrix, convert_stft, convert_window;
+// convert_windows.c
+Converter convert_average_pool, convert_causal_conv, convert_conv, convert_conv_transpose, convert_lp_pool,
+    convert_max_pool, convert_resize, convert_upsample;
+// sequence.c
+Converter convert_concat_from_sequence, convert_sequence_at, convert_sequence_construct, convert_sequence_edit,
+    convert_sequence_empty, convert_sequence_length, convert_split_to_sequence;
 
 // The node as the standard operator `op_type`, on other inputs but with its own attributes and further outputs.
 Value *convert_as(const Conversion *c, const char *op_type, int64_t opset, Value *const *inputs, int input_count);
@@ -58,6 +74,8 @@ void refuse_unread(const Conversion *c);
 void refuse_unread_attrs(const Conversion *c);
 bool is_op(const Conversion *c, const char *op_type);
 void set_output(const Conversion *c, int index, Value *value);
+// Takes all the outputs of the operator that made `first`, which may be NULL, for those of the node. Returns `first`.
+Value *all_outputs(const Conversion *c, Value *first);
 
 Value *input_of(const Conversion *c, int index); // NULL if omitted; it refuses a sequence
 Value *required_input(const Conversion *c, int index);
@@ -84,6 +102,12 @@ static inline Attr optional_input(const Conversion *c, int index, const char *na
 }
 // An attribute that later opsets made an input.
 Attr input_or_attr(const Conversion *c, int index, const char *theirs, const char *ours);
+// The attribute "scale" of an attention in which 0 stands for the usual one.
+static inline Attr nonzero_scale(const Conversion *c) {
+    return real_or(c, "scale", 0) != 0 ? attr_of(c, "scale", "scale") : (Attr){.name = "scale"};
+}
+// The attribute "axis" for `first` and all the axes of x after it.
+Attr axes_from(const Conversion *c, Value *x, int64_t first);
 jit_dtype dtype_attr(const Conversion *c, const char *name); // 0 if absent, or refused
 jit_dtype dtype_or(const Conversion *c, const char *name, jit_dtype fallback);
 // x, ready for an op whose attribute `name` says what to compute in. Ops never use less than f32, so only f64 matters.
@@ -112,19 +136,19 @@ Quantized quantized_by_range(Value *x); // as DynamicQuantizeLinear does it
 // ---- Sizes, as values of the graph.
 
 static inline Value *rank_of(Value *x) { return DO(SIZE, DO(SHAPE, x)); }
-static inline Value *size_along(Value *x, int axis) { return DO_WITH(SIZE, x, INT_ATTR("axis", axis)); }
+static inline Value *size_along(Value *x, int64_t axis) { return DO_WITH(SIZE, x, INT_ATTR("axis", axis)); }
 static inline Value *indices_below(Value *stop) {
     return stop ? APPLY_WITH(stop->producer->graph, OP_ARANGE, NULL, 0, ATTRS(LATE_ATTR("stop", stop))) : NULL;
 }
-static inline Value *integer(const Conversion *c, int64_t number) {
-    return graph_scalar(c->graph, JIT_I64, (Scalar){.i = number});
-}
+static inline Value *integer(const Conversion *c, int64_t number) { return graph_integer(c->graph, number); }
 
-// ---- Views of a value of any rank.
+// ---- Formulas for a value of any rank.
 
-#define LIST_ATTR(key, ...) INTS_ATTR(key, ((int64_t[]){__VA_ARGS__}), COUNT_OF(((int64_t[]){__VA_ARGS__})))
+#define KEEPDIMS BOOL_ATTR("keepdims", true)
 
-// x[start:end] along an axis, where x may have any rank.
+static inline Value *as_real(Value *x) { return dtype_in(x->type.dtype, FLOATS) ? x : as_dtype(x, JIT_F64); }
+
+// x[start:end] along an axis.
 static inline Value *part_of(Value *x, int64_t axis, int64_t start, int64_t end) {
     return DO_WITH(SLICE, x, INT_ATTR("starts", start), INT_ATTR("ends", end), INT_ATTR("axes", axis));
 }

@@ -52,7 +52,7 @@ int64_t opset_of(const Importer *im, const Body *body, const char *domain);
 // one that is not among them, and so does not exist.
 bool read_attr(Importer *im, const Map *given, Field message, Attr *attr);
 
-// ---- nodes.c
+// ---- scope.c
 
 // The names of the graph, of a subgraph, or of one call of a function.
 typedef struct Scope {
@@ -66,10 +66,40 @@ typedef struct Scope {
     int input_count;
 } Scope;
 
-Value *bound_value(const Scope *scope, Field name); // NULL if it has none yet
-bool is_bound(const Scope *scope, Field name);
+// One node in one scope.
+typedef struct {
+    Scope *scope, *call; // the second is the function's, once it has been entered
+    Field message;
+    enum { UNSEEN, WAITING, DONE } state;
+} NodeStep;
+
+// With none of the three, it is an input that a function's caller omitted.
+typedef struct {
+    Value *value;
+    NodeStep *producer;
+    Field initializer;
+} NameBinding;
+
+NameBinding *find_name(const Scope *scope, Field name); // in this scope alone; NULL if it is not there
+void define_name(Importer *im, Scope *scope, Field name, NameBinding binding);
+void fill_name(Importer *im, const Scope *scope, Field name, Value *value); // one that is defined
+Value *bound_value(const Scope *scope, Field name);                         // NULL if it has none yet
 void bind_value(Importer *im, Scope *scope, Field name, Value *value);
 // A dense or sparse one. If we lack its dtype, it is refused only when it is used.
 void bind_initializer(Importer *im, Scope *scope, Field message);
+Field initializer_name(Reader *r, Field message);
 Value *look_up(Importer *im, Scope *scope, Field name);
+// Gives a subgraph a parameter for each value that its owner has captured so far.
+void add_captured_parameters(const Scope *scope);
+
+// ---- subgraph.c
+
+typedef LIST(Field) FieldList;
+
+// Appends the node's inputs, and the names that its subgraphs take from the graphs around them.
+void list_used_names(Reader *r, Field node, FieldList *names);
+void read_subgraphs(Importer *im, const NodeStep *step, OnnxNode *node);
+
+// ---- nodes.c
+
 void add_nodes(Importer *im, Scope *scope);

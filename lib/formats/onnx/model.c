@@ -61,7 +61,7 @@ static void add_default(Importer *im, Scope *scope, Field info) {
 static void add_input(Importer *im, Scope *scope, Field info) {
     Reader *r = im->reader;
     Field key = field_of(r, info, INFO_NAME);
-    if (is_bound(scope, key)) {
+    if (find_name(scope, key)) {
         add_default(im, scope, info);
         return;
     }
@@ -77,7 +77,7 @@ static void add_output(Importer *im, Scope *scope, Field info) {
     Value *value = look_up(im, scope, field_of(r, info, INFO_NAME));
     graph_result(im->graph, name, value);
     if (!value) refuse_file(r, JIT_ERR_FORMAT, "output '%s' has no value", name);
-    if (sequence_of(&r->sequences, value)) refuse_file(r, JIT_ERR_UNSUPPORTED, "output '%s' is a sequence", name);
+    if (sequence_behind(&r->sequences, value)) refuse_file(r, JIT_ERR_UNSUPPORTED, "output '%s' is a sequence", name);
     uint64_t data_type = field_of(r, tensor_type_of(r, info), ELEMENT_TYPE).number;
     const NarrowType *narrow = narrow_type_of(&r->narrow_types, value);
     if (narrow) data_type = (uint64_t)narrow->data_type;

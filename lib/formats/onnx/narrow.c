@@ -101,10 +101,6 @@ Value *decoded_tensor(Value *bytes, const NarrowType *type, const Type *shape) {
 
 // ---- Rounding
 
-static Value *clipped(Value *x, double low, double high) {
-    return DO(CLIP, x, number_like(x, low), number_like(x, high));
-}
-
 // The greatest power of two that is at most |x|, for an f32 or f64 that is normal.
 static Value *binade(Value *x) {
     if (!x) return NULL;

@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-const OnnxSequence *sequence_of(const Map *sequences, const Value *value) {
+const OnnxSequence *sequence_behind(const Map *sequences, const Value *value) {
     return sequences && value ? map_get(sequences, (const void *)&value, sizeof(Value *)) : NULL;
 }
 
@@ -49,13 +49,13 @@ static int64_t known_length(const OnnxSequence *s) {
     return type->rank < 0 ? JIT_DYNAMIC : size_at(type, s->sizes ? 0 : wrap_axis(s->axis, type->rank));
 }
 
-// A list of its own, which the caller may change.
 static ValueList items_of(const Conversion *c, const OnnxSequence *s) {
+    if (!s->whole) return s->items;
     ValueList items = {0};
     int64_t length = known_length(s);
     if (length < 0) refuse_node(c, JIT_ERR_UNSUPPORTED, "the sequence's length must not depend on a dynamic size here");
     for (int64_t i = 0; i < length && !c->graph->error.status; i++)
-        PUSH(c->graph->arena, &items, s->whole ? part_at(s, integer(c, i)) : s->items.items[i]);
+        PUSH(c->graph->arena, &items, part_at(s, integer(c, i)));
     return items;
 }
 
@@ -64,12 +64,12 @@ static bool is_one(Value *split) {
     return known && !known->type.rank && tensor_get(known, 0).i == 1;
 }
 
-// The schema has any split override `keepdims`. But PyTorch unbinds with a split of 1, which ONNX Runtime takes as
-// none.
+// By the schema, a split makes `keepdims` void. But PyTorch unbinds with a split of 1 and keepdims=0, and ONNX Runtime
+// then drops the axis.
 Value *convert_split_to_sequence(const Conversion *c) {
     Value *x = input_of(c, 0), *split = is_one(input_of(c, 1)) ? NULL : as_dtype(input_of(c, 1), JIT_I64);
     OnnxSequence s = {.whole = x, .axis = int_or(c, "axis", 0), .drops_axis = !flag_or(c, "keepdims", true) && !split};
-    Value *size = DO_WITH(SIZE, x, INT_ATTR("axis", s.axis));
+    Value *size = size_along(x, s.axis);
     if (!size || !split) return new_sequence(c, x->type.dtype, s);
     if (split->type.rank < 0) return refuse_node(c, JIT_ERR_UNSUPPORTED, "needs a split of a known rank");
     if (!split->type.rank) {
@@ -130,15 +130,18 @@ static int known_position(const Conversion *c, Value *given, int length, int las
     return c->graph->error.status ? -1 : wrap_axis(position, length);
 }
 
+// Sequences share a list as far as they agree, so a chain of appends takes linear time and memory. The first to append
+// to a list takes its next place, which is NULL until then.
 Value *convert_sequence_edit(const Conversion *c) {
     bool inserts = is_op(c, "SequenceInsert");
     OnnxSequence given = first_input(c), edited = {.carried = given.carried};
-    ValueList items = items_of(c, &given);
+    ValueList items = items_of(c, &given), *list = &edited.items;
     int at = known_position(c, input_of(c, 1 + inserts), items.count, items.count - !inserts);
-    for (int i = 0; at >= 0 && i <= items.count; i++) {
-        if (inserts && i == at) PUSH(c->graph->arena, &edited.items, as_item(c, 1));
-        if (i < items.count && (inserts || i != at)) PUSH(c->graph->arena, &edited.items, items.items[i]);
-    }
+    if (at < 0) return NULL;
+    if (at == items.count && at < items.capacity && !items.items[at]) *list = items;
+    while (list->count < at) PUSH(c->graph->arena, list, items.items[list->count]);
+    if (inserts) PUSH(c->graph->arena, list, as_item(c, 1));
+    for (int i = at + !inserts; i < items.count; i++) PUSH(c->graph->arena, list, items.items[i]);
     return new_sequence(c, dtype_of(c), edited);
 }
 
@@ -147,7 +150,7 @@ Value *convert_sequence_edit(const Conversion *c) {
 Value *convert_sequence_length(const Conversion *c) {
     OnnxSequence s = first_input(c);
     if (!s.whole) return integer(c, s.items.count);
-    return s.sizes ? DO(SIZE, s.sizes) : DO_WITH(SIZE, s.whole, INT_ATTR("axis", s.axis));
+    return s.sizes ? DO(SIZE, s.sizes) : size_along(s.whole, s.axis);
 }
 
 // To be picked at run time, the tensors of a list must have one shape.

@@ -18,6 +18,6 @@ typedef struct {
 } OnnxSequence;
 
 // `sequences` and `value` may be NULL. So is the result for a tensor.
-const OnnxSequence *sequence_of(const Map *sequences, const Value *value);
+const OnnxSequence *sequence_behind(const Map *sequences, const Value *value);
 // Notes that `marker` stands for a copy of the sequence, and returns it.
 Value *as_sequence(Map *sequences, Value *marker, OnnxSequence sequence);

@@ -14,8 +14,8 @@ enum { MAX_RENAMES = 4 };
 
 typedef struct {
     const char *op_type;
-    int since, inputs; // the first opset with today's meaning, and the inputs that must be given
-    OpCode code;
+    int since, inputs;  // the first opset with today's meaning, and the inputs that must be given
+    OpCode code;        // for a converter, only a hint on which of its operators this is
     Converter *convert; // NULL: the op on the same inputs, with attributes renamed
     Rename renames[MAX_RENAMES];
 } Row;
@@ -328,8 +328,8 @@ static Value *convert_directly(const Conversion *c, const Rename *renames) {
     return apply_to_inputs(c, attrs, count);
 }
 
-// What many ops had in the first opsets: a hint on memory, and leave to broadcast, which is now always given. The
-// `axis` that could come with it aligns operands in another way.
+// In the first opsets many ops had a hint on memory, and a flag that allowed broadcasting, which is now always
+// allowed. The `axis` that could come with that flag aligns operands in another way.
 static void read_legacy_attrs(const Conversion *c, const Row *row) {
     if (*onnx_domain(c->node->domain)) return;
     if (c->node->opset < 6) ignore_attr(c, "consumed_inputs");
@@ -359,7 +359,7 @@ Value *convert_as(const Conversion *c, const char *op_type, int64_t opset, Value
     return c->graph->error.status ? NULL : convert(&standard, row);
 }
 
-// But for these conversions, the operators that take a narrow type only move its elements.
+// Apart from casts and DequantizeLinear, the operators that take a narrow type only move its elements.
 static void pass_on_narrow_type(const Conversion *c) {
     const NarrowType *type = narrow_input(c, 0);
     if (!type || c->code == OP_ASTYPE || c->code == OP_DEQUANTIZE) return;

@@ -166,12 +166,7 @@ jit_status onnx_read_tensor(Arena *owner, const char *path, Tensor *tensor, cons
     if (read_tensor_proto(&reader, whole_file(&reader), tensor))
         return fail(error, cause.status, "%s: %s", path, cause.message);
     if (name) *name = string_of(&reader, whole_file(&reader), TENSOR_NAME);
-    size_t size = (size_t)dtype_size(tensor->type.dtype);
-    if ((uintptr_t)tensor->data % size) { // a program's inputs must be aligned
-        const void *unaligned = tensor->data;
-        *tensor = tensor_create(owner, &tensor->type);
-        memcpy(tensor->data, unaligned, tensor->blob->size);
-    }
+    if ((uintptr_t)tensor->data % (size_t)dtype_size(tensor->type.dtype)) *tensor = tensor_copy(owner, tensor);
     return JIT_OK;
 }
 

@@ -48,9 +48,3 @@ jit_status onnx_read_data_sets(Arena *owner, const char *folder, OnnxCase *test,
     }
     return test->data_sets.count ? JIT_OK : fail(error, JIT_ERR_IO, "%s/test_data_set_0 is missing", folder);
 }
-
-jit_status onnx_read_case(Arena *owner, const char *folder, OnnxCase *test, jit_error *error) {
-    *test = (OnnxCase){.graph = graph_create(owner, "model")};
-    TRY(onnx_load(test->graph, arena_printf(owner, "%s/model.onnx", folder), error));
-    return onnx_read_data_sets(owner, folder, test, error);
-}

@@ -25,9 +25,7 @@ static jit_status unpacked_type(const Node *node, Type *type) {
     return JIT_OK;
 }
 
-static Value *heads_swapped(Value *x) {
-    return DO_WITH(PERMUTE_DIMS, x, INTS_ATTR("axes", ((int64_t[]){0, 2, 1, 3}), 4));
-}
+static Value *heads_swapped(Value *x) { return DO_WITH(PERMUTE_DIMS, x, LIST_ATTR("axes", 0, 2, 1, 3)); }
 
 static Value *unpacked(const Node *node) {
     Value *x = node_input(node, 0);
@@ -77,7 +75,7 @@ static jit_status infer_attention_shapes(Node *node, Type *output, Type *scores)
     return fail_on_shapes(node, "the mask does not broadcast to the scores", input_type(node, MASK), scores);
 }
 
-static bool shows(const Node *node, const char *stage) { return !strcmp(node_attr(node, "scores")->string, stage); }
+static bool shows(const Node *node, const char *stage) { return attr_is(node, "scores", stage); }
 
 jit_status infer_attention(Node *node) {
     const Type *q = input_type(node, QUERY);
@@ -119,7 +117,7 @@ static Value *masked(const Node *node, Value *scores) {
     return DO(WHERE, past, scores, number_like(scores, -INFINITY));
 }
 
-void expand_attention(__attribute__((unused)) Graph *graph, const Node *node, Value **results) {
+void expand_attention(const Node *node, Value **results) {
     results[0] = results[node->output_count - 1] = NULL;
     Value *q = widened(unpacked(node));
     if (!q) return;

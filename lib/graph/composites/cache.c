@@ -40,10 +40,10 @@ DEFINITION(update_cache) {
     if (size_at(input_type(node, 2), 0) == 1)
         return formula_apply(OP_UPDATE_SLICE, VALUES(cache, update, starts), ATTRS(INT_ATTR("axes", axis)));
     for (int64_t entry = 0; cache && entry < size_at(&update->type, 0); entry++) {
-        Value *index = graph_scalar(node->graph, JIT_I64, (Scalar){.i = entry});
+        Value *index = graph_integer(node->graph, entry);
         Value *start = formula_apply(OP_DYNAMIC_SLICE, VALUES(starts, index), ATTRS(INT_ATTR("sizes", 1)));
         cache = formula_apply(OP_UPDATE_SLICE, VALUES(cache, sliced(update, 0, entry, 1, 1), index, start),
-                              ATTRS(INTS_ATTR("axes", ((int64_t[]){0, axis}), 2)));
+                              ATTRS(LIST_ATTR("axes", 0, axis)));
     }
     return cache;
 }

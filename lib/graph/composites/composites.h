@@ -3,7 +3,7 @@
 
 #include "lib/graph/infer/infer.h"
 
-typedef void Expand(Graph *graph, const Node *node, Value **results);
+typedef void Expand(const Node *node, Value **results);
 
 // activations.c
 Expand expand_stop_gradient, expand_square, expand_clip, expand_prelu, expand_leaky_relu, expand_elu, expand_celu,

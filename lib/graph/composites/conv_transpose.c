@@ -55,8 +55,6 @@ jit_status infer_conv_transpose(Node *node) {
 
 // ---- Phases
 
-static int64_t gcd(int64_t a, int64_t b) { return b ? gcd(b, a % b) : a; }
-
 // One phase along one axis. Its kernel is every `tap_step`th tap, going down from `last_tap`, and may be empty.
 typedef struct {
     SlidingAxis sliding;
@@ -64,7 +62,7 @@ typedef struct {
 } Phase;
 
 static Phase phase_of(const SlidingAxis *axis, int64_t size, int64_t remainder) {
-    int64_t shared = gcd(axis->stride, axis->dilation), target = remainder + axis->before;
+    int64_t shared = gcd64(axis->stride, axis->dilation), target = remainder + axis->before;
     Phase phase = {{.stride = 1, .dilation = axis->dilation / shared, .count = ceil_div(axis->count, axis->stride)},
                    .last_tap = axis->taps - 1,
                    .tap_step = axis->stride / shared};

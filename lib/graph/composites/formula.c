@@ -14,6 +14,11 @@ Value *size_like(Value *x, Dim size) {
 Value *scaled(Value *x, double factor) { return factor == 1 ? x : times(x, number_like(x, factor)); }
 Value *shifted(Value *x, double term) { return term == 0 ? x : plus(x, number_like(x, term)); }
 
+Value *clipped(Value *x, double low, double high) {
+    Value *lowest = number_like(x, low);
+    return DO(CLIP, x, lowest, number_like(x, high));
+}
+
 Value *as_dtype(Value *x, jit_dtype dtype) {
     return x && x->type.dtype != dtype ? DO_WITH(ASTYPE, x, DTYPE_ATTR("dtype", dtype)) : x;
 }

@@ -7,6 +7,7 @@
 Value *formula_apply(OpCode code, Value *const *operands, int operand_count, const Attr *attrs, int attr_count);
 #define DO(code, ...) formula_apply(OP_##code, VALUES(__VA_ARGS__), NULL, 0)
 #define DO_WITH(code, x, ...) formula_apply(OP_##code, VALUES(x), ATTRS(__VA_ARGS__))
+#define LIST_ATTR(key, ...) INTS_ATTR(key, ((int64_t[]){__VA_ARGS__}), COUNT_OF(((int64_t[]){__VA_ARGS__})))
 
 static inline Value *plus(Value *x, Value *y) { return DO(ADD, x, y); }
 static inline Value *minus(Value *x, Value *y) { return DO(SUBTRACT, x, y); }
@@ -17,6 +18,7 @@ Value *number_like(Value *x, double number); // a constant of rank 0 in the dtyp
 Value *size_like(Value *x, Dim size);        // the same for a dim
 Value *scaled(Value *x, double factor);
 Value *shifted(Value *x, double term);
+Value *clipped(Value *x, double low, double high);
 static inline Value *one_minus(Value *x) { return minus(number_like(x, 1), x); }
 static inline Value *taken(Value *x, Value *indices, int64_t axis) {
     return formula_apply(OP_TAKE, VALUES(x, indices), ATTRS(INT_ATTR("axis", axis)));
@@ -64,7 +66,5 @@ Value *averaged(Value *x, uint64_t axes, bool keepdims);
 // Opens the definition of a composite: a function of `node` that returns its one output, in that dtype or a wider one.
 #define DEFINITION(op)                                                                                                 \
     static Value *define_##op(const Node *node);                                                                       \
-    void expand_##op(__attribute__((unused)) Graph *graph, const Node *node, Value **results) {                        \
-        *results = rounded_for(node, define_##op(node));                                                               \
-    }                                                                                                                  \
+    void expand_##op(const Node *node, Value **results) { *results = rounded_for(node, define_##op(node)); }           \
     static Value *define_##op(const Node *node)

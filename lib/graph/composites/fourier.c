@@ -88,8 +88,7 @@ static Value *transform_matrix(Value *signal, int64_t length, int sign) {
 
 static Value *resized(Value *x, int axis, int64_t length) {
     if (!x || size_at(&x->type, axis) == length) return x;
-    return DO_WITH(PAD, x, INTS_ATTR("pads", ((int64_t[]){0, length - size_at(&x->type, axis)}), 2),
-                   INT_ATTR("axes", axis));
+    return DO_WITH(PAD, x, LIST_ATTR("pads", 0, length - size_at(&x->type, axis)), INT_ATTR("axes", axis));
 }
 
 // ---- The three methods

@@ -15,8 +15,6 @@ static jit_status check_bytes(const Node *node) {
     return JIT_OK;
 }
 
-static bool may_be_one_number(const Type *type) { return !type_is_static(type) || dim_equal(type_count(type), 1); }
-
 static Value *as_sum(Value *x) { return as_dtype(x, JIT_I32); }
 
 // An i32 of rank 0 if it is one number, and NULL if it is known to be 0 throughout.

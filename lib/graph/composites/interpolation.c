@@ -70,11 +70,6 @@ static Value *rounded_by(Value *x, Rounding rounding) {
     return rounding == HALF_UP ? DO(FLOOR, shifted(x, 0.5)) : DO(CEIL, shifted(x, -0.5));
 }
 
-static Value *clipped(Value *x, double low, double high) {
-    Value *lowest = number_like(x, low);
-    return DO(CLIP, x, lowest, number_like(x, high));
-}
-
 static Value *is_outside(const Resampling *r, Value *place) {
     return DO(NOT_EQUAL, place, clipped(place, 0, (double)r->size.from - 1));
 }

@@ -153,7 +153,7 @@ jit_status infer_pad(Node *node) {
     const Attr *pads = node_attr(node, "pads"), *axes = node_attr(node, "axes");
     TRY(check_same_dtypes(node, 0, 2));
     TRY(check_axes(node, "axes", x->rank));
-    if (node->operand_count > 1 && type_is_static(value) && type_elements(value) != 1)
+    if (node->operand_count > 1 && !may_be_one_number(value))
         return fail_at(node, JIT_ERR_SHAPE, "the value must be one number, not %s", show(value).text);
     Type *output = make_unknown_output(node, x->dtype, x->rank);
     if (shape_must_wait(node)) return JIT_OK;

@@ -81,7 +81,8 @@ static Value *token(Looping *loop, Value *x, int64_t keys, int64_t states, int64
 
 static Value *read_state(Value *state, Value *key) { return with_new_axes(contracted(state, key, bit(4)), 4, 1); }
 
-void expand_linear_attention(Graph *graph, const Node *node, Value **results) {
+void expand_linear_attention(const Node *node, Value **results) {
+    Graph *graph = node->graph;
     const Type *output = &node->outputs->type, *last = &node->outputs[1].type;
     if (type_is_empty(output)) {
         results[1] = broadcast(node_input(node, STATE), last);

@@ -35,16 +35,12 @@ jit_status infer_max_pool(Node *node) {
     return JIT_OK;
 }
 
-static Value *integer(const Node *node, int64_t value) {
-    return graph_scalar(node->graph, JIT_I64, (Scalar){.i = value});
-}
-
 // From an element's row-major offset in its image to its column-major one.
 static Value *in_column_major(const Node *node, Value *offset) {
     const Type *x = input_type(node, 0);
-    Value *result = integer(node, 0);
+    Value *result = graph_integer(node->graph, 0);
     for (int axis = x->rank - 1; axis >= 2; axis--) {
-        Value *size = integer(node, size_at(x, axis));
+        Value *size = graph_integer(node->graph, size_at(x, axis));
         Value *index = DO(REMAINDER, offset, size);
         result = plus(times(result, size), index);
         offset = DO(FLOOR_DIVIDE, offset, size);
@@ -57,7 +53,7 @@ static Value *maximum_indices(const Node *node, const Sliding *sliding, Value *w
     const Type *x = input_type(node, 0);
     int rank = sliding->rank;
     int64_t area = count_over(x, axes_between(2, x->rank));
-    Value *none = integer(node, area),
+    Value *none = graph_integer(node->graph, area),
           *offsets = reshaped(positions(node->graph, 1, 0, area), sizes_of(x).at + 2, rank);
     offsets = patches(with_new_axes(with_new_axes(offsets, rank, 1), 0, 1), sliding, "constant", none);
     Value *found = DO(EQUAL, windows, with_new_axes(maxima, 1 + rank, rank));
@@ -67,10 +63,10 @@ static Value *maximum_indices(const Node *node, const Sliding *sliding, Value *w
     Value *images = reshaped(positions(node->graph, 1, 0, size_at(x, 0) * size_at(x, 1)), sizes_of(x).at, 2);
     Value *index = plus(times(with_new_axes(images, 1, rank), none), offset);
     Value *is_padding = DO(EQUAL, first, none);
-    return DO(WHERE, is_padding, integer(node, -1), index);
+    return DO(WHERE, is_padding, graph_integer(node->graph, -1), index);
 }
 
-void expand_max_pool(Graph *graph, const Node *node, Value **results) {
+void expand_max_pool(const Node *node, Value **results) {
     if (!type_elements(&node->outputs->type)) {
         results[0] = zeros_for(node);
         if (node->output_count > 1) results[1] = as_dtype(results[0], JIT_I64);
@@ -79,7 +75,7 @@ void expand_max_pool(Graph *graph, const Node *node, Value **results) {
     Sliding sliding;
     slide_pool(node, &sliding);
     jit_dtype dtype = node->outputs->type.dtype;
-    Value *lowest = graph_scalar(graph, dtype, reduction_identity(OP_MAX, dtype));
+    Value *lowest = graph_scalar(node->graph, dtype, reduction_identity(OP_MAX, dtype));
     Value *windows = patches(channels_last(node_input(node, 0)), &sliding, "constant", lowest);
     Value *maxima = reduced(OP_MAX, windows, tap_axes(&sliding), false);
     results[0] = channels_first(maxima);

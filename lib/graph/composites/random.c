@@ -26,7 +26,7 @@ static Value *word_like(Value *x, uint64_t word) {
     return x ? graph_scalar(x->producer->graph, JIT_U64, (Scalar){.u = word}) : NULL;
 }
 static Value *shifted_right(Value *x, int bits) { return DO(BITWISE_RIGHT_SHIFT, x, word_like(x, (uint64_t)bits)); }
-static Value *folded(Value *x, int bits) { return DO(BITWISE_XOR, x, shifted_right(x, bits)); }
+static Value *xor_shifted(Value *x, int bits) { return DO(BITWISE_XOR, x, shifted_right(x, bits)); }
 
 // Word `which` of the `count` that each element of the result has to itself.
 static Value *random_word(const Node *node, uint64_t which, uint64_t count) {
@@ -35,9 +35,9 @@ static Value *random_word(const Node *node, uint64_t which, uint64_t count) {
     Value *start = as_dtype(node_input(node, 0), JIT_U64);
     start = plus(start, word_like(start, (which + 1) * SPLITMIX_GAMMA));
     Value *x = plus(times(index, word_like(index, count * SPLITMIX_GAMMA)), start);
-    x = folded(x, 30);
-    x = folded(times(x, word_like(x, SPLITMIX_FIRST)), 27);
-    return folded(times(x, word_like(x, SPLITMIX_SECOND)), 31);
+    x = xor_shifted(x, 30);
+    x = xor_shifted(times(x, word_like(x, SPLITMIX_FIRST)), 27);
+    return xor_shifted(times(x, word_like(x, SPLITMIX_SECOND)), 31);
 }
 
 // The word's top bits as a fraction below 1. Every target converts i32 by vectors, but few do so for wider integers.

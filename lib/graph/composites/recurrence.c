@@ -173,7 +173,7 @@ static Value *block(const Recurrence *r, Value *x, int index) { return blocks(r,
 
 static Value *gate(const Recurrence *r, int activation, Value *x) {
     double clip = node_attr(r->node, "clip")->kind ? real_attr(r->node, "clip") : 0;
-    return activated(&r->f[activation], clip > 0 ? DO(CLIP, x, number_like(x, -clip), number_like(x, clip)) : x);
+    return activated(&r->f[activation], clip > 0 ? clipped(x, -clip, clip) : x);
 }
 
 // The gates are in the order i, o, f, c, and the peepholes i, o, f.
@@ -263,7 +263,8 @@ static void run_direction(Recurrence *r, Value *x, Value *lengths, Value **resul
         results[i] = DO(WHERE, has_steps, results[i], number_like(results[i], 0));
 }
 
-void expand_recurrence(Graph *graph, const Node *node, Value **results) {
+void expand_recurrence(const Node *node, Value **results) {
+    Graph *graph = node->graph;
     Activation chosen[MOST_ACTIVATIONS] = {0};
     read_activations(node, chosen);
     int batch_first = (int)int_attr(node, "batch_first"), count = state_count(node), directions = direction_count(node);

@@ -13,15 +13,14 @@ typedef struct {
     Value *is_inside[MOST_TAPS]; // NULL if no tap reads as 0
 } ImageTaps;
 
-static Value *from(double number, Value *x) { return minus(number_like(x, number), x); }
-static Value *between(Value *x, double low, Dim high) { return DO(CLIP, x, number_like(x, low), size_like(x, high)); }
+static Value *clamped(Value *x, double low, Dim high) { return DO(CLIP, x, number_like(x, low), size_like(x, high)); }
 static Value *zero_unless(Value *condition, Value *x) { return DO(WHERE, condition, x, number_like(x, 0)); }
 static Value *both(Value *a, Value *b) { return a && b ? DO(LOGICAL_AND, a, b) : a ? a : b; }
 
 // The nearest position along an axis of an image, as an offset. A NaN gives 0.
 static Value *offset_of(Value *position, const Type *x, int axis) {
     jit_dtype narrowest = dim_less(INT32_MAX, dim_over(x, axes_between(2, x->rank))) ? JIT_I64 : JIT_I32;
-    Value *index = between(as_dtype(position, narrowest), 0, dim_sub(x->dim[axis], 1));
+    Value *index = clamped(as_dtype(position, narrowest), 0, dim_sub(x->dim[axis], 1));
     return times(index, size_like(index, dim_over(x, axes_between(axis + 1, x->rank))));
 }
 
@@ -63,17 +62,18 @@ static ImageTaps grid_taps(const Node *node, Value *coordinate, int axis) {
     bool aligns = int_attr(node, "align_corners"), reflects = attr_is(node, "padding_mode", "reflection");
     Value *at = times(shifted(coordinate, 1), size_like(coordinate, dim_sub(size, aligns)));
     at = scaled(shifted(at, aligns ? 0 : -1), 0.5);
-    if (!reflects) at = between(at, -3, dim_add(size, 2)); // changes no tap, but keeps infinities out of the weights
+    if (!reflects) at = clamped(at, -3, dim_add(size, 2)); // changes no tap, but keeps infinities out of the weights
     ImageTaps taps = {.count = attr_is(node, "mode", "nearest") ? 1 : attr_is(node, "mode", "linear") ? 2 : 4};
     Value *base = taps.count == 1 ? DO(ROUND, at) : DO(FLOOR, at), *past = minus(at, base);
     for (int i = 0; i < taps.count; i++) {
         int step = taps.count == 4 ? i - 1 : i;
-        Value *position = shifted(base, step), *distance = step > 0 ? from(step, past) : shifted(past, -step);
-        if (taps.count == 2) taps.weight[i] = step ? past : from(1, past);
+        Value *position = shifted(base, step),
+              *distance = step > 0 ? minus(number_like(past, step), past) : shifted(past, -step);
+        if (taps.count == 2) taps.weight[i] = step ? past : one_minus(past);
         if (taps.count == 4) taps.weight[i] = step == 0 || step == 1 ? near_cubic(distance) : far_cubic(distance);
         taps.offset[i] = offset_of(reflects ? reflected(position, size, aligns) : position, x, axis);
         if (attr_is(node, "padding_mode", "zeros"))
-            taps.is_inside[i] = DO(EQUAL, position, between(position, 0, dim_sub(size, 1)));
+            taps.is_inside[i] = DO(EQUAL, position, clamped(position, 0, dim_sub(size, 1)));
     }
     return taps;
 }
@@ -154,7 +154,7 @@ static Pooling begin_pooling(const Node *node, Graph *graph, Value *pixels, Valu
 
 static Value *pixels_at(const Pooling *p, Value *down, Value *across) {
     Value *pixels = formula_apply(OP_GATHER, VALUES(p->pixels, p->image, with_new_axes(plus(down, across), 0, 1)),
-                                  ATTRS(INTS_ATTR("axes", ((int64_t[]){0, 1}), 2)));
+                                  ATTRS(LIST_ATTR("axes", 0, 1)));
     return DO_WITH(SQUEEZE, pixels, INT_ATTR("axis", 0));
 }
 
@@ -190,10 +190,10 @@ static ImageTaps bin_taps(const Node *node, BoxSide side, Value *index, int axis
     Value *at = plus(side.start, times(bin_indices(node, side.start, axis), side.bin_size));
     Value *within = times(shifted(as_dtype(index, dtype), 0.5), side.bin_size);
     at = plus(at, over(within, as_dtype(side.samples, dtype)));
-    Value *is_inside = DO(EQUAL, at, between(at, -1, x->dim[axis]));
-    at = between(at, 0, dim_sub(x->dim[axis], 1));
+    Value *is_inside = DO(EQUAL, at, clamped(at, -1, x->dim[axis]));
+    at = clamped(at, 0, dim_sub(x->dim[axis], 1));
     Value *base = DO(FLOOR, at), *past = minus(at, base);
-    ImageTaps taps = {2, {from(1, past), past}, .is_inside = {is_inside, is_inside}};
+    ImageTaps taps = {2, {one_minus(past), past}, .is_inside = {is_inside, is_inside}};
     for (int i = 0; i < 2; i++) taps.offset[i] = offset_of(shifted(base, i), x, axis);
     return taps;
 }
@@ -232,8 +232,8 @@ static Cover cover_of(const Node *node, Value *box, int axis) {
     Value *bin_size = over(length, size_like(length, node->outputs->type.dim[axis]));
     Value *bin = bin_indices(node, box, axis);
     Dim size = input_type(node, 0)->dim[axis];
-    Value *first = between(plus(DO(FLOOR, times(bin, bin_size)), start), 0, size);
-    Value *end = between(plus(DO(CEIL, times(shifted(bin, 1), bin_size)), start), 0, size);
+    Value *first = clamped(plus(DO(FLOOR, times(bin, bin_size)), start), 0, size);
+    Value *end = clamped(plus(DO(CEIL, times(shifted(bin, 1), bin_size)), start), 0, size);
     return (Cover){first, shifted(end, -1), DO(MAX, as_dtype(minus(end, first), JIT_I64))};
 }
 

@@ -78,8 +78,8 @@ static jit_status count_positions(const Node *node, int index, bool ceil_mode, S
     }
     int64_t padded = axis->before + size + axis->after;
     axis->count = (ceil_mode ? ceil_div : floor_div)(padded - span, axis->stride) + 1;
-    if (ceil_mode && (axis->count - 1) * axis->stride >= axis->before + size)
-        axis->count--; // it would see only padding
+    bool last_sees_only_padding = (axis->count - 1) * axis->stride >= axis->before + size;
+    axis->count -= ceil_mode && last_sees_only_padding;
     axis->overhang = max64((axis->count - 1) * axis->stride + span - padded, 0);
     if (axis->count > 0) return JIT_OK;
     return fail_at(node, JIT_ERR_SHAPE,

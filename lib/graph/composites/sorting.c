@@ -62,8 +62,7 @@ jit_status infer_top_k(Node *node) {
     return JIT_OK;
 }
 
-void expand_top_k(Graph *graph, const Node *node, Value **results) {
-    (void)graph;
+void expand_top_k(const Node *node, Value **results) {
     results[1] = ordered_positions(node, int_attr(node, "largest"), attr_dim(node_attr(node, "k"), 0));
     results[0] = elements_at(node, results[1]);
 }

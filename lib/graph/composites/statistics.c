@@ -106,7 +106,7 @@ static Value *index_of(Value *top, Value *x, int axis, Value *index, OpCode choi
     return reduced(choice, DO(WHERE, found, index, size_like(index, none)), bit(axis), true);
 }
 
-static Value *indices_below(Dim size, const Value *x, int axis) {
+static Value *narrow_positions(Dim size, const Value *x, int axis) {
     Value *indices = positions(x->producer->graph, x->type.rank, axis, size);
     return as_dtype(indices, dim_less(INT32_MAX, size) ? JIT_I64 : JIT_I32);
 }
@@ -124,7 +124,7 @@ static Value *search_by_blocks(Value *x, int axis, OpCode extreme) {
     Value *last_top = reduced(extreme, sliced(x, axis, last_start, SEARCH_BLOCK, 1), bit(axis), true);
     Value *top =
         formula_apply(ops[extreme].combiner, VALUES(reduced(extreme, tops, bit(axis), true), last_top), NULL, 0);
-    Value *start = as_dtype(index_of(top, tops, axis, indices_below(count, x, axis), OP_MIN, count), JIT_I64);
+    Value *start = as_dtype(index_of(top, tops, axis, narrow_positions(count, x, axis), OP_MIN, count), JIT_I64);
     start = DO(MINIMUM, scaled(start, SEARCH_BLOCK), size_like(start, last_start));
     Value *within = positions(x->producer->graph, x->type.rank, axis, SEARCH_BLOCK);
     Value *block = formula_apply(OP_GATHER, VALUES(x, plus(start, within)), ATTRS(INT_ATTR("axes", axis)));
@@ -144,7 +144,7 @@ static Value *search(const Node *node, OpCode extreme) {
         return with_shape(search_by_blocks(x, axis, extreme), &node->outputs->type);
     Value *top = reduced(extreme, x, bit(axis), true);
     Value *index =
-        index_of(top, x, axis, indices_below(size, x, axis), last ? OP_MAX : OP_MIN, last ? dim_of(0) : size);
+        index_of(top, x, axis, narrow_positions(size, x, axis), last ? OP_MAX : OP_MIN, last ? dim_of(0) : size);
     return with_shape(index, &node->outputs->type);
 }
 

@@ -73,10 +73,8 @@ jit_status infer_matrix_transpose(Node *node) {
 }
 
 DEFINITION(matrix_transpose) {
-    int64_t axes[JIT_MAX_RANK];
-    int rank = input_type(node, 0)->rank;
-    for (int axis = 0; axis < rank; axis++) axes[axis] = axis < rank - 2 ? axis : 2 * rank - 3 - axis;
-    return DO_WITH(PERMUTE_DIMS, node_input(node, 0), INTS_ATTR("axes", axes, rank));
+    int last = input_type(node, 0)->rank - 1;
+    return with_axis_moved(node_input(node, 0), last, last - 1);
 }
 
 DEFINITION(flip) {
@@ -109,18 +107,17 @@ static Value *shuffled(const Node *node, const Type *shape, const int64_t *axes)
     return with_shape(DO_WITH(PERMUTE_DIMS, blocks, INTS_ATTR("axes", axes, 6)), &node->outputs->type);
 }
 
-static bool is_depth_first(const Node *node) { return !strcmp(node_attr(node, "mode")->string, "DCR"); }
-
 DEFINITION(depth_to_space) {
     const Dim *x = input_type(node, 0)->dim, b = dim_of(int_attr(node, "block_size")), c = node->outputs->type.dim[1];
-    if (is_depth_first(node)) return shuffled(node, &SHAPE(x[0], b, b, c, x[2], x[3]), (int64_t[]){0, 3, 4, 1, 5, 2});
+    if (attr_is(node, "mode", "DCR"))
+        return shuffled(node, &SHAPE(x[0], b, b, c, x[2], x[3]), (int64_t[]){0, 3, 4, 1, 5, 2});
     return shuffled(node, &SHAPE(x[0], c, b, b, x[2], x[3]), (int64_t[]){0, 1, 4, 2, 5, 3});
 }
 
 DEFINITION(space_to_depth) {
     const Dim *x = input_type(node, 0)->dim, b = dim_of(int_attr(node, "block_size"));
     return shuffled(node, &SHAPE(x[0], x[1], dim_div(x[2], b), b, dim_div(x[3], b), b),
-                    is_depth_first(node) ? (int64_t[]){0, 3, 5, 1, 2, 4} : (int64_t[]){0, 1, 3, 5, 2, 4});
+                    attr_is(node, "mode", "DCR") ? (int64_t[]){0, 3, 5, 1, 2, 4} : (int64_t[]){0, 1, 3, 5, 2, 4});
 }
 
 // The number of parts cannot wait for run time.
@@ -165,7 +162,7 @@ jit_status infer_split(Node *node) {
     return shape_must_wait(node) ? JIT_OK : size_parts(node);
 }
 
-void expand_split(__attribute__((unused)) Graph *graph, const Node *node, Value **results) {
+void expand_split(const Node *node, Value **results) {
     int axis = node_axis(node);
     Dim start = dim_of(0);
     for (int i = 0; i < node->output_count; i++) {

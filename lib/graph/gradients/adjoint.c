@@ -62,10 +62,30 @@ void add_piece(Adjoint *adjoint, int axis, Dim start, Value *piece) {
     if (piece) PUSH(adjoint->scratch, &adjoint->pieces, (Piece){piece, start, axis, adjoint->pieces.count});
 }
 
+static Dim length_of(const Piece *piece) { return piece->value->type.dim[piece->axis]; }
+static int compare_dims(Dim a, Dim b) { return dim_less(a, b) ? -1 : dim_less(b, a); }
+
 static int compare_pieces(const void *first, const void *second) {
     const Piece *a = first, *b = second;
     if (a->axis != b->axis) return a->axis - b->axis;
-    return dim_less(a->start, b->start) ? -1 : dim_less(b->start, a->start) ? 1 : a->arrival - b->arrival;
+    int order = compare_dims(a->start, b->start);
+    if (!order) order = compare_dims(length_of(a), length_of(b));
+    return order ? order : a->arrival - b->arrival;
+}
+
+// Adds up the sorted pieces that have one range. Each would take a layer of its own, as large as the whole value.
+static void add_up_equal_pieces(Adjoint *adjoint) {
+    Piece *kept = adjoint->pieces.items;
+    for (const Piece *piece = kept + 1; piece < adjoint->pieces.items + adjoint->pieces.count; piece++) {
+        bool is_equal = piece->axis == kept->axis && dim_surely_equal(piece->start, kept->start) &&
+                        dim_surely_equal(length_of(piece), length_of(kept));
+        Value *sum = is_equal ? plus(kept->value, piece->value) : NULL;
+        if (sum)
+            kept->value = sum;
+        else
+            *++kept = *piece;
+    }
+    adjoint->pieces.count = (int)(kept + 1 - adjoint->pieces.items);
 }
 
 static void push_gap(const Adjoint *adjoint, ValueList *parts, int axis, Dim start, Dim end) {
@@ -87,7 +107,7 @@ static void add_layer(Adjoint *adjoint) {
         }
         push_gap(adjoint, &parts, axis, end, piece->start);
         PUSH(adjoint->scratch, &parts, piece->value);
-        end = dim_add(piece->start, piece->value->type.dim[axis]);
+        end = dim_add(piece->start, length_of(piece));
     }
     adjoint->pieces.count = left;
     push_gap(adjoint, &parts, axis, end, adjoint->of->type.dim[axis]);
@@ -147,8 +167,9 @@ void add_product(Adjoint *adjoint, Value *left, Value *right, uint64_t axes) {
 Value *total_of(Adjoint *adjoint) {
     if (!adjoint) return NULL;
     add_pending_products(adjoint);
-    if (adjoint->pieces.count)
-        qsort(adjoint->pieces.items, (size_t)adjoint->pieces.count, sizeof(Piece), compare_pieces);
+    if (!adjoint->pieces.count) return adjoint->sum;
+    qsort(adjoint->pieces.items, (size_t)adjoint->pieces.count, sizeof(Piece), compare_pieces);
+    add_up_equal_pieces(adjoint);
     while (adjoint->pieces.count) add_layer(adjoint);
     return adjoint->sum;
 }

@@ -59,20 +59,11 @@ static bool *find_needed(Arena *scratch, const Graph *graph, ValueList wanted, c
     return needed;
 }
 
-static void copy_node(Arena *scratch, Graph *into, const Node *node, Value **copy_of) {
-    Value **inputs = NEW(scratch, Value *, node->input_count);
-    for (int i = 0; i < node->input_count; i++) inputs[i] = copy_of[node_input(node, i)->id];
-    Node *copy = graph_add_copy(into, node, inputs);
-    for (int i = 0; copy && i < node->output_count; i++) copy_of[node->outputs[i].id] = &copy->outputs[i];
-}
-
 // Completes a body whose results are the copies of `wanted`. Each placeholder that is needed has a copy already.
-static void finish_body(Arena *scratch, Graph *body, const Graph *joint, ValueList wanted, const bool *needed,
-                        Value **copy_of) {
+static void finish_body(Graph *body, const Graph *joint, ValueList wanted, const bool *needed, Value **copy_of) {
     EACH_NODE (node, joint)
         for (const Value *output = node->outputs; output < node->outputs + node->output_count; output++)
-            if (needed[output->id] && !copy_of[output->id] && !body->error.status)
-                copy_node(scratch, body, node, copy_of);
+            if (needed[output->id] && !copy_of[output->id]) graph_add_mapped(body, node, copy_of);
     EACH (value, wanted) graph_result(body, NULL, copy_of[(*value)->id]);
 }
 
@@ -106,7 +97,7 @@ static void pull_back_through_if(Arena *scratch, const Node *node, Value *const 
         Value **copy_of = NEW(scratch, Value *, joint.graph->value_ids);
         EACH (parameter, joint.graph->parameters)
             copy_of[(*parameter)->outputs->id] = placeholder_like(body, (*parameter)->outputs);
-        finish_body(scratch, body, joint.graph, wanted, find_needed(scratch, joint.graph, wanted, NULL), copy_of);
+        finish_body(body, joint.graph, wanted, find_needed(scratch, joint.graph, wanted, NULL), copy_of);
         control.bodies[branch] = body;
     }
     ValueList inputs = {0};
@@ -134,8 +125,10 @@ static Joint differentiate_turn(Arena *scratch, const Node *loop, bool *is_seede
     }
 }
 
+// What makes a value differ from turn to turn.
 typedef enum { INVARIANT, BY_INDEX, BY_STATE } Variation;
 
+// Maps and views are cheap to redo, and so is reading a row of an input by the index.
 static bool is_worth_stacking(const Node *node, Variation variation) {
     OpClass kind = node->op->fuses_as;
     if (node_has_effects(node)) return true;
@@ -171,7 +164,7 @@ static Value **replace_by_stacking_loop(Arena *scratch, Node *loop, const Joint 
         if (node_is(node, OP_PARAMETER))
             copy_of[node->outputs->id] = placeholder_like(body, node->outputs);
         else if (!node_is(node, OP_RESULT))
-            copy_node(scratch, body, node, copy_of);
+            graph_add_mapped(body, node, copy_of);
     ValueList inputs = {0}, values = {0};
     for (int i = 0; i < loop->input_count; i++) PUSH(scratch, &inputs, node_input(loop, i));
     for (int i = 0; i < loop->output_count; i++) PUSH(scratch, &values, copy_of[result_value(joint->graph, i)->id]);
@@ -254,7 +247,7 @@ static void pull_back_through_loop(Arena *scratch, Node *loop, Value *const *see
         back.copy_of[kept.items[i]->id] = with_shape(row, &kept.items[i]->type);
     }
     if (graph->error.status) return;
-    finish_body(scratch, back.body, joint.graph, wanted, needed, back.copy_of);
+    finish_body(back.body, joint.graph, wanted, needed, back.copy_of);
     Control control = {.bodies = {back.body}};
     Value *output = first_output(graph_add_control(graph, OP_LOOP, control, back.inputs.items, back.inputs.count));
     for (int i = 1; output && i < loop->input_count; i++)

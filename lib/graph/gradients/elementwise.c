@@ -21,6 +21,7 @@ static Value *one_minus_square(Value *x) { return times(one_minus(x), shifted(x,
 static Value *zero_where(Value *condition, Value *x) { return DO(WHERE, condition, number_like(x, 0), x); }
 static Value *one_where_zero(Value *x) { return DO(WHERE, DO(EQUAL, x, number_like(x, 0)), number_like(x, 1), x); }
 
+// A step function is flat wherever it has a slope.
 Value *gradient_of_steps(__attribute__((unused)) Pullback *p) { return NULL; }
 
 // Also of a cast, a broadcast and a sum of two, since every share is fitted to its operand.

@@ -42,6 +42,7 @@ typedef struct {
     Value **copy_of; // by value id
 } Extraction;
 
+// The body's copy of a value. One from off the path becomes a placeholder.
 static Value *inside(Extraction *e, Value *value) {
     Value **copy = &e->copy_of[value->id];
     if (*copy) return *copy;
@@ -87,6 +88,7 @@ void graph_add_way_back(const Node *node, ValueList variables, Value *y, Value *
     graph->origin = node->origin;
     y = outputs[variables.count] = DO(IDENTITY, y); // it stays when what computes it is replaced
     Dual seed = {y, number_like(y, 1)};
+    if (graph->error.status) return;
     DualList duals = {0};
     EACH (variable, variables) PUSH(graph->arena, &duals, (Dual){*variable, NULL});
     pull_back(variables.items[0]->producer, duals, (DualList){&seed, 1, 1});

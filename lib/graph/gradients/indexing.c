@@ -6,6 +6,8 @@ static Value *scattered(Value *x, Value *indices, Value *updates, const char *re
     return formula_apply(OP_SCATTER_ND, VALUES(x, indices, updates), ATTRS(STRING_ATTR("reduction", reduction)));
 }
 
+// Adds the seed at the gathered places. The axes along which an index varies, or that one replaces, are `listed`: they
+// move to the front and get coordinates, so that each update is a whole slice over the other axes.
 Value *gradient_gather(Pullback *p) {
     const Node *node = p->node;
     const Type *x = input_type(node, 0), *picked = &node->outputs->type;

@@ -11,7 +11,9 @@ static Value *with_axes_kept(const Node *node, Value *x) {
 }
 
 static Value *seed_of(const Pullback *p) { return with_axes_kept(p->node, widened(*p->seeds)); }
-static Value *folded(const Pullback *p, OpCode code, Value *x) { return reduced(code, x, reduced_axes(p->node), true); }
+static Value *reduced_alike(const Pullback *p, OpCode code, Value *x) {
+    return reduced(code, x, reduced_axes(p->node), true);
+}
 
 Value *gradient_sum(Pullback *p) { return with_axes_kept(p->node, *p->seeds); }
 
@@ -19,7 +21,7 @@ Value *gradient_sum(Pullback *p) { return with_axes_kept(p->node, *p->seeds); }
 Value *gradient_of_extreme(Pullback *p) {
     Value *g = seed_of(p), *extreme = with_axes_kept(p->node, p->node->outputs), *zero = number_like(g, 0);
     Value *wins = DO(EQUAL, operand_of(p), extreme),
-          *count = folded(p, OP_SUM, DO(WHERE, wins, number_like(g, 1), zero));
+          *count = reduced_alike(p, OP_SUM, DO(WHERE, wins, number_like(g, 1), zero));
     return DO(WHERE, wins, over(g, count), DO(WHERE, DO(ISNAN, extreme), widened(extreme), zero));
 }
 
@@ -34,9 +36,9 @@ Value *other_factors(Value *x, Value *product, Value *zero_count, Value *zero_su
 Value *gradient_prod(Pullback *p) {
     Value *x = wide_operand(p->node), *zero = number_like(x, 0), *is_zero = DO(EQUAL, x, zero);
     if (!is_zero) return NULL;
-    Value *product = folded(p, OP_PROD, DO(WHERE, is_zero, number_like(x, 1), x));
-    Value *zero_count = folded(p, OP_SUM, as_dtype(is_zero, x->type.dtype));
-    Value *others = other_factors(x, product, zero_count, folded(p, OP_SUM, DO(WHERE, is_zero, x, zero)));
+    Value *product = reduced_alike(p, OP_PROD, DO(WHERE, is_zero, number_like(x, 1), x));
+    Value *zero_count = reduced_alike(p, OP_SUM, as_dtype(is_zero, x->type.dtype));
+    Value *others = other_factors(x, product, zero_count, reduced_alike(p, OP_SUM, DO(WHERE, is_zero, x, zero)));
     return times(seed_of(p), others);
 }
 
@@ -59,15 +61,15 @@ Value *gradient_contract(Pullback *p) {
 
 Value *gradient_softmax(Pullback *p) {
     Value *g = widened(*p->seeds), *y = widened(p->node->outputs);
-    return times(y, minus(g, folded(p, OP_SUM, times(g, y))));
+    return times(y, minus(g, reduced_alike(p, OP_SUM, times(g, y))));
 }
 
 Value *gradient_log_softmax(Pullback *p) {
     Value *g = widened(*p->seeds), *weights = DO(EXP, widened(p->node->outputs));
-    return minus(g, times(weights, folded(p, OP_SUM, g)));
+    return minus(g, times(weights, reduced_alike(p, OP_SUM, g)));
 }
 
 Value *gradient_logsumexp(Pullback *p) {
-    Value *x = wide_operand(p->node), *weights = DO(EXP, minus(x, folded(p, OP_MAX, x)));
-    return times(weights, over(seed_of(p), folded(p, OP_SUM, weights)));
+    Value *x = wide_operand(p->node), *weights = DO(EXP, minus(x, reduced_alike(p, OP_MAX, x)));
+    return times(weights, over(seed_of(p), reduced_alike(p, OP_SUM, weights)));
 }

@@ -61,7 +61,7 @@ static void open_composite(Sweep *sweep, Node *node, Value *const *seeds) {
     const Node *before = node->previous;
     Value **results = NEW(sweep->scratch, Value *, node->output_count);
     begin_replacing(node);
-    node->op->expand(graph, node, results);
+    node->op->expand(node, results);
     finish_replacing(node, results);
     if (graph->error.status) return;
     spread_activity(sweep, before->next, node->next);

@@ -21,7 +21,7 @@ static jit_status check_offsets(const Node *node) {
     for (int i = first_offset(node); i < node->operand_count; i++) {
         const Type *offset = input_type(node, i);
         TRY(check_dtype(node, i, INTEGERS));
-        if (type_is_static(offset) && type_elements(offset) != 1)
+        if (!may_be_one_number(offset))
             return fail_at(node, JIT_ERR_SHAPE, "each offset is one integer, not %s", show(offset).text);
     }
     for (const Attr *attr = node->attrs; attr < node->attrs + node->op->attr_count; attr++)

@@ -174,8 +174,8 @@ static void sift_positions(Keys keys, int64_t length, int64_t wanted, int64_t *p
     int64_t best[MAX_SIFTED], candidates[SCAN_BLOCK];
     for (int i = 0; i < MAX_SIFTED; i++) best[i] = INT64_MAX;
     for (int64_t start = 0, end; start < length; start = end) {
-        end =
-            min64(start + min64(max64(start, wanted), SCAN_BLOCK), length); // short at first, while the bound is loose
+        // Blocks are short at first, while the bound is loose.
+        end = min64(start + min64(max64(start, wanted), SCAN_BLOCK), length);
         int64_t bound = best[wanted - 1], count = 0;
         if (start && end - start == SCAN_BLOCK && !block_has_key_below(keys, start, bound >> 32)) continue;
         for (int64_t i = start; i < end; i++) {

@@ -21,7 +21,7 @@ jit_status infer_non_max_suppression(Node *node) {
     Type *output = make_unknown_output(node, JIT_I64, 3);
     TRY(check_same_dtypes(node, 0, node->operand_count));
     for (int i = 2; i < node->operand_count; i++)
-        if (type_is_static(input_type(node, i)) && !dim_equal(type_count(input_type(node, i)), 1))
+        if (!may_be_one_number(input_type(node, i)))
             return fail_at(node, JIT_ERR_SHAPE, "a threshold must be one number, not %s",
                            show(input_type(node, i)).text);
     if (shape_must_wait(node)) return JIT_OK;

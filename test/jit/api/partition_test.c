@@ -74,6 +74,20 @@ START_TEST(an_onnx_node_joins_one_region_whole) {
     jit_partition_destroy(partition);
 }
 
+START_TEST(a_region_draws_its_own_keys) {
+    jit_graph *g = jit_graph_create();
+    jit_id x = jit_graph_input(g, "x", JIT_F32, 1, VECTOR.shape);
+    jit_id noise = jit_graph_apply_onnx(g, "RandomUniformLike", 13, &x, 1, NULL, 0, 1);
+    jit_id unused = jit_graph_apply(g, "random_key", NULL, 0, NULL, 0);
+    jit_graph_output(g, "y", jit_add(g, x, noise));
+    jit_partition *partition = partition_of(g);
+    ck_assert_uint_eq(jit_partition_region_count(partition), 1);
+    ck_assert(region_of(partition, noise) == 0 && region_of(partition, unused) == JIT_NO_REGION);
+    const jit_region *region = jit_partition_region(partition, 0);
+    ck_assert(region->input_count == 1 && region->inputs[0] == x);
+    jit_partition_destroy(partition);
+}
+
 // ---- Random graphs, run region by region
 
 enum { VALUES = 40, INPUTS = 3, LENGTH = 3 };
@@ -217,6 +231,7 @@ void add_tests(TCase *tests) {
     Seeds seeds = test_seeds(12);
     tcase_add_test(tests, regions_end_at_the_runtimes_ops);
     tcase_add_test(tests, an_onnx_node_joins_one_region_whole);
+    tcase_add_test(tests, a_region_draws_its_own_keys);
     tcase_add_loop_test(tests, regions_in_order_compute_the_graph, seeds.first, seeds.end);
     tcase_add_test(tests, bad_arguments_are_named);
     tcase_add_test(tests, each_allocation_may_fail);

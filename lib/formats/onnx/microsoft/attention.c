@@ -12,10 +12,9 @@ static Value *up_to(Value *x, int64_t axis, Value *end) {
     return DO_WITH(SLICE, x, INT_ATTR("starts", 0), LATE_ATTR("ends", end), INT_ATTR("axes", axis));
 }
 
-// Attention with the node's scale, in which 0 stands for the usual one, as [batch, length, heads * size].
+// Attention with the node's scale, as [batch, length, heads * size].
 static Value *attended(const Conversion *c, Value *const *operands, int count, Attr first, Attr second) {
-    Attr scale = real_or(c, "scale", 0) != 0 ? attr_of(c, "scale", "scale") : (Attr){.name = "scale"};
-    Value *y = formula_apply(OP_ATTENTION, operands, count, ATTRS(scale, first, second));
+    Value *y = formula_apply(OP_ATTENTION, operands, count, ATTRS(nonzero_scale(c), first, second));
     return DO_WITH(FLATTEN, DO_WITH(PERMUTE_DIMS, y, LIST_ATTR("axes", 0, 2, 1, 3)), INT_ATTR("start_dim", 2));
 }
 
@@ -39,7 +38,7 @@ Value *convert_rotary_by_position(const Conversion *c) {
     Attr num_heads = INT_ATTR("num_heads", heads);
     if (!heads)
         num_heads = LATE_ATTR("num_heads", DO(FLOOR_DIVIDE, size_along(x, -1), scaled(size_along(angles[0], -1), 2)));
-    if (!ids->type.rank) ids = DO_WITH(EXPAND_DIMS, ids, INT_ATTR("axis", 0));
+    if (!ids->type.rank) ids = with_axis_at(ids, 0);
     if (ids && ids->type.rank != 2)
         ids = plus(ids, indices_below(shifted(minus(size_along(x, -2), size_along(ids, -1)), 1)));
     for (int i = 0; i < 2; i++) angles[i] = DO(TAKE, width ? part_of(angles[i], -1, 0, width / 2) : angles[i], ids);
@@ -63,7 +62,7 @@ static NewTokens new_tokens(const Conversion *c) {
     tokens.total = as_dtype(DO_WITH(RESHAPE, input_of(c, TOTAL_LENGTH), INTS_ATTR("shape", NULL, 0)), JIT_I64);
     tokens.lasts = as_dtype(DO(FLATTEN, input_of(c, LAST_POSITIONS)), JIT_I64);
     tokens.starts = DO(RELU, minus(shifted(tokens.lasts, 1), tokens.count));
-    Value *column = DO_WITH(EXPAND_DIMS, tokens.starts, INT_ATTR("axis", 1));
+    Value *column = with_axis_at(tokens.starts, 1);
     tokens.positions = plus(column, indices_below(tokens.count));
     return tokens;
 }
@@ -111,7 +110,7 @@ static Value *updated_cache(Value *past, Value *rows, const NewTokens *tokens) {
 // What follows a shorter sequence in its buffer may be anything, and a weight of 0 would not hide a NaN. The test of
 // the batch's size is for speed: it is known in each plan, and a batch of one then reads its values where they lie.
 static Value *without_stale_rows(Value *values, const NewTokens *tokens) {
-    Value *row = DO_WITH(EXPAND_DIMS, indices_below(tokens->total), INT_ATTR("axis", 1));
+    Value *row = with_axis_at(indices_below(tokens->total), 1);
     Value *is_written = DO(LESS_EQUAL, row, DO_WITH(EXPAND_DIMS, tokens->lasts, LIST_ATTR("axis", 1, 2, 3)));
     Value *batch = size_along(values, 0), *is_alone = DO(EQUAL, batch, number_like(batch, 1));
     return DO(WHERE, is_alone, values, DO(WHERE, is_written, values, number_like(values, 0)));

@@ -98,13 +98,13 @@ static Value *by_block(Value *x) {
 static Value *product_in_integers(Value *rows, Weights w) {
     Attr over_block = LIST_ATTR("axis", -2, -1);
     rows = DO_WITH(SQUEEZE, rows, INT_ATTR("axis", -4));
-    Value *largest = DO_WITH(MAX, DO(ABS, rows), over_block, BOOL_ATTR("keepdims", true));
+    Value *largest = DO_WITH(MAX, DO(ABS, rows), over_block, KEEPDIMS);
     Value *step = DO(DIVIDE, largest, number_like(rows, 127));
     Value *q = as_dtype(DO(ROUND, DO(DIVIDE, rows, step)), JIT_I8); // 0 / 0 becomes 0
     // The offset comes first, so that the blocks' sums, which are too many to store, join the kernel that reads them.
-    Value *total = DO_WITH(SUM, DO_WITH(EXPAND_DIMS, as_dtype(q, JIT_F32), INT_ATTR("axis", -3)), over_block);
+    Value *total = DO_WITH(SUM, with_axis_at(as_dtype(q, JIT_F32), -3), over_block);
     Value *offset = times(by_block(w.zeros), DO(NEGATIVE, total));
-    Value *left = DO_WITH(EXPAND_DIMS, as_dtype(q, JIT_I32), INT_ATTR("axis", -3));
+    Value *left = with_axis_at(as_dtype(q, JIT_I32), -3);
     Value *right = DO_WITH(PERMUTE_DIMS, as_dtype(w.codes, JIT_I32), LIST_ATTR("axes", 1, 0, 2, 3));
     Value *sums = as_dtype(formula_apply(OP_CONTRACT, VALUES(left, right), ATTRS(over_block)), JIT_F32);
     Value *centred = plus(offset, sums);

@@ -68,9 +68,9 @@ Value *convert_skip_norm(const Conversion *c) {
     Value *sum = plus(widened(input_of(c, 0)), widened(input_of(c, 1)));
     sum = with_bias(sum, input_of(c, is_centred ? 4 : 3));
     if (c->node->output_count > 1) {
-        Attr last = INT_ATTR("axis", -1), keepdims = BOOL_ATTR("keepdims", true);
-        Value *spread = is_centred ? DO_WITH(VAR, sum, last, keepdims) : DO_WITH(MEAN, DO(SQUARE, sum), last, keepdims);
-        set_output(c, 1, DO_WITH(MEAN, sum, last, keepdims));
+        Attr last = INT_ATTR("axis", -1);
+        Value *spread = is_centred ? DO_WITH(VAR, sum, last, KEEPDIMS) : DO_WITH(MEAN, DO(SQUARE, sum), last, KEEPDIMS);
+        set_output(c, 1, DO_WITH(MEAN, sum, last, KEEPDIMS));
         set_output(c, 2, DO(RSQRT, shifted(spread, epsilon)));
         set_output(c, 3, as_dtype(sum, dtype));
     }
