@@ -18,7 +18,7 @@ typedef struct {
     OpCode code;        // for a converter, only a hint on which of its operators this is
     Converter *convert; // NULL: the op on the same inputs, with attributes renamed
     Rename renames[MAX_RENAMES];
-} Row;
+} OperatorRow;
 
 // clang-format off
 #define SAME(name) {.theirs = #name, .ours = #name}
@@ -29,7 +29,7 @@ typedef struct {
 #define BY(type, opset, count, op, how) {#type, opset, count, OP_##op, .convert = convert_##how}
 #define ARG_ATTRS OR_INT(axis, axis, 0), OR_INT(keepdims, keepdims, 1), AS(select_last_index, last)
 
-static const Row standard_rows[] = { // in strcmp's order
+static const OperatorRow standard_rows[] = { // in strcmp's order
     PLAIN(Abs, 1, 1, ABS),
     PLAIN(Acos, 1, 1, ACOS),
     PLAIN(Acosh, 1, 1, ACOSH),
@@ -232,7 +232,7 @@ static const Row standard_rows[] = { // in strcmp's order
     PLAIN(Xor, 1, 2, LOGICAL_XOR),
 };
 
-static const Row microsoft_rows[] = { // in strcmp's order
+static const OperatorRow microsoft_rows[] = { // in strcmp's order
     BY(Attention, 1, 2, ATTENTION, projecting_attention),
     BY(BiasGelu, 1, 2, GELU, biased),
     BY(DequantizeLinear, 1, 2, DEQUANTIZE, dequantize),
@@ -267,7 +267,7 @@ static const Row microsoft_rows[] = { // in strcmp's order
     BY(SkipSimplifiedLayerNormalization, 1, 3, RMS_NORM, skip_norm),
 };
 
-static const Row ml_rows[] = { // in strcmp's order
+static const OperatorRow ml_rows[] = { // in strcmp's order
     BY(ArrayFeatureExtractor, 1, 2, TAKE, array_feature_extractor),
     BY(Binarizer, 1, 1, GREATER, binarizer),
     BY(FeatureVectorizer, 1, 1, CONCAT, feature_vectorizer),
@@ -280,13 +280,13 @@ static const Row ml_rows[] = { // in strcmp's order
     BY(Scaler, 1, 1, MULTIPLY, scaler),
 };
 
-static const Row preview_rows[] = {BY(FlexAttention, 1, 3, SOFTMAX, flex_attention)};
+static const OperatorRow preview_rows[] = {BY(FlexAttention, 1, 3, SOFTMAX, flex_attention)};
 // clang-format on
 
 typedef struct {
     const char *name;
     int newest_opset;
-    const Row *rows;
+    const OperatorRow *rows;
     size_t row_count;
 } Domain;
 
@@ -305,12 +305,14 @@ static const Domain *find_domain(const char *name) {
 
 int64_t onnx_newest_opset(const char *domain) { return find_domain(domain) ? find_domain(domain)->newest_opset : 0; }
 
-static int compare_row(const void *op_type, const void *row) { return strcmp(op_type, ((const Row *)row)->op_type); }
+static int compare_row(const void *op_type, const void *row) {
+    return strcmp(op_type, ((const OperatorRow *)row)->op_type);
+}
 
-static const Row *find_row(const char *op_type, const char *domain_name, int64_t opset) {
+static const OperatorRow *find_row(const char *op_type, const char *domain_name, int64_t opset) {
     const Domain *domain = find_domain(domain_name);
     if (!domain || opset > domain->newest_opset) return NULL;
-    const Row *row = bsearch(op_type, domain->rows, domain->row_count, sizeof(Row), compare_row);
+    const OperatorRow *row = bsearch(op_type, domain->rows, domain->row_count, sizeof(OperatorRow), compare_row);
     return row && opset >= row->since ? row : NULL;
 }
 
@@ -330,7 +332,7 @@ static Value *convert_directly(const Conversion *c, const Rename *renames) {
 
 // In the first opsets many ops had a hint on memory, and a flag that allowed broadcasting, which is now always
 // allowed. The `axis` that could come with that flag aligns operands in another way.
-static void read_legacy_attrs(const Conversion *c, const Row *row) {
+static void read_legacy_attrs(const Conversion *c, const OperatorRow *row) {
     if (*onnx_domain(c->node->domain)) return;
     if (c->node->opset < 6) ignore_attr(c, "consumed_inputs");
     if (c->node->opset < 7 && row->inputs == 2 && int_or(c, "broadcast", 0) && attr_of(c, "axis", NULL).kind)
@@ -338,7 +340,7 @@ static void read_legacy_attrs(const Conversion *c, const Row *row) {
                     "attribute 'axis', which broadcasting had before opset 7, is not supported");
 }
 
-static Value *convert(const Conversion *c, const Row *row) {
+static Value *convert(const Conversion *c, const OperatorRow *row) {
     const OnnxNode *node = c->node;
     if (!row) return refuse_node(c, JIT_ERR_UNSUPPORTED, "this op is not supported in opset %" PRId64, node->opset);
     for (int i = 0; i < row->inputs; i++)
@@ -348,7 +350,7 @@ static Value *convert(const Conversion *c, const Row *row) {
 }
 
 Value *convert_as(const Conversion *c, const char *op_type, int64_t opset, Value *const *inputs, int input_count) {
-    const Row *row = find_row(op_type, "", opset);
+    const OperatorRow *row = find_row(op_type, "", opset);
     OnnxNode node = *c->node;
     node.op_type = op_type;
     node.opset = opset;
@@ -369,7 +371,7 @@ static void pass_on_narrow_type(const Conversion *c) {
 }
 
 void onnx_add_node(Graph *graph, const OnnxNode *node, Value **outputs) {
-    const Row *row = find_row(node->op_type, node->domain, node->opset);
+    const OperatorRow *row = find_row(node->op_type, node->domain, node->opset);
     bool *is_read = NEW(graph->arena, bool, node->input_count + node->attr_count);
     Conversion c = {graph, node, row ? row->code : OP_IDENTITY, outputs, is_read, is_read + node->input_count};
     for (int i = 0; i < node->output_count; i++) outputs[i] = NULL;
