@@ -8,8 +8,10 @@ If the samples show that the data decide a result's size, the op gives only the 
 which is planned for that shape, then delivers it.
 """
 
+import copy
 import math
 import operator
+import pickle
 import sys
 import threading
 import warnings
@@ -27,7 +29,7 @@ from .._calls.arrays import Array, DType, as_plain_input, is_array_like, support
 from .._calls.nesting import Structure, flatten, leaves_of, rebuild
 from .._inspection.origins import Origin, origin_of
 from .._stand_ins.complex import Complex, Interleaved
-from .._stand_ins.known import is_pure_method, is_pure_module, without_known, written_by
+from .._stand_ins.known import is_mapping, is_pure_method, is_pure_module, without_known, written_by
 from .._stand_ins.numbers import Number
 from .._stand_ins.python_ints import CONVERSIONS
 from .._stand_ins.tracer import FUNCTIONS, OTHER_WAYS, StandIn, Tracer
@@ -188,6 +190,7 @@ _SAMPLERS: tuple[_Sampler, ...] = (
     lambda spec, place: np.arange(math.prod(spec.shape)).reshape(spec.shape) + 2 * (place + 1),
     lambda spec, place: np.ones(spec.shape),
     lambda spec, place: np.zeros(spec.shape),
+    lambda spec, place: np.full(spec.shape, np.nan if spec.dtype.kind == "f" else 0),  # which passes a test of range
 )
 
 
@@ -283,6 +286,8 @@ def _as_leaf(leaf: Any) -> Any:
         return leaf.copy("K")
     if isinstance(leaf, StandIn):
         return leaf.outlived()
+    if is_mapping(type(leaf)):
+        return copy.deepcopy(leaf)
     if is_array_like(leaf):
         try:
             return as_plain_input(leaf, "a constant").copy("K")
@@ -291,6 +296,12 @@ def _as_leaf(leaf: Any) -> Any:
     if not isinstance(leaf, _PLAIN) or (isinstance(leaf, type) and np.dtype(leaf).kind not in "biufc"):
         raise Refusal(f"it is given a {type(leaf).__name__}")
     return leaf
+
+
+def _identity(leaf: Any) -> Any:
+    if type(leaf) is np.ndarray:
+        return leaf.dtype, leaf.shape, leaf.tobytes()
+    return pickle.dumps(leaf) if is_mapping(type(leaf)) else repr(leaf)
 
 
 def _tracer_of(spec: _Spec, tensor: Any) -> Any:
@@ -320,12 +331,10 @@ def record_host_op(trace: Trace, name: str, function: Any, args: tuple[Any, ...]
     written = [max(place for place, leaf in enumerate(leaves) if leaf is target) for target in targets]
     inputs = list(filter(_is_input, leaves))
     op = HostOp(name, function, structure, list(map(_as_leaf, leaves)), written)
-    key = (
-        function,
-        structure,
-        *((x.dtype, x.shape, x.tobytes()) if type(x) is np.ndarray else repr(x) for x in op.leaves),
-    )
+    key = function, structure, *map(_identity, op.leaves)
     if key not in trace.host_ops and not _learn_results(op, inputs):
+        if any(is_mapping(type(leaf)) for leaf in leaves):  # whose domain the samples may just have missed
+            raise Refusal("it raises on every sample array")
         return NotImplemented
     op = trace.host_ops.setdefault(key, op)
     operands = [(thing.pairs() if type(thing) is Complex else thing).traced for thing in inputs]
@@ -351,7 +360,7 @@ def _call_with_series(trace: Trace, function: Any, args: tuple[Any, ...], kwargs
 
 def _call_otherwise(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """NotImplemented leaves the error as it was."""
-    if function.__name__ == "__call__":
+    if function.__name__ == "__call__" and hasattr(function, "__self__"):  # of a ufunc
         function = function.__self__
     if function in (operator.getitem, operator.setitem, view):
         return NotImplemented

@@ -36,7 +36,7 @@ from .._inspection.bytecode import Substitute
 from .._inspection.captures import Captures
 from .._inspection.loop_sites import SWEEPING
 from .._inspection.origins import Origin, origin_of
-from .._stand_ins.known import Known, call_with_known, is_pure_method, is_pure_module, without_known
+from .._stand_ins.known import Known, call_with_known, is_mapping, is_pure_method, is_pure_module, without_known
 from .._stand_ins.python_ints import CONVERSIONS
 from .._stand_ins.python_math import REPLACEMENTS
 from .._stand_ins.tracer import Tracer
@@ -48,6 +48,7 @@ _COMPILED_FUNCTIONS = ("cython_function_or_method", "_Function")  # the names of
 _GENERATORS = (np.random.Generator, np.random.RandomState)
 _INDEXED = tuple(map(type, (np.mgrid, np.ogrid, np.r_, np.c_)))
 _NUMBERS = frozenset(np.dtype(code).type for code in "?bhilqBHILQefdFD")
+_APPLYING = ("__call__", "__matmul__", "__rmatmul__", "__mul__", "__rmul__", "dot", "ev")  # which change nothing
 _SPECIAL = """call getitem setitem delitem len iter next contains bool enter exit neg pos abs invert lt le gt ge index
     float int add sub mul truediv floordiv mod pow matmul and or xor"""
 
@@ -100,7 +101,7 @@ class Proxy(Substitute):
 
 
 @cache
-def _proxy_class(kind: type) -> type[Proxy]:
+def _proxy_class(kind: type, base: type[Proxy] = Proxy) -> type[Proxy]:
     """Python looks for special methods in the class."""
 
     def forward(name: str) -> Callable[..., Any]:
@@ -108,7 +109,7 @@ def _proxy_class(kind: type) -> type[Proxy]:
 
     names = [f"__{side}{name}__" for name in _SPECIAL.split() for side in ("", "r", "i")]
     present = [name for name in names if any(name in vars(cls) for cls in kind.__mro__)]
-    return type(kind.__name__, (Proxy,), {name: forward(name) for name in present})
+    return type(kind.__name__, (base,), {name: forward(name) for name in present})
 
 
 class _Type(Proxy):
@@ -131,7 +132,7 @@ class _Class(_Type):
     """For a class of the user's, whose instances are proxies from their __init__ on."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        kind, adapter = original_of(self), object.__getattribute__(self, "adapter")
+        kind, adapter = original_of(self), _adapter_of(self)
         if kind.__new__ is not object.__new__ or kind.__setattr__ is not object.__setattr__:
             return adapter.adapt(kind(*args, **kwargs))
         instance = adapter.adapt(object.__new__(kind))
@@ -150,7 +151,7 @@ class _NumPyCallable(_Type):
         return partial(_call_numpy, item) if isinstance(original, np.ufunc) and callable(item) else item
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return _call_numpy(original_of(self), *args, **kwargs)
+        return _adapter_of(self).with_mappings(_call_numpy(original_of(self), *args, **kwargs))
 
     def __getitem__(self, key: Any) -> Any:
         original = original_of(self)
@@ -159,8 +160,41 @@ class _NumPyCallable(_Type):
         )
 
 
+class _Mapping(Proxy):
+    """For a sparse matrix, an interpolant or a polynomial. To apply it to a traced array is a host op."""
+
+    __array_ufunc__ = None  # so that `x @ matrix` comes here too
+
+    def __getattribute__(self, name: str) -> Any:
+        original, adapter = original_of(self), _adapter_of(self)
+        item = None if name == "__array_ufunc__" else getattr(original, name)
+        if type(item) is not MethodType or item.__self__ is not original:
+            return adapter.with_mappings(item)
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if name in _APPLYING:
+                return adapter.with_mappings(_call_numpy(item.__func__, self, *args, **kwargs))
+            args, kwargs = map_leaves(original_of, (args, kwargs))
+            return adapter.with_mappings(item(*args, **kwargs))
+
+        return call
+
+
+class _MappingClass(_Type, _Mapping):
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = map_leaves(original_of, (args, kwargs))
+        return _adapter_of(self).adapt(original_of(self)(*args, **kwargs))
+
+
+def _adapter_of(proxy: Proxy) -> "Adapter":
+    adapter: Adapter = object.__getattribute__(proxy, "adapter")
+    return adapter
+
+
 def _call_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    args, kwargs = map_leaves(lambda x: original_of(x) if type(x) is _NumPyCallable else x, (args, kwargs))
+    args, kwargs = map_leaves(
+        lambda x: original_of(x) if issubclass(type(x), _NumPyCallable | _Mapping) else x, (args, kwargs)
+    )
     if function is np.empty or function is np.ndarray:  # whose leftovers would become constants of the program
         array = call_with_known(function, *args, **kwargs)
         if type(array) is Known and array.current().flags.owndata and array.dtype.kind in "biufc":
@@ -215,6 +249,10 @@ class Adapter:
             self._adapted[id(thing)] = thing, self._make(thing, name)
         return self._adapted[id(thing)][1]
 
+    def with_mappings(self, result: Any) -> Any:
+        """What NumPy or SciPy gave, with only its sparse matrices and the like adapted."""
+        return self.adapt(result) if is_mapping(type(result)) else result
+
     def _make(self, thing: Any, name: str) -> Any:
         kind: Any = type(thing)
         if kind is np.ndarray:
@@ -227,6 +265,11 @@ class Adapter:
             return Proxy(thing, self, is_local=True)
         if _is_numpy_callable(thing):
             return _NumPyCallable(thing, self)
+        if is_mapping(type(thing)):
+            self._captures.open(thing)  # a host op reads it unobserved
+            return _proxy_class(kind, _Mapping)(thing, self, is_local=thing not in self._captures)
+        if issubclass(kind, type) and is_mapping(thing):
+            return _MappingClass(thing, self)
         if kind is MethodType:
             return MethodType(self.adapt(thing.__func__), self.adapt(thing.__self__)) if _is_followed(thing) else thing
         if kind is partial:

@@ -35,6 +35,7 @@ _WRITE_TO_FIRST = {
     *(f"i{name}" for name in OPERATORS),
 }
 _IMPURE_MODULES = ("numpy.random", "numpy.testing", "numpy.ma", "numpy.typing", "scipy.io", "scipy.datasets")
+_MAPPING_MODULES = ("scipy.sparse._", "scipy.interpolate.", "numpy.polynomial.")
 _PURE_METHODS = "pdf logpdf pmf logpmf cdf logcdf sf logsf ppf isf"
 _TAKE_SEQUENCES = ("concatenate", "stack", "hstack", "vstack", "dstack", "column_stack", "select", "array", "asarray")
 
@@ -226,6 +227,12 @@ def is_pure_method(function: Any) -> bool:
     kind = type(getattr(function, "__self__", None))
     is_distribution = kind.__module__.startswith("scipy.") and any(cls.__name__ == "rv_generic" for cls in kind.__mro__)
     return is_distribution and function.__name__ in _PURE_METHODS.split()
+
+
+def is_mapping(kind: type) -> bool:
+    """Whether it is a class of sparse matrices, interpolants or polynomials: constants that map arrays to arrays."""
+    is_theirs = str(kind.__module__).startswith(_MAPPING_MODULES)
+    return is_theirs and any(vars(cls).keys() & {"__matmul__", "__call__"} for cls in kind.__mro__)
 
 
 def _place_of_out(function: Any) -> int | None:
