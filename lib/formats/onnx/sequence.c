@@ -138,6 +138,7 @@ Value *convert_sequence_edit(const Conversion *c) {
     ValueList items = items_of(c, &given), *list = &edited.items;
     int at = known_position(c, input_of(c, 1 + inserts), items.count, items.count - !inserts);
     if (at < 0) return NULL;
+    assert(at <= items.count && (items.items || !items.count));
     if (at == items.count && at < items.capacity && !items.items[at]) *list = items;
     while (list->count < at) PUSH(c->graph->arena, list, items.items[list->count]);
     if (inserts) PUSH(c->graph->arena, list, as_item(c, 1));
