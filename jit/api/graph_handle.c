@@ -99,6 +99,7 @@ static jit_status load(Arena *scratch, void *argument, jit_error *error) {
     const char *path = source->name;
     jit_graph *graph = graph_handle_create(scratch, source->engine);
     graph->is_parsed = true;
+    TRY(refuse_other_files(scratch, path, error));
     if (source->with_code || is_saved_file(scratch, path)) {
         Blob *file = NULL;
         TRY(source->maps_original ? blob_map_original(scratch, path, &file, error)
@@ -138,6 +139,7 @@ static jit_status parse(Arena *scratch, void *argument, jit_error *error) {
     Bytes bytes = source->bytes;
     jit_graph *graph = graph_handle_create(scratch, source->engine);
     graph->is_parsed = true;
+    TRY(refuse_other_formats(name, bytes, error));
     if (is_saved(name, bytes)) {
         TRY(read_saved(graph, source, copy_to_blob(scratch, bytes), error));
     } else if (is_onnx(name, bytes)) {

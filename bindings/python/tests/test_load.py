@@ -1,3 +1,4 @@
+import gzip
 import pickle
 from copy import deepcopy
 from pathlib import Path
@@ -97,3 +98,20 @@ def test_a_model_and_its_pickles_outlive_the_files(tmp_path, is_external, spoil)
     for copy in program, pickle.loads(before), pickle.loads(pickle.dumps(program)), deepcopy(pickle.loads(before)):
         assert (copy.inputs, copy.outputs, repr(copy)) == (program.inputs, program.outputs, repr(program))
         assert_same(copy(identity), weight)
+
+
+@pytest.mark.parametrize(
+    ("contents", "cause"),
+    [
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n", "git lfs pull"),
+        (b"<!DOCTYPE html>\n<html></html>", "web page"),
+        (gzip.compress(b"anything"), "gzip"),
+        (b"PK\x03\x04\x00\x00archive/data.pkl", "zip archive"),
+        (b"\x14\x00\x00\x00ORTM\x00\x00", "ONNX Runtime's own format"),
+    ],
+)
+def test_what_is_often_taken_for_a_model_is_named(tmp_path, contents, cause):
+    (tmp_path / "model.onnx").write_bytes(contents)
+    for model in tmp_path / "model.onnx", contents:
+        with pytest.raises(ValueError, match=cause):
+            jitfuse.load(model)
