@@ -11,10 +11,19 @@ from ._gradients import grad, stop_gradient, value_and_grad
 from ._installed import install_prefix, onnxruntime_options
 from ._jit import Jitted, jit
 from ._program import Port, Program, load
-from ._session import GraphOptimizationLevel, InferenceSession, NodeArg, SessionOptions, get_available_providers
+from ._session import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    InferenceSession,
+    NodeArg,
+    SessionOptions,
+    get_available_providers,
+    get_device,
+)
 
 __all__ = [
     "Compiled",
+    "ExecutionMode",
     "Expression",
     "GraphOptimizationLevel",
     "InferenceSession",
@@ -27,6 +36,7 @@ __all__ = [
     "counter",
     "evaluate",
     "get_available_providers",
+    "get_device",
     "grad",
     "install_prefix",
     "jit",

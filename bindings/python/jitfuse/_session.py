@@ -20,6 +20,11 @@ class GraphOptimizationLevel(IntEnum):
     ORT_ENABLE_ALL = 99
 
 
+class ExecutionMode(IntEnum):
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
 @dataclass(slots=True)
 class SessionOptions:
     """Those of ONNX Runtime's options that have a meaning here. Setting any other is an AttributeError."""
@@ -28,6 +33,10 @@ class SessionOptions:
     inter_op_num_threads: int = 0  # always met, since ops run one after another
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL  # the lowest fuses nothing
     log_severity_level: int = -1  # always met, since nothing is logged
+    # These only tune ONNX Runtime's executor, and change no result. A program plans its own order and memory.
+    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
 
     def add_session_config_entry(self, key: str, value: str) -> NoReturn:
         raise NotImplementedError(f"jitfuse has nothing like the session config entry {key}")
@@ -43,6 +52,10 @@ class NodeArg(NamedTuple):
 
 def get_available_providers() -> list[str]:
     return [_PROVIDER]
+
+
+def get_device() -> str:
+    return "CPU"
 
 
 def _read_options(given: SessionOptions) -> dict[str, Any]:

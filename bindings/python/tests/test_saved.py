@@ -99,6 +99,8 @@ def test_a_model_in_memory_takes_and_gives_dicts(model):
 def test_a_session_behaves_as_onnx_runtimes():
     options = jitfuse.SessionOptions()
     options.intra_op_num_threads = 1
+    options.execution_mode, options.enable_cpu_mem_arena = jitfuse.ExecutionMode.ORT_SEQUENTIAL, False
+    assert jitfuse.get_device() == onnxruntime.get_device()
     options.graph_optimization_level = jitfuse.GraphOptimizationLevel.ORT_DISABLE_ALL
     ours, theirs = (
         jitfuse.InferenceSession(MODEL.SerializeToString(), options, providers=jitfuse.get_available_providers()),
