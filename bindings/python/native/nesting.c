@@ -1,5 +1,6 @@
 // Takes nested tuples, lists and dicts apart into their leaves, and puts them together again. A structure is None for
-// a leaf, and otherwise the tuple (type, keys, children), so equal nestings compare equal.
+// a leaf, and otherwise the tuple (type, keys, children), so equal nestings compare equal. The keys name the last
+// children: all of a dict's, and the further attributes that a named tuple may have, as SciPy's results do.
 #include "native.h"
 
 enum { STRUCTURE_TYPE, STRUCTURE_KEYS, STRUCTURE_CHILDREN };
@@ -28,27 +29,55 @@ static PyObject *map_tuple(PyObject *(*function)(PyObject *, PyObject *), PyObje
     return results;
 }
 
+// The children that have keys, as a dict.
+static PyObject *named_children(PyObject *thing) {
+    if (PyDict_CheckExact(thing)) return Py_NewRef(thing);
+    bool is_plain = PyTuple_CheckExact(thing) || PyList_CheckExact(thing) || !PyObject_HasAttrString(thing, "__dict__");
+    return is_plain ? PyDict_New() : PyObject_GenericGetDict(thing, NULL);
+}
+
+static PyObject *all_children(PyObject *thing, PyObject *named) {
+    if (thing == named) return into_tuple(PyDict_Values(named));
+    if (!PyDict_Size(named)) return PySequence_Tuple(thing);
+    PyObject *first = PySequence_List(thing), *last = first ? PyDict_Values(named) : NULL;
+    PyObject *all = last ? into_tuple(PySequence_Concat(first, last)) : NULL;
+    Py_XDECREF(last);
+    Py_XDECREF(first);
+    return all;
+}
+
 PyObject *take_apart(PyObject *thing, PyObject *leaves) {
     if (!is_container(thing)) return PyList_Append(leaves, thing) < 0 ? NULL : Py_NewRef(Py_None);
-    bool is_dict = PyDict_CheckExact(thing);
-    PyObject *keys = is_dict ? into_tuple(PyDict_Keys(thing)) : PyTuple_New(0);
-    PyObject *items = !keys ? NULL : is_dict ? into_tuple(PyDict_Values(thing)) : PySequence_Tuple(thing);
+    PyObject *named = named_children(thing), *keys = named ? PySequence_Tuple(named) : NULL;
+    PyObject *items = keys ? all_children(thing, named) : NULL;
     PyObject *children = items ? map_tuple(take_apart, items, leaves) : NULL;
     PyObject *structure = children ? PyTuple_Pack(3, Py_TYPE(thing), keys, children) : NULL;
     Py_XDECREF(children);
     Py_XDECREF(items);
     Py_XDECREF(keys);
+    Py_XDECREF(named);
     return structure;
+}
+
+static bool store_named(PyObject *dict, PyObject *keys, PyObject *items) {
+    Py_ssize_t first = Py_SIZE(items) - Py_SIZE(keys);
+    for (Py_ssize_t i = 0; dict && i < Py_SIZE(keys); i++)
+        if (PyDict_SetItem(dict, PyTuple_GetItem(keys, i), PyTuple_GetItem(items, first + i)) < 0) return false;
+    return dict;
 }
 
 static PyObject *make_container(PyObject *type, PyObject *keys, PyObject *items) {
     if (type == (PyObject *)&PyTuple_Type) return Py_NewRef(items);
     if (type == (PyObject *)&PyList_Type) return PySequence_List(items);
-    if (type != (PyObject *)&PyDict_Type) return PyObject_Call(type, items, NULL); // a named tuple
-    PyObject *dict = PyDict_New();
-    for (Py_ssize_t i = 0; dict && i < Py_SIZE(keys); i++)
-        if (PyDict_SetItem(dict, PyTuple_GetItem(keys, i), PyTuple_GetItem(items, i)) < 0) Py_CLEAR(dict);
-    return dict;
+    bool is_dict = type == (PyObject *)&PyDict_Type;
+    if (!is_dict && !Py_SIZE(keys)) return PyObject_Call(type, items, NULL); // a named tuple
+    PyObject *thing = is_dict ? PyDict_New()
+                              : PyObject_CallMethod((PyObject *)&PyTuple_Type, "__new__", "ON", type,
+                                                    PyTuple_GetSlice(items, 0, Py_SIZE(items) - Py_SIZE(keys)));
+    PyObject *named = thing ? named_children(thing) : NULL;
+    if (!store_named(named, keys, items)) Py_CLEAR(thing);
+    Py_XDECREF(named);
+    return thing;
 }
 
 static PyObject *put_together(PyObject *structure, PyObject *iterator) {

@@ -153,6 +153,10 @@ def test_compiled(case):
     assert "host op:" not in check(*case)
 
 
+def test_the_frobenius_norm_is_compiled_by_its_name_too():
+    assert "host op:" not in check("np.linalg.norm(x, 'fro'), np.linalg.norm(x[None], 'fro', (2, 1), True)", A)
+
+
 @cases(
     ("np.linalg.solve(x, y) * 2, np.linalg.inv(x), np.linalg.det(x), np.linalg.cholesky(x)", S, A),
     ("np.linalg.eigh(x), np.linalg.svd(y, full_matrices=False), np.linalg.qr(y), np.linalg.lstsq(y.T, y[0])", S, A),

@@ -1,4 +1,4 @@
-"""Sparse matrices, interpolants and polynomials, applied to traced arrays."""
+"""SciPy's objects: sparse matrices, interpolants and distributions on traced arrays, and results with attributes."""
 
 import jitfuse
 import numpy as np
@@ -6,6 +6,7 @@ import pytest
 import scipy.interpolate
 import scipy.sparse
 import scipy.sparse.linalg
+import scipy.stats
 from agreement import assert_agrees, normal
 
 
@@ -22,6 +23,7 @@ NAMES = {
     "other": scipy.sparse.csr_array(np.triu(laplacian().toarray()) + np.tril(laplacian().toarray(), -1) * 3),
     "matrix": scipy.sparse.csc_matrix(normal(9, 9).clip(0)),
     "spline": scipy.interpolate.CubicSpline(KNOTS, normal(9)),
+    "prior": scipy.stats.gamma(2, loc=-5),
     "bounded": scipy.interpolate.interp1d(KNOTS, normal(9)),
 }
 
@@ -33,6 +35,7 @@ NAMES = {
         "matrix * x, x * matrix, matrix.diagonal() * x, matrix.shape, scipy.sparse.issparse(matrix)",
         "laplacian(len(x)) @ x, scipy.sparse.csr_array(np.eye(9)) @ x, isinstance(array, scipy.sparse.csr_array)",
         "scipy.sparse.linalg.spsolve(array, x)",
+        "prior.logpdf(x), scipy.stats.norm(1, 2).cdf(x) + prior.mean()",
         "spline(404 + x), spline.derivative()(404 + x), spline(404 + x[0], 1), bounded(404 + x)",
         "np.polynomial.Chebyshev([1, 2, 3]).deriv()(x), np.polynomial.Polynomial.fit([0, 1, 2], [1, 0, 4], 2)(x)",
     ],
@@ -76,3 +79,25 @@ def test_a_traced_value_cannot_be_written_to_one():
 
     with pytest.raises(TypeError, match="traced array"):
         jitfuse.jit(assemble)(normal(9))
+
+
+def test_a_distribution_may_be_made_from_a_float_argument():
+    def density(x, mean):
+        return scipy.stats.norm(mean, 2).pdf(x)
+
+    jitted = jitfuse.jit(density)
+    for mean in 0.5, 1.5:
+        assert_agrees(density, normal(9), mean, jitted=jitted)
+
+
+def test_a_result_keeps_its_attributes():
+    def compare(x, y):
+        line = scipy.stats.linregress(x, y)
+        return line.intercept_stderr * 2, line, scipy.stats.pearsonr(x, y), scipy.stats.ttest_ind(x, y)
+
+    jitted = jitfuse.jit(compare)
+    for seed in 1, 2:
+        ours, theirs = (function(normal(20), normal(20, seed=seed)) for function in (jitted, compare))
+        assert ours == theirs
+        assert [x.confidence_interval() for x in ours[2:]] == [x.confidence_interval() for x in theirs[2:]]
+    assert jitted.counter("numpy_calls") == 0

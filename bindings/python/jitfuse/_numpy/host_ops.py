@@ -20,6 +20,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from traceback import walk_tb
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +42,7 @@ from .methods import view
 _IMPURE_NAMES = ("save", "array2string", "array_repr", "array_str", "may_share_memory", "shares_memory", "as_strided")
 # Two small samples may not show that the data decide these functions' sizes.
 _SIZED_BY_DATA = ("unique", "bincount", "nonzero", "intersect1d", "setdiff1d", "setxor1d", "find_peaks", "argrel")
+_LABELS = (str, np.dtype, ModuleType, type(None))  # results that are no outputs, and so must be the same in every run
 _ONE_RESULT = flatten(([], None))[1]
 _PLAIN = (int, float, complex, str, slice, range, type, np.generic, np.dtype, type(None), type(...))
 
@@ -105,6 +107,10 @@ class _Delivery(threading.local):
         return _native.graph_apply_host(graph, "its result", self, blank, [])
 
 
+def _specs(results: list[Any]) -> list[_Spec]:
+    return [result for result in results if type(result) is _Spec]
+
+
 @np.errstate(all="ignore")
 def _quietly(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return function(*args, **kwargs)
@@ -147,8 +153,10 @@ class HostOp:
         """The last output says whether it failed."""
         try:
             passed = [spec.as_passed(array) for (_, spec), array in zip(self._inputs, inputs, strict=True)]
-            pairs = [pair for pair in zip(self.results[0], self.apply(passed)[0], strict=True) if pair[0]]
-            for number, (spec, result) in enumerate(pairs):
+            pairs = list(zip(self.results[0], self.apply(passed)[0], strict=True))
+            if any(type(label) is not _Spec and label != result for label, result in pairs):
+                raise ValueError("its result is not as it was for the samples")
+            for number, (spec, result) in enumerate(pair for pair in pairs if type(pair[0]) is _Spec):
                 spec.require_fit(result)
                 if number in self.deliveries:
                     self.deliveries[number].result = result
@@ -166,7 +174,7 @@ class HostOp:
                 delivery.result = None
 
     def emit(self, graph: "_native.Graph", operands: list[int]) -> int:
-        specs = [spec.output() for spec in self.results[0] if spec is not None]
+        specs = [spec.output() for spec in _specs(self.results[0])]
         return _native.graph_apply_host(graph, self.name, self, operands, [*specs, (np.dtype(bool), ())])
 
 
@@ -217,13 +225,16 @@ def _outcomes(op: HostOp, inputs: list[Any]) -> Iterator[tuple[list[Any], Struct
         is_written = before != [array.tobytes() for array in arrays]
         if is_written and all(array.flags.c_contiguous for array in samples if type(array) is np.ndarray):
             raise Refusal("it writes to an argument")
+        attributes = getattr(rebuild(structure, results)[1], "__dict__", {})
+        private = {id(x) for name, x in attributes.items() if name.startswith("_")}  # as pearsonr keeps its operands
         for result in results:
-            if not (type(result) in (np.ndarray, bool, int, float, type(None)) or isinstance(result, np.generic)):
+            if not (type(result) in (np.ndarray, bool, int, float) or isinstance(result, (np.generic, *_LABELS))):
                 raise Refusal(f"it returns a {type(result).__name__}")
             is_view = type(result) is np.ndarray and any(np.may_share_memory(result, array) for array in arrays)
-            if is_view and not is_written:  # SciPy's overwrite_a only permits that, and in a run it gets C order
+            # SciPy's overwrite_a only permits a write, and in a run it gets C order.
+            if is_view and not is_written and id(result) not in private:
                 raise Refusal("it returns a view")
-        yield [None if result is None else _Spec.of(result) for result in results], structure
+        yield [result if isinstance(result, _LABELS) else _Spec.of(result) for result in results], structure
 
 
 def _learn_results(op: HostOp, inputs: list[Any]) -> bool:
@@ -237,18 +248,18 @@ def _learn_results(op: HostOp, inputs: list[Any]) -> bool:
     # A scalar may well be a count, and a size that is unknown may give another.
     may_vary = second != first or is_sized_by_data or any(not shape or UNKNOWN in shape for shape in shapes)
     for other, its_structure in (second, next(outcomes, first)) if may_vary else ():
-        if its_structure != structure or list(map(bool, other)) != list(map(bool, specs)):
+        if its_structure != structure or list(map(type, other)) != list(map(type, specs)):
             raise Refusal("the number of its results depends on the elements")
-        specs = [a and a.common(b) for a, b in zip(specs, other, strict=True)]
+        specs = [a.common(b) if type(a) is _Spec else a for a, b in zip(specs, other, strict=True)]
     if is_sized_by_data and specs == first[0]:
-        specs = [spec and spec._replace(shape=(UNKNOWN,) * len(spec.shape)) for spec in specs]
+        specs = [x._replace(shape=(UNKNOWN,) * len(x.shape)) if type(x) is _Spec else x for x in specs]
     try:
-        for spec in filter(None, specs):
+        for spec in _specs(specs):
             spec.tensor()
     except TypeError as error:
         raise Refusal(str(error)) from None
     op.results = specs, structure
-    op.deliveries = {i: _Delivery(spec) for i, spec in enumerate(filter(None, specs)) if UNKNOWN in spec.shape}
+    op.deliveries = {i: _Delivery(spec) for i, spec in enumerate(_specs(specs)) if UNKNOWN in spec.shape}
     return True
 
 
@@ -338,9 +349,9 @@ def record_host_op(trace: Trace, name: str, function: Any, args: tuple[Any, ...]
         return NotImplemented
     op = trace.host_ops.setdefault(key, op)
     operands = [(thing.pairs() if type(thing) is Complex else thing).traced for thing in inputs]
-    node, specs = trace.record(op.emit, operands, np.dtype(bool), ()), list(filter(None, op.results[0]))
+    node, specs = trace.record(op.emit, operands, np.dtype(bool), ()), _specs(op.results[0])
     tensors = (_record_output(op, node, i, spec).in_order(ANY_ORDER) for i, spec in enumerate(specs))
-    results = [spec and _tracer_of(spec, next(tensors)) for spec in op.results[0]]
+    results = [_tracer_of(x, next(tensors)) if type(x) is _Spec else x for x in op.results[0]]
     trace.raise_if_any(trace.record(len(specs), [node], np.dtype(bool), ()))
     contents, result = rebuild(op.results[1], results)
     for target, content in zip(targets, contents, strict=True):
@@ -360,7 +371,7 @@ def _call_with_series(trace: Trace, function: Any, args: tuple[Any, ...], kwargs
 
 def _call_otherwise(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """NotImplemented leaves the error as it was."""
-    if function.__name__ == "__call__" and hasattr(function, "__self__"):  # of a ufunc
+    if function.__name__ == "__call__" and isinstance(getattr(function, "__self__", None), np.ufunc):
         function = function.__self__
     if function in (operator.getitem, operator.setitem, view):
         return NotImplemented

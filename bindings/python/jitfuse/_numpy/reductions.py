@@ -122,6 +122,8 @@ def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 @traces(np.linalg.norm)
 def _norm(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tracer:
+    if ord == "fro" and len(axes_of(x, axis)) == 2:
+        ord = None
     if ord is not None and len(axes_of(x, axis)) != 1:
         raise TypeError("an ord needs one axis")
     if axis is not None and len(axes_of(x, axis)) not in (1, 2):

@@ -36,7 +36,15 @@ from .._inspection.bytecode import Substitute
 from .._inspection.captures import Captures
 from .._inspection.loop_sites import SWEEPING
 from .._inspection.origins import Origin, origin_of
-from .._stand_ins.known import Known, call_with_known, is_mapping, is_pure_method, is_pure_module, without_known
+from .._stand_ins.known import (
+    PURE_METHODS,
+    Known,
+    call_with_known,
+    is_mapping,
+    is_pure_method,
+    is_pure_module,
+    without_known,
+)
 from .._stand_ins.python_ints import CONVERSIONS
 from .._stand_ins.python_math import REPLACEMENTS
 from .._stand_ins.tracer import Tracer
@@ -48,7 +56,7 @@ _COMPILED_FUNCTIONS = ("cython_function_or_method", "_Function")  # the names of
 _GENERATORS = (np.random.Generator, np.random.RandomState)
 _INDEXED = tuple(map(type, (np.mgrid, np.ogrid, np.r_, np.c_)))
 _NUMBERS = frozenset(np.dtype(code).type for code in "?bhilqBHILQefdFD")
-_APPLYING = ("__call__", "__matmul__", "__rmatmul__", "__mul__", "__rmul__", "dot", "ev")  # which change nothing
+_APPLYING = ("__call__", "__matmul__", "__rmatmul__", "__mul__", "__rmul__", "dot", "ev", *PURE_METHODS)
 _SPECIAL = """call getitem setitem delitem len iter next contains bool enter exit neg pos abs invert lt le gt ge index
     float int add sub mul truediv floordiv mod pow matmul and or xor"""
 
@@ -161,7 +169,7 @@ class _NumPyCallable(_Type):
 
 
 class _Mapping(Proxy):
-    """For a sparse matrix, an interpolant or a polynomial. To apply it to a traced array is a host op."""
+    """For a sparse matrix, an interpolant or the like. To apply it to a traced array is a host op."""
 
     __array_ufunc__ = None  # so that `x @ matrix` comes here too
 

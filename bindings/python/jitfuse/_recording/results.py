@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,7 +52,7 @@ def _maker(leaf: Any, number: int) -> _Maker:
         return lambda arguments, outputs: outputs[number][()]
     if isinstance(leaf, Tracer | np.ndarray):
         return lambda arguments, outputs: outputs[number]
-    if not isinstance(leaf, int | float | complex | str | np.generic | np.dtype | None):
+    if not isinstance(leaf, int | float | complex | str | np.generic | np.dtype | ModuleType | None):
         raise TypeError(f"a jitted function returns arrays and numbers in tuples, lists and dicts, not {type(leaf)}")
     return lambda arguments, outputs: leaf
 

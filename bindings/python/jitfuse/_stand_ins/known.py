@@ -36,7 +36,7 @@ _WRITE_TO_FIRST = {
 }
 _IMPURE_MODULES = ("numpy.random", "numpy.testing", "numpy.ma", "numpy.typing", "scipy.io", "scipy.datasets")
 _MAPPING_MODULES = ("scipy.sparse._", "scipy.interpolate.", "numpy.polynomial.")
-_PURE_METHODS = "pdf logpdf pmf logpmf cdf logcdf sf logsf ppf isf"
+PURE_METHODS = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf")
 _TAKE_SEQUENCES = ("concatenate", "stack", "hstack", "vstack", "dstack", "column_stack", "select", "array", "asarray")
 
 
@@ -226,11 +226,13 @@ def is_pure_method(function: Any) -> bool:
     """As scipy.stats.norm.cdf is."""
     kind = type(getattr(function, "__self__", None))
     is_distribution = kind.__module__.startswith("scipy.") and any(cls.__name__ == "rv_generic" for cls in kind.__mro__)
-    return is_distribution and function.__name__ in _PURE_METHODS.split()
+    return is_distribution and function.__name__ in (*PURE_METHODS, "__call__")
 
 
 def is_mapping(kind: type) -> bool:
-    """Whether it is a class of sparse matrices, interpolants or polynomials: constants that map arrays to arrays."""
+    """Whether its instances map arrays to arrays: sparse matrices, interpolants, polynomials or distributions."""
+    if str(kind.__module__).startswith("scipy.stats."):
+        return any(cls.__name__ == "rv_frozen" for cls in kind.__mro__)
     is_theirs = str(kind.__module__).startswith(_MAPPING_MODULES)
     return is_theirs and any(vars(cls).keys() & {"__matmul__", "__call__"} for cls in kind.__mro__)
 
