@@ -65,17 +65,25 @@ static void emit_square(const Emitter *e, const Stage *stage, Addresses addresse
     branch_end(e, &ragged);
 }
 
+// A square that would cross the end of an axis is moved back to end with it, if the axis is long enough.
+static LLVMValueRef shifted_back(const Emitter *e, const CountedLoop *loop) {
+    LLVMValueRef size = integer(e, loop->step), last = index_sub(e, loop->limit, lesser(e, loop->limit, size));
+    return lesser(e, loop->index, last);
+}
+
 // The source is read in its own order, so that each of its cache lines is used up at once.
 static void emit_tile(Emitter *e, const Stage *stage, Addresses addresses) {
     int row_loop = stage->loop_count - 2, column_loop = stage->loop_count - 1, size = stage->lanes;
     CountedLoop down = {"rows", .limit = trip_count(e, &stage->loops[row_loop]), .step = size};
     CountedLoop along = {"columns", .limit = trip_count(e, &stage->loops[column_loop]), .step = size};
-    e->index[column_loop] = loop_begin(e, &along);
+    loop_begin(e, &along);
+    e->index[column_loop] = shifted_back(e, &along);
     addresses = enter_loop(e, stage, addresses, column_loop);
-    LLVMValueRef columns = lesser(e, index_sub(e, along.limit, along.index), integer(e, size));
-    e->index[row_loop] = loop_begin(e, &down);
+    LLVMValueRef columns = lesser(e, along.limit, integer(e, size));
+    loop_begin(e, &down);
+    e->index[row_loop] = shifted_back(e, &down);
     addresses = enter_loop(e, stage, addresses, row_loop);
-    emit_square(e, stage, addresses, lesser(e, index_sub(e, down.limit, down.index), integer(e, size)), columns);
+    emit_square(e, stage, addresses, lesser(e, down.limit, integer(e, size)), columns);
     loop_end(e, &down);
     loop_end(e, &along);
 }

@@ -256,15 +256,15 @@ static double general_cycles(const Scheduler *s, const Nest *single) {
 
 // ---- The other kinds
 
-// A square that is not whole is copied to the stack and back, row by row. Memory is reached a part of a line at a
-// time, with no arithmetic to hide the wait, and an output is not prefetched.
+// Along an axis shorter than a square, each is copied to the stack and back, row by row. Memory is reached a part of a
+// line at a time, with no arithmetic to hide the wait, and an output is not prefetched.
 static double transposing_cycles(const Scheduler *s, const Nest *nest) {
     const Target *target = s->target;
     const Machine *m = target->machine;
     int64_t lanes = nest->lanes, rows = nest->loops[nest_loop_with_role(nest, LOOP_ACROSS)].extent;
     int64_t columns = nest->loops[nest_loop_with_role(nest, LOOP_VECTOR)].extent;
     double squares = (double)ceil_div(rows, lanes) * (double)ceil_div(columns, lanes);
-    double ragged = squares - (double)floor_div(rows, lanes) * (double)floor_div(columns, lanes);
+    double ragged = min64(rows, columns) < lanes ? squares : 0;
     double row = m->load + m->store + __builtin_ctzll((uint64_t)lanes) * m->shuffle;
     double ragged_row = 2 * m->loop_entry + (has_masks(target, nest->exprs.items->dtype)
                                                  ? 2 * m->masked_load + m->masked_store

@@ -140,8 +140,17 @@ static void order_depth_as_left(Nest *products, int left) {
             nest_move_loop(products, at, at - 1);
 }
 
+// Views that no strides can express, such as the reshape of a permute, only cost a copy in the stored type.
+static const Place *storage_beneath_views(Scheduler *s, const Value *value) {
+    const Place *place = storage_of(s, value);
+    const Node *node = value->producer;
+    return place || (node->op->fuses_as != VIEW && !is_exact_cast(node))
+               ? place
+               : storage_beneath_views(s, node_input(node, 0));
+}
+
 static ContractionOperand describe_operand(Scheduler *s, const Value *value) {
-    const Place *stored = storage_of(s, value);
+    const Place *stored = storage_beneath_views(s, value);
     return (ContractionOperand){stored ? buffer_at(s, stored->buffer)->dtype : value->type.dtype,
                                 notes_of(s, value)->is_constant, .is_computed = !stored};
 }
