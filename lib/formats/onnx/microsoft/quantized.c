@@ -34,7 +34,7 @@ Value *convert_qlinear(const Conversion *c) {
 
 // The bias is in the units of the integer sums. Without a scale for the result, that stays in floats.
 Value *convert_qgemm(const Conversion *c) {
-    enum { A, A_SCALE, B = 3, B_SCALE, BIAS = 6, Y_SCALE };
+    enum { A, A_SCALE, A_ZERO, B, B_SCALE, B_ZERO, BIAS, Y_SCALE };
     Value *a = dequantized(c, A, 0), *b = dequantized(c, B, !int_or(c, "transB", 0)), *bias = input_of(c, BIAS);
     Value *unit = scaled(times(input_of(c, A_SCALE), input_of(c, B_SCALE)), real_or(c, "alpha", 1));
     Value *y = convert_as(c, "Gemm", STANDARD_OPSET, VALUES(a, b, bias ? times(as_dtype(bias, JIT_F32), unit) : NULL));
@@ -71,7 +71,7 @@ static Value *lstm_weight(const Conversion *c, int index, int scale) {
 
 // ONNX Runtime also rounds the input and each step's state to 8 bits. Here they stay floats.
 Value *convert_dynamic_quantize_lstm(const Conversion *c) {
-    enum { W = 1, R, W_SCALE = 8, R_SCALE = 10 };
+    enum { W = 1, R = 2, W_SCALE = 8, R_SCALE = 10 };
     Value *operands[W_SCALE];
     for (int i = 0; i < COUNT_OF(operands); i++) operands[i] = input_of(c, i);
     operands[W] = lstm_weight(c, W, W_SCALE);
