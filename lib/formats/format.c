@@ -32,7 +32,7 @@ static const struct {
     const char *magic, *what;
 } other_formats[] = {
     {0, "version https://git-lfs", "a Git LFS pointer; `git lfs pull` fetches the model"},
-    {0, "<", "a web page or XML; download or export the model itself"},
+    {0, "<", "a web page or XML, not ONNX; download or export the model itself"},
     {0, "PK\3\4", "a zip archive, as PyTorch and Keras save; export the model to ONNX"},
     {0, "\x1f\x8b", "compressed with gzip; unpack it first"},
     {4, "ORTM", "in ONNX Runtime's own format; use the ONNX file that it was made from"},
