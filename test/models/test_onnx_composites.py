@@ -85,6 +85,8 @@ LARGER = [
     ("Hardmax", [IMAGE], {"axis": 2, "opset": 11}),
     ("HannWindow", [400], {"periodic": 0}),
     ("MelWeightMatrix", [80, 400, 16000, np.float32(20), np.float32(7600)], {}),
+    ("HannWindow", [[[10]]], {}),
+    ("MelWeightMatrix", [[[8]], [16], 8192, np.float32([[0]]), np.float32(4096)], {}),
     ("NegativeLogLikelihoodLoss", [IMAGE, LABELS, normal(5) ** 2], {"ignore_index": 2}),
     ("OneHot", [LABELS - 2, np.float32(4), np.float32([-1, 3])], {"axis": -3}),
     ("ReverseSequence", [IMAGE, [5, 1, 3]], {"batch_axis": 0, "time_axis": 1}),

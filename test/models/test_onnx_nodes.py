@@ -85,6 +85,8 @@ def agrees(run):
         ("Gelu", [X], {"approximate": "sigmoid"}, "attribute 'approximate' is 'sigmoid'"),
         ("BitShift", [[1], [1]], {"direction": "left"}, "attribute 'direction' is 'left'"),
         ("Mod", [X, X], {"fmod": 2}, "attribute 'fmod' must be 0 or 1"),
+        ("ArgMax", [X], {"keepdims": 2}, "attribute 'keepdims' must be 0 or 1"),
+        ("ReduceSum", [X], {"keepdims": -1}, "attribute 'keepdims' must be 0 or 1"),
         ("Relu", [X], {"opset": NEWEST + 1}, rf"Relu of opset {NEWEST + 1} \(the newest known is {NEWEST}\)"),
     ],
 )

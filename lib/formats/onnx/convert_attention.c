@@ -11,8 +11,9 @@ Value *convert_rotary(const Conversion *c) {
         if (width) operands[i] = part_of(operands[i], -1, 0, width / 2);
         if (input_of(c, 3)) operands[i] = DO(TAKE, operands[i], input_of(c, 3));
     }
-    return formula_apply(OP_ROTARY_EMBEDDING, operands, 3,
-                         ATTRS(attr_of(c, "interleaved", "interleaved"), attr_of(c, "num_heads", "num_heads")));
+    return formula_apply(
+        OP_ROTARY_EMBEDDING, operands, 3,
+        ATTRS(BOOL_ATTR("interleaved", flag_or(c, "interleaved", false)), attr_of(c, "num_heads", "num_heads")));
 }
 
 enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, LENGTHS }; // Attention's inputs

@@ -93,8 +93,6 @@ static Value **inlined(Graph *body, const Graph *source, ValueList arguments) {
     return results;
 }
 
-static Value *as_scalar(Value *x) { return DO_WITH(RESHAPE, x, INTS_ATTR("shape", (int64_t[]){0}, 0)); }
-
 static const Value *behind_copies(const Value *value) {
     while (node_is(value->producer, OP_IDENTITY) ||
            (node_is(value->producer, OP_ASTYPE) && input_type(value->producer, 0)->dtype == JIT_BOOL))

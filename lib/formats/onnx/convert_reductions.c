@@ -34,7 +34,7 @@ Value *convert_reduction(const Conversion *c) {
     if (squares) x = times(x, x);
     if (is_op(c, "ReduceL1")) x = DO(ABS, x);
     x = formula_apply(c->code, VALUES(x),
-                      ATTRS(axes_to_reduce(c), BOOL_ATTR("keepdims", int_or(c, "keepdims", 1) != 0)));
+                      ATTRS(axes_to_reduce(c), BOOL_ATTR("keepdims", flag_or(c, "keepdims", true))));
     return as_dtype(logs ? DO(LOG, x) : x, dtype);
 }
 

@@ -30,8 +30,9 @@ Value *convert_window(const Conversion *c) {
         a0 = c->node->opset < 29 ? 25.0 / 46 : real_or(c, "alpha", 0.54);
         a1 = c->node->opset < 29 ? 21.0 / 46 : real_or(c, "beta", 0.46);
     }
-    Value *period = shifted(as_dtype(input_of(c, 0), JIT_F64), flag_or(c, "periodic", true) - 1);
-    Value *angle = over(scaled(as_dtype(indices_below(input_of(c, 0)), JIT_F64), 2 * M_PI), period);
+    Value *size = as_scalar(input_of(c, 0));
+    Value *period = shifted(as_dtype(size, JIT_F64), flag_or(c, "periodic", true) - 1);
+    Value *angle = over(scaled(as_dtype(indices_below(size), JIT_F64), 2 * M_PI), period);
     Value *window = shifted(scaled(DO(COS, angle), -a1), a0);
     if (a2 != 0) window = plus(window, scaled(DO(COS, scaled(angle, 2)), a2));
     return as_dtype(window, dtype_or(c, "output_datatype", JIT_F32));
@@ -44,7 +45,7 @@ static Value *mels_of(Value *hertz) { return DO(LOG1P, over(hertz, number_like(h
 Value *convert_mel_weight_matrix(const Conversion *c) {
     enum { FILTERS, LENGTH, RATE, LOWEST, HIGHEST, COUNT };
     Value *x[COUNT];
-    for (int i = 0; i < COUNT; i++) x[i] = as_dtype(input_of(c, i), JIT_F64);
+    for (int i = 0; i < COUNT; i++) x[i] = as_dtype(as_scalar(input_of(c, i)), JIT_F64);
     Value *count = shifted(x[FILTERS], 2), *lowest = mels_of(x[LOWEST]);
     Value *step = over(minus(mels_of(x[HIGHEST]), lowest), count);
     Value *hertz = scaled(DO(EXPM1, plus(times(as_dtype(indices_below(count), JIT_F64), step), lowest)), 700);

@@ -154,6 +154,7 @@ static inline Value *part_of(Value *x, int64_t axis, int64_t start, int64_t end)
 }
 static inline Value *with_axis_at(Value *x, int64_t axis) { return DO_WITH(EXPAND_DIMS, x, INT_ATTR("axis", axis)); }
 static inline Value *with_sizes(Value *x, Value *sizes) { return DO_WITH(RESHAPE, x, LATE_ATTR("shape", sizes)); }
+static inline Value *as_scalar(Value *x) { return DO_WITH(RESHAPE, x, INTS_ATTR("shape", (int64_t[]){0}, 0)); }
 static inline Value *flattened(Value *x) { return with_sizes(x, DO(SIZE, x)); }
 static inline Value *shaped_like(Value *x, Value *like) { return with_sizes(x, DO(SHAPE, like)); }
 static inline Value *filled_like(Value *like, jit_dtype dtype, double number) {

@@ -23,11 +23,12 @@ typedef struct {
 // clang-format off
 #define SAME(name) {.theirs = #name, .ours = #name}
 #define AS(from, to) {.theirs = #from, .ours = #to}
+#define OR_FLAG(from, to, value) {#from, #to, {.kind = ATTR_BOOL, .i = (value)}}
 #define OR_INT(from, to, value) {#from, #to, {.kind = ATTR_INT, .i = (value)}}
 #define DIRECT(type, opset, count, op, ...) {#type, opset, count, OP_##op, .renames = {__VA_ARGS__}}
 #define PLAIN(type, opset, count, op) {#type, opset, count, .code = OP_##op}
 #define BY(type, opset, count, op, how) {#type, opset, count, OP_##op, .convert = convert_##how}
-#define ARG_ATTRS OR_INT(axis, axis, 0), OR_INT(keepdims, keepdims, 1), AS(select_last_index, last)
+#define ARG_ATTRS OR_INT(axis, axis, 0), OR_FLAG(keepdims, keepdims, true), OR_FLAG(select_last_index, last, false)
 
 static const OperatorRow standard_rows[] = { // in strcmp's order
     PLAIN(Abs, 1, 1, ABS),
@@ -323,9 +324,12 @@ static Value *convert_directly(const Conversion *c, const Rename *renames) {
     Attr attrs[MAX_RENAMES];
     int count = 0;
     for (; count < MAX_RENAMES && renames[count].theirs; count++) {
-        attrs[count] = attr_of(c, renames[count].theirs, NULL);
-        if (!attrs[count].kind) attrs[count] = renames[count].fallback;
-        attrs[count].name = renames[count].ours;
+        const Rename *rename = &renames[count];
+        attrs[count] = rename->fallback.kind == ATTR_BOOL
+                           ? BOOL_ATTR(NULL, flag_or(c, rename->theirs, rename->fallback.i))
+                           : attr_of(c, rename->theirs, NULL);
+        if (!attrs[count].kind) attrs[count] = rename->fallback;
+        attrs[count].name = rename->ours;
     }
     return apply_to_inputs(c, attrs, count);
 }

@@ -43,7 +43,7 @@ Value *convert_rotary_by_position(const Conversion *c) {
         ids = plus(ids, indices_below(shifted(minus(size_along(x, -2), size_along(ids, -1)), 1)));
     for (int i = 0; i < 2; i++) angles[i] = DO(TAKE, width ? part_of(angles[i], -1, 0, width / 2) : angles[i], ids);
     return formula_apply(OP_ROTARY_EMBEDDING, VALUES(x, angles[0], angles[1]),
-                         ATTRS(attr_of(c, "interleaved", "interleaved"), num_heads));
+                         ATTRS(BOOL_ATTR("interleaved", flag_or(c, "interleaved", false)), num_heads));
 }
 
 // ---- GroupQueryAttention
@@ -59,7 +59,7 @@ typedef struct {
 
 static NewTokens new_tokens(const Conversion *c) {
     NewTokens tokens = {.count = size_along(input_of(c, QUERY), 1)};
-    tokens.total = as_dtype(DO_WITH(RESHAPE, input_of(c, TOTAL_LENGTH), INTS_ATTR("shape", NULL, 0)), JIT_I64);
+    tokens.total = as_dtype(as_scalar(input_of(c, TOTAL_LENGTH)), JIT_I64);
     tokens.lasts = as_dtype(DO(FLATTEN, input_of(c, LAST_POSITIONS)), JIT_I64);
     tokens.starts = DO(RELU, minus(shifted(tokens.lasts, 1), tokens.count));
     Value *column = with_axis_at(tokens.starts, 1);
@@ -90,7 +90,7 @@ static Value *rotary_positions(const Conversion *c, const NewTokens *tokens) {
 
 static void rotate(const Conversion *c, const NewTokens *tokens, Value **parts) {
     bool has_angles = are_paired(c, COSINES, "cos_cache and sin_cache");
-    Attr interleaved = attr_of(c, "rotary_interleaved", "interleaved");
+    Attr interleaved = BOOL_ATTR("interleaved", flag_or(c, "rotary_interleaved", false));
     Value *ids = rotary_positions(c, tokens);
     if (!flag_or(c, "do_rotary", false)) return;
     if (!has_angles) refuse_node(c, JIT_ERR_FORMAT, "do_rotary needs cos_cache and sin_cache");
