@@ -455,6 +455,12 @@ def test_integer_products_that_give_floats(agrees, op, inputs, settings):
     agrees(op, *inputs, **settings)
 
 
+def test_quantized_embeddings(agrees):
+    tables = [random_bytes(*table.shape) for table in TABLES]
+    scales, zero_points = np.float32([0.01, 0.02, 0.03, 0.04, 0.05]), np.uint8([90, 100, 110, 120, 130])
+    agrees("QEmbedLayerNormalization", TOKENS, TOKENS % 2, *tables, PADDING, *scales, *zero_points, outputs=2)
+
+
 @pytest.mark.parametrize("shape", [(2,), (2, 12)])
 def test_a_quantized_lstm_is_within_the_rounding_of_its_activations(agrees, shape):
     scales = [(1 + np.abs(normal(*shape))) / 500, np.full(shape, 128, np.uint8)]

@@ -251,6 +251,7 @@ static const OperatorRow microsoft_rows[] = { // in strcmp's order
     BY(MatMulNBits, 1, 3, CONTRACT, matmul_nbits),
     BY(MultiHeadAttention, 1, 1, ATTENTION, multi_head_attention),
     BY(QAttention, 1, 5, ATTENTION, quantized_attention),
+    BY(QEmbedLayerNormalization, 1, 1, LAYER_NORM, embed_norm),
     BY(QGemm, 1, 2, MATMUL, qgemm),
     BY(QLinearAdd, 1, 2, ADD, qlinear),
     BY(QLinearAveragePool, 1, 2, AVERAGE_POOL, qlinear),

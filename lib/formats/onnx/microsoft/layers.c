@@ -78,16 +78,32 @@ Value *convert_skip_norm(const Conversion *c) {
     return as_dtype(formula_apply(c->code, operands, operands[2] ? 3 : 2, ATTRS(FLOAT_ATTR("eps", epsilon))), dtype);
 }
 
+// ---- EmbedLayerNormalization, and its quantized form
+
+enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, GAMMA, BETA, MASK, POSITION_IDS };
+
+static bool has_quantized_tables(const Conversion *c) { return is_op(c, "QEmbedLayerNormalization"); }
+
+// Some rows of a table, or all of it. After the mask come the five tables' scales, and then their zero points.
+static Value *from_table(const Conversion *c, int index, Value *rows) {
+    enum { TABLES = MASK - WORDS };
+    Value *x = rows ? DO(TAKE, required_input(c, index), rows) : required_input(c, index);
+    if (!has_quantized_tables(c)) return x;
+    int scale = MASK + 1 + index - WORDS;
+    return DO(DEQUANTIZE, x, required_input(c, scale), required_input(c, scale + TABLES));
+}
+
 // The norm of each token's embeddings. The second output is each sequence's length by the mask, for Attention.
 Value *convert_embed_norm(const Conversion *c) {
-    enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, GAMMA, BETA, MASK, POSITION_IDS };
-    Value *ids = input_of(c, IDS), *words = required_input(c, WORDS), *places = input_of(c, POSITION_IDS);
+    Value *ids = input_of(c, IDS), *words = from_table(c, WORDS, ids);
+    Value *places = has_quantized_tables(c) ? NULL : input_of(c, POSITION_IDS);
     if (!places) places = indices_below(size_along(ids, 1));
-    Value *sum = plus(widened(DO(TAKE, words, ids)), widened(DO(TAKE, required_input(c, POSITIONS), places)));
+    Value *sum = with_bias(widened(words), from_table(c, POSITIONS, places));
     if (input_of(c, SEGMENT_IDS) || input_of(c, SEGMENTS))
-        sum = with_bias(sum, DO(TAKE, required_input(c, SEGMENTS), required_input(c, SEGMENT_IDS)));
-    Value *y = formula_apply(OP_LAYER_NORM, VALUES(sum, required_input(c, GAMMA), required_input(c, BETA)),
-                             ATTRS(FLOAT_ATTR("eps", real_or(c, "epsilon", 1e-12))));
+        sum = with_bias(sum, from_table(c, SEGMENTS, required_input(c, SEGMENT_IDS)));
+    Value *gamma = from_table(c, GAMMA, NULL), *beta = from_table(c, BETA, NULL);
+    Value *y =
+        formula_apply(OP_LAYER_NORM, VALUES(sum, gamma, beta), ATTRS(FLOAT_ATTR("eps", real_or(c, "epsilon", 1e-12))));
     if (!y) return NULL;
     ignore_attr(c, "mask_index_type"); // it says whether there is a second output
     Value *mask = input_of(c, MASK) ? input_of(c, MASK) : filled_like(ids, JIT_I32, 0);
