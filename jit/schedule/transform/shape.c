@@ -14,12 +14,18 @@ static bool goes_lane_by_lane(const Target *target, const Nest *nest, const uint
     return is_gathered || expr_size(nest, expr, loop) == LANE_BY_LANE_SIZE;
 }
 
-// The loop's largest stride among the stores, or among the other accesses if no store depends on it.
+static int64_t reuse_of(const Nest *nest, const Access *access) {
+    return access->buffer == NONE ? INT64_MAX : nest_reuse(nest, affine_loops(nest, &access->at));
+}
+
+// The loop's largest stride among the stores. If none depends on it, the other accesses that reach the most elements
+// decide: a few rows times a large matrix then read that matrix once.
 static int64_t jump_of(const Nest *nest, int loop) {
-    int64_t jump[2] = {0, 0};
+    int64_t jump[2] = {0, 0}, least_reuse = INT64_MAX - 1;
+    EACH (access, nest->accesses) least_reuse = min64(least_reuse, reuse_of(nest, access));
     EACH (expr, nest->exprs) {
         const Access *access = expr_access(nest, expr);
-        if (!access || access->buffer == NONE) continue;
+        if (!access || (expr->kind != EXPR_STORE && reuse_of(nest, access) > least_reuse)) continue;
         int64_t *longest = &jump[expr->kind == EXPR_STORE];
         *longest = max64(*longest, abs64(access->at.stride[loop]));
     }

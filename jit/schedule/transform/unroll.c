@@ -129,12 +129,22 @@ static bool is_innermost_in_memory(const Nest *nest, int loop) {
     return false;
 }
 
+// Whether the loop's few steps all reduce the same rows, as when a few vectors multiply a matrix.
+static bool shares_rows(const Nest *nest, int loop) {
+    if (nest->loops[loop].is_reduced || nest->loops[loop].extent > MAX_TINY_EXTENT) return false;
+    EACH (access, nest->accesses) {
+        uint64_t loops = affine_loops(nest, &access->at);
+        if (loops & nest_row_loops(nest) && loops & ~nest_row_loops(nest) && !(loops & bit(loop))) return true;
+    }
+    return false;
+}
+
 // A sum keeps its order only if it has one reduced loop, which combine_as_lanes reproduces. A scan's order is kept by
 // unrolling its one reduced loop, and nothing else.
 static bool may_unroll(const Nest *nest, int loop) {
     if (nest->lanes || nest->stands_alone || !fits_unrolled(nest, loop) || !has_long_loop(nest, loop)) return false;
     if ((nest_row_loops(nest) & bit(loop) || nest_is_sequential(nest)) && !reduces_only(nest, loop)) return false;
-    return nest_row_loops(nest) & bit(loop) || is_innermost_in_memory(nest, loop) ||
+    return nest_row_loops(nest) & bit(loop) || is_innermost_in_memory(nest, loop) || shares_rows(nest, loop) ||
            (nest->loops[loop].is_reduced && nest->loops[loop].extent <= MAX_TINY_EXTENT && reduces_only(nest, loop));
 }
 
@@ -208,13 +218,20 @@ static uint64_t short_extents(const Target *target, const Nest *nest) {
     return inner ? inner | (extents & ~((inner & -inner) - 1)) : 0;
 }
 
+static bool is_batch_of_products(const Nest *nest) {
+    if (nest->kind != STAGE_CONTRACT) return false;
+    const Access *operands = nest->accesses.items;
+    return affine_loops(nest, &operands[0].at) & affine_loops(nest, &operands[1].at) &
+           (bit(nest_first_reduced(nest)) - 1);
+}
+
 void unroll_short_loops(Scheduler *s) {
     uint64_t extents = 0, allowed = UINT64_MAX;
     EACH (group, s->groups) {
         unroll_within_row(s->target, (*group)->nests.items[0]);
         extents |= short_extents(s->target, (*group)->nests.items[0]);
-        // A limit on the number of kernels: next to a matrix product, the length of rows often changes between calls.
-        if (contracts(*group)) allowed = bit(MAX_TINY_EXTENT) - 1;
+        // A limit on the number of kernels: in attention, the length of rows often changes between calls.
+        if (is_batch_of_products((*group)->nests.items[0])) allowed = bit(MAX_TINY_EXTENT) - 1;
     }
     if (!(extents & allowed)) return;
     Candidate candidates[MAX_PAIRED_EXTENT + 1] = {{"no loop", 0, estimate_nests(s)}};
