@@ -309,7 +309,8 @@ def test_a_host_ops_result_may_have_another_dtype_than_for_the_samples():
     ("x.reshape((3, -1), order='F'), x.ravel('F'), x.flatten('F'), y.reshape(2, 3, order='F')", A, V),
     ("np.put(x, x[0] > 0, 7.0), np.imag(x[0, 0])", A),
     ("np.mean(x[x > 0] * 3, dtype=int), np.mean(x * 3, 0, int, where=x > -9)", A),
-    ("np.concatenate([x, 1], None)", A.astype(np.float32)),
+    ("np.concatenate([x, 1], None), np.concatenate([x, y], None)", A.astype(np.float32), 2.0),
+    ("x * 2**y, x * y**-1, x * y**y", A, -3),
     ("scipy.linalg.lu_factor(x + 0, overwrite_a=True)", S),
 )
 def test_corners(case):

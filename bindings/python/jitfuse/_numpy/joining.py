@@ -13,7 +13,7 @@ from .shapes import along_axis, expand_dims, with_least_rank
 
 @traces(np.concatenate)
 def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Tracer:
-    if axis is None and any(type(x) in (int, float) for x in arrays):
+    if axis is None and any(x.__class__ in (int, float) for x in arrays):
         raise TypeError("a Python number takes the others' width")
     values, axes = zip(*(along_axis(array, axis) for array in as_tracers(*arrays)), strict=True)
     dtype = np.concatenate([np.empty(0, value.dtype) for value in values], dtype=dtype).dtype

@@ -219,7 +219,8 @@ def _calculate(function: Any, ufunc: np.ufunc, *inputs: Any) -> Any:
         isinstance(x, Number | int | float | np.integer | np.floating) or type(x) is np.ndarray for x in inputs
     )
     is_real = isinstance(now, float | np.floating | np.ndarray) and _native.dtype_code(np.result_type(now))
-    if not (is_plain and is_real and is_supported(ufunc)) or raising_modes():
+    is_int_power = ufunc is np.power and all(isinstance(x, int) for x in inputs)  # NumPy has no 2 ** -1
+    if not (is_plain and is_real and is_supported(ufunc)) or is_int_power or raising_modes():
         return _call_pinned(function, inputs, {})
     trace = numbers[0].traced.trace
     value = apply_ufunc(trace, ufunc, [operand_of(trace, thing) for thing in inputs])
