@@ -95,6 +95,8 @@ bool(x[0]), any(x > 1), all(x > 1), (x[0] > 0).item(), np.allclose(x, 0) + np.ar
 (lambda n: (-n, ~n, abs(n), n % -3, divmod(7, n), n**2, n & 5, n < 0.5))(int(x[0]))
 (lambda n: ((n > 0) + (n > 1), (n > 0) | (n < 0), 2.5 * n, np.float32(2) * n, np.sqrt(abs(n))))(int(x[0]))
 (x > 0).astype(np.int8) * int(x[0] * 9), abs(x) ** int(x[0])
+(lambda n: (np.r_[x, n], np.dot(x, n), np.select([x > 0], [x], n), (x + 1j) * n, np.append(x, n)))(int(x[0]))
+(lambda y: np.sqrt(y, where=y > 1, out=np.zeros(y.shape)))(x.reshape(-1, 2)[x[::2] > 0]), len((x + 1j)[x > 0])
 scipy.ndimage.label(x > 0)
 counting(x)
 """

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .._stand_ins.tracer import FUNCTIONS, Tracer, trace_among, value_of
+from .._stand_ins.tracer import FUNCTIONS, Integer, Tracer, trace_among, value_of
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -29,8 +29,14 @@ def axes_of(a: Tracer, axis: Any) -> tuple[int, ...]:
 
 
 def as_tracers(*things: Any) -> list[Any]:
+    """As np.asarray would convert them."""
     trace = trace_among(things)
-    return [thing if isinstance(thing, Tracer) else Tracer(value_of(trace, thing)) for thing in things]
+    return [x if isinstance(x, Tracer) and type(x) is not Integer else Tracer(value_of(trace, x)) for x in things]
+
+
+def promotes_as(thing: Any) -> Any:
+    """What stands for it in np.result_type."""
+    return thing.as_sample() if type(thing) is Integer else thing.dtype if isinstance(thing, Tracer) else thing
 
 
 def dtype_sample(a: Tracer) -> Any:

@@ -15,7 +15,7 @@ import numpy as np
 from .._calls.arrays import DType
 from .._calls.nesting import leaves_of
 from .._stand_ins.complex import Complex, Interleaved, paired, split
-from .._stand_ins.tracer import FUNCTIONS, StandIn, Tracer, trace_among
+from .._stand_ins.tracer import FUNCTIONS, Integer, StandIn, Tracer, trace_among
 
 _LARGEST_MULTIPLIED_POWER = 99  # as in NumPy
 
@@ -23,7 +23,7 @@ _LARGEST_MULTIPLIED_POWER = 99  # as in NumPy
 def _dtype_of(thing: Any) -> Any:
     """Python's numbers stand for themselves, since they take the other operand's width."""
     if isinstance(thing, StandIn):
-        return thing.dtype if isinstance(thing, Tracer | Complex) else thing.as_sample()
+        return thing.dtype if type(thing) is not Integer and isinstance(thing, Tracer | Complex) else thing.as_sample()
     if isinstance(thing, list | tuple):
         return _array_dtype(*thing)
     return thing if type(thing) in (int, float, complex) else np.asarray(thing).dtype

@@ -11,7 +11,7 @@ from .._calls.nesting import leaves_of
 from .._stand_ins.tracer import FUNCTIONS, StandIn, Tracer, trace_among, value_of
 from .._values.trace import ANY_ORDER, UNKNOWN, Value
 from .._values.views import Broadcast, MaybeCopied, view_of
-from .common import as_ints, as_tracers, iota, traces
+from .common import as_ints, as_tracers, iota, promotes_as, traces
 from .joining import stack
 from .shapes import with_least_rank
 
@@ -176,4 +176,4 @@ FUNCTIONS[np.shape] = lambda a: a.shape
 FUNCTIONS[np.ndim] = lambda a: a.ndim
 FUNCTIONS[np.size] = lambda a, axis=None: a.size if axis is None else a.shape[axis]
 FUNCTIONS[np.iscomplexobj] = lambda x: False
-FUNCTIONS[np.result_type] = lambda *things: np.result_type(*(x.dtype if isinstance(x, Tracer) else x for x in things))
+FUNCTIONS[np.result_type] = lambda *things: np.result_type(*map(promotes_as, things))

@@ -43,6 +43,7 @@ _IMPURE_NAMES = ("save", "array2string", "array_repr", "array_str", "may_share_m
 # Two small samples may not show that the data decide these functions' sizes.
 _SIZED_BY_DATA = ("unique", "bincount", "nonzero", "intersect1d", "setdiff1d", "setxor1d", "find_peaks", "argrel")
 _LABELS = (str, np.dtype, ModuleType, type(None))  # results that are no outputs, and so must be the same in every run
+_LONGEST_SHAPE = 16
 _ONE_RESULT = flatten(([], None))[1]
 _PLAIN = (int, float, complex, str, slice, range, type, np.generic, np.dtype, type(None), type(...))
 
@@ -237,6 +238,14 @@ def _outcomes(op: HostOp, inputs: list[Any]) -> Iterator[tuple[list[Any], Struct
         yield [result if isinstance(result, _LABELS) else _Spec.of(result) for result in results], structure
 
 
+def _may_give_a_size(thing: Any) -> bool:
+    """A scalar may be a count, a few integers may be a shape, and one unknown size may give another."""
+    if type(thing) is Number:
+        return False
+    dtype, shape, _ = _Spec.of(thing)
+    return not shape or UNKNOWN in shape or (dtype.kind in "iu" and math.prod(shape) <= _LONGEST_SHAPE)
+
+
 def _learn_results(op: HostOp, inputs: list[Any]) -> bool:
     """False if NumPy raises for every sample."""
     outcomes = _outcomes(op, inputs)
@@ -244,9 +253,7 @@ def _learn_results(op: HostOp, inputs: list[Any]) -> bool:
         return False
     (specs, structure), second = first, next(outcomes, first)
     is_sized_by_data = any(word in op.name for word in _SIZED_BY_DATA)
-    shapes = [_Spec.of(thing).shape for thing in inputs if type(thing) is not Number]
-    # A scalar may well be a count, and a size that is unknown may give another.
-    may_vary = second != first or is_sized_by_data or any(not shape or UNKNOWN in shape for shape in shapes)
+    may_vary = second != first or is_sized_by_data or any(map(_may_give_a_size, inputs))
     for other, its_structure in (second, next(outcomes, first)) if may_vary else ():
         if its_structure != structure or list(map(type, other)) != list(map(type, specs)):
             raise Refusal("the number of its results depends on the elements")

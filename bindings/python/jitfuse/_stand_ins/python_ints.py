@@ -15,6 +15,7 @@ import numpy as np
 from .._values.affine import LIMIT
 from .._values.trace import UNKNOWN, Value
 from .._values.ufuncs import compute
+from .complex import Complex
 from .python_math import is_element, is_float_from_data, to_float
 from .tracer import ARITHMETIC, Integer, Tracer, value_of
 
@@ -57,7 +58,7 @@ def _to_bool(*args: Any) -> Any:
 
 
 def _length(thing: Any, /) -> Any:
-    return thing.shape[0] if isinstance(thing, Tracer) and UNKNOWN in thing.traced.shape else len(thing)
+    return thing.shape[0] if isinstance(thing, Tracer | Complex) and UNKNOWN in thing.traced.shape else len(thing)
 
 
 def _of_vector(builtin: Any, function: Any, thing: Any, /) -> Any:

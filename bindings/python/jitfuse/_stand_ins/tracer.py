@@ -475,6 +475,9 @@ class Integer(Tracer):
             self.traced if self.dtype == bool else Weak(self.traced, from_data(self.traced, -2 * LIMIT, 2 * LIMIT - 1))
         )
 
+    def as_sample(self) -> Any:
+        return self.__class__()
+
     def as_value(self, trace: Trace, dtype: DType | None) -> Value:
         return self.traced if dtype is None else cast(trace, self.as_operand(trace), dtype)
 
