@@ -88,7 +88,8 @@ FUNCTIONS[np.sort], FUNCTIONS[np.argsort] = partial(_stably, "sort"), partial(_s
 def _unique(ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False) -> Any:
     flat: Any = np.ravel(ar)
     order: Any = Tracer(flat.traced.apply("argsort"))
-    ordered = flat[order] if return_index or return_inverse else np.sort(flat)
+    is_by_radix = flat.itemsize <= 2 and flat.dtype.kind != "f"  # which NumPy uses only for a stable sort
+    ordered = flat[order] if return_index or return_inverse else np.sort(flat, stable=is_by_radix or None)
     is_new = (ordered[1:] != ordered[:-1]) & ~np.isnan(ordered[:-1])  # all NaNs count as one
     is_first = np.concatenate([np.ones_like(ordered[:1], bool), is_new])
     (firsts,) = _nonzero(is_first)
