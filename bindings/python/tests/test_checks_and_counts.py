@@ -97,6 +97,8 @@ bool(x[0]), any(x > 1), all(x > 1), (x[0] > 0).item(), np.allclose(x, 0) + np.ar
 (x > 0).astype(np.int8) * int(x[0] * 9), abs(x) ** int(x[0])
 (lambda n: (np.r_[x, n], np.dot(x, n), np.select([x > 0], [x], n), (x + 1j) * n, np.append(x, n)))(int(x[0]))
 (lambda y: np.sqrt(y, where=y > 1, out=np.zeros(y.shape)))(x.reshape(-1, 2)[x[::2] > 0]), len((x + 1j)[x > 0])
+float(x[0]) < 0.1, 1 >= x[1].item(), float(x[0]) == float(x[0]), np.sqrt(abs(float(x[2]))) > 1
+math.exp(x[0]) > len(x[x > 6])
 scipy.ndimage.label(x > 0)
 counting(x)
 """

@@ -1,7 +1,9 @@
 """Whole functions as people write them, and what a jitted function refuses."""
 
 import collections
+import dataclasses
 import math
+import types
 
 import jitfuse
 import ml_dtypes
@@ -228,3 +230,23 @@ def test_an_argument_that_holds_itself_is_refused():
     endless.append(endless)
     with pytest.raises(RecursionError):
         jitfuse.jit(lambda x: x[0])(endless)
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Fit:
+    mean: float
+    parts: object
+
+
+@pytest.mark.parametrize("make", [np.ones_like, lambda x: np.asarray(x) * 1j])  # the second is traced as a copy
+def test_results_may_be_dataclasses_and_namespaces(make):
+    def fit(x):
+        return [Fit(x.max(), types.SimpleNamespace(rest=x - x.max(), made=(make(x), "label")))]
+
+    jitted = jitfuse.jit(fit)
+    for x in normal(5), normal(5, seed=1):
+        (ours,), (theirs,) = jitted(x), fit(x)
+        assert (type(ours), type(ours.parts)) == (Fit, types.SimpleNamespace)
+        assert_same((ours.mean, *vars(ours.parts).values()), (theirs.mean, *vars(theirs.parts).values()))
+    with pytest.raises(TypeError, match="new dataclasses"):  # a copy of it would not be the caller's
+        jitfuse.jit(lambda x: (x + 1, theirs))(x)

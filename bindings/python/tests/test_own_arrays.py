@@ -189,7 +189,7 @@ def test_math_raises_as_it_does_without_jit():
             jitted(np.array(x))
     with pytest.raises(ZeroDivisionError):
         jitted(np.array([1.0, 1, 0]))
-    with pytest.raises(TypeError, match="cannot compare"):
+    with pytest.raises(TypeError, match="cannot branch"):
         jitfuse.jit(lambda x: x if float(x[0]) > 0 else -x)(normal(3))
 
 

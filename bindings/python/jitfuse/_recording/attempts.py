@@ -24,7 +24,6 @@ from .._calls.watches import Watch
 from .._control.rolling import LongLoop, Loops
 from .._inspection.captures import Captures
 from .._inspection.loop_sites import LoopSite
-from .._stand_ins.known import as_result
 from .._stand_ins.numbers import Index, Number
 from .._stand_ins.tracer import StandIn, Tracer
 from .._values.affine import ARGUMENT_LIMIT, IntArgument, require_ranges
@@ -32,7 +31,7 @@ from .._values.tape import Escaped
 from .._values.trace import Refusal, Trace, current_trace
 from .adapter import Adapter
 from .observer import Observer
-from .results import Outputs, add_outputs
+from .results import Outputs, add_outputs, packed
 from .written_arguments import final_values, join, overlapping_groups, require_apart
 
 _FLOATS = (float, np.float64, np.float32, np.float16)
@@ -156,7 +155,7 @@ class _Recording:
         with np.errstate():  # a new one, which also keeps other jitted functions off their direct path
             modes = np.geterr()
             with self._observer.following():
-                result = as_result(self._function(*args, **kwargs))
+                result = self._function(*args, **kwargs)
             self._has_returned = True
             if np.geterr() != modes:
                 raise Refusal("a jitted function cannot leave np.seterr changed; use `with np.errstate(...)`")
@@ -166,7 +165,7 @@ class _Recording:
                 raise Refusal(f"a jitted function cannot change the items of its argument {name}; return the new ones")
         written = dict(final_values({position: self._given[position] for position in self.trace.arrays}))
         require_apart(self.trace, written, self._call.groups, self.captures.watches)
-        outputs = add_outputs(self.trace, result, written, bool(self._call.groups))
+        outputs = add_outputs(self.trace, packed(result, self.captures), written, bool(self._call.groups))
         try:
             self._graph = self.trace.build()
         except Escaped as escaped:

@@ -1,17 +1,21 @@
 """Makes a program's outputs of what a function returned and wrote, and the call's result of those outputs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from types import ModuleType
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cache
+from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._calls.nesting import Structure, flatten, rebuild
+from .._calls.nesting import Structure, flatten, map_leaves, rebuild
+from .._inspection.captures import Captures
+from .._stand_ins.known import as_result
 from .._stand_ins.numbers import Number
 from .._stand_ins.tracer import Integer, StandIn, Tracer, value_of
 from .._values.trace import Trace, Value
 from .._values.views import view_of
+from .adapter import original_of
 
 _Maker = Callable[[tuple[Any, ...], tuple[Any, ...]], Any]  # one leaf of the result, from the arguments and the outputs
 
@@ -35,6 +39,37 @@ class _Finish:
         return rebuild(self.structure, [make(arguments, outputs) for make in self.makers])
 
 
+@cache
+def _packing_of(kind: type) -> type:
+    """A named tuple that holds the attributes of an instance. To rebuild it makes that instance again."""
+
+    def unpack(cls: type, attributes: dict[str, Any]) -> Any:
+        instance: Any = kind.__new__(kind)  # type: ignore[call-overload]
+        for name, value in attributes.items():
+            (setattr if issubclass(kind, SimpleNamespace) else object.__setattr__)(
+                instance, name, value
+            )  # it may be frozen
+        return instance
+
+    return type(kind.__name__, (tuple,), {"_fields": ("attributes",), "__slots__": (), "__new__": unpack})
+
+
+def packed(result: Any, captures: Captures) -> Any:
+    """With the dataclasses and namespaces that the function made as containers, and only arrays and tracers inside."""
+
+    def pack(leaf: Any) -> Any:
+        thing = original_of(leaf)
+        kind: Any = type(thing)
+        has_fields = is_dataclass(kind)
+        if not (has_fields or issubclass(kind, SimpleNamespace)) or thing in captures:
+            return as_result(leaf)
+        slots = [field.name for field in fields(thing) if hasattr(thing, field.name)] if has_fields else []
+        attributes = {name: getattr(thing, name) for name in (*slots, *getattr(thing, "__dict__", ()))}
+        return tuple.__new__(_packing_of(kind), [packed(attributes, captures)])
+
+    return map_leaves(pack, result)
+
+
 def _view_maker(leaf: Any) -> _Maker | None:
     """For an argument, or a view of one."""
     if not isinstance(leaf, Tracer) or leaf.of_argument is None:
@@ -53,7 +88,8 @@ def _maker(leaf: Any, number: int) -> _Maker:
     if isinstance(leaf, Tracer | np.ndarray):
         return lambda arguments, outputs: outputs[number]
     if not isinstance(leaf, int | float | complex | str | np.generic | np.dtype | ModuleType | None):
-        raise TypeError(f"a jitted function returns arrays and numbers in tuples, lists and dicts, not {type(leaf)}")
+        containers = "tuples, lists, dicts and new dataclasses"
+        raise TypeError(f"a jitted function returns arrays and numbers in {containers}, not {type(leaf)}")
     return lambda arguments, outputs: leaf
 
 

@@ -16,6 +16,7 @@ from .._values.affine import LIMIT
 from .._values.trace import UNKNOWN, Value
 from .._values.ufuncs import compute
 from .complex import Complex
+from .numbers import Number
 from .python_math import is_element, is_float_from_data, to_float
 from .tracer import ARITHMETIC, Integer, Tracer, value_of
 
@@ -147,3 +148,20 @@ for _name, _special in {
     **dict.fromkeys(("lshift", "rlshift", "rshift", "rrshift"), Tracer._refuse_number),
 }.items():
     setattr(Integer, f"__{_name}__", _special)
+
+
+def _comparing(name: str, ufunc: np.ufunc) -> Callable[[Number, Any], Any]:
+    """A float from the data has no value to compare, so the program does that."""
+    by_value = getattr(Number, f"__{name}__")
+
+    def compare(x: Number, y: Any) -> Any:
+        if y.__class__ not in (bool, int, float) or not (is_float_from_data(x) or is_float_from_data(y)):
+            return by_value(x, y)
+        truth = ufunc(Tracer.of_result(x.traced), y)
+        return _to_bool(truth) if x.__class__ in (int, float) else truth
+
+    return compare
+
+
+for _name, _ufunc in _COMPARISONS.items():
+    setattr(Number, f"__{_name}__", _comparing(_name, _ufunc))

@@ -32,7 +32,7 @@ class _Data(NamedTuple):
 
     def pin(self) -> NoReturn:
         raise self.trace.refuse(
-            "a jitted function cannot compare, round or format a float that it took from an array; use the array's "
+            "a jitted function cannot branch on, round or format a float that it took from an array; use the array's "
             "own element, with np.where, jitfuse.cond or jitfuse.while_loop",
             is_final=True,
         )
