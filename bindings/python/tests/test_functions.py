@@ -148,6 +148,11 @@ def cases(*rows):
     ("np.divide(x, y, out=np.zeros_like(x), where=y != 0), np.sqrt(x, out=x, where=x > 0) + 0", A, INTS),
     ("np.add.at(x, y % 4, 1), np.subtract.at(x, (y[0] % 4, y[1] % 6), x[0]), np.maximum.at(y, [0, 0], y[2:])", A, INTS),
     ("x.nbytes + x, x.itemsize + x, x.conjugate() + 0, np.r_[x[0], 1, x[1]], np.c_[x, x[:, 0]]", A),
+    ("np.block([[x, y], [y, x]]), np.block([x[0], 1, y[0]]), np.block([[[x]], [[y]]]), np.block(x) + 0", A, INTS),
+    ("np.delete(x, 2, 1), np.delete(x, -1, 0), np.delete(x, 0), np.insert(x, 0, 1, 1), np.insert(x, -1, 2.5)", INTS),
+    ("np.insert(x, 4, y, 0), np.insert(x, 6, y[:4], 1), np.insert(x, 1, x.T[:2], 1), np.insert(y, 2, y)", A, V),
+    ("np.fft.fftshift(x), np.fft.ifftshift(x[1:, 1:]), np.fft.fftshift(y[1:], 0), np.fft.ifftshift(y, -1)", A, Z),
+    ("np.bincount(x), np.bincount(x[:0]), np.bincount(x > 0), np.bincount(x[:0], minlength=2)", np.uint8([255, 0, 7])),
 )
 def test_compiled(case):
     assert "host op:" not in check(*case)
@@ -169,7 +174,7 @@ def test_the_frobenius_norm_is_compiled_by_its_name_too():
     ("scipy.special.gamma(x), scipy.special.jv(1, x), scipy.special.erfc(x), scipy.special.sici(x)", A),
     ("scipy.linalg.expm(x), scipy.linalg.solve_triangular(x, y, lower=True), scipy.linalg.lu_factor(x)", S, A),
     ("scipy.ndimage.gaussian_filter(x, y), scipy.signal.convolve2d(x, np.ones((2, 2)), 'same')", A, 1.5),
-    ("scipy.fft.dct(x), scipy.spatial.distance.cdist(x, x), scipy.linalg.lu(x), np.block([x, x])", A),
+    ("scipy.fft.dct(x), scipy.spatial.distance.cdist(x, x), scipy.linalg.lu(x), np.delete(x, [0, 2], 1)", A),
     ("scipy.stats.norm.cdf(x), scipy.stats.norm.pdf(x, scale=y), scipy.stats.zscore(x)", A, 1.5),
     ("np.gcd(x, 6), np.lcm(x, x[0]), np.bitwise_xor.reduce(x), np.add.reduceat(x, [0, 2]), np.isin(x, [1, 2])", INTS),
     ("np.gradient(x, np.sort(y), axis=1), np.cov(x, aweights=y * y), np.linalg.norm(x, 2), np.pad(x, 1, 'mean')", A, V),

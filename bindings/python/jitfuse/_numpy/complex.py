@@ -204,6 +204,7 @@ _LINEAR = """reshape ravel squeeze expand_dims atleast_1d atleast_2d atleast_3d 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{ufunc: partial(_elementwise, ufunc) for ufunc in _UFUNCS},
     **{f: partial(_linear, f) for f in (*_JOINING, *(getattr(np, name) for name in _LINEAR.split()))},
+    **{f: partial(_linear, f) for f in (np.fft.fftshift, np.fft.ifftshift)},
     **{f: partial(_multilinear, f, 2) for f in (np.dot, np.outer, np.inner, np.tensordot, np.kron)},
     **{f: partial(_converted, f) for f in (np.astype, np.array, np.asarray, np.asanyarray, np.ascontiguousarray)},
     **{f: partial(_filled_like, fill) for f, fill in ((np.zeros_like, 0), (np.empty_like, 0), (np.ones_like, 1))},

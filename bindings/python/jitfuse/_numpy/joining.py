@@ -1,6 +1,7 @@
 """NumPy's functions that join, repeat, pad and gather arrays."""
 
 import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -107,3 +108,67 @@ FUNCTIONS[np.dstack] = lambda tup: np.concatenate([np.atleast_3d(x) for x in as_
 @traces(np.column_stack)
 def _column_stack(tup: Any) -> Any:
     return np.hstack([x if x.ndim > 1 else np.reshape(x, (-1, 1)) for x in as_tracers(*tup)])
+
+
+@traces(np.block)
+def _block(arrays: Any) -> Any:
+    """The innermost lists join along the last axis, those around them along the one before, and so on."""
+    leaves, depths = [], set()
+
+    def visit(item: Any, depth: int) -> None:
+        if type(item) is tuple:
+            raise TypeError("only lists arrange blocks")
+        if type(item) is not list:
+            leaves.append(item)
+            depths.add(depth)
+            return
+        for each in item:
+            visit(each, depth + 1)
+
+    visit(arrays, 0)
+    (depth,), blocks = depths, as_tracers(*leaves)
+    rank, dtype = max(depth, *(x.ndim for x in blocks)), np.result_type(*(x.dtype for x in blocks))
+    remaining = (with_least_rank(rank, x.astype(dtype)) for x in blocks)
+
+    def join(item: Any, axis: int) -> Any:
+        return concatenate([join(each, axis + 1) for each in item], axis) if axis else next(remaining)
+
+    return join(arrays, -depth)
+
+
+def _cut_at(arr: Tracer, position: Any, axis: Any, gap: int) -> tuple[Any, Any, int]:
+    """What lies before a position, and what lies from `gap` after it on."""
+    if type(position) is bool or isinstance(position, Tracer):
+        raise TypeError("the position is not a constant integer")
+    value, axis = along_axis(arr, axis)
+    whole = Tracer(value)
+    size = whole.shape[axis]
+    start = operator.index(position) + size * (position < 0)
+    if not 0 <= start <= size - gap:
+        raise IndexError(f"index {position} is out of bounds for axis {axis} with size {size}")
+    others = (slice(None),) * axis
+    return whole[*others, :start], whole[*others, start + gap :], axis
+
+
+@traces(np.delete)
+def _delete(arr: Tracer, obj: Any, axis: Any = None) -> Tracer:
+    *parts, axis = _cut_at(arr, obj, axis, gap=1)
+    return concatenate(parts, axis)
+
+
+@traces(np.insert)
+def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Tracer:
+    before, after, axis = _cut_at(as_tracers(arr, values)[0], obj, axis, gap=0)
+    new: Any = with_least_rank(before.ndim, Tracer(value_of(before.traced.trace, values, before.dtype)))
+    new = np.moveaxis(new, 0, axis)
+    shape = (*before.shape[:axis], new.shape[axis], *before.shape[axis + 1 :])
+    return concatenate([before, np.broadcast_to(new, shape), after], axis)
+
+
+def _shift_by_half(sign: int, x: Tracer, axes: Any = None) -> Tracer:
+    axes = axes_of(x, axes)
+    return _roll(x, [sign * (x.shape[axis] // 2) for axis in axes], axes)
+
+
+FUNCTIONS[np.fft.fftshift] = partial(_shift_by_half, 1)
+FUNCTIONS[np.fft.ifftshift] = partial(_shift_by_half, -1)

@@ -44,12 +44,12 @@ def _bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
         if weights.ndim != 1 or not np.can_cast(weights.dtype, np.float64):
             raise TypeError("the weights are not a vector of numbers")
         raise_if(_count(weights) != _count(x))
-    x = x.astype(np.int64)
     raise_if(x < 0)
-    length = np.maximum(Tracer(x.traced.apply("max")), -1) + 1  # of no elements, it is the lowest
+    highest: Any = Tracer(x.traced.apply("max")).astype(np.int64)  # so that no wide copy of x is stored
+    length = np.where(_count(x) > 0, highest + 1, 0)
     zero = x.traced.trace.constant(0, np.dtype(np.int64 if weights is None else np.float64))
     zeros = zero.apply("broadcast_to", shape=Late(np.maximum(length, minlength).traced, (UNKNOWN,)))
-    return tally(x, 1 if weights is None else weights, Tracer(zeros))
+    return tally(x.astype(np.int64), 1 if weights is None else weights, Tracer(zeros))
 
 
 @traces(np.repeat)
