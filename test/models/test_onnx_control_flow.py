@@ -59,6 +59,11 @@ def test_branches_may_give_different_shapes(model, sign, past, has_past):
     assert_agrees(model(MERGED), sign * normal(3, 2), sign * normal(*past), np.array([has_past]))
 
 
+def test_a_condition_of_several_elements_is_refused(model):
+    with pytest.raises(ValueError, match="If"):
+        jitfuse.load(model(MERGED.replace("bool[1]", "bool[K]")))(normal(3, 2), normal(4, 2), np.array([False, True]))
+
+
 def test_a_condition_has_only_two_plans_whatever_it_is_computed_from(model):
     program = jitfuse.load(
         model("""

@@ -55,7 +55,7 @@ static bool has_one_shape(const Graph *around, Control control, ValueList inputs
 // The same condition, read off a size, so that each outcome has a plan of its own. After a reduction, it is the
 // outcome that selects the plan, and not the inputs that it was computed from.
 static Value *known_when_planning(Value *condition) {
-    Value *count = as_dtype(condition, JIT_I64);
+    Value *count = as_dtype(as_scalar(condition), JIT_I64);
     if (!node_is(condition->producer, OP_PARAMETER)) count = DO(MAX, count);
     return as_dtype(DO(SIZE, indices_below(count)), JIT_BOOL);
 }
