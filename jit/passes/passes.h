@@ -18,9 +18,10 @@
 // - Each result is a distinct output of an executor, a host op or an update_slice.
 // - Work on constants alone is in executors of its own, whose inputs (there may be none) are constants or outputs of
 //   other such executors. One of these may still give a result of the graph.
-#define FUSED_PIPELINE "rules,quantized,fixpoint(taps),winograd,decompose,layout,fixpoint(fold,simplify,cse,dce),fuse"
+#define FUSED_PIPELINE                                                                                                 \
+    "rules,quantized,fixpoint(taps),winograd,symmetry,decompose,layout,fixpoint(fold,simplify,cse,dce),fuse"
 #define UNFUSED_PIPELINE                                                                                               \
-    "rules,quantized,fixpoint(taps),winograd,decompose,layout,fixpoint(fold,simplify,cse,dce),isolate"
+    "rules,quantized,fixpoint(taps),winograd,symmetry,decompose,layout,fixpoint(fold,simplify,cse,dce),isolate"
 
 // Edits `graph` in place; new nodes, bodies and remarks live in its arena. `context` may be NULL.
 jit_status run_pipeline(const char *pipeline, Graph *graph, PassContext *context, jit_error *error);
@@ -29,6 +30,7 @@ extern const Pass rules_pass;     // the user's rules, which see the ops as they
 extern const Pass quantized_pass; // products of dequantized values sum integers
 extern const Pass taps_pass;      // convolutions with few outputs or many phases multiply first, and shift afterwards
 extern const Pass winograd_pass;  // 3x3 convolutions take fewer multiplications
+extern const Pass symmetry_pass;  // and so does a matrix times its own transpose
 extern const Pass decompose_pass; // composites and users' executors become primitives
 extern const Pass layout_pass;    // values between windowed layers become channels-last
 extern const Pass fold_pass;      // small operators on constants become constants

@@ -88,3 +88,15 @@ def test_convolve_and_correlate(data, function, mode):
 
 def test_an_infinite_tap_spoils_only_what_it_reaches():
     assert_agrees(lambda a, v: np.convolve(a, v), np.arange(1.0, 7), np.array([1, np.inf, 2]))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int32])
+def test_a_matrix_times_its_transpose(dtype):
+    def products(x):
+        return x @ x.T, x.T @ x + 1, x[:, :96] @ x[:96, :96]
+
+    jitted = jitfuse.jit(products)
+    for shape in (96, 128), (97, 150), (193, 257), (300, 129):
+        x = np.random.default_rng(0).integers(-1, 2, shape).astype(dtype)
+        for found, expected in zip(jitted(x), products(x.astype(np.float64)), strict=True):
+            np.testing.assert_array_equal(found, expected.astype(dtype), strict=True)
