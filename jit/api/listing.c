@@ -46,8 +46,15 @@ static const jit_listing *list_body(Lister *lister, const Graph *body) {
     return &listing->shown;
 }
 
-static jit_attr list_attr(const jit_operator *op, const Attr *attr) {
+static jit_attr list_floats(Arena *arena, const Attr *attr) {
+    float *floats = NEW(arena, float, attr->count);
+    for (int i = 0; i < attr->count; i++) floats[i] = (float)attr->floats[i];
+    return (jit_attr){attr->name, JIT_ATTR_FLOATS, attr->count, .as.floats = floats};
+}
+
+static jit_attr list_attr(Arena *arena, const jit_operator *op, const Attr *attr) {
     switch (attr->kind) {
+    case ATTR_FLOATS: return list_floats(arena, attr);
     case ATTR_FLOAT: return (jit_attr){attr->name, JIT_ATTR_FLOAT, .as.f = attr->f};
     case ATTR_INTS: return (jit_attr){attr->name, JIT_ATTR_INTS, attr->count, .as.ints = attr->ints};
     case ATTR_DTYPE: return (jit_attr){attr->name, JIT_ATTR_DTYPE, .as.dtype = (jit_dtype)attr->i};
@@ -60,7 +67,7 @@ static jit_attr list_attr(const jit_operator *op, const Attr *attr) {
 static void list_attrs(Arena *arena, jit_operator *op, const Node *node) {
     jit_attr *attrs = NEW(arena, jit_attr, node->op->attr_count);
     for (int i = 0; i < node->op->attr_count; i++)
-        if (node->attrs[i].kind != ATTR_ABSENT) attrs[op->attr_count++] = list_attr(op, &node->attrs[i]);
+        if (node->attrs[i].kind != ATTR_ABSENT) attrs[op->attr_count++] = list_attr(arena, op, &node->attrs[i]);
     op->attrs = attrs;
 }
 

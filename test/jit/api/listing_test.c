@@ -63,6 +63,14 @@ START_TEST(a_built_graph_shows_its_edges_attributes_and_ids) {
     jit_listing_destroy(listing);
 }
 
+START_TEST(a_list_of_floats_is_shown_as_one) {
+    jit_listing *listing = listing_of(parse("def f(x: f32[2, 4]): return resize(x, scales=[1.0, 1.5])"));
+    const jit_attr *scales = find(listing, "resize", 0)->attrs;
+    ck_assert_str_eq(scales->name, "scales");
+    ck_assert(scales->kind == JIT_ATTR_FLOATS && scales->count == 2 && scales->as.floats[1] == 1.5F);
+    jit_listing_destroy(listing);
+}
+
 START_TEST(a_computed_attribute_is_an_input_after_the_operands) {
     jit_listing *listing = listing_of(parse("def f(x: f32[6], to: i64[2]): return reshape(x, to)"));
     const jit_operator *reshape = find(listing, "reshape", 0);
@@ -152,6 +160,7 @@ START_TEST(each_allocation_may_fail) {
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, a_built_graph_shows_its_edges_attributes_and_ids);
+    tcase_add_test(tests, a_list_of_floats_is_shown_as_one);
     tcase_add_test(tests, a_computed_attribute_is_an_input_after_the_operands);
     tcase_add_test(tests, executors_share_the_listing_of_one_body);
     tcase_add_test(tests, a_program_leads_from_an_executor_to_its_body_and_its_code);
