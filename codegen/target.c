@@ -10,6 +10,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#if CPUINFO_ARCH_X86_64
+#include <cpuid.h>
+#endif
+
 #define X86(level) .triple = "x86_64-unknown-linux-gnu", .cpu = (level)
 #define V2 ISA_SSE4, X86("x86-64-v2"), .vector_bytes = 16, .vector_registers = 16, .machine = &sse4
 #define V3                                                                                                             \
@@ -68,10 +72,11 @@ static Target targets[] = {
     {ARM, .name = "aarch64+dot", .features = "+neon,+dotprod", .has_dot_product = true},
 };
 
-// Debian's cpuinfo is older than this extension.
+// Debian's cpuinfo is older than this extension, and its Clang has no built-in test for it.
 static bool has_avx_vnni(void) {
 #if CPUINFO_ARCH_X86_64
-    return __builtin_cpu_supports("avxvnni");
+    unsigned eax = 0, unused = 0;
+    return __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused) && eax & bit_AVXVNNI;
 #else
     return false;
 #endif
