@@ -16,7 +16,7 @@ jit_status draft_fuse(Draft *draft, const Request *request, const char *pipeline
 
 // ---- Numbers
 
-// Twins get one body, so that they can share a schedule.
+// Twins, which are executors with equal bodies, get one copy of that body, so that they can share a schedule.
 Region put_in_numbers(Draft *draft, const Graph *source) {
     bool is_symbolic = source->symbols && symbols_value_count(source->symbols);
     Graph *graph = graph_with_numbers(draft->arena, source, draft->dim_values);

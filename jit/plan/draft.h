@@ -77,8 +77,9 @@ typedef struct {
     Map schedules;          // by an executor's body and layouts
     const int64_t *dim_values;
     const Graph **numbered_bodies; // of executors, by their twin
-    int executors_seen, turn;
-    Port *ports;
+    int executors_seen;            // by put_in_numbers, which meets them in the order of fused->executors
+    int turn;                      // the position of the latest operator
+    Port *ports;                   // the inputs, then the outputs
     LIST(PlanBuffer *) buffers;
     TaskList tasks;
     WantedKernels kernels; // the distinct ones

@@ -155,7 +155,8 @@ typedef struct {
     KeptGraph *kept;
 } GraphSearch;
 
-// All that the passes see of a request and that no guard covers.
+// A digest of what the passes see of a request and no guard covers, such as ranks. Only requests of one family may
+// share a fused graph.
 static Digest family_of(const Planner *planner, const Request *request) {
     Digest family = {0};
     for (int i = 0; i < planner->input_count; i++) {

@@ -18,8 +18,6 @@ typedef struct {
     int64_t slack; // a sum may fall this far short of the goal
 } Search;
 
-static int64_t gcd(int64_t a, int64_t b) { return b ? gcd(b, a % b) : a; }
-
 static void add_term(Search *search, int64_t step, int64_t most) {
     if (!step || !most) return;
     int at = 0;
@@ -45,7 +43,7 @@ static bool reaches(Search *search, int64_t goal) {
     for (int i = search->count - 1; i >= 0; i--) {
         Term *term = &search->terms[i];
         term->reach = term->step * term->most + term[1].reach;
-        term->divisor = gcd(term->step, term[1].divisor);
+        term->divisor = gcd64(term->step, term[1].divisor);
     }
     search->budget = SEARCH_BUDGET;
     return reaches_from(search, search->terms, goal);

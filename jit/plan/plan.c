@@ -28,7 +28,7 @@ static jit_status make_draft(Draft *draft, const Request *request, jit_error *er
     return on_own_stack(schedule_and_report, &(Drafting){draft, request}, error);
 }
 
-// Of the distinct kernels that a run calls.
+// Counts the distinct kernels that a run calls.
 static int64_t count_kernels(const Draft *draft) {
     Map seen = {0};
     EACH (task, draft->tasks)
@@ -37,7 +37,7 @@ static int64_t count_kernels(const Draft *draft) {
     return (int64_t)seen.count;
 }
 
-// It includes the kernels whose results another program has precomputed, since a saved program will need them.
+// Also loads the kernels whose results another program has precomputed, since a saved program will need them.
 static jit_status load_code(const Draft *draft, const Request *request, const Team *team, Arena *holder,
                             jit_error *error) {
     jit_status status = load_kernels(draft->arena, draft->planner->kernels, draft->kernels, team, holder, error);

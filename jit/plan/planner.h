@@ -4,9 +4,11 @@
 //     fused.c       runs the passes, once for all sizes that pass the same guards
 //     draft.c       puts in the sizes, and schedules each distinct executor into launches
 //     control.c     does that for the bodies of `if` and `loop`
+//     updates.c     lets an executor write straight into the part of an array that it updates
 //     placement.c   gives each intermediate an offset in one block of memory
 //     precompute.c  runs the launches that read only constants, once
 //     step.c        fixes every argument of a launch
+//     label.c       names a step for profiles, and bounds its time from below
 //     plan.c        drives these, has the kernels loaded, and caches the result
 //
 // A Planner holds what all plans of one program have in common.

@@ -8,8 +8,14 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+// A tensor takes two arguments: a slot of the frame, and an offset from the pointer in that slot, which may be NULL.
 static uintptr_t address_of(const KernelFrame *frame, const int64_t *arguments) {
     return (uintptr_t)frame->buffers[arguments[0]] + (uintptr_t)arguments[1];
+}
+
+// The arguments of a step with no kernel start with its tensors.
+static void *tensor_at(const KernelFrame *frame, const int64_t *arguments, int index) {
+    return (void *)address_of(frame, &arguments[2 * index]); // NOLINT(performance-no-int-to-ptr)
 }
 
 // ---- Routines, which are called as kernels are, with a row for a chunk
@@ -22,8 +28,7 @@ typedef struct {
 static int32_t run_routine(const int64_t *arguments, KernelFrame *frame, int64_t begin, int64_t end, void *scratch) {
     const RoutineJob *job = &((const RoutineArguments *)arguments)->job;
     void *data[MAX_ROUTINE_TENSORS];
-    for (int i = 0; i < MAX_ROUTINE_TENSORS; i++)
-        data[i] = (void *)address_of(frame, &arguments[2 * i]); // NOLINT(performance-no-int-to-ptr)
+    for (int i = 0; i < MAX_ROUTINE_TENSORS; i++) data[i] = tensor_at(frame, arguments, i);
     for (int64_t row = begin; row < min64(end, job->rows); row++) job->run_row(job, data, row, scratch);
     return 0;
 }
@@ -128,10 +133,8 @@ static bool copies_onto_itself(const Step *step, const KernelFrame *frame) {
 static jit_status run_host_op(const Step *step, const Workspace *workspace, jit_error *error) {
     const HostStep *host = step->host;
     for (int i = 0; i < host->count; i++) {
-
-        void *data = (void *)address_of(workspace->frame, &step->arguments[2 * i]); // NOLINT(performance-no-int-to-ptr)
         workspace->host_tensors[i] = host->tensors[i];
-        workspace->host_tensors[i].data = data;
+        workspace->host_tensors[i].data = tensor_at(workspace->frame, step->arguments, i);
     }
     return host_op_run(host->op, host->origin, workspace->host_tensors, host->input_count, error);
 }
@@ -142,18 +145,13 @@ static inline jit_status find_slice(const Step *step, KernelFrame *frame, jit_er
     uintptr_t address = address_of(frame, step->arguments);
     jit_status status = JIT_OK;
     for (int i = 0; i < slice->count && status == JIT_OK; i++) {
-        const void *offset =
-            (void *)address_of(frame, &step->arguments[2 + 2 * i]); // NOLINT(performance-no-int-to-ptr)
+        const void *offset = tensor_at(frame, step->arguments, 1 + i);
         int64_t position = 0;
         status = read_offset(&slice->ranges[i], offset, slice->origin, &position, error);
         address += (uintptr_t)(position * slice->strides[i]);
     }
     frame->buffers[slice->slot] = (void *)address; // NOLINT(performance-no-int-to-ptr)
     return status;
-}
-
-static void *steering(const Step *step, const Workspace *workspace, int index) {
-    return (void *)address_of(workspace->frame, &step->arguments[2 * index]); // NOLINT(performance-no-int-to-ptr)
 }
 
 __attribute__((cold, noinline)) static jit_status report_index(const Step *step, const KernelFrame *frame,
@@ -167,7 +165,7 @@ __attribute__((cold, noinline)) static jit_status report_index(const Step *step,
 
 static inline bool runs_alone(const Step *step) { return step->nanoseconds < 2 * SMALLEST_PART_NANOSECONDS; }
 
-// A turn of a loop over elements is a dozen slices and tiny kernels, so this takes those with as little ado as it can.
+// A turn of a loop over elements is a dozen slices and tiny kernels, so those are called directly, without step_run.
 // Unless the body has effects, the caller has set the standard float mode.
 __attribute__((always_inline)) static inline jit_status
 run_body(const ControlStep *control, int body, const Workspace *workspace, const Team *team, jit_error *error) {
@@ -187,9 +185,11 @@ run_body(const ControlStep *control, int body, const Workspace *workspace, const
 
 static jit_status run_bodies(const Step *step, const Workspace *workspace, const Team *team, jit_error *error) {
     const ControlStep *control = step->control;
-    if (!control->is_loop) return run_body(control, !*(uint8_t *)steering(step, workspace, 0), workspace, team, error);
-    int64_t count = scalar_load(JIT_I64, steering(step, workspace, 0)).i, *index = steering(step, workspace, 1);
-    const uint8_t *condition = control->is_conditional ? steering(step, workspace, 2) : NULL;
+    const KernelFrame *frame = workspace->frame;
+    const uint8_t *first = tensor_at(frame, step->arguments, 0); // the condition of an `if`, or the count of a loop
+    if (!control->is_loop) return run_body(control, !*first, workspace, team, error);
+    int64_t count = scalar_load(JIT_I64, first).i, *index = tensor_at(frame, step->arguments, 1);
+    const uint8_t *condition = control->is_conditional ? tensor_at(frame, step->arguments, 2) : NULL;
     for (int64_t turn = 0, unchecked = 0; turn < count && (!condition || *condition); turn++) {
         *index = turn;
         TRY(run_body(control, 0, workspace, team, error));
@@ -209,7 +209,8 @@ static jit_status run_control(const Step *step, const Workspace *workspace, cons
 }
 
 static jit_status draw_key(const Step *step, const Workspace *workspace) {
-    *(uint64_t *)steering(step, workspace, 0) = splitmix_output(step->key->seed, (*step->key->keys_drawn)++);
+    uint64_t *key = tensor_at(workspace->frame, step->arguments, 0);
+    *key = splitmix_output(step->key->seed, (*step->key->keys_drawn)++);
     return JIT_OK;
 }
 

@@ -4,6 +4,7 @@
 #include "lib/base/blob.h"
 
 #include "lib/base/error.h"
+#include "lib/base/file.h"
 #include "lib/base/list.h"
 
 #include <errno.h>
@@ -79,7 +80,7 @@ static bool copy_contents(int to, int from, const char *data, off_t size) {
     struct rlimit largest; // writing past it raises SIGXFSZ
     if (getrlimit(RLIMIT_FSIZE, &largest) || (rlim_t)size > largest.rlim_cur) return false;
     if (!data && !ioctl(to, FICLONE, from)) return true; // Btrfs and XFS share the blocks until one file changes
-    if (fallocate(to, 0, 0, size) && errno == ENOSPC) return false; // which spares ext4 reserving each block alone
+    if (fallocate(to, 0, 0, size) && errno == ENOSPC) return false; // on ext4, quicker than growing block by block
     for (off_t done = 0; done < size;) {
         size_t left = (size_t)(size - done);
         ssize_t count =
@@ -124,10 +125,6 @@ void blob_evict(Blob *blob, const void *data, size_t size) {
 
 // ---- Files
 
-static jit_status fail_with_errno(const char *path, jit_error *error) {
-    return fail(error, JIT_ERR_IO, "%s: %s", path, strerror(errno));
-}
-
 static jit_status fail_as_changed(const char *path, jit_error *error) {
     return fail(error, JIT_ERR_IO, "%s: the file changed while it was being read", path);
 }
@@ -135,7 +132,7 @@ static jit_status fail_as_changed(const char *path, jit_error *error) {
 static jit_status read_contents(int file, const char *path, const Blob *blob, jit_error *error) {
     for (size_t done = 0; done < blob->size;) {
         ssize_t count = TEMP_FAILURE_RETRY(pread(file, (char *)blob->data + done, blob->size - done, (off_t)done));
-        if (count <= 0) return count ? fail_with_errno(path, error) : fail_as_changed(path, error);
+        if (count <= 0) return count ? fail_on_file(path, error) : fail_as_changed(path, error);
         done += (size_t)count;
     }
     return JIT_OK;
@@ -154,7 +151,7 @@ static void *map_file(int file, size_t size, Taking taking) {
 static jit_status take_open_file(Arena *owner, int file, const char *path, size_t limit, Taking taking, Blob **blob,
                                  jit_error *error) {
     struct stat before, after;
-    if (fstat(file, &before)) return fail_with_errno(path, error);
+    if (fstat(file, &before)) return fail_on_file(path, error);
     if (!S_ISREG(before.st_mode)) return fail(error, JIT_ERR_IO, "%s: not a regular file", path);
     size_t size = (size_t)before.st_size;
     if (size > limit)
@@ -167,7 +164,7 @@ static jit_status take_open_file(Arena *owner, int file, const char *path, size_
         *blob = blob_create(owner, size);
         TRY(read_contents(file, path, *blob, error));
     }
-    if (fstat(file, &after)) return fail_with_errno(path, error);
+    if (fstat(file, &after)) return fail_on_file(path, error);
     bool is_unchanged = after.st_size == before.st_size && after.st_mtim.tv_sec == before.st_mtim.tv_sec &&
                         after.st_mtim.tv_nsec == before.st_mtim.tv_nsec;
     return is_unchanged ? JIT_OK : fail_as_changed(path, error);
@@ -184,7 +181,7 @@ static jit_status take_file(Arena *owner, const char *path, size_t limit, Taking
     arena_defer(scratch, close_file, file);
     *file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); // opening a FIFO must not wait for a writer
     jit_status status =
-        *file < 0 ? fail_with_errno(path, error) : take_open_file(owner, *file, path, limit, taking, blob, error);
+        *file < 0 ? fail_on_file(path, error) : take_open_file(owner, *file, path, limit, taking, blob, error);
     arena_release(scratch);
     return status;
 }
