@@ -25,6 +25,8 @@ endif()
 set(onnx_cases ${PROJECT_BINARY_DIR}/onnx-cases) # written by `./dev onnx-cases`, which `./dev test` runs
 target_compile_definitions(onnx_cases_test PRIVATE ONNX_CASES="${onnx_cases}")
 
+target_include_directories(saved_test PRIVATE ${PROJECT_BINARY_DIR}/generated)
+
 target_compile_definitions(locale_test PRIVATE LOCALE_DIR="${CMAKE_CURRENT_BINARY_DIR}")
 add_test(NAME make_locale COMMAND localedef -i de_DE -f ISO-8859-15 ${CMAKE_CURRENT_BINARY_DIR}/de_DE)
 set_property(TEST make_locale PROPERTY FIXTURES_SETUP locale)

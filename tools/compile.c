@@ -111,7 +111,11 @@ jit_status compile_command(Arena *arena, const Arguments *arguments, jit_error *
     TRY(load_model_for(arena, arguments->models.items[0], arguments, &model, error));
     TRY(check_output_paths(arena, &model, arguments, arguments->outputs, HOLDS_PROGRAM, error));
     TRY(compile_model(arena, &model, arguments, (Pair){0}, &program, error));
-    if (arguments->inputs.count) TRY(run_on_given(arena, &model, program, arguments, error));
+    bool must_run = jit_program_counter(program, "phases") > 1;
+    if (must_run && !arguments->inputs.count && jit_program_input_count(program))
+        return fail(error, JIT_ERR_ARGUMENT,
+                    "a size depends on data, and only a run reaches its code, so give a file for each input");
+    if (must_run || arguments->inputs.count) TRY(run_on_given(arena, &model, program, arguments, error));
     if (arguments->dims.count || !arguments->inputs.count) TRY(prepare_sizes(arena, program, arguments, error));
     return jit_program_save(program, path, error);
 }

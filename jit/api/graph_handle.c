@@ -1,4 +1,5 @@
 // Where a jit_graph comes from: empty, or read from a file or from memory. And how it goes back to a file.
+#include "build_digest.h"
 #include "jit/api/builder.h"
 #include "jit/api/engine.h"
 #include "jit/api/saved.h"
@@ -90,7 +91,8 @@ typedef struct {
 static jit_status read_saved(jit_graph *graph, const Source *source, Blob *file, jit_error *error) {
     SavedProgram *saved = NEW(graph->arena, SavedProgram, 1);
     graph->saved = source->with_code ? saved : NULL;
-    return blame(error, saved_read(graph->arena, file, graph->engine->registry, saved, &graph->graph, error), "%s",
+    const Registry *registry = graph->engine->registry;
+    return blame(error, saved_read(graph->arena, file, registry, BUILD_DIGEST, saved, &graph->graph, error), "%s",
                  source->name);
 }
 

@@ -63,9 +63,9 @@ static bool is_among(Settings settings, const Setting *wanted) {
     return false;
 }
 
-static bool is_from_this_build(const SavedProgram *saved) { return !strcmp(saved->build, BUILD_DIGEST); }
+static bool is_from_this_build(const SavedProgram *saved) { return saved->target != NULL; }
 
-static jit_status refuse_code(const SavedProgram *saved, jit_error *error) {
+static jit_status refuse_code(const SavedProgram *saved, const Target *chosen, jit_error *error) {
     const Target *host = NULL;
     TRY(target_named("host", &host, error));
     if (!is_from_this_build(saved))
@@ -74,6 +74,9 @@ static jit_status refuse_code(const SavedProgram *saved, jit_error *error) {
             "the saved code is from jitfuse %.30s (build %.8s), and this is libjitfuse_runtime %s (build %.8s); "
             "make the file again with `jitfuse compile` of this build, which takes the old file as its model",
             saved->release, saved->build, jit_version(), BUILD_DIGEST);
+    if (chosen)
+        return fail(error, JIT_ERR_UNSUPPORTED, "the saved code is for %.30s, but the option target asks for %s",
+                    saved->target, chosen->name);
     return fail(error, JIT_ERR_UNSUPPORTED,
                 "the saved code is for %.30s, which this CPU cannot run; make the file again with `jitfuse compile "
                 "--set target=%s`",
@@ -85,7 +88,7 @@ static jit_status adopt_target(const SavedProgram *saved, jit_options *options, 
     const Target *row = NULL;
     bool serves = is_from_this_build(saved) && target_named(saved->target, &row, NULL) == JIT_OK &&
                   (options->target ? options->target == row : row->runs_here);
-    if (!serves) return has_code_generator || options->target ? JIT_OK : refuse_code(saved, error);
+    if (!serves) return has_code_generator ? JIT_OK : refuse_code(saved, options->target, error);
     Target *target = COPY(options->arena, Target, row, 1);
     target->l1_bytes = saved->cache_bytes[0];
     target->l2_bytes = saved->cache_bytes[1];

@@ -1,5 +1,6 @@
 #include "jit/cache/kernels.h"
 
+#include "lib/base/arguments.h"
 #include "lib/base/locks.h"
 #include "lib/base/stack.h"
 #include "lib/base/utf8.h"
@@ -132,7 +133,8 @@ static jit_status compile(Arena *scratch, void *argument, jit_error *error) {
         jit_status status = load(scratch, cache, &object, job->held, has_code_generator ? NULL : error);
         cache->counts.from_disk += status == JIT_OK;
         store->counts.from_disk += status == JIT_OK;
-        if (status == JIT_OK || !has_code_generator) return status; // otherwise new code may still load
+        if (!has_code_generator) return blame(error, status, "the saved code cannot be loaded");
+        if (status == JIT_OK) return JIT_OK; // otherwise new code may still load
     }
     Text code = {.arena = scratch};
     const NamedKernel kernel = {job->kernel->launch->kernel, symbol};

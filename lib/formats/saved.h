@@ -37,7 +37,9 @@ typedef struct {
     Settings options;     // that loading applies
     Settings needs;       // what the host must give again, such as {"rule", "my-rule"}
 
-    const char *release, *build, *target;
+    const char *release, *build;
+
+    const char *target;     // NULL, with no kernels, after reading the file of another build
     int64_t cache_bytes[3]; // that the kernels were scheduled for, from the first level to the third
     LIST(SavedKernel) kernels;
 } SavedProgram;
@@ -49,5 +51,6 @@ bool is_saved_file(Arena *scratch, const char *path);
 // Writes the file whole or not at all. It fails for an op that cannot be found by its name.
 jit_status saved_write(Arena *scratch, const char *path, const SavedProgram *program, jit_error *error);
 // Checks all of `file`, which the result points into. `graph` is program->graph, for a caller that will edit it.
-jit_status saved_read(Arena *arena, Blob *file, const Registry *registry, SavedProgram *program, Graph **graph,
-                      jit_error *error);
+// The code is read only if `build` wrote it.
+jit_status saved_read(Arena *arena, Blob *file, const Registry *registry, const char *build, SavedProgram *program,
+                      Graph **graph, jit_error *error);

@@ -10,13 +10,16 @@ foreach(library jit runtime)
 endforeach()
 target_link_libraries(every_size_jit jitfuse::jitfuse)
 target_link_libraries(every_size_runtime jitfuse::runtime)
+add_executable(reseal reseal.c)
+set_target_properties(reseal PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(reseal jitfuse_lib)
 
 # The tests find these programs on their path. In a cross build they find scripts that start them in the emulator.
 set(command_folder ${PROJECT_BINARY_DIR})
 if(CMAKE_CROSSCOMPILING)
   set(command_folder ${PROJECT_BINARY_DIR}/emulated)
   list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "' '" emulator)
-  foreach(name jitfuse every_size_jit every_size_runtime)
+  foreach(name jitfuse every_size_jit every_size_runtime reseal)
     file(GENERATE OUTPUT ${command_folder}/${name}
          CONTENT "#!/bin/sh\nexec '${emulator}' '${PROJECT_BINARY_DIR}/${name}' \"$@\"\n"
          FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)

@@ -3,6 +3,7 @@
 //     header | table of blocks | description | blocks, each at the next multiple of 64 bytes, with zeros between
 //
 // The description is a sequence of 64-bit little-endian numbers and of strings. A block holds a constant's elements.
+// The description ends with the code, which only the build that wrote it reads, so that part alone is free to change.
 #pragma once
 
 #include "lib/graph/attribute.h"
@@ -10,6 +11,7 @@
 #include <xxhash.h>
 
 #define SAVED_MAGIC "\x89JITFUSE"
+#define USER_OP_PREFIX "user:" // so that no op of ours, of today or of a later release, is taken for the user's
 enum { SAVED_VERSION = 1, BLOCK_ALIGNMENT = 64, NO_STRING = -1 };
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers are written as they lie in memory");

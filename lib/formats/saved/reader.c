@@ -7,6 +7,7 @@
 #include "lib/formats/saved.h"
 #include "lib/formats/saved/layout.h"
 #include "lib/graph/control.h"
+#include "lib/graph/registry.h"
 #include "lib/graph/spec.h"
 
 #include <inttypes.h>
@@ -258,10 +259,20 @@ static const Graph *take_body(SavedReader *r, OpCode owner, ReadGraph *whole) {
     return body->graph;
 }
 
+static const Op *find_op(SavedReader *r, const char *name) {
+    size_t prefix = strlen(USER_OP_PREFIX);
+    bool is_users = !strncmp(name, USER_OP_PREFIX, prefix);
+    const Op *op = is_users ? registry_find(r->registry, name + prefix) : op_named(NULL, name);
+    if (!op && !is_users) refuse_name(r, "op", name);
+    if (!op && !r->error.status)
+        fail(&r->error, JIT_ERR_ARGUMENT, "the program was saved with the op '%.100s'; add that to the engine first",
+             name + prefix);
+    return op;
+}
+
 static Node *take_operator(SavedReader *r, Graph *graph, const char *name, const ValueList *values, ReadGraph *whole) {
     OpCode owner = owner_named(name);
-    const Op *op = op_named(r->registry, name);
-    if (!op && owner == OP_COUNT) refuse_name(r, "op", name);
+    const Op *op = owner == OP_COUNT ? find_op(r, name) : NULL;
     ValueList operands = {0};
     AttrList attrs = {0};
     Control control = {0};
@@ -335,7 +346,6 @@ static Settings take_settings(SavedReader *r) {
 }
 
 static void take_code(SavedReader *r, SavedProgram *program) {
-    program->build = take_string(r);
     program->target = take_string(r);
     for (int level = 0; level < COUNT_OF(program->cache_bytes); level++) {
         program->cache_bytes[level] = take_number(r);
@@ -349,10 +359,11 @@ static void take_code(SavedReader *r, SavedProgram *program) {
         kernel.object = take_run(r, take_number(r));
         PUSH(r->arena, &program->kernels, kernel);
     }
+    expect(r, r->at == r->end, "bytes follow its description");
 }
 
-jit_status saved_read(Arena *arena, Blob *file, const Registry *registry, SavedProgram *program, Graph **graph,
-                      jit_error *error) {
+jit_status saved_read(Arena *arena, Blob *file, const Registry *registry, const char *build, SavedProgram *program,
+                      Graph **graph, jit_error *error) {
     SavedReader r = {.arena = arena, .file = file, .registry = registry};
     TRY(open_container(&r, error));
     blob_hold(arena, file);
@@ -361,8 +372,7 @@ jit_status saved_read(Arena *arena, Blob *file, const Registry *registry, SavedP
     if (expect(&r, r.graphs.count, "it has no graph")) name_ports(*graph);
     program->options = take_settings(&r);
     program->needs = take_settings(&r);
-    take_code(&r, program);
-    return expect(&r, r.at == r.end, "bytes follow its description")
-               ? JIT_OK
-               : fail(error, r.error.status, "%s", r.error.message);
+    program->build = take_string(&r);
+    if (!strcmp(program->build, build)) take_code(&r, program);
+    return r.error.status ? fail(error, r.error.status, "%s", r.error.message) : JIT_OK;
 }

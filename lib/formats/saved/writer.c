@@ -92,7 +92,8 @@ static void put_attrs(SavedWriter *w, const Node *node, const int64_t *value_num
 }
 
 static void put_node(SavedWriter *w, const Node *node, const int64_t *value_numbers) {
-    put_string(w, node->op->name);
+    bool is_ours = node->op == &ops[node->op->code];
+    put_string(w, is_ours ? node->op->name : arena_printf(w->arena, USER_OP_PREFIX "%s", node->op->name));
     put_origin(w, node->origin);
     if (node_is(node, OP_CONSTANT)) {
         put_tensor(w, node->graph, node->constant);
@@ -167,13 +168,7 @@ static void put_settings(SavedWriter *w, Settings settings) {
     }
 }
 
-static void put_program(SavedWriter *w, const SavedProgram *program) {
-    put_string(w, program->release);
-    put_number(w, w->graphs.count);
-    EACH (graph, w->graphs) put_graph(w, *graph);
-    put_settings(w, program->options);
-    put_settings(w, program->needs);
-    put_string(w, program->build);
+static void put_code(SavedWriter *w, const SavedProgram *program) {
     put_string(w, program->target);
     for (int level = 0; level < COUNT_OF(program->cache_bytes); level++) put_number(w, program->cache_bytes[level]);
     put_number(w, program->kernels.count);
@@ -183,6 +178,16 @@ static void put_program(SavedWriter *w, const SavedProgram *program) {
         put_string(w, kernel->symbol);
         put_bytes(w, kernel->object.data, kernel->object.size);
     }
+}
+
+static void put_program(SavedWriter *w, const SavedProgram *program) {
+    put_string(w, program->release);
+    put_number(w, w->graphs.count);
+    EACH (graph, w->graphs) put_graph(w, *graph);
+    put_settings(w, program->options);
+    put_settings(w, program->needs);
+    put_string(w, program->build);
+    put_code(w, program);
 }
 
 jit_status saved_write(Arena *scratch, const char *path, const SavedProgram *program, jit_error *error) {

@@ -1,6 +1,8 @@
 // Saving and loading programs: what comes back, what is compiled again, and what is refused.
+#include "build_digest.h"
 #include "lib/base/file.h"
 #include "lib/formats/saved/layout.h"
+#include "lib/graph/op.h"
 #include "test/support/api.h"
 #include "test/support/folder.h"
 
@@ -158,6 +160,51 @@ START_TEST(a_machine_with_other_caches_plans_as_the_file_says) {
     for (int i = 0; i < 2; i++) jit_string_destroy(plans[i]);
 }
 
+START_TEST(the_code_of_another_build_may_have_any_form) {
+    jit_program *original = prepared("", 2, 2);
+    const char *path = saved(original);
+    Text file = file_contents(path);
+    const SavedHeader *header = (SavedHeader *)file.data;
+    char *end = file.data + sizeof *header + header->block_count * sizeof(SavedBlock) + header->description_size;
+    char *build = memmem(file.data, file.size, BUILD_DIGEST, strlen(BUILD_DIGEST));
+    memset(build, 'x', (size_t)(end - build));
+    write_sealed(path, file);
+    assert_same_bits(original, loaded(path, ""), 2);
+}
+
+static bool has_choice(const AttrSpec *spec, const char *choice) {
+    return strstr(arena_printf(test_arena, "|%s|", spec->choices), arena_printf(test_arena, "|%s|", choice));
+}
+
+// An attribute that came later must be optional, since old files lack it.
+static void assert_op_takes(const char *name, char *attrs) {
+    const Op *op = op_named(NULL, name);
+    ck_assert_msg(op, "the op %s is gone", name);
+    bool *is_listed = NEW(test_arena, bool, op->attr_count);
+    for (char *choices; (choices = strsep(&attrs, " "));) {
+        const char *attr = strsep(&choices, "=");
+        int i = 0;
+        while (i < op->attr_count && strcmp(op->attrs[i].name, attr) != 0) i++;
+        ck_assert_msg(i < op->attr_count, "%s has lost %s", name, attr);
+        is_listed[i] = true;
+        for (const char *choice; (choice = strsep(&choices, "|"));)
+            ck_assert_msg(has_choice(&op->attrs[i], choice), "%s has lost %s=%s", name, attr, choice);
+    }
+    for (int i = 0; i < op->attr_count; i++)
+        ck_assert_msg(is_listed[i] || !op->attrs[i].required, "%s now requires %s", name, op->attrs[i].name);
+}
+
+START_TEST(every_name_that_a_file_may_hold_is_still_known) {
+    Text names = file_contents(SOURCE_DIR "/test/data/kept_names.txt");
+    for (char *rest = names.data, *line; (line = strsep(&rest, "\n"));) {
+        const char *first = strsep(&line, " ");
+        if (!strcmp(first, "passes"))
+            for (const char *pass; (pass = strsep(&line, " "));) MUST(jit_options_set, options_of(""), "passes", pass);
+        else if (*first && *first != '#')
+            assert_op_takes(first, line);
+    }
+}
+
 START_TEST(every_graph_of_the_tests_comes_back_as_it_was) {
     static const char *const patterns[] = {"test/fuzz/seeds/*.jit", "test/data/*.jit", "test/data/[gls]*.onnx"};
     Paths paths = paths_matching(SOURCE_DIR, patterns[_i]);
@@ -186,18 +233,23 @@ START_TEST(reading_only_the_graph_runs_none_of_the_code) {
 
 static float halve(float x) { return x / 2; }
 
-static jit_engine *engine_with_halve(void) {
+static jit_engine *engine_with_halve(const char *name) {
     jit_engine *engine = new_engine();
-    MUST(jit_engine_add_scalar_op, engine, "user_halve", (void (*)(void))halve, JIT_F32, &((jit_dtype){JIT_F32}), 1);
+    MUST(jit_engine_add_scalar_op, engine, name, (void (*)(void))halve, JIT_F32, &((jit_dtype){JIT_F32}), 1);
     return engine;
 }
 
+// The format has its own meaning for some of these names.
 START_TEST(the_users_ops_are_found_by_name) {
-    const char *path = saved(compiled(parsed(engine_with_halve(), "def f(x: f32[2]):\n  return user_halve(x)"), NULL));
+    const char *name = (const char *[]){"user_halve", "constant", "loop"}[_i];
+    jit_graph *graph = new_graph(engine_with_halve(name));
+    jit_id x = jit_graph_input(graph, "x", JIT_F32, 1, INTS(2));
+    jit_graph_output(graph, "y", jit_graph_apply(graph, name, &x, 1, NULL, 0));
+    const char *path = saved(compiled(graph, NULL)), *words = arena_printf(test_arena, "with the op '%s'", name);
     jit_program *program = NULL;
-    REFUSED(JIT_ERR_UNSUPPORTED, "the op 'user_halve' is unknown", jit_program_load, path, NULL, &program);
+    REFUSED(JIT_ERR_ARGUMENT, words, jit_program_load, path, NULL, &program);
     float y[2];
-    program = loaded_in(engine_with_halve(), path, "");
+    program = loaded_in(engine_with_halve(name), path, "");
     MUST(run_on, program, TENSORS(F32(FLOATS_OF(3, 8), 2), F32(y, 2)));
     ASSERT_FLOATS(y, 1.5F, 4);
     ck_assert_int_eq(jit_program_counter(program, "kernels_compiled"), 0);
@@ -278,9 +330,11 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, the_hosts_options_win);
     tcase_add_test(tests, code_for_another_cpu_is_compiled_again);
     tcase_add_test(tests, a_machine_with_other_caches_plans_as_the_file_says);
+    tcase_add_test(tests, the_code_of_another_build_may_have_any_form);
+    tcase_add_test(tests, every_name_that_a_file_may_hold_is_still_known);
     tcase_add_loop_test(tests, every_graph_of_the_tests_comes_back_as_it_was, 0, 3);
     tcase_add_test(tests, reading_only_the_graph_runs_none_of_the_code);
-    tcase_add_test(tests, the_users_ops_are_found_by_name);
+    tcase_add_loop_test(tests, the_users_ops_are_found_by_name, 0, 3);
     tcase_add_test(tests, a_save_that_fails_leaves_the_old_file);
     tcase_add_test(tests, rules_and_constant_inputs_must_be_given_again);
     tcase_add_test(tests, any_truncation_or_flipped_bit_is_refused);
