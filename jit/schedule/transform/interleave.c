@@ -34,6 +34,8 @@ static int64_t matrix_bytes(const Scheduler *s, const Nest *nest) {
     int64_t bytes = 0;
     EACH (access, nest->accesses) {
         if (access->buffer == NONE || access->is_indexed) return 0;
+        // Uneven bands repeat some rows, which an output that lies in the matrix would have overwritten by then.
+        if (access->writes && access->at.stride[along_row] && nest->loops[ROWS].extent % BANDS) return 0;
         if (access->writes || !access->at.stride[ROWS] || !access->at.stride[along_row]) continue;
         if (bytes || access->at.stride[along_row] != 1 || !is_input(s, access->buffer) ||
             BANDS * work_elsewhere(s, nest, access->buffer) >= nest_work(nest))
