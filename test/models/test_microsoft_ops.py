@@ -434,6 +434,7 @@ def test_quantized_results_are_within_a_step(run, theirs, op, inputs, settings):
     [
         ("QGemm", [*quantized(8, 3), random_bytes(8, 24), *BY_COLUMN, SUMS], {"transA": 1}),
         ("DynamicQuantizeMatMul", [normal(2, 3, 8), random_bytes(8, 24), *BY_COLUMN, normal(24)], {}),
+        ("DynamicQuantizeMatMul", [normal(8), random_bytes(2, 8, 24), normal(2, 1, 24)], {}),
         ("MatMulIntegerToFloat", [random_bytes(3, 8), random_bytes(8, 24), RESULT[0], BY_COLUMN[0], RESULT[1]], {}),
         (
             "QAttention",
