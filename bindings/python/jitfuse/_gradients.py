@@ -84,7 +84,7 @@ def _trace_gradient(function: Callable[..., Any], argnums: Any, has_aux: bool, /
         function(*args, **kwargs)
         raise ValueError(
             "there is no gradient for these elements, which need plain NumPy: a matrix is singular, a slice from data "
-            "is clipped, a table is not sorted, or the function caught an error of NumPy's"
+            "is clipped, a table is not sorted, or the function caught an error"
         )
     positions, arguments = _positions(argnums, len(args)), list(args)
     names = [leaf_names(function, (*[()] * position, args[position]), {}) for position in positions]

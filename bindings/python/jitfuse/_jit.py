@@ -17,7 +17,7 @@ from . import _native
 from ._calls.arrays import as_output, as_plain_input, is_array_like
 from ._calls.compiled import Compiled, Options, Variant, is_ours, run, spell_options
 from ._calls.nesting import Structure, flatten, leaves_of, rebuild
-from ._recording.attempts import Call, RaisesAfterWrites, compile_call, leaf_names
+from ._recording.attempts import Call, RaisesMidway, compile_call, leaf_names
 from ._stand_ins.complex import interleaved, is_complex_array
 from ._stand_ins.tracer import StandIn, Tracer
 from ._values.trace import current_trace, raising_modes
@@ -25,7 +25,7 @@ from ._values.trace import current_trace, raising_modes
 
 @lru_cache(maxsize=64)
 def _by_position(count: int) -> Structure:
-    return tuple, (), ((tuple, (), (None,) * count), (dict, (), ()))
+    return flatten(((None,) * count, {}))[1]
 
 
 def _key(structure: Structure, count: int, foreign: tuple[Any, ...] = ()) -> object:
@@ -134,7 +134,7 @@ class Jitted(Compiled):
         call, variant = self._look_up(args, kwargs)
         try:
             return variant or self._compile(call), call.leaves
-        except RaisesAfterWrites as error:
+        except RaisesMidway as error:
             raise error.__cause__ or error from None
 
     def _call_slowly(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -160,7 +160,7 @@ class Jitted(Compiled):
                     raise
         try:
             variant = self._compile(call, unfit=variant)
-        except RaisesAfterWrites:
+        except RaisesMidway:
             return NotImplemented, out
         return _run_variant(variant, call, out)
 

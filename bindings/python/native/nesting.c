@@ -1,6 +1,6 @@
 // Takes nested tuples, lists and dicts apart into their leaves, and puts them together again. A structure is None for
-// a leaf, and otherwise the tuple (type, keys, children), so equal nestings compare equal. The keys name the last
-// children: all of a dict's, and the further attributes that a named tuple may have, as SciPy's results do.
+// a leaf, and otherwise the tuple (type, keys, children, the keys' types), so equal nestings compare equal. The keys
+// name the last children: all of a dict's, and the further attributes that a named tuple may have, as SciPy's do.
 #include "native.h"
 
 enum { STRUCTURE_TYPE, STRUCTURE_KEYS, STRUCTURE_CHILDREN };
@@ -46,12 +46,19 @@ static PyObject *all_children(PyObject *thing, PyObject *named) {
     return all;
 }
 
+// Keys such as 1, 1.0 and True are equal, but do not compute alike.
+static PyObject *types_of(PyObject *key, PyObject *Py_UNUSED(context)) {
+    return PyTuple_Check(key) ? map_tuple(types_of, key, NULL) : Py_NewRef((PyObject *)Py_TYPE(key));
+}
+
 PyObject *take_apart(PyObject *thing, PyObject *leaves) {
     if (!is_container(thing)) return PyList_Append(leaves, thing) < 0 ? NULL : Py_NewRef(Py_None);
     PyObject *named = named_children(thing), *keys = named ? PySequence_Tuple(named) : NULL;
     PyObject *items = keys ? all_children(thing, named) : NULL;
     PyObject *children = items ? map_tuple(take_apart, items, leaves) : NULL;
-    PyObject *structure = children ? PyTuple_Pack(3, Py_TYPE(thing), keys, children) : NULL;
+    PyObject *types = children ? types_of(keys, NULL) : NULL;
+    PyObject *structure = types ? PyTuple_Pack(4, Py_TYPE(thing), keys, children, types) : NULL;
+    Py_XDECREF(types);
     Py_XDECREF(children);
     Py_XDECREF(items);
     Py_XDECREF(keys);
@@ -66,11 +73,13 @@ static bool store_named(PyObject *dict, PyObject *keys, PyObject *items) {
     return dict;
 }
 
+// A named tuple's own __new__ is passed by, since it has had its turn at the items. Ours that only carry something
+// else through a call say so by `_unpacks`, and their __new__ gives that thing back.
 static PyObject *make_container(PyObject *type, PyObject *keys, PyObject *items) {
     if (type == (PyObject *)&PyTuple_Type) return Py_NewRef(items);
     if (type == (PyObject *)&PyList_Type) return PySequence_List(items);
     bool is_dict = type == (PyObject *)&PyDict_Type;
-    if (!is_dict && !Py_SIZE(keys)) return PyObject_Call(type, items, NULL); // a named tuple
+    if (!is_dict && PyObject_HasAttrString(type, "_unpacks")) return PyObject_Call(type, items, NULL);
     PyObject *thing = is_dict ? PyDict_New()
                               : PyObject_CallMethod((PyObject *)&PyTuple_Type, "__new__", "ON", type,
                                                     PyTuple_GetSlice(items, 0, Py_SIZE(items) - Py_SIZE(keys)));

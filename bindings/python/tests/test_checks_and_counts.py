@@ -134,3 +134,60 @@ def test_counting_a_selection_selects_nothing():
     share = jitfuse.jit(lambda x: len(x[x > 0]) / x.size)
     assert share(np.array([1.0, -1.0, 2.0, 3.0])) == 0.75
     assert share.counter("phases") == 1
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: int(a[0]) / int(a[1]),
+        lambda a: int(a[0]) == 2.0**53,
+        lambda a: float(a[0]) < int(a[0]),
+        lambda a: np.uint8(int(a[0])),
+        lambda a: int(a[0]) in (None,),
+    ],
+)
+def test_an_int_from_data_is_never_rounded_or_wrapped(function):
+    jitted = jitfuse.jit(function)
+    for first in (7, 2**53 + 1, -7):
+        assert_agrees(function, np.array([first, 3]), jitted=jitted)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda a: int(a[0]) % 2**64, "64 bits"),
+        (lambda a: bool(a[0]) is True, "`is`"),
+        (lambda a: a.any().item() is not False, "`is`"),
+        (lambda a: f"{len(a[a > 0])} found", "text"),
+        (lambda a: {str(a[0]): a}, "text"),
+    ],
+)
+def test_what_only_a_real_int_or_bool_can_answer_is_refused(function, message):
+    with pytest.raises(TypeError, match=message):
+        jitfuse.jit(function)(np.array([1, 2]))
+
+
+def test_a_failed_check_comes_before_a_later_error():
+    @jitfuse.jit
+    def tenth(x):
+        if x.min() < 0:
+            raise KeyError
+        return x[9]
+
+    with pytest.raises(KeyError):
+        tenth(-np.ones(3))
+    with pytest.raises(IndexError):
+        tenth(np.ones(3))
+    assert tenth(np.ones(10)) == 1
+    with pytest.raises(KeyError):
+        tenth(-np.ones(3))
+
+
+def test_a_check_does_not_hide_why_there_is_no_gradient():
+    def loss(x):
+        if x.min() < 0:
+            raise KeyError
+        return scipy.ndimage.gaussian_filter(x, 1).sum()
+
+    with pytest.raises(NotImplementedError, match="gaussian_filter"):
+        jitfuse.grad(loss)(np.ones(9))

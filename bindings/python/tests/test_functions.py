@@ -10,7 +10,7 @@ import jitfuse
 import numpy as np
 import pytest
 import scipy
-from agreement import normal
+from agreement import assert_agrees, normal
 from jitfuse._numpy import host_ops
 
 A, B, V, W = normal(4, 6), normal(4, 6, seed=1), normal(6, seed=2), normal(6, seed=3)
@@ -374,3 +374,13 @@ def test_clip_without_bounds_raises_for_bools_as_numpy_does():
     for clip in np.clip, jitfuse.jit(np.clip):
         with pytest.raises(TypeError, match="positive"):
             clip(np.array([True]), None, None)
+
+
+@pytest.mark.parametrize("odd", [np.nan, np.inf, -np.inf])
+def test_norms_and_histograms_of_what_is_not_finite(odd):
+    for element in (complex(odd, 1), complex(np.inf, odd)):
+        z = np.array([1j] * 40 + [element])
+        assert_agrees(lambda z: (np.linalg.norm(z), np.linalg.norm(z, axis=0)), z)
+    x, weights = np.array([1.0, 2.0, 5.0]), np.array([1, odd, 1])
+    assert_agrees(lambda x, w: np.histogram(x, 4, weights=w), x, weights)
+    assert_agrees(lambda x, w: np.histogram(x, [0, 1.5, 3, 9], weights=w), x, weights)

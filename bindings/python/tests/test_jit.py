@@ -250,3 +250,36 @@ def test_results_may_be_dataclasses_and_namespaces(make):
         assert_same((ours.mean, *vars(ours.parts).values()), (theirs.mean, *vars(theirs.parts).values()))
     with pytest.raises(TypeError, match="new dataclasses"):  # a copy of it would not be the caller's
         jitfuse.jit(lambda x: (x + 1, theirs))(x)
+
+
+class Doubled(collections.namedtuple("Doubled", "x")):
+    def __new__(cls, x):
+        return super().__new__(cls, 2 * x)
+
+
+def test_a_named_tuple_is_constructed_once():
+    assert_agrees(lambda given: Doubled(given.x + 1), Doubled(normal(3)))
+
+
+def test_equal_keys_of_other_types_are_told_apart():
+    def weighted(terms):
+        return sum(x * weight for (weight,), x in terms.items())
+
+    jitted = jitfuse.jit(weighted)
+    for weight in (1, 1.0, True):
+        assert_agrees(weighted, {(weight,): np.array([True, False])}, jitted=jitted)
+
+
+def test_a_dataclass_loses_nothing_that_is_no_field():
+    @dataclasses.dataclass
+    class Squared:
+        __slots__ = ("square", "x")
+        x: np.ndarray
+
+        def __post_init__(self):
+            self.square = self.x * self.x
+
+    assert jitfuse.jit(lambda x: Squared(x))(np.array([3])).square == 9
+    listing = dataclasses.make_dataclass("Listing", ["x"], bases=(list,))
+    with pytest.raises(TypeError, match="Listing"):
+        jitfuse.jit(lambda x: listing(x))(np.array([3]))

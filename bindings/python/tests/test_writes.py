@@ -259,3 +259,14 @@ def test_a_function_that_raises_after_a_write_has_no_effect_twice():
     with pytest.raises(TypeError, match="changes the iterator items"):
         jitfuse.jit(fail)(np.zeros(2))
     assert next(items) == 1
+
+
+@pytest.mark.parametrize(("order", "other"), ["CF", "FC"])
+def test_a_returned_reshape_that_numpy_copies_never_shows_a_later_write(order, other):
+    def flat_before(a):
+        flat = a.ravel(order)
+        a += 1
+        return flat
+
+    with pytest.raises(TypeError, match="may or may not share memory"):
+        jitfuse.jit(flat_before)(np.zeros((2, 3), order=other))

@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 from .. import _native
 
-# None for a leaf, or (type, keys, children). Equal structures compare equal.
-Structure: TypeAlias = tuple[type, tuple[Any, ...], tuple["Structure", ...]] | None
+# None for a leaf, or (type, keys, children, the keys' types). Equal structures compare equal.
+Structure: TypeAlias = tuple[type, tuple[Any, ...], tuple["Structure", ...], tuple[Any, ...]] | None
 
 flatten = _native.flatten
 rebuild = _native.rebuild

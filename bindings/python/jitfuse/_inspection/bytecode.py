@@ -22,6 +22,7 @@ _DECISIONS = ("COMPARE_OP", "IS_OP", "CONTAINS_OP", "STORE_", "POP_JUMP", "JUMP"
 class Question(Enum):
     TYPE = auto()  # type(x), other than for a message
     IDENTITY = auto()  # x is y, id(x)
+    TRUTH = auto()  # x is True
     ATTRIBUTE = auto()  # getattr(x, name)
     ALL_ATTRIBUTES = auto()  # vars(x), x.__dict__, getattr(x, f"w{i}")
 
@@ -132,10 +133,17 @@ def _is_for_message(rest: list[dis.Instruction]) -> bool:
     return next(names, "").startswith(_MESSAGE_ENDS)
 
 
+def _makes_a_bool(step: dis.Instruction) -> bool:
+    return step.argval in (("item",) if step.opname in _ATTRIBUTES else ("bool", "any", "all"))
+
+
 def _sites(steps: list[dis.Instruction]) -> Iterator[Site]:
     for i, step in enumerate(steps):
         if step.opname == "IS_OP" and steps[i - 1].opname not in _CONSTANTS:
             yield _site(Question.IDENTITY, step, _operands_before(steps, i, 2))
+        elif step.opname == "IS_OP" and type(steps[i - 1].argval) is bool:
+            operand = _operands_before(steps, i - 1, 1)  # in which only a call that makes a bool of the data matters
+            yield _site(Question.TRUTH, step, operand)._replace(has_call=any(map(_makes_a_bool, operand)))
         elif step.opname in _ATTRIBUTES and step.argval == "__dict__":
             yield _site(Question.ALL_ATTRIBUTES, step, _operands_before(steps, i, 1))
         elif step.opname == "LOAD_GLOBAL" and step.argval == "map" and steps[i + 1].argval == "type":

@@ -197,6 +197,13 @@ _MOST_BY_POSITION: dict[Any, int] = {
     np.atleast_2d: 0,
     np.atleast_3d: 0,
 }
+
+
+def _norm(x: Any, *, axis: Any = None, keepdims: bool = False) -> Any:
+    """By squares, as in NumPy: `abs` would hide a NaN that lies beside an infinity."""
+    return np.linalg.norm(np.sqrt(x.real * x.real + x.imag * x.imag), axis=axis, keepdims=keepdims)
+
+
 _LINEAR = """reshape ravel squeeze expand_dims atleast_1d atleast_2d atleast_3d transpose swapaxes moveaxis
     matrix_transpose broadcast_to flip flipud fliplr rot90 split array_split hsplit vsplit copy roll tile repeat pad
     tril triu take take_along_axis unstack diag diagonal trace sum mean cumsum diff"""
@@ -219,7 +226,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.imag: lambda val: val.imag,
     np.angle: lambda z, deg=False: np.degrees(np.angle(z)) if deg else np.arctan2(z.imag, z.real),
     np.vdot: lambda a, b, /: np.conj(np.ravel(a)) @ np.ravel(b),
-    np.linalg.norm: lambda x, *, axis=None, keepdims=False: np.linalg.norm(abs(x), axis=axis, keepdims=keepdims),
+    np.linalg.norm: _norm,
     np.iscomplexobj: lambda x: True,
     np.isrealobj: lambda x: False,
     np.isscalar: lambda element: element.is_numpy_scalar,

@@ -71,7 +71,8 @@ FUNCTIONS[np.isrealobj] = lambda x: x.dtype.kind != "c"
 
 def _convert(kind: type, value: Tracer, /) -> Tracer:
     """As np.float32(x) does."""
-    return Tracer.of_result(astype(value, kind).traced) if value.ndim == 0 else _asarray(value, kind)
+    array = _asarray(value, kind)
+    return array if array.ndim else Tracer.of_result(array.traced)
 
 
 FUNCTIONS.update({np.dtype(code).type: partial(_convert, np.dtype(code).type) for code in "?bhilqBHILQefd"})

@@ -141,6 +141,8 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, w
     if edges.ndim != 1 or count < 1:
         raise ValueError("there are no bins")
     amounts: Any = np.int64(1) if weights is None else np.ravel(as_tracers(weights, a)[0])
+    if np.ndim(bins) and amounts.dtype.kind == "f":
+        raise_if(~np.isfinite(amounts))  # NumPy takes differences of running sums, so one spoils the later bins
     places = np.where((a >= edges[0]) & (a <= edges[-1]), places, count)  # one more bin takes the rest
     zeros = np.zeros_like(a, np.float64 if amounts.dtype.kind == "f" else np.int64, shape=count + 1)
     totals = tally(places.astype(np.int32).astype(np.int64), amounts, zeros)[:-1].astype(amounts.dtype)

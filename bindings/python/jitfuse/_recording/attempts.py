@@ -51,8 +51,8 @@ class Call(NamedTuple):
     unrolled: dict[LoopSite, str] | None = None  # the loops not to roll, with the reasons; None rolls none
 
 
-class RaisesAfterWrites(Exception):
-    """The function raised this one's cause while it was traced, and had written to an argument by then."""
+class RaisesMidway(Exception):
+    """The function raised after it wrote to an argument, or after a check that the data may not pass."""
 
 
 def leaf_names(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str]:
@@ -301,9 +301,10 @@ def compile_call(call: Call, options: Options) -> tuple[Variant, Variant]:
             break
     if failure := first.failure():
         first.undo()
-        if first.writers() and not isinstance(failure, TypeError):
+        may_stop_sooner = first.trace.has_checks and not isinstance(failure, NotImplementedError)  # no gradient rule
+        if (first.writers() or may_stop_sooner) and not isinstance(failure, TypeError):
             first.changes = first.captures.changes()  # what could not be undone, NumPy's run would do again
-            raise (_impure(first.effect()) if first.effect() else RaisesAfterWrites()) from failure
+            raise (_impure(first.effect()) if first.effect() else RaisesMidway()) from failure
         raise failure
     if not (first.effect() or first.escape(first.trace)):
         variant = first.variant(options, first.captures.lasting())

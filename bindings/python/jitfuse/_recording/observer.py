@@ -25,7 +25,7 @@ from .._inspection.captures import Captures
 from .._inspection.origins import Origin, origin_of
 from .._stand_ins.known import Known
 from .._stand_ins.numbers import Index, Number
-from .._stand_ins.tracer import StandIn, TracedArray, Tracer
+from .._stand_ins.tracer import Integer, StandIn, TracedArray, Tracer
 from .._values.trace import Trace
 from .adapter import original_of
 
@@ -163,7 +163,7 @@ class Observer:
             if origin is Origin.USER and names & {"datetime64", "Timestamp"} and names & {"now", "today"}:
                 self._note("reads the clock", frame)  # in compiled code, where no hook sees it
         attribute_sites = [site for site in sites if site.question in (Question.ATTRIBUTE, Question.ALL_ATTRIBUTES)]
-        others = [site for site in sites if site.question in (Question.TYPE, Question.IDENTITY)]
+        others = [site for site in sites if site.question in (Question.TYPE, Question.IDENTITY, Question.TRUTH)]
         stand_in_sites = others if origin < Origin.STANDARD else []
         known = _Code(code, origin, attribute_sites, stand_in_sites, self._captures.memoized.get(code))
         return self._code.setdefault(id(code), known)
@@ -212,14 +212,17 @@ class Observer:
     def _answer(self, sites: list[Site], frame: FrameType) -> None:
         """Reads the operands from the frame's variables as they are now."""
         for site in sites:
-            subjects = site.subjects(frame)
+            subjects, place = site.subjects(frame), f"{frame.f_code.co_filename}:{site.line}"
             if self._trace.is_adapted:
                 subjects = self._see_through(site, subjects, frame)
             if site.question is Question.IDENTITY:
                 self.needs_real_ints |= any(type(thing) is Index for thing in subjects)
                 self.identified.update({id(thing): thing for thing in subjects})
+            elif site.question is Question.TRUTH:
+                if any(issubclass(type(thing), Tracer if site.has_call else Integer) for thing in subjects):
+                    self._trace.refuse(f"a bool from the data is tested by `is` at {place}; use it as it is, or ==")
             elif site.question is Question.TYPE or _probes_protocol(subjects):
-                self._answer_type(subjects, f"{frame.f_code.co_filename}:{site.line}")
+                self._answer_type(subjects, place)
             else:
                 self._captures.add_names(thing for thing in subjects if type(thing) is str)
             if site.question is Question.ALL_ATTRIBUTES:

@@ -1,8 +1,9 @@
 """Makes a program's outputs of what a function returned and wrote, and the call's result of those outputs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, is_dataclass
 from functools import cache
+from inspect import ismemberdescriptor
 from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -13,8 +14,8 @@ from .._inspection.captures import Captures
 from .._stand_ins.known import as_result
 from .._stand_ins.numbers import Number
 from .._stand_ins.tracer import Integer, StandIn, Tracer, value_of
-from .._values.trace import Trace, Value
-from .._values.views import view_of
+from .._values.trace import Refusal, Trace, Value
+from .._values.views import MaybeCopied, view_of
 from .adapter import original_of
 
 _Maker = Callable[[tuple[Any, ...], tuple[Any, ...]], Any]  # one leaf of the result, from the arguments and the outputs
@@ -40,18 +41,30 @@ class _Finish:
 
 
 @cache
-def _packing_of(kind: type) -> type:
+def _packing_of(kind: Any) -> type:
     """A named tuple that holds the attributes of an instance. To rebuild it makes that instance again."""
+    base: Any = SimpleNamespace if issubclass(kind, SimpleNamespace) else object  # its __setattr__ is never frozen
 
     def unpack(cls: type, attributes: dict[str, Any]) -> Any:
-        instance: Any = kind.__new__(kind)  # type: ignore[call-overload]
+        instance = base.__new__(kind)
         for name, value in attributes.items():
-            (setattr if issubclass(kind, SimpleNamespace) else object.__setattr__)(
-                instance, name, value
-            )  # it may be frozen
+            base.__setattr__(instance, name, value)
         return instance
 
-    return type(kind.__name__, (tuple,), {"_fields": ("attributes",), "__slots__": (), "__new__": unpack})
+    return type(
+        kind.__name__, (tuple,), {"_fields": ("attributes",), "_unpacks": True, "__slots__": (), "__new__": unpack}
+    )
+
+
+def _is_record(kind: Any) -> bool:
+    """Whether its instances are nothing but their attributes, as one that is also a list is not."""
+    return issubclass(kind, SimpleNamespace) or (is_dataclass(kind) and kind.__new__ is object.__new__)
+
+
+def _attributes_of(thing: Any) -> dict[str, Any]:
+    members = (name for cls in type(thing).__mro__ for name, x in vars(cls).items() if ismemberdescriptor(x))
+    slots = {name: getattr(thing, name) for name in members if name != "__dict__" and hasattr(thing, name)}
+    return slots | getattr(thing, "__dict__", {})
 
 
 def packed(result: Any, captures: Captures) -> Any:
@@ -60,12 +73,9 @@ def packed(result: Any, captures: Captures) -> Any:
     def pack(leaf: Any) -> Any:
         thing = original_of(leaf)
         kind: Any = type(thing)
-        has_fields = is_dataclass(kind)
-        if not (has_fields or issubclass(kind, SimpleNamespace)) or thing in captures:
+        if not _is_record(kind) or thing in captures:
             return as_result(leaf)
-        slots = [field.name for field in fields(thing) if hasattr(thing, field.name)] if has_fields else []
-        attributes = {name: getattr(thing, name) for name in (*slots, *getattr(thing, "__dict__", ()))}
-        return tuple.__new__(_packing_of(kind), [packed(attributes, captures)])
+        return tuple.__new__(_packing_of(kind), [packed(_attributes_of(thing), captures)])
 
     return map_leaves(pack, result)
 
@@ -75,6 +85,8 @@ def _view_maker(leaf: Any) -> _Maker | None:
     if not isinstance(leaf, Tracer) or leaf.of_argument is None:
         return None
     position, steps = leaf.of_argument.position, leaf.view_steps[leaf.of_argument.depth :]
+    if any(type(step) is MaybeCopied for step in steps):
+        _ = leaf.traced  # which refuses if it may be a copy, since that would have missed the later writes
     view = view_of(steps)
     return view and (lambda arguments, outputs: view(arguments[position]))
 
@@ -104,6 +116,8 @@ class Outputs(NamedTuple):
 def add_outputs(trace: Trace, result: Any, written: dict[int, Value], overlap: bool) -> Outputs:
     """A program that may fail halfway leaves the arguments alone, since NumPy must then start again from them."""
     leaves, structure = flatten(result)
+    if "<traced " in repr((structure, [leaf for leaf in leaves if type(leaf) is str])):
+        raise Refusal("a jitted function cannot return text made from an array's values; format them outside it")
     numbers: dict[int, int] = {}  # by the id of a leaf
     makers, views = [], list(map(_view_maker, leaves))
     for leaf, view in zip(leaves, views, strict=True):
@@ -122,6 +136,6 @@ def add_outputs(trace: Trace, result: Any, written: dict[int, Value], overlap: b
         finish = makers[0]
     repeats = len(numbers) < sum(isinstance(leaf, StandIn | np.ndarray) for leaf in leaves)
     must_finish = checks or bool(written) or repeats
-    is_plain = structure is None or (len(leaves) > 1 and structure == (tuple, (), (None,) * len(leaves)))
+    is_plain = structure is None or (len(leaves) > 1 and structure == flatten(tuple(leaves))[1])
     is_plain &= all(type(x) is np.ndarray or (isinstance(x, Tracer) and not x.is_numpy_scalar) for x in leaves)
     return Outputs(None if is_plain and not must_finish else finish, must_finish, () if is_deferred else (*written,))

@@ -130,6 +130,8 @@ class _Pairs(NamedTuple):
 class Interleaved(_Pairs):
     """Carries a complex array through a call as a real one, with a last axis of 2. Rebuilding it gives the array."""
 
+    _unpacks = True
+
     def __new__(cls, pairs: Any) -> Any:
         if isinstance(pairs, Tracer):
             return Complex(pairs[..., 0], pairs[..., 1], pairs)
@@ -138,6 +140,8 @@ class Interleaved(_Pairs):
 
 
 class InterleavedScalar(_Pairs):
+    _unpacks = True
+
     def __new__(cls, pairs: Any) -> Any:
         return Interleaved(pairs)[()]
 

@@ -32,9 +32,16 @@ _COMPARISONS = {
 _LOGIC = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 
 
-def _require_in_range(estimate: Value) -> None:
+def _require_in_range(estimate: Value, limit: int = LIMIT) -> None:
     """A NaN is not."""
-    estimate.trace.raise_if_any(estimate.apply("abs").apply("less", estimate.scalar(LIMIT)).apply("logical_not"))
+    estimate.trace.raise_if_any(estimate.apply("abs").apply("less", estimate.scalar(limit)).apply("logical_not"))
+
+
+def _require_exact_as_floats(*things: Any) -> None:
+    """Python divides ints, and compares one with a float, without rounding them first."""
+    for thing in things:
+        if type(thing) is Integer:
+            _require_in_range(thing.traced.astype(_FLOAT), 2**53)
 
 
 def _whole(rounding: str, thing: Any) -> Integer:
@@ -107,6 +114,8 @@ for _name, _method in {
 
 def _on_ints(name: str, x: Any, y: Any) -> Any:
     trace = (x if type(x) is Integer else y).traced.trace
+    if any(type(n) is int and not -(2**63) <= n < 2**63 for n in (x, y)):
+        raise trace.refuse("a jitted function cannot combine an int from the data with one of more than 64 bits")
     if name == "pow":
         return math.prod([x] * y, start=1) if type(y) is int and 0 < y < 8 else x.__index__() ** y.__index__()
     dtype = np.dtype(bool) if name in _LOGIC and x.__class__ is y.__class__ is bool else _INT
@@ -123,8 +132,12 @@ def _operate(name: str, ufunc: np.ufunc, x: Any, y: Any) -> Any:
     kinds = {x.__class__, y.__class__}
     if kinds <= {int, bool} and name != "truediv":
         return _on_ints(name, x, y)
+    if kinds <= {int, bool} or (float in kinds and name in _COMPARISONS):
+        _require_exact_as_floats(x, y)
     if kinds <= {int, bool, float} and name in ARITHMETIC:
         return getattr(operator, name)(*(to_float(n) if type(n) is Integer else n for n in (x, y)))
+    if type(None) in kinds:
+        return NotImplemented
     if not all(issubclass(kind, np.ndarray | np.generic | int | float) for kind in kinds):
         return operator.index(x if type(x) is Integer else y)  # as in `[0] * n`, which needs its value
     result = ufunc(x, y)
@@ -157,6 +170,7 @@ def _comparing(name: str, ufunc: np.ufunc) -> Callable[[Number, Any], Any]:
     def compare(x: Number, y: Any) -> Any:
         if y.__class__ not in (bool, int, float) or not (is_float_from_data(x) or is_float_from_data(y)):
             return by_value(x, y)
+        _require_exact_as_floats(y)
         truth = ufunc(Tracer.of_result(x.traced), y)
         return _to_bool(truth) if x.__class__ in (int, float) else truth
 

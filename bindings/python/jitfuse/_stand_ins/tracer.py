@@ -318,6 +318,7 @@ class Tracer(StandIn, NDArrayOperatorsMixin):
         if not self.ndim and (passes := passing_truth(caller.f_code, caller.f_lasti)) is not None:
             truth = self.traced.astype(bool)
             truth.trace.raise_if_any(truth.apply("logical_not") if passes else truth)
+            truth.trace.has_checks = True
             return passes
         place = f"{caller.f_code.co_filename}:{caller.f_lineno}"
         raise self._refuse(

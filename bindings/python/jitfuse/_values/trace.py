@@ -88,6 +88,7 @@ class Trace:
         self.foreign = foreign  # those that were other libraries' tensors
         self.has_slices = False  # until then, a value is empty at one size only if it is at all
         self.numpy_raises: Value | None = None  # a bool, true for elements that NumPy would raise on
+        self.has_checks = False  # whether tracing got past an assert or the like that the data might have failed
         self.host_ops: dict[Any, Any] = {}  # each distinct one
         self.refusals: list[Refusal] = []
         self.observer: Any = None  # the profile hook, while it follows the function
