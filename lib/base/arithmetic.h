@@ -2,6 +2,7 @@
 #pragma once
 
 #include <assert.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 static inline int64_t min64(int64_t a, int64_t b) { return a < b ? a : b; }
@@ -12,6 +13,8 @@ static inline int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b > 0
 static inline int64_t floor_div(int64_t a, int64_t b) { return a / b - (a % b < 0); } // b > 0
 static inline int64_t round_up(int64_t a, int64_t step) { return ceil_div(a, step) * step; }
 static inline int64_t gcd64(int64_t a, int64_t b) { return b ? gcd64(b, a % b) : abs64(a); }
+
+static inline bool is_one_bit(uint64_t mask) { return __builtin_popcountll(mask) == 1; }
 
 static inline uint64_t bit(int index) {
     assert(index >= 0 && index < 64);

@@ -49,16 +49,6 @@ static void read_rows_in_bands(Nest *copy) {
     nest_move_loop(copy, last, copy->loops[nest_loop_with_role(copy, LOOP_VECTOR)].tiled_by);
 }
 
-// Gives the loops row-major strides around pieces of `elements` each, and returns the size of the whole.
-static int64_t lay_out(const Nest *nest, uint64_t loops, int64_t elements, Affine *at) {
-    for (int loop = nest->loop_count - 1; loop >= 0; loop--) {
-        if (!(loops & bit(loop))) continue;
-        at->stride[loop] = elements;
-        elements *= nest->loops[loop].extent;
-    }
-    return elements;
-}
-
 // Copies the right operand into panels, [batch][panel][depth][width][group], and returns the access that reads them.
 // Its address is right at the start of each panel. A panel of one block of weights is too short a run for a
 // prefetcher, so those go [panel][batch]. The width is a panel's columns, and a group is the steps of the depth that
@@ -74,12 +64,12 @@ static Access pack(Scheduler *s, const Node *node, const Nest *products, const M
     if (group > 1) at.stride[products->loop_count - 1] = 1;
     uint64_t depth = loops & ~(bit(first_reduced) - 1) & ~(group > 1 ? bit(products->loop_count - 1) : 0);
     uint64_t batch = loops & (bit(first_reduced) - 1) & ~bit(method->columns);
-    elements = lay_out(products, depth, elements, &at);
+    elements = nest_lay_out(products, depth, elements, &at);
     bool is_short = buffer_at(s, source->buffer)->is_constant && elements * dtype_size(dtype) <= SHORT_PANEL_BYTES;
-    if (is_short) elements = lay_out(products, batch, elements, &at);
+    if (is_short) elements = nest_lay_out(products, batch, elements, &at);
     at.stride[method->columns] = elements / width;
     elements *= ceil_div(products->loops[method->columns].extent, width);
-    if (!is_short) elements = lay_out(products, batch, elements, &at);
+    if (!is_short) elements = nest_lay_out(products, batch, elements, &at);
     int buffer = add_buffer(s, dtype, elements, node_input(node, method->right)->name);
     buffer_at(s, buffer)->is_constant = buffer_at(s, source->buffer)->is_constant;
 

@@ -4,7 +4,7 @@
 #include "jit/schedule/cost/cost.h"
 #include "jit/schedule/lower/materialize.h"
 
-static const char *name_of(const Node *node) { return node->outputs->name ? node->outputs->name : node->op->name; }
+#include <math.h>
 
 // ---- Segments
 
@@ -25,11 +25,8 @@ static bool sums_over_outermost(const Scheduler *s, const Nest *products, int su
 }
 
 static int64_t count_tiles(const Nest *products, const Method *method) {
-    int64_t rows = 1, batch = 1;
-    for (int loop = 0; loop < nest_first_reduced(products); loop++)
-        if (loop != method->columns)
-            *(products->accesses.items[method->right].at.stride[loop] ? &batch : &rows) *= products->loops[loop].extent;
-    return batch * ceil_div(rows, TILE_ROWS) * ceil_div(products->loops[method->columns].extent, TILE_COLUMNS);
+    ProductSizes sizes = product_sizes(products, method);
+    return (int64_t)(sizes.batch * ceil(sizes.rows / TILE_ROWS) * ceil(sizes.columns / TILE_COLUMNS));
 }
 
 static int64_t count_segments(const Scheduler *s, const Node *node, const Nest *products, const Method *method) {
@@ -44,7 +41,7 @@ static int64_t count_segments(const Scheduler *s, const Node *node, const Nest *
     double whole = to_nanoseconds(target, method->cycles);
     double adding = to_nanoseconds(target, target->machine->launch + 2 * bytes * cycles_per_byte(target, bytes));
     double cut = expected_nanoseconds(target, (KernelEstimate){whole, (double)(tiles * segments)}) + adding;
-    return choose_whether(s, "cut the depth of", name_of(node),
+    return choose_whether(s, "cut the depth of", name_of(node->outputs),
                           expected_nanoseconds(target, (KernelEstimate){whole, (double)tiles}), cut)
                ? segments
                : 1;
@@ -84,7 +81,7 @@ static int contiguous_rows(const Nest *products, const Method *method) {
     const int64_t *left = products->accesses.items[!method->right].at.stride;
     int summed = nest_first_reduced(products);
     uint64_t rows = (bit(summed) - 1) & ~affine_loops(products, &products->accesses.items[method->right].at);
-    if (__builtin_popcountll(rows) != 1 || left[method->columns] || summed != products->loop_count - 1) return NONE;
+    if (!is_one_bit(rows) || left[method->columns] || summed != products->loop_count - 1) return NONE;
     return left[next_bit(rows, 0)] == 1 ? next_bit(rows, 0) : NONE;
 }
 
@@ -97,7 +94,7 @@ static bool repays_strips(const Scheduler *s, const Node *node, const Nest *prod
     if (pitch * min64(products->loops[summed].extent, method->slab) < target->l2_bytes) return false;
     const ProductCosts *costs = &target->machine->products;
     return choose_whether(
-        s, "copy strips for", name_of(node), to_nanoseconds(target, method->cycles * (1 + costs->eviction)),
+        s, "copy strips for", name_of(node->outputs), to_nanoseconds(target, method->cycles * (1 + costs->eviction)),
         to_nanoseconds(target, method->cycles + (double)bytes_touched(s, products, left) * costs->packed_byte[1]));
 }
 

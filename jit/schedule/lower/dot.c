@@ -65,9 +65,8 @@ static void fit_vectors_to_blocks(Scheduler *s, Nest *nest) {
     int first = nest_first_reduced(nest), last = nest->loop_count - 1, block = last;
     while (block >= first && !may_fill_lanes(nest, block)) block--;
     if (first >= last || block < first) return;
-    int64_t size = 4, extent = nest->loops[block].extent;
-    EACH (expr, nest->exprs) size = expr->kind == EXPR_ACCUMULATE ? max64(size, dtype_size(expr->dtype)) : size;
-    int64_t lanes = min64(s->target->vector_bytes / size, extent & -extent);
+    int64_t extent = nest->loops[block].extent;
+    int64_t lanes = min64(s->target->vector_bytes / nest_accumulator_size(nest), extent & -extent);
     if (lanes < QUAD || extent > MAX_STAGE_PARTS * lanes) return;
     nest_move_loop(nest, block, last);
     EACH (expr, nest->exprs)

@@ -16,7 +16,7 @@ enum { SLAB_STEPS = 256, LEAST_WEIGHT_COLUMNS = 5, ROWS_OF_WEIGHTS = 24 };
 // A limit: below this many products, a block shape other than the usual one would not repay its compile.
 enum { LEAST_TUNED_WORK = 1 << 20 };
 
-static ProductSizes product_sizes(const Nest *nest, const Method *method) {
+ProductSizes product_sizes(const Nest *nest, const Method *method) {
     ProductSizes sizes = {1, 1, (double)nest->loops[method->columns].extent, 1};
     for (int loop = 0; loop < nest->loop_count; loop++) {
         if (loop == method->columns) continue;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "codegen/multipliers.h"
+#include "jit/schedule/cost/products.h"
 #include "jit/schedule/nest/scheduler.h"
 
 // The nest has a loop for each axis of the products, and its accesses are the two operands and then the result.
@@ -28,3 +29,4 @@ typedef struct {
 // `kept` is NULL, or an earlier answer whose right operand and multiplier must be kept.
 Method choose_method(const Scheduler *s, const Nest *nest, jit_dtype dtype, const ContractionOperand operands[2],
                      const Method *kept);
+ProductSizes product_sizes(const Nest *nest, const Method *method);

@@ -165,7 +165,7 @@ static double estimate_by_trial(const Scheduler *s, const Value *value, const We
 static bool should_store(const Scheduler *s, const Value *value, Weighing *w) {
     const Target *target = s->target;
     const Demand *own = &w->all[value->id];
-    const char *name = value->name ? value->name : value->producer->op->name;
+    const char *name = name_of(value);
     int lanes = lanes_for(target, value);
     // In a stencil over many short rows, all depends on which loops the later steps can collapse, unroll and share.
     int64_t elements = type_elements(&value->type),
@@ -201,7 +201,7 @@ static bool should_store_for_scatter(const Scheduler *s, const Value *value, con
     double cycles = w->all[value->id].cycles, elements = (double)type_elements(&value->type);
     double transfer = dtype_size(value->type.dtype) * cycles_per_byte(target, 2.0 * (double)type_bytes(&value->type));
     double stored = cycles + 2 * transfer + target->machine->store + target->machine->load;
-    return choose_whether(s, "store", value->name ? value->name : value->producer->op->name,
+    return choose_whether(s, "store", name_of(value),
                           to_nanoseconds(target, elements * cycles * lanes_for(target, value)),
                           to_nanoseconds(target, elements * stored));
 }

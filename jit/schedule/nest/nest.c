@@ -70,6 +70,22 @@ bool nest_is_sequential(const Nest *nest) {
     return false;
 }
 
+int nest_accumulator_size(const Nest *nest) {
+    int64_t size = 0;
+    EACH (expr, nest->exprs)
+        if (expr->kind == EXPR_ACCUMULATE) size = max64(size, max64(dtype_size(expr->dtype), 4));
+    return (int)size;
+}
+
+int64_t nest_lay_out(const Nest *nest, uint64_t loops, int64_t elements, Affine *at) {
+    for (int loop = nest->loop_count - 1; loop >= 0; loop--) {
+        if (!(loops & bit(loop))) continue;
+        at->stride[loop] = elements;
+        elements *= nest->loops[loop].extent;
+    }
+    return elements;
+}
+
 uint64_t nest_row_loops(const Nest *nest) {
     uint64_t loops = 0;
     for (int loop = 0; loop < nest->loop_count; loop++)

@@ -82,12 +82,16 @@ static inline bool sums_down_columns(const Nest *product) {
 // Whether the reduced loops must run one step at a time, in order, as those of a scan or a scatter must.
 bool nest_is_sequential(const Nest *nest);
 uint64_t nest_row_loops(const Nest *nest); // the reduced loops that are in a row
-const char *nest_name(const Nest *nest);   // of the last value that has one, or NULL
+// The bytes of a lane of its widest accumulator, and at least 4. It is 0 if there is none.
+int nest_accumulator_size(const Nest *nest);
+const char *nest_name(const Nest *nest); // of the last value that has one, or NULL
 // Whether the loop is the whole axis of a scan. The lanes may then take its terms, and add them up one after another.
 bool nest_scans_along(const Nest *nest, int loop);
 bool nest_is_copy(const Nest *nest);
 bool affine_equal(const Nest *nest, const Affine *a, const Affine *b);
 uint64_t affine_loops(const Nest *nest, const Affine *affine);
+// Gives the loops row-major strides around pieces of `elements` each, and returns the size of the whole.
+int64_t nest_lay_out(const Nest *nest, uint64_t loops, int64_t elements, Affine *at);
 // The minimum and maximum of the affine function over all iterations of the nest.
 void affine_range(const Nest *nest, const Affine *affine, int64_t *low, int64_t *high);
 

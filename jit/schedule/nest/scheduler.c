@@ -8,16 +8,8 @@ int add_buffer(Scheduler *s, jit_dtype dtype, int64_t elements, const char *name
 int add_buffer_over(Scheduler *s, const Nest *nest, uint64_t loops, const Expr *held, Affine *at) {
     *at = (Affine){0};
     int vector = nest_loop_with_role(nest, LOOP_VECTOR);
-    int64_t elements = 1;
-    if (vector != NONE && loops & bit(vector)) {
-        at->stride[vector] = 1;
-        elements = nest->loops[vector].extent;
-    }
-    for (int loop = nest->loop_count - 1; loop >= 0; loop--) {
-        if (!(loops & bit(loop)) || loop == vector) continue;
-        at->stride[loop] = elements;
-        elements *= nest->loops[loop].extent;
-    }
+    uint64_t inner = vector == NONE ? 0 : loops & bit(vector);
+    int64_t elements = nest_lay_out(nest, loops & ~inner, nest_lay_out(nest, inner, 1, at), at);
     return add_buffer(s, held->dtype, elements, held->name);
 }
 

@@ -73,6 +73,7 @@ typedef struct Scheduler {
 static inline const char *executor_name(const Scheduler *s) {
     return s->executor->body->name ? s->executor->body->name : "executor";
 }
+static inline const char *name_of(const Value *value) { return value->name ? value->name : value->producer->op->name; }
 static inline ValueNotes *notes_of(const Scheduler *s, const Value *value) { return &s->notes[value->id]; }
 static inline Buffer *buffer_at(const Scheduler *s, int buffer) { return &s->buffers.items[buffer]; }
 static inline bool is_input(const Scheduler *s, int buffer) { return buffer >= 0 && buffer < s->executor->input_count; }

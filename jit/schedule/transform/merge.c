@@ -12,12 +12,6 @@ enum { MAX_SIBLING_ACCESSES = 48 };
 
 static bool may_merge(const Nest *nest) { return !nest->lanes && !nest_is_sequential(nest) && !nest->stands_alone; }
 
-static int accumulator_size(const Nest *nest) {
-    EACH (expr, nest->exprs)
-        if (expr->kind == EXPR_ACCUMULATE) return (int)max64(dtype_size(expr->dtype), 4);
-    return 0;
-}
-
 // Puts the later nest's loops in the order of the earlier one's. Loops that the pair ignores are matched by extent.
 static bool match_loops(Group *earlier, Group *later, AccessPair pair) {
     const Nest *a = pair.earlier_nest;
@@ -40,10 +34,10 @@ static bool match_loops(Group *earlier, Group *later, AccessPair pair) {
 }
 
 static bool reduce_alike(const Nest *a, const Nest *b) {
-    if (!accumulator_size(a) || !accumulator_size(b)) return true;
+    if (!nest_accumulator_size(a) || !nest_accumulator_size(b)) return true;
     for (int loop = 0; loop < a->loop_count; loop++)
         if (a->loops[loop].is_reduced != b->loops[loop].is_reduced) return false;
-    return accumulator_size(a) == accumulator_size(b);
+    return nest_accumulator_size(a) == nest_accumulator_size(b);
 }
 
 // The expression that `nest` stores at exactly this address in the same iteration, or NONE.
@@ -82,7 +76,7 @@ static bool has_gaps(const Nest *nest, int loop) {
 // fix its order of summation.
 static bool should_merge(const Scheduler *s, const Nest *a, const Nest *b) {
     uint64_t row = nest_row_loops(a) ^ nest_row_loops(b);
-    if (!row || row & (row - 1) || !has_gaps(nest_row_loops(a) ? b : a, next_bit(row, 0))) return true;
+    if (!is_one_bit(row) || !has_gaps(nest_row_loops(a) ? b : a, next_bit(row, 0))) return true;
     Nest *merged = nest_copy(s->arena, a);
     absorb(merged, b);
     return !choose_whether(s, "give a loop of its own to", nest_name(b), vectorized_nanoseconds(s, merged),

@@ -48,10 +48,7 @@ void order_loops(Nest *nest, int vector) {
 }
 
 int row_lanes(const Target *target, const Nest *nest) {
-    int64_t size = 4;
-    EACH (expr, nest->exprs)
-        if (expr->kind == EXPR_ACCUMULATE) size = max64(size, dtype_size(expr->dtype));
-    return target->vector_bytes / (int)size;
+    return target->vector_bytes / (int)max64(nest_accumulator_size(nest), 4);
 }
 
 // The element size that decides the number of lanes: that of the widest float arithmetic, or else of the widest value.

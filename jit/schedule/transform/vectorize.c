@@ -147,8 +147,6 @@ static void vectorize_along(Scheduler *s, Nest *nest, int vector, GroupList *gro
         add_shaped(s, nest, groups);
 }
 
-static bool is_one_loop(uint64_t loops) { return loops && !(loops & (loops - 1)); }
-
 // Whether some access walks the row with gaps, and another loop without, as in Fortran order.
 static bool row_lies_across_memory(const Nest *nest, int row) {
     EACH (access, nest->accesses)
@@ -161,7 +159,7 @@ static bool row_lies_across_memory(const Nest *nest, int row) {
 // A row of one loop keeps its order of summation under any vector loop.
 static uint64_t legal_loops(const Nest *nest) {
     uint64_t loops = 0, row = nest_row_loops(nest);
-    if (is_one_loop(row) && row_lies_across_memory(nest, next_bit(row, 0))) return bit(nest->loop_count) - 1;
+    if (is_one_bit(row) && row_lies_across_memory(nest, next_bit(row, 0))) return bit(nest->loop_count) - 1;
     bool is_sequential = nest_is_sequential(nest);
     for (int loop = 0; loop < nest->loop_count; loop++)
         if (!is_sequential || !nest->loops[loop].is_reduced || nest_scans_along(nest, loop)) loops |= bit(loop);
@@ -182,7 +180,7 @@ static uint64_t likely_loops(const Target *target, const Nest *nest, uint64_t le
         if (nest->loops[loop].extent >= nest->loops[longest].extent) longest = loop;
     EACH (access, nest->accesses) {
         uint64_t moves = affine_loops(nest, &access->at), loops = moves & legal;
-        if (access->buffer == NONE || !loops || (is_one_loop(moves) && nest->loop_count > 1)) continue;
+        if (access->buffer == NONE || !loops || (is_one_bit(moves) && nest->loop_count > 1)) continue;
         int best = next_bit(loops, 0);
         EACH_BIT (loop, loops)
             if (abs64(access->at.stride[loop]) <= abs64(access->at.stride[best])) best = loop;
@@ -212,7 +210,8 @@ static void vectorize_in(Scheduler *s, Nest *nest, Way way, GroupList *groups) {
 static Way choose_way(const Scheduler *s, const Nest *nest) {
     Way ways[MAX_LOOPS + 1] = {{NONE, {.inner = NONE}}};
     Candidate candidates[MAX_LOOPS + 1];
-    uint64_t legal = legal_loops(nest), likely = legal & (legal - 1) ? likely_loops(s->target, nest, legal) : legal;
+    uint64_t legal = legal_loops(nest),
+             likely = !legal || is_one_bit(legal) ? legal : likely_loops(s->target, nest, legal);
     int count = 0;
     for (int loop = nest->loop_count - 1; loop >= 0; loop--) {
         if (!(likely & bit(loop))) continue;
@@ -258,7 +257,7 @@ static uint64_t batch_loops(const Nest *nest) {
 }
 
 static Way choose_way_for_any_batch(const Scheduler *s, const Nest *nest) {
-    if (is_one_loop(nest_row_loops(nest)) || nest_first_reduced(nest) == nest->loop_count || nest_is_sequential(nest))
+    if (is_one_bit(nest_row_loops(nest)) || nest_first_reduced(nest) == nest->loop_count || nest_is_sequential(nest))
         return choose_way(s, nest);
     Scheduler in_cache = *s;
     in_cache.external_bytes = 0;
