@@ -47,7 +47,8 @@ Value *dequantized_product(Quantized a, Quantized b, Value *bias) {
     Value *a_zero = a.zero_point ? a.zero_point : number_like(a.integers, 0);
     Value *b_zero = b.zero_point ? b.zero_point : number_like(b.integers, 0);
     Value *sums = as_dtype(DO(MATMUL_INTEGER, a.integers, b.integers, a_zero, b_zero), JIT_F32);
-    bool lacks_rows = a.integers && a.integers->type.rank == 1 && b.scale && b.scale->type.rank > 1;
+    if (!sums) return NULL;
+    bool lacks_rows = a.integers->type.rank == 1 && b.scale->type.rank > 1;
     Value *b_scale = lacks_rows ? DO_WITH(SQUEEZE, b.scale, INT_ATTR("axis", -2)) : b.scale;
     Value *y = times(sums, times(widened(a.scale), widened(b_scale)));
     return y ? as_dtype(with_bias(y, bias), b.scale->type.dtype) : NULL;
