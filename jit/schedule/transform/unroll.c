@@ -129,12 +129,20 @@ static bool is_innermost_in_memory(const Nest *nest, int loop) {
     return false;
 }
 
-// Whether the loop's few steps all reduce the same rows, as when a few vectors multiply a matrix.
+static bool has_access_along(const Nest *nest, uint64_t loops) {
+    EACH (access, nest->accesses)
+        if (!(loops & ~affine_loops(nest, &access->at))) return true;
+    return false;
+}
+
+// Whether the loop's few steps all reduce the same rows, as when a few vectors multiply a matrix. Heads that share a
+// mask do not count, since each also has rows of its own.
 static bool shares_rows(const Nest *nest, int loop) {
     if (nest->loops[loop].is_reduced || nest->loops[loop].extent > MAX_TINY_EXTENT) return false;
     EACH (access, nest->accesses) {
         uint64_t loops = affine_loops(nest, &access->at);
-        if (loops & nest_row_loops(nest) && loops & ~nest_row_loops(nest) && !(loops & bit(loop))) return true;
+        if (loops & nest_row_loops(nest) && loops & ~nest_row_loops(nest) && !has_access_along(nest, loops | bit(loop)))
+            return true;
     }
     return false;
 }
