@@ -185,11 +185,11 @@ def test_the_end_of_a_row_is_updated_once_in_place(dtype, width):
     assert_same(x, expected)
 
 
-@pytest.mark.parametrize("length", [8192, 8193, 8447, 20000])
+@pytest.mark.parametrize("length", [2560, 2561, 2687, 20000])
 @pytest.mark.parametrize("axis", [0, 1])
 def test_a_long_search_finds_the_first_extreme(length, axis):
     x = np.zeros((8, length), np.float32)
-    for row, places in enumerate([[0], [255, 256], [length - 1], [length - 256, length - 1], [length - 257, -2]]):
+    for row, places in enumerate([[0], [127, 128], [length - 1], [length - 128, length - 1], [length - 129, -2]]):
         x[row, places] = 1
     x[5, [3, 700, 900]] = np.inf, np.nan, np.nan
     x[6, [3, length - 1]] = np.inf, np.nan

@@ -112,7 +112,7 @@ static Value *narrow_positions(Dim size, const Value *x, int axis) {
 }
 
 // The block that is read again costs several times as much for each element, so it must be a small share of the axis.
-enum { SEARCH_BLOCK = 256, FEWEST_SEARCH_BLOCKS = 32 };
+enum { SEARCH_BLOCK = 128, FEWEST_SEARCH_BLOCKS = 20 };
 
 // Reads a long axis only once: finds the first block that holds the extreme, and looks through that. The last block is
 // moved back to end with the axis, and is the one chosen if no other matches.
