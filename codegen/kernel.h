@@ -132,6 +132,9 @@ enum { MAX_BLOCK_ROWS = 8, MAX_TILE_ROWS = 256 };
 // With no ACROSS loop, a block takes this many panels at once.
 enum { STACKED_PANELS = 4 };
 
+// The last panel may lack less than a vector of columns. Its last part is then moved back, to overlap the one before.
+static inline int narrowest_panel(int lanes, int parts) { return parts > 1 ? lanes * (parts - 1) + 1 : lanes; }
+
 // The last rows of a contraction take a lower block. The heights step down by a third of the tallest, and end at 0.
 static inline int next_lower_block(int tallest, int height) {
     int lower = height - (tallest + 2) / 3;

@@ -32,7 +32,7 @@ void copy_block(const Emitter *e, const Stage *stage, Block from, Block to, LLVM
     CountedLoop down = {"edge_row", .limit = rows, .step = 1}, along = {"edge", .limit = columns, .step = stage->lanes};
     LLVMValueRef row = loop_begin(e, &down);
     LLVMValueRef column = loop_begin(e, &along);
-    VectorStep step = {stage->lanes, 1, lesser(e, index_sub(e, columns, column), integer(e, stage->lanes)), NULL};
+    VectorStep step = {stage->lanes, 1, .live = lesser(e, index_sub(e, columns, column), integer(e, stage->lanes))};
     Vec elements = emit_load(e, run_at(e, dtype, from, row, column), step);
     emit_store(e, run_at(e, dtype, to, row, column), step, &elements, 1);
     loop_end(e, &along);

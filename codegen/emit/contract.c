@@ -225,7 +225,7 @@ static void store_in_pieces(const Contraction *c, const Run *places, const Vec *
     }
 }
 
-// All loads come first, since a repeated row must not see its own store.
+// All loads come first, since a repeated row or column must not see its own store.
 static void store_sums(const Contraction *c, const Sums *sums, Addresses addresses, LLVMValueRef first, bool adds) {
     Run places[MAX_BLOCK_ROWS] = {0};
     Vec totals[MAX_BLOCK_ROWS] = {0};
@@ -321,14 +321,17 @@ static void emit_panels(Contraction *c, Addresses addresses) {
     LLVMValueRef piece = index_mul(e, steps, integer(e, (int64_t)c->width * c->multiplier->group));
     LLVMValueRef panel_stride = index_mul(e, stride_of(c, RIGHT, c->column_loop), integer(e, c->width));
 
-    CountedLoop panels = {"panel", .limit = index_sub(e, columns, integer(e, c->width - 1)), .step = c->width,
+    int narrowest = narrowest_panel(c->stage->lanes, c->stage->parts);
+    CountedLoop panels = {"panel", .limit = index_sub(e, columns, integer(e, narrowest - 1)), .step = c->width,
                           .may_be_empty = true};
     e->index[c->column_loop] = loop_begin(e, &panels);
     Addresses inside = enter_loop(e, c->stage, addresses, c->column_loop);
-    LLVMValueRef has_next = is_less(e, index_add(e, panels.index, integer(e, c->width)), columns);
+    LLVMValueRef end = index_add(e, panels.index, integer(e, c->width)), has_next = is_less(e, end, columns);
+    VectorStep step = {c->stage->lanes, .parts = c->stage->parts};
+    if (narrowest < c->width) step.overlap = index_sub(e, end, lesser(e, end, columns));
     LLVMValueRef base = choose(e, LLVMBuildOr(e->builder, has_next, c->is_last, ""), inside[RIGHT], addresses[RIGHT]);
     c->ahead = element_at(e, c->right_dtype, base, choose(e, has_next, panel_stride, piece));
-    emit_blocks(c, inside, (VectorStep){c->stage->lanes, c->stage->parts, .live = NULL}, share);
+    emit_blocks(c, inside, step, share);
     LLVMValueRef done = e->index[c->column_loop] = loop_end(e, &panels);
     emit_last_columns(c, enter_loop(e, c->stage, addresses, c->column_loop), index_sub(e, columns, done));
 }
@@ -351,7 +354,7 @@ static void emit_stacked_panels(Contraction *c, Addresses addresses) {
     c->stacked = stacked;
     c->ahead = addresses[RIGHT];
     emit_block(c, enter_loop(e, c->stage, addresses, c->column_loop), NULL, STACKED_PANELS,
-               (VectorStep){c->stage->lanes, c->stage->parts, NULL, NULL});
+               (VectorStep){c->stage->lanes, .parts = c->stage->parts});
     c->stacked = NULL;
     loop_end(e, &blocks);
     e->index[c->column_loop] = whole;

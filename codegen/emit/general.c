@@ -316,7 +316,7 @@ static void emit_loop(StageEmitter *s, int depth, Addresses addresses) {
     }
     int lanes = s->stage->lanes, parts = s->stage->parts, width = lanes * parts;
     if (quantity_is(s->stage->loops[depth].extent, width)) {
-        s->step = (VectorStep){lanes, parts, NULL, NULL};
+        s->step = (VectorStep){lanes, .parts = parts};
         emit_counted(s, depth, (CountedLoop){"main", .step = width, .runs_once = true}, false, addresses);
         s->step = uniform_step(s);
         return;

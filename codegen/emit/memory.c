@@ -148,9 +148,11 @@ static LLVMValueRef load_masked(const Emitter *e, Run run, VectorStep step) {
     return covering_lanes(run, step) == step.lanes ? whole : shuffle(e, whole, whole, picks, step.lanes);
 }
 
-static LLVMValueRef part_address(const Emitter *e, Run run, int lanes, int part) {
-    int first_lane = part * lanes + (run.stride.value < 0 ? lanes - 1 : 0);
-    return element_at(e, run.dtype, run.first, integer(e, (int64_t)first_lane * run.stride.value));
+static LLVMValueRef part_address(const Emitter *e, Run run, VectorStep step, int part) {
+    int first_lane = part * step.lanes + (run.stride.value < 0 ? step.lanes - 1 : 0);
+    LLVMValueRef offset = integer(e, (int64_t)first_lane * run.stride.value);
+    if (step.overlap && part == step.parts - 1) offset = index_sub(e, offset, step.overlap);
+    return element_at(e, run.dtype, run.first, offset);
 }
 
 static LLVMValueRef load_part(const Emitter *e, Run run, VectorStep step, int part) {
@@ -160,7 +162,7 @@ static LLVMValueRef load_part(const Emitter *e, Run run, VectorStep step, int pa
     if (run.stride.value == 0) return fill_lanes(e, load_from(e, memory_type(e, run.dtype), run.first), step.lanes);
     if (step.live && run.stride.value > 0 && has_masks_for(e, run.dtype)) return load_masked(e, run, step);
     if (step.live) return load_lane_by_lane(e, run, step, part);
-    LLVMValueRef address = part_address(e, run, step.lanes, part);
+    LLVMValueRef address = part_address(e, run, step, part);
     if (run.stride.value > 1 && can_pick_into_words(e, run.dtype, run.stride.value, step.lanes))
         return pick_into_words(e, run.dtype, address, run.stride.value, step.lanes);
     if (run.stride.value > 1) return load_and_pick(e, run.dtype, address, run.stride.value, step.lanes);
@@ -294,7 +296,7 @@ static void store_streaming(const Emitter *e, jit_dtype dtype, LLVMValueRef vect
 static void store_dense(const Emitter *e, Run run, VectorStep step, const LLVMValueRef *elements, int streaming_bytes) {
     for (int part = 0; part < step.parts; part++) {
         LLVMValueRef vector = run.stride.value < 0 ? reverse(e, elements[part], step.lanes) : elements[part];
-        LLVMValueRef address = part_address(e, run, step.lanes, part);
+        LLVMValueRef address = part_address(e, run, step, part);
         if (streaming_bytes)
             store_streaming(e, run.dtype, vector, address, streaming_bytes);
         else

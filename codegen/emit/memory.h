@@ -8,6 +8,7 @@ typedef struct {
     int lanes, parts;
     LLVMValueRef live;     // of a masked tail: the lanes in use
     LLVMValueRef repeated; // of a shifted tail: the first lanes, which the step before took too
+    LLVMValueRef overlap;  // of a whole step at a stride of 0 or 1: how many lanes its last part is moved back, or NULL
 } VectorStep;
 
 // The addresses of those elements: lane i is at first[i * stride + offsets[i]].

@@ -100,3 +100,15 @@ def test_a_matrix_times_its_transpose(dtype):
         x = np.random.default_rng(0).integers(-1, 2, shape).astype(dtype)
         for found, expected in zip(jitted(x), products(x.astype(np.float64)), strict=True):
             np.testing.assert_array_equal(found, expected.astype(dtype), strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_any_number_of_columns_over_several_slabs(dtype, is_constant):
+    kind = f"{np.dtype(dtype).kind}{8 * np.dtype(dtype).itemsize}"
+    text = f"def f(x: {kind}[M, K], w: {kind}[K, N]): return x @ w"
+    program = jitfuse.load(text.encode(), constant_inputs="w" if is_constant else None)
+    rng = np.random.default_rng(0)
+    for columns in range(5, 135):
+        x, w = (rng.integers(-3, 4, shape).astype(dtype) for shape in [(13, 600), (600, columns)])
+        np.testing.assert_array_equal(program(x, w), x @ w)

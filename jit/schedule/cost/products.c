@@ -15,7 +15,9 @@ double sweep_cycles(const Target *target, ProductSizes sizes, ProductBlock block
     int last = block.rows, width = block.lanes * block.parts;
     double full_blocks = ceil(sizes.rows / block.rows) - 1, left_over = sizes.rows - full_blocks * block.rows;
     while (next_lower_block(block.rows, last) >= left_over) last = next_lower_block(block.rows, last);
-    double panels = floor(sizes.columns / width), last_vectors = ceil((sizes.columns - panels * width) / block.lanes);
+    int narrowest = sizes.rows == 1 ? width : narrowest_panel(block.lanes, block.parts);
+    double panels = floor((sizes.columns + width - narrowest) / width);
+    double last_vectors = ceil(fmax(sizes.columns - panels * width, 0) / block.lanes);
     double panel = full_blocks * step_cycles(m, block.rows, block.parts, block.left_has_columns) +
                    step_cycles(m, last, block.parts, block.left_has_columns);
     double stacked = ceil(panels / STACKED_PANELS) * step_cycles(m, STACKED_PANELS, block.parts, true);
