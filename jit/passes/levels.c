@@ -104,7 +104,7 @@ static int recency(const Leveller *leveller, const Flow *flow) {
 static void follow_operator(const Leveller *leveller, const Node *node) {
     bool *is_stencil = &notes_of(leveller->grouping, node)->is_stencil;
     Flow *flow = flow_of(leveller, node);
-    EACH_READ(read, leveller->grouping, node) {
+    EACH_READ (read, leveller->grouping, node) {
         const Node *from = feeder(leveller, node, read);
         if (node->op->fuses_as == ELEMENTWISE && reads_windows(leveller, node, read->input)) {
             *is_stencil = true;
@@ -130,7 +130,7 @@ static void place_early(const Leveller *leveller) {
             follow_product(leveller, node);
         else
             follow_operator(leveller, node);
-        EACH_READ(read, leveller->grouping, node) {
+        EACH_READ (read, leveller->grouping, node) {
             const Node *from = feeder(leveller, node, read);
             int earliest = from ? *level_of(leveller, from) + cuts(leveller, from, node, read->input) : 0;
             if (earliest > level) level = earliest;
@@ -143,7 +143,7 @@ static void place_early(const Leveller *leveller) {
 static bool is_anchored(const Leveller *leveller, const Node *node) {
     if (is_barrier(leveller, node)) return true;
     if (is_product(leveller, node)) return !flow_of(leveller, node)->opens_attention;
-    EACH_READ(read, leveller->grouping, node) {
+    EACH_READ (read, leveller->grouping, node) {
         const Node *from = feeder(leveller, node, read);
         if (from && flow_of(leveller, from)->is_anchored && *level_of(leveller, from) == *level_of(leveller, node))
             return true;
@@ -171,7 +171,7 @@ static void sink(const Leveller *leveller) {
         const Node *node = operators->items[at];
         const Flow *flow = flow_of(leveller, node);
         if (!flow->is_anchored && flow->latest != INT_MAX) *level_of(leveller, node) = flow->latest;
-        EACH_READ(read, leveller->grouping, node) {
+        EACH_READ (read, leveller->grouping, node) {
             const Node *from = feeder(leveller, node, read);
             if (!from) continue;
             bool is_mask = masks_attention(leveller, from, node);
