@@ -38,6 +38,7 @@ MODELS = (
 )
 BATCHES_AND_LENGTHS = ((1, 1), (1, 9), (2, 16), (3, 37), (8, 4), (1, 200))
 SIDE = 1024
+STARTS = 3  # of each peer, since memory that a virtual machine has not touched lately is slow to get
 
 
 def name_or_file(text: str) -> str:
@@ -158,7 +159,11 @@ def startup(model: Model, arguments: argparse.Namespace, folder: Path) -> Record
         return json.loads(done.stdout)
 
     with pinned(1):
-        return {peer: start(peer) for peer in ("jitfuse", *FROM_FILE, *report.RIVALS)}
+        rounds = [{peer: start(peer) for peer in ("jitfuse", *FROM_FILE, *report.RIVALS)} for _ in range(STARTS)]
+    return {
+        peer: min((figures[peer] for figures in rounds), key=lambda found: found.get("first_result", 0))
+        for peer in rounds[0]
+    }
 
 
 def product(rounds: int, folder: Path) -> dict[str, float]:
