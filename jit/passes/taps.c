@@ -11,6 +11,7 @@
 
 // Numerical rules, since they change the order of the sums. None looks at the batch.
 enum {
+    FEW_OUTPUTS = 4,  // up to here, a direct product would copy the windows
     FULL_PANEL = 16,  // with fewer outputs, lanes are idle
     LEAST_DEPTH = 16, // of the sums that make z, or adding it up would take longer
     MANY_PHASES = 4,
@@ -41,7 +42,8 @@ static bool gains(const Node *conv, const SlidingAxis *axis) {
         return false;
     int64_t outputs = size_at(&conv->outputs->type, 1);
     int64_t depth = type_elements(input_type(conv, 1)) / outputs / axis->taps;
-    if (outputs < FULL_PANEL && depth >= LEAST_DEPTH && axis->count > axis->taps)
+    bool is_compact = outputs < FULL_PANEL && outputs * axis->taps <= 2 * depth; // z is not much larger than x
+    if ((outputs <= FEW_OUTPUTS || is_compact) && depth >= LEAST_DEPTH && axis->count > axis->taps)
         return outputs > 1 || axis->stride > 1; // a lone output is a sum along the channels, which fills the lanes
     bool may_overlap = axis->stride >= MANY_PHASES && depth >= MOST_OVERLAP * LEAST_DEPTH;
     return is_transposed(conv) && terms_of(axis) <= (may_overlap ? MOST_OVERLAP : 1);
