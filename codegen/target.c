@@ -43,10 +43,11 @@
      .fold = 6}
 #define ANY_CORE                                                                                                       \
     .gigahertz = 3, .overlapped_steps = 8, .lone_vector = 1.3, .loop_entry = 2, .stage_entry = 15, .launch = 100,      \
-    .l2_byte = 1 / 32., .l3_byte = 1 / 16., .memory_byte = 1 / 6., .several_streams = 0.7, .run_start_bytes = 128,     \
-    .lost_run_bytes = 768, .followed_runs = 256, .followed_streams = 16, .ways = 8, .overlap = 0.6, .doubt = 0.06,     \
-    .usual_threads = 4, .kernel_compile_nanoseconds = 5.4e6, .instruction_compile_nanoseconds = 2e4,                   \
-    .loading_nanoseconds = 2e6, .runs_per_compile = 1000, .products = PRODUCT_COSTS
+    .l2_byte = 1 / 32., .l3_byte = 1 / 16., .memory_byte = 1 / 6., .several_streams = 0.7,                             \
+    .streaming_arithmetic = 0.72, .run_start_bytes = 128, .lost_run_bytes = 768, .followed_runs = 256,                 \
+    .followed_streams = 16, .ways = 8, .overlap = 0.6, .doubt = 0.06, .usual_threads = 4,                              \
+    .kernel_compile_nanoseconds = 5.4e6, .instruction_compile_nanoseconds = 2e4, .loading_nanoseconds = 2e6,           \
+    .runs_per_compile = 1000, .products = PRODUCT_COSTS
 
 // AVX2 is fitted to Zen 3, whose masked store is microcoded. With 512 bits, Intel's cores have two vector ports, of
 // which one shuffles, and Zen 4 takes two passes. NEON is the two pipes of a Neoverse N1.

@@ -34,9 +34,10 @@ typedef struct {
     double lone_vector;           // how much slower arithmetic is with no other vector to interleave
     double loop_entry, stage_entry, launch;
     double l2_byte, l3_byte, memory_byte; // to bring a byte from there, in a long run
-    double several_streams; // the share of that time which it takes if a few distant runs are read side by side
-    double run_start_bytes; // starting another run costs as much as this many bytes
-    double lost_run_bytes;  // and this many more, if a chunk has far more runs than `followed_runs`
+    double several_streams;      // the share of that time which it takes if a few distant runs are read side by side
+    double streaming_arithmetic; // streaming stores gain only while arithmetic takes less than this share of that time
+    double run_start_bytes;      // starting another run costs as much as this many bytes
+    double lost_run_bytes;       // and this many more, if a chunk has far more runs than `followed_runs`
     int followed_runs;
     int ways;             // of the first cache
     int followed_streams; // of those that one loop walks side by side

@@ -20,7 +20,7 @@ static bool is_callers(const Scheduler *s, const Access *access) {
     return access->buffer != NONE && !is_temporary(s, access->buffer);
 }
 
-static bool outruns_caches(const Scheduler *s, const Group *group) {
+static int64_t bytes_moved(const Scheduler *s, const Group *group) {
     int64_t *touched = NEW(s->arena, int64_t, s->executor->input_count + s->executor->output_count), total = 0;
     EACH (nest, group->nests)
         EACH (access, (*nest)->accesses) {
@@ -29,7 +29,7 @@ static bool outruns_caches(const Scheduler *s, const Group *group) {
             touched[access->buffer] += more;
             total = min64(total + more, MAX_ELEMENTS);
         }
-    return !stays_in_caches(s->target, total);
+    return total;
 }
 
 static int64_t arithmetic_of(const Nest *nest) {
@@ -88,6 +88,13 @@ static bool may_stream_stores(const Nest *nest) {
     return row->extent % ((int64_t)nest->lanes * nest->parts) == 0 || row->extent >= LEAST_RAGGED_STREAM;
 }
 
+// Arithmetic hides the reads that streaming would save. It also suffers most if an output lies a line or two after an
+// input, modulo a page: each load then waits for the streaming store before it, and steps no longer overlap.
+static bool is_bound_by_memory(const Scheduler *s, const Group *group, const Nest *nest) {
+    const Machine *m = s->target->machine;
+    return nest_cycles(s, nest) < m->streaming_arithmetic * m->memory_byte * (double)bytes_moved(s, group);
+}
+
 static void add_prefetch(Nest *nest, Access access, jit_dtype dtype) {
     int count = 0;
     EACH (expr, nest->exprs) count += expr->kind == EXPR_PREFETCH;
@@ -102,7 +109,7 @@ static void plan_stage(Scheduler *s, const Group *group, int stage, bool *is_pla
         if (!is_stream(s, nest, access) || (is_planned[access->buffer] && !access->writes)) continue;
         is_planned[access->buffer] = true;
         if (access->writes) {
-            access->bypasses_cache = may_stream_stores(nest);
+            access->bypasses_cache = may_stream_stores(nest) && is_bound_by_memory(s, group, nest);
             continue;
         }
         jit_dtype dtype = buffer_at(s, access->buffer)->dtype;
@@ -116,7 +123,7 @@ static void plan_stage(Scheduler *s, const Group *group, int stage, bool *is_pla
 
 void plan_traffic(Scheduler *s) {
     EACH (group, s->groups) {
-        if (contracts(*group) || !outruns_caches(s, *group)) continue;
+        if (contracts(*group) || stays_in_caches(s->target, bytes_moved(s, *group))) continue;
         bool *is_planned = NEW(s->arena, bool, s->buffers.count);
         for (int stage = 0; stage < (*group)->nests.count; stage++) plan_stage(s, *group, stage, is_planned);
     }
