@@ -87,10 +87,10 @@ def test_no_kernel_only_joins_or_repeats_heads(model, sizes):
 
 
 def test_new_lengths_compile_nothing(model):
-    for length in (16, 33, 128):
+    for length in (16, 17, 33, 128, 208):  # classes begin past one vector, and where rows outgrow a tile
         model.run(1, length)
     before = jitfuse.counter("kernels_compiled")
-    for length in (17, 24, 31, 64, 100, 200):
+    for length in (19, 24, 31, 64, 100, 200):
         model.run(1, length)
     assert jitfuse.counter("kernels_compiled") == before
 

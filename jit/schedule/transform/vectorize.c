@@ -10,6 +10,7 @@
 
 #include "jit/schedule/cost/choice.h"
 #include "jit/schedule/cost/cost.h"
+#include "jit/schedule/lower/method.h"
 #include "jit/schedule/transform/hoist.h"
 #include "jit/schedule/transform/shape.h"
 #include "jit/schedule/transform/transforms.h"
@@ -207,6 +208,18 @@ static void vectorize_in(Scheduler *s, Nest *nest, Way way, GroupList *groups) {
     if (helpers.after) vectorize(s, helpers.after, groups);
 }
 
+// A limit: widening merges rows, and so keeps a nest out of the kernel of the product that makes them. That gains only
+// where rows are shorter than two vectors.
+static bool would_part_from_product(const Scheduler *s, const Nest *nest, Widening widening) {
+    EACH (group, s->groups) {
+        const Nest *product = (*group)->nests.items[0];
+        if (product->kind != STAGE_CONTRACT || nest->loops[widening.inner].extent < 2L * product->lanes) continue;
+        EACH (access, nest->accesses)
+            if (access->buffer == product->accesses.items[CONTRACTION_RESULT].buffer) return true;
+    }
+    return false;
+}
+
 static Way choose_way(const Scheduler *s, const Nest *nest) {
     Way ways[MAX_LOOPS + 1] = {{NONE, {.inner = NONE}}};
     Candidate candidates[MAX_LOOPS + 1];
@@ -219,7 +232,7 @@ static Way choose_way(const Scheduler *s, const Nest *nest) {
         candidates[count++] = (Candidate){"loop of", .number = nest->loops[loop].extent};
     }
     Widening widening = find_widening(s->target, nest);
-    if (widening.inner != NONE) {
+    if (widening.inner != NONE && !would_part_from_product(s, nest, widening)) {
         ways[count] = (Way){NONE, widening};
         candidates[count++] = (Candidate){"widened to", .number = widening.steps * nest->loops[widening.inner].extent};
     }
