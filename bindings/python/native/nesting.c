@@ -46,8 +46,9 @@ static PyObject *all_children(PyObject *thing, PyObject *named) {
     return all;
 }
 
-// Keys such as 1, 1.0 and True are equal, but do not compute alike.
+// Keys such as 1, 1.0 and True are equal, but do not compute alike. Nor do 0.0 and -0.0, whose text tells them apart.
 static PyObject *types_of(PyObject *key, PyObject *Py_UNUSED(context)) {
+    if (PyNumber_Check(key) && !PyIndex_Check(key)) return Py_BuildValue("ON", Py_TYPE(key), PyObject_Repr(key));
     return PyTuple_Check(key) ? map_tuple(types_of, key, NULL) : Py_NewRef((PyObject *)Py_TYPE(key));
 }
 

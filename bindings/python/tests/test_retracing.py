@@ -316,3 +316,13 @@ def test_equal_complex_numbers_share_a_trace(kind):
     for imag in 1, 1, 2, 1:
         assert jitted(np.ones(1), kind(imag * 1j)) == imag * 1j
     assert jitted.counter("traces") == 2
+
+
+@pytest.mark.parametrize("kind", [float, np.float32])
+def test_the_sign_of_a_zero_key_is_seen(kind):
+    def signed(table):
+        return [np.copysign(x, key) for key, x in table.items()]
+
+    jitted = jitfuse.jit(signed)
+    for zero in 0.0, -0.0, 0.0:
+        np.testing.assert_array_equal(jitted({kind(zero): X}), signed({kind(zero): X}))
