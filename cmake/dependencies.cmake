@@ -1,8 +1,8 @@
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(FFI REQUIRED IMPORTED_TARGET libffi)
-pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(CPUINFO REQUIRED IMPORTED_TARGET libcpuinfo)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_library(NANOPB_LIBRARY protobuf-nanopb REQUIRED)
 find_library(SLEEF_LIBRARY sleef REQUIRED)
 

@@ -8,7 +8,9 @@ function(jitfuse_layer name folder)
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 
-jitfuse_layer(jitfuse_lib lib PkgConfig::FFI PkgConfig::XXHASH ${NANOPB_LIBRARY} Threads::Threads m)
+jitfuse_layer(jitfuse_lib lib PkgConfig::FFI ${NANOPB_LIBRARY} Threads::Threads m)
+target_include_directories(jitfuse_lib SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+set_property(SOURCE lib/base/digest.c PROPERTY COMPILE_OPTIONS -funroll-loops)
 jitfuse_layer(jitfuse_codegen codegen jitfuse_lib llvm_c PkgConfig::CPUINFO ${SLEEF_LIBRARY})
 jitfuse_layer(jitfuse_jit jit jitfuse_codegen)
 

@@ -27,8 +27,7 @@ endif()
 jitfuse_object(jitfuse jitfuse_jit jitfuse_lib ${command})
 jitfuse_object(jitfuse_runtime jitfuse_jit jitfuse_lib jitfuse_without_llvm)
 
-set(jitfuse_runtime_needs ${SLEEF_LIBRARY} ${FFI_LINK_LIBRARIES} ${XXHASH_LINK_LIBRARIES} ${CPUINFO_LINK_LIBRARIES} -lm
-                          -pthread)
+set(jitfuse_runtime_needs ${SLEEF_LIBRARY} ${FFI_LINK_LIBRARIES} ${CPUINFO_LINK_LIBRARIES} -lm -pthread)
 set(jitfuse_needs ${LLVM_library} ${LLVM_needs} ${jitfuse_runtime_needs})
 
 function(jitfuse_library target name kind public_name)

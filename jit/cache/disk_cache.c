@@ -42,7 +42,7 @@ static Digest entry_key(const DiskCache *cache, Digest kernel) {
 }
 
 static char *entry_path(Arena *arena, const DiskCache *cache, Digest key) {
-    return arena_printf(arena, "%s/%016" PRIx64 "%016" PRIx64 SUFFIX, cache->folder, key.high64, key.low64);
+    return arena_printf(arena, "%s/%016" PRIx64 "%016" PRIx64 SUFFIX, cache->folder, key.high, key.low);
 }
 
 static void close_file(void *file) { close(*(int *)file); }
@@ -61,7 +61,7 @@ bool disk_cache_read(Arena *arena, const DiskCache *cache, Digest kernel, Object
     size_t size = (size_t)status.st_size - sizeof checksum;
     char *rest = NEW(arena, char, size);
     if (read(*file, &checksum, sizeof checksum) != sizeof checksum || read(*file, rest, size) != (ssize_t)size ||
-        !XXH128_isEqual(checksum, digest_add(key, rest, size)))
+        !digests_equal(checksum, digest_add(key, rest, size)))
         return false;
     size_t symbol_size = strlen(rest) + 1;
     *object = (Object){rest, rest + symbol_size, size - symbol_size};
@@ -129,5 +129,5 @@ void disk_cache_write(Arena *scratch, const DiskCache *cache, Digest kernel, con
     // number: on average, one trim happens for each 1/1024 of the limit that all processes together write. A trim
     // leaves 1/64 of the limit free, so the chance that the folder fills before the next one is e^-16.
     int64_t limit = cache->most_bytes;
-    if (key.low64 % (uint64_t)(limit / 1024 + 1) < rest.size) trim(scratch, cache->folder, limit - limit / 64);
+    if (key.low % (uint64_t)(limit / 1024 + 1) < rest.size) trim(scratch, cache->folder, limit - limit / 64);
 }

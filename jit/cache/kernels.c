@@ -86,7 +86,7 @@ const char *kernel_symbol(Arena *arena, const WantedKernel *kernel) {
     }
     if (!symbol.size) text_put(&symbol, "copy_");
     append_names(&symbol, kernel->launch);
-    text_printf(&symbol, "%016" PRIx64, kernel->key.high64);
+    text_printf(&symbol, "%016" PRIx64, kernel->key.high);
     return symbol.data;
 }
 
@@ -201,7 +201,7 @@ void kernel_cache_make_room(KernelCache *cache) {
 }
 
 static int by_key(const void *a, const void *b) {
-    return XXH128_cmp(&((const KeyedObject *)a)->key, &((const KeyedObject *)b)->key);
+    return memcmp(&((const KeyedObject *)a)->key, &((const KeyedObject *)b)->key, sizeof(Digest));
 }
 
 KeyedObjects kernel_cache_objects(Arena *holder, KernelCache *cache) {

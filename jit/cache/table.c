@@ -6,18 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-Digest digest_join(Digest before, XXH128_hash_t hash) {
-    Digest pair[] = {before, hash};
-    return XXH3_128bits(pair, sizeof pair);
-}
-
-Digest digest_add(Digest before, const void *data, size_t size) {
-    return digest_join(before, XXH3_128bits(data, size));
-}
-
 static Entry **link_to(const Table *table, Digest key) {
-    Entry **link = &table->buckets[key.low64 & (table->bucket_count - 1)];
-    while (*link && !XXH128_isEqual((*link)->key, key)) link = &(*link)->chain;
+    Entry **link = &table->buckets[key.low & (table->bucket_count - 1)];
+    while (*link && !digests_equal((*link)->key, key)) link = &(*link)->chain;
     return link;
 }
 

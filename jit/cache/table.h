@@ -5,17 +5,10 @@
 // recently used entries, up to its limits, and to none if a limit is 0. All of these functions are thread-safe.
 #pragma once
 
+#include "lib/base/digest.h"
 #include "lib/base/list.h"
 
 #include <stdbool.h>
-#include <xxhash.h>
-
-typedef XXH128_hash_t Digest;
-
-// Extends the digest `before` with more bytes.
-Digest digest_add(Digest before, const void *data, size_t size);
-// The same for bytes whose XXH3-128 is known.
-Digest digest_join(Digest before, XXH128_hash_t hash);
 
 // The first member of a cached object, which lives in an arena of its own.
 typedef struct Entry {

@@ -5,8 +5,7 @@
 // the smallest rolling hash of the preceding ops. The choice thus depends on content and not on position. A repetitive
 // chain is cut at the same point of each period, so its pieces are equal and share one kernel.
 #include "jit/passes/grouping.h"
-
-#include <xxhash.h>
+#include "lib/base/digest.h"
 
 typedef struct {
     int born, last_read; // positions in the value's own sequence, counting from 1
@@ -49,7 +48,7 @@ static Span *span_within(const Splitter *splitter, const Sequence *sequence, con
 }
 
 // By name, so that a new row in the op table moves no cut.
-static uint64_t hash_of(const Op *op) { return XXH3_64bits(op->name, strlen(op->name)); }
+static uint64_t hash_of(const Op *op) { return short_hash_of(op->name, strlen(op->name)); }
 
 // The places to cut, indexed by position.
 static Cut *survey(const Splitter *splitter, const Sequence *sequence) {

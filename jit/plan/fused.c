@@ -177,7 +177,7 @@ static Digest family_of(const Planner *planner, const Request *request) {
 static bool serves_request(Entry *entry, const void *wanted) {
     const KeptGraph *kept = (KeptGraph *)entry;
     const GraphSearch *search = wanted;
-    return XXH128_isEqual(kept->family, search->family) && passes_guards(kept->fused->graph, search->sizes, kept->room);
+    return digests_equal(kept->family, search->family) && passes_guards(kept->fused->graph, search->sizes, kept->room);
 }
 
 static jit_status make_kept_graph(Arena *scratch, void *argument, jit_error *error) {

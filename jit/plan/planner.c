@@ -35,7 +35,7 @@ static void list_weights(Arena *arena, Planner *planner, const Graph *graph) {
     }
 }
 
-void planner_learn_weight(Planner *planner, Bytes weight, XXH128_hash_t hash) {
+void planner_learn_weight(Planner *planner, Bytes weight, Digest hash) {
     KnownContent *known = map_get(&planner->weights, (const void *)&weight.data, sizeof weight.data);
     if (known) *known = (KnownContent){weight.data, (int64_t)weight.size, 0, digest_join((Digest){0}, hash)};
 }

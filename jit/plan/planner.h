@@ -75,7 +75,7 @@ jit_status planner_create(Arena *owner, const Graph *source, const PlanSettings 
                           Planner **planner, jit_error *error);
 
 // Spares the planner reading a weight to identify it. Only before it makes a plan.
-void planner_learn_weight(Planner *planner, Bytes weight, XXH128_hash_t hash);
+void planner_learn_weight(Planner *planner, Bytes weight, Digest hash);
 
 static inline int port_count(const Planner *planner) { return planner->input_count + planner->output_count; }
 

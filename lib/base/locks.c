@@ -10,7 +10,7 @@ enum { CLAIM_WAIT_NANOSECONDS = 20000000, SECOND = 1000000000 };
 
 typedef struct Claim {
     const void *cache;
-    XXH128_hash_t key;
+    Digest key;
     pthread_t thread;
     struct Claim *next;
 } Claim;
@@ -44,13 +44,13 @@ static void drop_claim(void *resource) {
 // that is being planned.
 static bool has_rival(const Claim *claim) {
     for (const Claim *other = claims; other; other = other->next)
-        if (other->cache == claim->cache && XXH128_isEqual(other->key, claim->key) &&
+        if (other->cache == claim->cache && digests_equal(other->key, claim->key) &&
             !pthread_equal(other->thread, claim->thread))
             return true;
     return false;
 }
 
-bool try_to_claim(Arena *holder, const void *cache, XXH128_hash_t key) {
+bool try_to_claim(Arena *holder, const void *cache, Digest key) {
     Claim wanted = {cache, key, pthread_self(), NULL};
     struct timespec deadline;
     clock_gettime(CLOCK_MONOTONIC, &deadline);

@@ -4,9 +4,9 @@
 #pragma once
 
 #include "lib/base/arena.h"
+#include "lib/base/digest.h"
 
 #include <stdbool.h>
-#include <xxhash.h>
 
 typedef enum {
     ANNOUNCE_LOCK, // telling gdb and perf of code; taken before the other
@@ -24,7 +24,7 @@ void leave_llvm(void);
 
 // Makes this the only thread that works on `key` of `cache`, until `holder` is released. If another thread does, it
 // waits a few milliseconds for that one and returns false: look in the cache again, and then claim again.
-bool try_to_claim(Arena *holder, const void *cache, XXH128_hash_t key);
+bool try_to_claim(Arena *holder, const void *cache, Digest key);
 
 // How many forks lie between this process and the one that loaded the library.
 unsigned fork_count(void);

@@ -1,7 +1,8 @@
 #include "lib/base/map.h"
 
+#include "lib/base/digest.h"
+
 #include <string.h>
-#include <xxhash.h>
 
 typedef struct MapEntry {
     uint64_t hash;
@@ -30,12 +31,12 @@ static void grow(Arena *arena, Map *map) {
 }
 
 void *map_get(const Map *map, const void *key, size_t size) {
-    return map->count ? probe(map, XXH3_64bits(key, size), key, size)->value : NULL;
+    return map->count ? probe(map, short_hash_of(key, size), key, size)->value : NULL;
 }
 
 void **map_slot(Arena *arena, Map *map, const void *key, size_t size) {
     if (2 * map->count >= map->capacity) grow(arena, map);
-    uint64_t hash = XXH3_64bits(key, size);
+    uint64_t hash = short_hash_of(key, size);
     MapEntry *entry = probe(map, hash, key, size);
     if (!entry->key) {
         *entry = (MapEntry){hash, arena_copy(arena, key, size, 1), size, NULL};

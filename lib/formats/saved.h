@@ -5,10 +5,9 @@
 // in docs/saved-programs.md, and saved/layout.h has its structs.
 #pragma once
 
+#include "lib/base/digest.h"
 #include "lib/base/file.h"
 #include "lib/graph/graph.h"
-
-#include <xxhash.h>
 
 #define SAVED_SUFFIX ".jitfuse"
 
@@ -19,14 +18,14 @@ typedef struct {
 typedef LIST(Setting) Settings;
 
 typedef struct {
-    XXH128_hash_t key; // the digest of its description
+    Digest key; // the digest of its description
     const char *symbol;
     Bytes object;
 } SavedKernel;
 
 typedef struct {
     Bytes bytes;
-    XXH128_hash_t checksum;
+    Digest checksum;
 } CheckedBlock;
 
 typedef LIST(CheckedBlock) CheckedBlocks;

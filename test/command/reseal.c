@@ -15,7 +15,7 @@ int main(int argc, char **argv) {
     size_t end = sizeof file.header + file.header.block_count * sizeof(SavedBlock) + file.header.description_size;
     bool is_sealed = end <= size && !fseek(stream, 0, SEEK_SET);
     if (is_sealed) {
-        file.header.checksum = XXH3_128bits(file.bytes + CHECKED_FROM, end - CHECKED_FROM);
+        file.header.checksum = digest_of(file.bytes + CHECKED_FROM, end - CHECKED_FROM);
         is_sealed = fwrite(&file.header, sizeof file.header, 1, stream);
     }
     return fclose(stream) || !is_sealed;

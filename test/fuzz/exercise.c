@@ -1,6 +1,7 @@
 #include "test/fuzz/exercise.h"
 
 #include "jit/api/builder.h"
+#include "lib/base/digest.h"
 #include "lib/formats/graphviz.h"
 #include "lib/formats/jit.h"
 #include "lib/graph/control.h"
@@ -11,7 +12,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <xxhash.h>
 
 // Past these, a valid graph is merely slow.
 enum { MOST_NODES = 300, MOST_ELEMENTS = 4096, UNKNOWN_SIZE = 3 };
@@ -67,7 +67,7 @@ static bool is_exact(const Graph *graph) {
 // Most mutations that still parse change nothing, and compiling is a hundred times slower than reading.
 static bool is_new(const Text *dump) {
     static uint64_t seen[1 << 16];
-    uint64_t hash = XXH3_64bits(dump->data, dump->size), *slot = &seen[hash % COUNT_OF(seen)];
+    uint64_t hash = short_hash_of(dump->data, dump->size), *slot = &seen[hash % COUNT_OF(seen)];
     if (*slot == hash) return false;
     *slot = hash;
     return true;

@@ -12,10 +12,10 @@ static void seal(char *file, size_t size) {
     for (SavedBlock *block = blocks; block < blocks + header->block_count; offset += block++->size) {
         offset += -offset % BLOCK_ALIGNMENT;
         if (offset > size || block->size > size - offset) return;
-        block->checksum = XXH3_128bits(file + offset, block->size);
+        block->checksum = digest_of(file + offset, block->size);
     }
     header->file_size = size;
-    header->checksum = XXH3_128bits(file + CHECKED_FROM, end - CHECKED_FROM);
+    header->checksum = digest_of(file + CHECKED_FROM, end - CHECKED_FROM);
 }
 
 jit_status fuzz(Arena *arena, Bytes bytes) {

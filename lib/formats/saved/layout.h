@@ -6,9 +6,8 @@
 // The description ends with the code, which only the build that wrote it reads, so that part alone is free to change.
 #pragma once
 
+#include "lib/base/digest.h"
 #include "lib/graph/attribute.h"
-
-#include <xxhash.h>
 
 #define SAVED_MAGIC "\x89JITFUSE"
 #define USER_OP_PREFIX "user:" // so that no op of ours, of today or of a later release, is taken for the user's
@@ -19,7 +18,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers are written a
 typedef struct {
     char magic[8];
     uint64_t version;
-    XXH128_hash_t checksum; // from the next field to the end of the description
+    Digest checksum; // from the next field to the end of the description
     uint64_t file_size, block_count, description_size;
 } SavedHeader;
 
@@ -27,7 +26,7 @@ enum { CHECKED_FROM = offsetof(SavedHeader, file_size) };
 
 typedef struct {
     uint64_t size;
-    XXH128_hash_t checksum;
+    Digest checksum;
 } SavedBlock;
 
 // A late attribute is the number of the value that gives it.

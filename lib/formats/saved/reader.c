@@ -69,7 +69,7 @@ static jit_status check_blocks(SavedReader *r, const SavedBlock *table, uint64_t
         for (; offset % BLOCK_ALIGNMENT; offset++)
             if (offset == r->file->size || start[offset]) return damaged(error, "its padding is not zero");
         if (block->size > r->file->size - offset) return damaged(error, "a constant lies past its end");
-        if (!XXH128_isEqual(XXH3_128bits(start + offset, block->size), block->checksum))
+        if (!digests_equal(digest_of(start + offset, block->size), block->checksum))
             return damaged(error, "the checksum of a constant does not match");
         PUSH(r->arena, &r->blocks, (CheckedBlock){{start + offset, block->size}, block->checksum});
         blob_evict(r->file, start + offset, block->size);
@@ -89,7 +89,7 @@ static jit_status open_container(SavedReader *r, jit_error *error) {
     const SavedBlock *table = (const SavedBlock *)(start + sizeof header);
     r->at = (const char *)(table + header.block_count);
     r->end = r->at + header.description_size;
-    if (!XXH128_isEqual(XXH3_128bits(start + CHECKED_FROM, (size_t)(r->end - start) - CHECKED_FROM), header.checksum))
+    if (!digests_equal(digest_of(start + CHECKED_FROM, (size_t)(r->end - start) - CHECKED_FROM), header.checksum))
         return damaged(error, "its checksum does not match");
     return check_blocks(r, table, header.block_count, error);
 }
@@ -353,8 +353,8 @@ static void take_code(SavedReader *r, SavedProgram *program) {
     }
     for (int left = take_count(r); left && !r->error.status; left--) {
         SavedKernel kernel;
-        kernel.key.low64 = (uint64_t)take_number(r);
-        kernel.key.high64 = (uint64_t)take_number(r);
+        kernel.key.low = (uint64_t)take_number(r);
+        kernel.key.high = (uint64_t)take_number(r);
         kernel.symbol = take_string(r);
         kernel.object = take_run(r, take_number(r));
         PUSH(r->arena, &program->kernels, kernel);

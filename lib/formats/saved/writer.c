@@ -173,8 +173,8 @@ static void put_code(SavedWriter *w, const SavedProgram *program) {
     for (int level = 0; level < COUNT_OF(program->cache_bytes); level++) put_number(w, program->cache_bytes[level]);
     put_number(w, program->kernels.count);
     EACH (kernel, program->kernels) {
-        put_number(w, (int64_t)kernel->key.low64);
-        put_number(w, (int64_t)kernel->key.high64);
+        put_number(w, (int64_t)kernel->key.low);
+        put_number(w, (int64_t)kernel->key.high);
         put_string(w, kernel->symbol);
         put_bytes(w, kernel->object.data, kernel->object.size);
     }
@@ -201,7 +201,7 @@ jit_status saved_write(Arena *scratch, const char *path, const SavedProgram *pro
     Text front = {.arena = scratch};
     text_append(&front, &header, sizeof header);
     EACH (block, w.blocks)
-        text_append(&front, &(SavedBlock){block->size, XXH3_128bits(block->data, block->size)}, sizeof(SavedBlock));
+        text_append(&front, &(SavedBlock){block->size, digest_of(block->data, block->size)}, sizeof(SavedBlock));
     text_append(&front, w.description.data, w.description.size);
 
     LIST(Bytes) parts = {0};
@@ -214,6 +214,6 @@ jit_status saved_write(Arena *scratch, const char *path, const SavedProgram *pro
         header.file_size += padding + block->size;
     }
     SavedHeader *written = memcpy(front.data, &header, sizeof header);
-    written->checksum = XXH3_128bits(front.data + CHECKED_FROM, front.size - CHECKED_FROM);
+    written->checksum = digest_of(front.data + CHECKED_FROM, front.size - CHECKED_FROM);
     return file_write(scratch, path, parts.items, parts.count, error);
 }

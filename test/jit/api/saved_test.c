@@ -141,7 +141,7 @@ START_TEST(code_for_another_cpu_is_compiled_again) {
 static void write_sealed(const char *path, Text file) {
     SavedHeader *header = (SavedHeader *)file.data;
     size_t end = sizeof *header + header->block_count * sizeof(SavedBlock) + header->description_size;
-    header->checksum = XXH3_128bits(file.data + CHECKED_FROM, end - CHECKED_FROM);
+    header->checksum = digest_of(file.data + CHECKED_FROM, end - CHECKED_FROM);
     MUST(file_write, test_arena, path, &((Bytes){file.data, file.size}), 1);
 }
 
