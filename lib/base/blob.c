@@ -3,6 +3,7 @@
 // blob_map copies the file to an unlinked temporary file, which nobody else can write, and maps that.
 #include "lib/base/blob.h"
 
+#include "lib/base/arithmetic.h"
 #include "lib/base/error.h"
 #include "lib/base/file.h"
 #include "lib/base/list.h"
@@ -18,7 +19,6 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -75,30 +75,46 @@ static int create_on_disk(const char *folder) {
     return file;
 }
 
-// Copies from `data`, or if that is NULL from the file `from`.
-static bool copy_contents(int to, int from, const char *data, off_t size) {
+// What is to be copied: `data`, or if that is NULL a file, which passes through a buffer of PIECE_BYTES.
+typedef struct {
+    size_t size;
+    const char *data;
+    int file;
+    char *buffer;
+} Original;
+
+// Linux caches a file in units as large as its writes, and larger units are quicker to fill and to map. sendfile would
+// spare the buffer, but writes 64 KiB at a time.
+enum { PIECE_BYTES = 512 << 10 };
+
+static ssize_t copy_piece(int to, const Original *from, size_t done) {
+    if (from->data) return write(to, from->data + done, from->size - done);
+    ssize_t count =
+        pread(from->file, from->buffer, (size_t)min64(PIECE_BYTES, (int64_t)(from->size - done)), (off_t)done);
+    return count <= 0 ? count : write(to, from->buffer, (size_t)count);
+}
+
+static bool copy_contents(int to, const Original *from) {
     struct rlimit largest; // writing past it raises SIGXFSZ
-    if (getrlimit(RLIMIT_FSIZE, &largest) || (rlim_t)size > largest.rlim_cur) return false;
-    if (!data && !ioctl(to, FICLONE, from)) return true; // Btrfs and XFS share the blocks until one file changes
-    if (fallocate(to, 0, 0, size) && errno == ENOSPC) return false; // on ext4, quicker than growing block by block
-    for (off_t done = 0; done < size;) {
-        size_t left = (size_t)(size - done);
-        ssize_t count =
-            TEMP_FAILURE_RETRY(data ? write(to, data + done, left) : sendfile(to, from, &(off_t){done}, left));
+    if (getrlimit(RLIMIT_FSIZE, &largest) || from->size > largest.rlim_cur) return false;
+    if (!from->data && !ioctl(to, FICLONE, from->file)) return true; // Btrfs and XFS share the blocks until one changes
+    if (fallocate(to, 0, 0, (off_t)from->size) && errno == ENOSPC) return false; // on ext4, quicker than growing
+    for (size_t done = 0; done < from->size;) {
+        ssize_t count = TEMP_FAILURE_RETRY(copy_piece(to, from, done));
         if (count <= 0) return false;
-        done += count;
+        done += (size_t)count;
     }
     return true;
 }
 
 // Returns NULL if no disk has room.
-static void *map_private_copy(int file, const void *data, size_t size) {
+static void *map_private_copy(Original original) {
     const char *folders[] = {secure_getenv("TMPDIR"), "/var/tmp"};
     for (int i = 0; i < COUNT_OF(folders); i++) {
         int copy = create_on_disk(folders[i]);
         if (copy < 0) continue;
-        void *mapped = copy_contents(copy, file, data, (off_t)size) ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, copy, 0)
-                                                                    : MAP_FAILED;
+        void *mapped =
+            copy_contents(copy, &original) ? mmap(NULL, original.size, PROT_READ, MAP_PRIVATE, copy, 0) : MAP_FAILED;
         close(copy);
         if (mapped != MAP_FAILED) return mapped;
     }
@@ -108,7 +124,7 @@ static void *map_private_copy(int file, const void *data, size_t size) {
 // The copy takes the place of the pages in one step, so other threads may go on reading them.
 static void move_to_disk(Blob *blob) {
     if (!atomic_compare_exchange_strong(&blob->kind, &(BlobKind){BLOB_PAGES}, BLOB_PINNED)) return;
-    void *copy = map_private_copy(-1, blob->data, blob->size);
+    void *copy = map_private_copy((Original){blob->size, .data = blob->data});
     if (!copy) return;
     if (mremap(copy, blob->size, blob->size, MREMAP_MAYMOVE | MREMAP_FIXED, blob->data) == MAP_FAILED)
         munmap(copy, blob->size);
@@ -141,9 +157,10 @@ static jit_status read_contents(int file, const char *path, const Blob *blob, ji
 typedef enum { READ_FILE, MAP_COPY, MAP_ORIGINAL } Taking;
 
 // Returns NULL if the file is to be read.
-static void *map_file(int file, size_t size, Taking taking) {
+static void *map_file(Arena *scratch, int file, size_t size, Taking taking) {
     if (taking == READ_FILE || size < SMALLEST_MAPPED) return NULL;
-    if (taking == MAP_COPY) return map_private_copy(file, NULL, size);
+    if (taking == MAP_COPY)
+        return map_private_copy((Original){size, .file = file, .buffer = NEW(scratch, char, PIECE_BYTES)});
     void *mapped = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
     return mapped == MAP_FAILED ? NULL : mapped;
 }
@@ -157,7 +174,9 @@ static jit_status take_open_file(Arena *owner, int file, const char *path, size_
     if (size > limit)
         return fail(error, JIT_ERR_LIMIT, "%s: %zu bytes is past the limit of %zu MiB", path, size, limit >> 20);
     *blob = blob_create(owner, 0);
-    void *mapped = map_file(file, size, taking);
+    Arena *scratch = arena_create(owner);
+    void *mapped = map_file(scratch, file, size, taking);
+    arena_release(scratch);
     if (mapped) {
         **blob = (Blob){mapped, size, BLOB_MAPPED, 1};
     } else {
