@@ -123,7 +123,8 @@ typedef enum {
     // ACROSS (the rows, which access 1 ignores), reduced ones (the slabs) and DEPTH. Along the columns, access 0 has a
     // stride of 0 or 1, and access 2 a stride of 1. The last loop steps over whole groups of the multiplier. Access 1
     // is contiguous within each panel of lanes * parts columns, and its address holds at each panel's start. If its
-    // bytes hold several fields, the first DEPTH loop runs over those, from the lowest bits up.
+    // bytes hold several fields, the first DEPTH loop runs over those, from the lowest bits up. Access 3, if
+    // there is one, is prefetched in place of access 1: it starts one run of as many elements as access 0 reads.
     STAGE_CONTRACT,
 } StageKind;
 

@@ -15,7 +15,7 @@
 #include "codegen/emit/multiply.h"
 #include "lib/base/arithmetic.h"
 
-enum { LEFT, RIGHT, RESULT };
+enum { LEFT, RIGHT, RESULT, LATER_LEFT };
 enum { BYTES_PER_PREFETCH = 128, PANELS_AHEAD = 4 };
 
 typedef struct {
@@ -33,6 +33,8 @@ typedef struct {
 
     LLVMValueRef continues, is_last; // whether slabs came before this one, or NULL if there is only one; and after it
     LLVMValueRef ahead, ahead_step;  // what to prefetch next, and how many bytes further each prefetch is
+    // If the left operand is the one to prefetch: a slot that holds how far that has come, and its step. Or else NULL.
+    LLVMValueRef left_ahead, left_ahead_step;
 } Contraction;
 
 // A block while its depth loops run.
@@ -51,6 +53,10 @@ static LLVMValueRef trips_of(const Contraction *c, int loop) { return trip_count
 
 static LLVMValueRef moved_on(const Emitter *e, jit_dtype dtype, LLVMValueRef pointer, LLVMValueRef offset) {
     return LLVMBuildFreeze(e->builder, element_at(e, dtype, pointer, offset), ""); // see advance()
+}
+
+static LLVMValueRef divided_up(const Emitter *e, LLVMValueRef a, LLVMValueRef b) {
+    return LLVMBuildUDiv(e->builder, index_add(e, a, index_sub(e, b, integer(e, 1))), b, "");
 }
 
 // ---- The list of rows
@@ -157,14 +163,15 @@ static void emit_stacked_step(const Contraction *c, Sums *sums, LLVMValueRef lef
 static void emit_step(const Contraction *c, Sums *sums, LLVMValueRef left_offset, LLVMValueRef panel_row) {
     const Emitter *e = c->e;
     LLVMValueRef *ahead = &sums->carried[sums->rows * sums->step.parts];
-    for (int i = 0; !sums->step.live && i < prefetches_per_step(c); i++) {
-        if (!c->is_packed) {
+    int prefetches = c->left_ahead ? 1 : sums->step.live ? 0 : prefetches_per_step(c);
+    for (int i = 0; i < prefetches; i++) {
+        if (!c->is_packed && !c->left_ahead) {
             int64_t bytes = PANELS_AHEAD * panel_row_bytes(c) + i * BYTES_PER_PREFETCH;
             prefetch(e, element_at(e, JIT_U8, panel_row, integer(e, bytes)), 1, INTO_FIRST_LEVEL);
             continue;
         }
         prefetch(e, *ahead, 1, INTO_SECOND_LEVEL);
-        *ahead = moved_on(e, JIT_U8, *ahead, c->ahead_step);
+        *ahead = moved_on(e, JIT_U8, *ahead, c->left_ahead ? c->left_ahead_step : c->ahead_step);
     }
     add_to_rows(c, sums, 0, sums->rows, left_offset, panel_row);
 }
@@ -248,8 +255,10 @@ static void emit_block(const Contraction *c, Addresses addresses, LLVMValueRef f
     for (int row = 0; row < rows; row++) sums.left_rows[row] = row_address(c, addresses, LEFT, first, row);
     for (int i = 0; i < rows * step.parts; i++)
         sums.carried[i] = vec_constant(e->module, c->dtype, step.lanes, 1, (Scalar){0}).part[0];
-    sums.carried[rows * step.parts] = c->ahead;
+    LLVMValueRef *ahead = &sums.carried[rows * step.parts];
+    *ahead = c->left_ahead ? load_from(e, e->pointer, c->left_ahead) : c->ahead;
     emit_depth(c, &sums, c->first_step_loop, integer(e, 0), addresses[RIGHT]);
+    if (c->left_ahead) store_to(e, *ahead, c->left_ahead);
     if (!c->continues) {
         store_sums(c, &sums, addresses, first, false);
         return;
@@ -313,10 +322,8 @@ static void emit_panels(Contraction *c, Addresses addresses) {
     LLVMValueRef steps = integer(e, 1), columns = trips_of(c, c->column_loop);
     for (int loop = c->first_step_loop; loop < c->stage->loop_count; loop++)
         steps = index_mul(e, steps, trips_of(c, loop));
-    LLVMValueRef blocks =
-        LLVMBuildUDiv(e->builder, index_add(e, c->row_count, integer(e, height - 1)), integer(e, height), "");
-    LLVMValueRef bytes = integer(e, panel_row_bytes(c) / prefetches - 1);
-    c->ahead_step = LLVMBuildUDiv(e->builder, index_add(e, blocks, bytes), blocks, "");
+    LLVMValueRef blocks = divided_up(e, c->row_count, integer(e, height));
+    c->ahead_step = divided_up(e, integer(e, panel_row_bytes(c) / prefetches), blocks);
     LLVMValueRef share = index_mul(e, c->ahead_step, index_mul(e, steps, integer(e, prefetches)));
     LLVMValueRef piece = index_mul(e, steps, integer(e, (int64_t)c->width * c->multiplier->group));
     LLVMValueRef panel_stride = index_mul(e, stride_of(c, RIGHT, c->column_loop), integer(e, c->width));
@@ -384,6 +391,16 @@ static int column_loop_of(const Stage *stage) {
     return loop;
 }
 
+// The steps of all slabs, panels and blocks together go once through as many bytes as the tile's rows have.
+static void start_prefetching_left(Contraction *c, LLVMValueRef first) {
+    const Emitter *e = c->e;
+    int64_t step_bytes = (int64_t)c->stage->rows * c->multiplier->group * dtype_size(c->multiplier->left);
+    LLVMValueRef panels = divided_up(e, trips_of(c, c->column_loop), integer(e, c->width));
+    c->left_ahead_step = divided_up(e, integer(e, step_bytes), panels);
+    c->left_ahead = stack_slot(e->module, e->pointer);
+    store_to(e, first, c->left_ahead);
+}
+
 static void emit_tile(Emitter *e, const Stage *stage, Addresses addresses) {
     int loop = column_loop_of(stage);
     Contraction c = {e,
@@ -401,6 +418,7 @@ static void emit_tile(Emitter *e, const Stage *stage, Addresses addresses) {
     c.first_depth_loop = loop;
     c.first_step_loop = loop + (stage->fields > 1);
     list_rows(&c);
+    if (stage->access_count > LATER_LEFT) start_prefetching_left(&c, addresses[LATER_LEFT]);
     emit_slabs(&c, c.first_slab_loop, addresses);
 }
 

@@ -21,6 +21,7 @@ int expr_size(const Nest *nest, const Expr *expr, int loop);
 int64_t nest_size(const Nest *nest); // of all its expressions, if memory were contiguous
 // The sizes of strided accesses, for the limits on code size.
 enum { SHUFFLED_SIZE = 4, LANE_BY_LANE_SIZE = 12 };
+enum { MAX_UNROLLED_ACCESSES = 96 }; // A limit on the code size of a nest whose short loops are unrolled.
 
 // Code that fits only one extent or stride must save more than this in each run, or it would not repay its compile.
 double compile_nanoseconds(const Target *target, int64_t instructions);

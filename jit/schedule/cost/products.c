@@ -1,6 +1,7 @@
 #include "jit/schedule/cost/products.h"
 
-#include "lib/base/team.h"
+#include "jit/schedule/cost/cost.h"
+#include "jit/schedule/nest/neighbours.h"
 
 #include <math.h>
 
@@ -59,21 +60,48 @@ Streaming stream_in_place(const Target *target, int64_t pitch, double depth, int
                                  (fmin((double)slab, depth) > (double)resident ? m->products.eviction : 0)};
 }
 
-// The general stage loads both factors for every product, and needs a loop along which both are contiguous or fixed.
-double dot_cycles(const Target *target, const Nest *nest, int lanes) {
+// ---- As an ordinary reduction, where the general stage loads both factors for every product
+
+// The lanes run along `loop`, where each operand must be contiguous or fixed, or be read often enough to be copied so.
+static double looped_dot_cycles(const Target *target, const Nest *nest, int loop, int lanes) {
     const ProductCosts *costs = &target->machine->products;
-    double work = (double)nest_work(nest), results = 1, least = costs->lone_element * work;
-    for (int loop = 0; loop < nest->loop_count; loop++)
-        results *= nest->loops[loop].is_reduced ? 1 : (double)nest->loops[loop].extent;
-    for (int loop = 0; loop < nest->loop_count; loop++) {
-        int64_t a = nest->accesses.items[0].at.stride[loop], b = nest->accesses.items[1].at.stride[loop];
-        int64_t extent = nest->loops[loop].extent;
-        if (abs64(a) > 1 || abs64(b) > 1) continue;
-        double vectors = work / (double)extent * (double)ceil_div(extent, lanes);
-        least = fmin(least, vectors * (!nest->loops[loop].is_reduced ? costs->column_dot
-                                       : extent < 4 * lanes          ? costs->short_dot
-                                                                     : costs->long_dot) +
-                                (nest->loops[loop].is_reduced ? costs->fold * results : 0));
+    double work = (double)nest_work(nest), copying = 0;
+    for (const Access *operand = nest->accesses.items; operand < nest->accesses.items + 2; operand++) {
+        if (abs64(operand->at.stride[loop]) <= 1) continue;
+        int64_t reuse = nest_reuse(nest, affine_loops(nest, &operand->at));
+        if (reuse < LEAST_COPIED_REUSE) return INFINITY;
+        copying += packing_cycles(target, work / (double)reuse, target->vector_bytes / lanes, false);
     }
+    int64_t extent = nest->loops[loop].extent;
+    double vectors = work / (double)extent * (double)ceil_div(extent, lanes);
+    if (!nest->loops[loop].is_reduced) return copying + vectors * costs->column_dot;
+    double results = (double)nest_reuse(nest, ~(bit(nest_first_reduced(nest)) - 1));
+    return copying + vectors * (extent < 4 * lanes ? costs->short_dot : costs->long_dot) + costs->fold * results;
+}
+
+// Each lane takes one of many short rows of the result, as when a small matrix turns points. The loops within a row and
+// the depth are unrolled. Half of the accesses that unrolling allows are left for the ops around the product.
+static double unrolled_dot_cycles(const Target *target, const Nest *nest, int loop, int lanes) {
+    const Machine *m = target->machine;
+    const int64_t *result = nest->accesses.items[CONTRACTION_RESULT].at.stride;
+    int64_t extent = nest->loops[loop].extent, gathered = 0;
+    if (result[loop] <= 1 || extent <= QUAD) return INFINITY;
+    uint64_t outer = 0;
+    for (int other = 0; other < nest->loop_count; other++) outer |= result[other] >= result[loop] ? bit(other) : 0;
+    int64_t products = nest_reuse(nest, outer), rows = nest_reuse(nest, ~outer);
+    if (2 * products > MAX_UNROLLED_ACCESSES) return INFINITY;
+    EACH_BIT (inner, ~outer & (bit(nest->loop_count) - 1))
+        if (nest->loops[inner].extent > (repays_own_code(target, rows) ? MAX_BUILT_IN_STRIDE : QUAD)) return INFINITY;
+    EACH (access, nest->accesses)
+        if (abs64(access->at.stride[loop]) > 1) gathered += nest_reuse(nest, outer | ~affine_loops(nest, &access->at));
+    double vectors = (double)rows / (double)extent * (double)ceil_div(extent, lanes);
+    return vectors * (2 * m->op * (double)products + QUAD * m->shuffle * (double)gathered);
+}
+
+double dot_cycles(const Target *target, const Nest *nest, int lanes) {
+    double least = target->machine->products.lone_element * (double)nest_work(nest);
+    for (int loop = 0; loop < nest->loop_count; loop++)
+        least = fmin(
+            least, fmin(looped_dot_cycles(target, nest, loop, lanes), unrolled_dot_cycles(target, nest, loop, lanes)));
     return least;
 }

@@ -27,5 +27,7 @@ typedef struct {
 
 Streaming stream_in_place(const Target *target, int64_t pitch, double depth, int64_t longest_slab);
 
-// As an ordinary reduction of products. The nest's first accesses are the operands.
+enum { LEAST_COPIED_REUSE = 16 }; // A limit: an operand that is read less often is never copied.
+
+// As an ordinary reduction of products. The nest is as choose_method takes it.
 double dot_cycles(const Target *target, const Nest *nest, int lanes);

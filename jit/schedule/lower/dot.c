@@ -1,14 +1,13 @@
-// A contraction as an ordinary reduction of products, for when no element would be used twice by a block of registers:
-// tiny matrices, and a matrix times one vector.
+// A contraction as an ordinary reduction of products, for when a block of registers would be mostly idle: tiny
+// matrices, and a matrix times one vector or a few.
 //
 // The second is how a language model decodes, and there the matrix may be an expression over packed weights. It is
 // lowered like any other, so the weights go from memory to registers and are never stored wide. A format usually keeps
 // the two halves of a block in the two halves of its bytes, which is a concat. root.c unrolls the loop over such
 // pieces, and the products of all pieces are added here, in one iteration.
+#include "jit/schedule/cost/products.h"
 #include "jit/schedule/lower/materialize.h"
 #include "lib/graph/operands.h"
-
-enum { LEAST_COPIED_REUSE = 16 }; // A limit: an operand that is read less often is never copied.
 
 static int lower_factor(Lowering *l, const Node *node, int operand, const Index *index) {
     return nest_cast(l->nest, lower_value(l, node_input(node, operand), index),

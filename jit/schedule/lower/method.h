@@ -6,9 +6,6 @@
 #include "jit/schedule/cost/products.h"
 #include "jit/schedule/nest/scheduler.h"
 
-// The nest has a loop for each axis of the products, and its accesses are the two operands and then the result.
-enum { CONTRACTION_RESULT = 2 };
-
 typedef struct {
     int right;   // the operand that supplies the vectors, 0 or 1; NONE to run as an ordinary reduction of products
     int columns; // the loop along the lanes
@@ -26,6 +23,7 @@ typedef struct {
     bool is_constant, is_computed, has_fields;
 } ContractionOperand;
 
+// The nest has a loop for each axis of the products, and its accesses are the two operands and then the result.
 // `kept` is NULL, or an earlier answer whose right operand and multiplier must be kept.
 Method choose_method(const Scheduler *s, const Nest *nest, jit_dtype dtype, const ContractionOperand operands[2],
                      const Method *kept);

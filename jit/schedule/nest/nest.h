@@ -67,6 +67,7 @@ int64_t nest_reuse(const Nest *nest, uint64_t loops); // how many iterations reu
 double nest_filled_share(const Nest *nest);           // of those iterations, the share that short last tiles leave
 int nest_loop_with_role(const Nest *nest, LoopRole role);
 int nest_first_reduced(const Nest *nest); // loop_count if there is none
+enum { CONTRACTION_RESULT = 2 };          // among a contraction's accesses, after its two operands
 // A contraction may have several loops over its rows, whereas any other role belongs to one loop of a nest.
 static inline bool is_product_row(const Nest *nest, int loop) {
     return nest->kind == STAGE_CONTRACT && nest->loops[loop].role == LOOP_ACROSS;

@@ -53,7 +53,9 @@ static const char *check_contraction(const Nest *nest, int shared) {
     if (rows > MAX_TILE_ROWS) return "a tile of a contraction has too many rows";
     if (nest->loops[nest->loop_count - 1].role != LOOP_DEPTH) return "a contraction does not end with a depth loop";
     int columns = nest_loop_with_role(nest, LOOP_VECTOR);
-    return nest->accesses.items[2].at.stride[columns] == 1 ? NULL : "a contraction does not write contiguously";
+    return nest->accesses.items[CONTRACTION_RESULT].at.stride[columns] == 1
+               ? NULL
+               : "a contraction does not write contiguously";
 }
 
 // codegen/kernel.h states what each kind of stage requires.

@@ -121,10 +121,37 @@ static void plan_stage(Scheduler *s, const Group *group, int stage, bool *is_pla
     }
 }
 
+// Whether the rows of a product's left operand follow one another in memory, and only they tell its tiles apart.
+static bool has_adjacent_rows(const Nest *product) {
+    const int64_t *stride = product->accesses.items->at.stride;
+    int rows = nest_first_reduced(product) - 1, last = product->loop_count - 1;
+    const Loop *steps = &product->loops[last];
+    int64_t depth = steps->tiled_by == NONE ? steps->extent : steps->total;
+    return is_product_row(product, rows) && stride[rows] == depth * stride[last] && stride[last] > 0;
+}
+
+// A block of a product reads several rows side by side, which the hardware does not follow. Usually the right operand
+// is the one to prefetch, but a small one stays in cache.
+static void plan_product(const Scheduler *s, Nest *product) {
+    Access ahead = product->accesses.items[0];
+    if (!is_callers(s, &ahead) || !has_adjacent_rows(product) ||
+        2 * bytes_touched(s, product, &product->accesses.items[1]) > s->target->l2_bytes)
+        return;
+    ahead.is_ahead = ahead.leads_by_chunk = true;
+    add_prefetch(product, ahead, buffer_at(s, ahead.buffer)->dtype);
+}
+
 void plan_traffic(Scheduler *s) {
-    EACH (group, s->groups) {
-        if (contracts(*group) || stays_in_caches(s->target, bytes_moved(s, *group))) continue;
+    EACH (each, s->groups) {
+        const Group *group = *each;
+        if (stays_in_caches(s->target, bytes_moved(s, group))) continue;
         bool *is_planned = NEW(s->arena, bool, s->buffers.count);
-        for (int stage = 0; stage < (*group)->nests.count; stage++) plan_stage(s, *group, stage, is_planned);
+        for (int stage = 0; stage < group->nests.count; stage++) {
+            Nest *nest = group->nests.items[stage];
+            if (nest->kind == STAGE_CONTRACT)
+                plan_product(s, nest);
+            else if (!contracts(group))
+                plan_stage(s, group, stage, is_planned);
+        }
     }
 }

@@ -16,7 +16,6 @@
 // Limits on code size, and on the number of kernels: each unrolled extent compiles its own.
 enum {
     MAX_UNROLLED_EXPRS = 512,
-    MAX_UNROLLED_ACCESSES = 96,
     MAX_UNROLLED_SIZE = 1200, // in instructions, for a loop that is not tiny
     MAX_TINY_EXTENT = QUAD,   // such extents have their own kernels in any case
     MAX_PAIRED_EXTENT = 64,

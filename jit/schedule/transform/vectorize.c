@@ -10,7 +10,6 @@
 
 #include "jit/schedule/cost/choice.h"
 #include "jit/schedule/cost/cost.h"
-#include "jit/schedule/lower/method.h"
 #include "jit/schedule/transform/hoist.h"
 #include "jit/schedule/transform/shape.h"
 #include "jit/schedule/transform/transforms.h"
@@ -208,16 +207,20 @@ static void vectorize_in(Scheduler *s, Nest *nest, Way way, GroupList *groups) {
     if (helpers.after) vectorize(s, helpers.after, groups);
 }
 
-// A limit: widening merges rows, and so keeps a nest out of the kernel of the product that makes them. That gains only
-// where rows are shorter than two vectors.
-static bool would_part_from_product(const Scheduler *s, const Nest *nest, Widening widening) {
+// Widening merges rows, and so keeps a nest out of the kernel of a product that makes them. They are then stored, and
+// loaded again.
+static double parting_nanoseconds(const Scheduler *s, const Nest *nest) {
+    double cycles = 0;
     EACH (group, s->groups) {
         const Nest *product = (*group)->nests.items[0];
-        if (product->kind != STAGE_CONTRACT || nest->loops[widening.inner].extent < 2L * product->lanes) continue;
-        EACH (access, nest->accesses)
-            if (access->buffer == product->accesses.items[CONTRACTION_RESULT].buffer) return true;
+        EACH (access, nest->accesses) {
+            if (product->kind != STAGE_CONTRACT || access->buffer != product->accesses.items[CONTRACTION_RESULT].buffer)
+                continue;
+            double bytes = (double)bytes_touched(s, nest, access);
+            cycles += s->target->machine->launch + 2 * bytes * cycles_per_byte(s->target, s->external_bytes + bytes);
+        }
     }
-    return false;
+    return to_nanoseconds(s->target, cycles);
 }
 
 static Way choose_way(const Scheduler *s, const Nest *nest) {
@@ -232,7 +235,7 @@ static Way choose_way(const Scheduler *s, const Nest *nest) {
         candidates[count++] = (Candidate){"loop of", .number = nest->loops[loop].extent};
     }
     Widening widening = find_widening(s->target, nest);
-    if (widening.inner != NONE && !would_part_from_product(s, nest, widening)) {
+    if (widening.inner != NONE) {
         ways[count] = (Way){NONE, widening};
         candidates[count++] = (Candidate){"widened to", .number = widening.steps * nest->loops[widening.inner].extent};
     }
@@ -242,6 +245,7 @@ static Way choose_way(const Scheduler *s, const Nest *nest) {
         GroupList groups = {0};
         vectorize_in(&trial, nest_copy(trial.arena, nest), ways[i], &groups);
         candidates[i].nanoseconds = estimate_trial(s, &trial, groups);
+        if (ways[i].widening.inner != NONE) candidates[i].nanoseconds += parting_nanoseconds(s, nest);
     }
     return ways[choose_candidate(s, "vectorize", nest_name(nest), candidates, count)];
 }
