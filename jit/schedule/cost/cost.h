@@ -29,6 +29,8 @@ double compile_nanoseconds(const Target *target, int64_t instructions);
 bool repays_own_code(const Target *target, int64_t times);
 // Whether the vector loop is so short, and runs so often, that it gets straight-line code for its length.
 bool has_many_short_rows(const Target *target, const Nest *nest);
+// The side of the squares in which to transpose a copy whose source is contiguous along the loop `across`.
+int square_size(const Target *target, const Nest *copy, int across);
 
 // ---- kernel.c
 

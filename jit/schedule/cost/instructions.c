@@ -40,6 +40,16 @@ bool has_many_short_rows(const Target *target, const Nest *nest) {
            repays_own_code(target, nest_work(nest) / row->extent);
 }
 
+// A square that is longer than an axis goes through the stack, so a smaller one may repay its own code.
+int square_size(const Target *target, const Nest *copy, int across) {
+    enum { LARGEST = 16 }; // a limit: each row takes a register
+    const Loop *columns = &copy->loops[nest_loop_with_role(copy, LOOP_VECTOR)];
+    int64_t shorter = min64(copy->loops[across].extent, columns->tiled_by == NONE ? columns->extent : columns->total);
+    int size = (int)min64(target->vector_bytes / dtype_size(copy->exprs.items->dtype), LARGEST);
+    while (size > max64(shorter, QUAD) && repays_own_code(target, nest_work(copy) / shorter)) size /= 2;
+    return size;
+}
+
 // ---- One expression
 
 static double registers(const Target *target, jit_dtype dtype, int lanes) {

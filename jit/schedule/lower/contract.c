@@ -3,6 +3,7 @@
 // Nothing here knows a matrix product from a convolution. Each loop gets its part from the strides alone: the columns
 // run along the lanes, the rows are the loops that the right operand ignores, the summed loops are the depth, and
 // whatever is left is a batch.
+#include "jit/schedule/cost/cost.h"
 #include "jit/schedule/lower/deep.h"
 #include "jit/schedule/lower/fields.h"
 #include "jit/schedule/lower/materialize.h"
@@ -31,10 +32,10 @@ static Nest *nest_of_products(Scheduler *s, const Node *node, const Place *const
     return nest;
 }
 
-static int transposable_loop(const Nest *copy) {
+static int transposable_loop(const Target *target, const Nest *copy) {
     for (int loop = 0; loop < copy->loop_count; loop++)
-        if (copy->accesses.items->at.stride[loop] == 1 && copy->loops[loop].extent >= copy->lanes / 2 &&
-            copy->loops[loop].tiled_by == NONE)
+        if (copy->accesses.items->at.stride[loop] == 1 && copy->loops[loop].tiled_by == NONE &&
+            copy->loops[loop].extent >= max64(square_size(target, copy, loop) / 2, QUAD))
             return loop;
     return NONE;
 }
@@ -87,8 +88,8 @@ static Access pack(Scheduler *s, const Node *node, const Nest *products, const M
     nest_tile_loop(copy, columns, width);
     copy->accesses.items[1].at.stride[columns + 1] = group;
     coalesce_loops(&copy, 1, 0, copy->loop_count);
-    int across = copy->parts || group > 1 ? NONE : transposable_loop(copy);
-    if (across != NONE) make_transposing(s->target, copy, across);
+    int across = copy->parts || group > 1 ? NONE : transposable_loop(s->target, copy);
+    if (across != NONE) make_transposing(copy, across, square_size(s->target, copy, across));
     if (copy->parts && across == NONE) read_rows_in_bands(copy);
     nest_sort_loops(copy, 0);
     add_nest(s, copy);

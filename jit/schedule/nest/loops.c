@@ -109,10 +109,10 @@ int coalesce_loops(Nest *const *nests, int count, int first, int last) {
     return last;
 }
 
-void make_transposing(const Target *target, Nest *copy, int across) {
+void make_transposing(Nest *copy, int across, int square) {
     copy->kind = STAGE_TRANSPOSE;
     copy->loops[across].role = LOOP_ACROSS;
-    copy->lanes = (int)min64(target->vector_bytes / dtype_size(copy->exprs.items->dtype), 16);
+    copy->lanes = square;
     copy->parts = 1;
     nest_sort_loops(copy, 0);
 }

@@ -139,4 +139,4 @@ void nest_sort_loops(Nest *nest, int first);
 // Returns the new `last`.
 int coalesce_loops(Nest *const *nests, int count, int first, int last);
 // Turns a copy nest into a transposing stage. Its source must be contiguous along the loop `across`.
-void make_transposing(const Target *target, Nest *copy, int across);
+void make_transposing(Nest *copy, int across, int square);

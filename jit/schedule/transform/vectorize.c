@@ -74,7 +74,8 @@ static const Expr *transposable(const Nest *nest, ExprKind kind) {
 // A copy becomes a transposing stage itself. Any other nest gets one for each access that needs it.
 static void add_transposed(Scheduler *s, Nest *nest, GroupList *groups) {
     if (nest_is_copy(nest)) {
-        make_transposing(s->target, nest, contiguous_loop(nest, nest->exprs.items));
+        int across = contiguous_loop(nest, nest->exprs.items);
+        make_transposing(nest, across, square_size(s->target, nest, across));
         PUSH(s->arena, groups, group_of(nest));
         return;
     }
