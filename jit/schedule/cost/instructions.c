@@ -209,7 +209,8 @@ static double stray_line_cycles(const Counter *c, const Expr *expr, int depth) {
 }
 
 // Unrolling a loop over planes leaves a stream of addresses for each. Prefetchers follow only so many, and streams that
-// are whole pages apart evict each other's lines from one set.
+// are whole pages apart evict each other's lines from one set. A temporary usually shrinks to scratch, and is no
+// stream.
 static double lost_stream_cycles(const Counter *c) {
     const Nest *nest = c->nest;
     if (c->vector == NONE || nest->accesses.count < c->machine->ways) return 0;
@@ -217,7 +218,7 @@ static double lost_stream_cycles(const Counter *c) {
     int streams = 0, rivals = 1;
     const Access *last[2] = {NULL, NULL}; // load and store
     EACH (access, nest->accesses) {
-        if (access->buffer == NONE || access->at.stride[c->vector] != 1 ||
+        if (access->buffer == NONE || is_temporary(c->scheduler, access->buffer) || access->at.stride[c->vector] != 1 ||
             affine_loops(nest, &access->at) != bit(nest->loop_count) - 1)
             continue;
         const Access *before = last[access->writes];
