@@ -101,18 +101,41 @@ static void add_prefetch(Nest *nest, Access access, jit_dtype dtype) {
     if (count < MAX_PREFETCHES) nest_add(nest, (Expr){EXPR_PREFETCH, .dtype = dtype}, &access);
 }
 
+// Whether the load reaches what `other` has read a few steps earlier, give or take a cache line.
+static bool follows(const Nest *nest, const Access *load, const Access *other, jit_dtype dtype) {
+    Affine moved = other->at;
+    int64_t distance = moved.offset - load->at.offset;
+    moved.offset = load->at.offset;
+    if (!distance || (distance < 0) != (load->at.stride[0] < 0) || !affine_equal(nest, &moved, &load->at)) return false;
+    for (int loop = 0; loop < nest->loop_count; loop++) {
+        int64_t stride = abs64(load->at.stride[loop]), steps = (abs64(distance) + stride / 2) / stride;
+        if (2 * steps < nest->loops[loop].extent) distance = abs64(distance) - steps * stride;
+    }
+    return abs64(distance) * dtype_size(dtype) < CACHE_LINE;
+}
+
+// Of a stencil's points, only the foremost brings anything from memory.
+static bool is_foremost(const Nest *nest, const Access *load, jit_dtype dtype) {
+    EACH (other, nest->accesses)
+        if (other->buffer == load->buffer && !other->writes && !other->is_indexed && follows(nest, load, other, dtype))
+            return false;
+    return true;
+}
+
 static void plan_stage(Scheduler *s, const Group *group, int stage, bool *is_planned) {
     Nest *nest = group->nests.items[stage];
     int fetcher = busiest_stage_like(group, stage);
+    const bool *was_planned = COPY(s->arena, bool, is_planned, s->buffers.count);
     for (int i = 0, count = nest->accesses.count; i < count; i++) {
         Access *access = &nest->accesses.items[i];
-        if (!is_stream(s, nest, access) || (is_planned[access->buffer] && !access->writes)) continue;
+        if (!is_stream(s, nest, access) || (was_planned[access->buffer] && !access->writes)) continue;
         is_planned[access->buffer] = true;
         if (access->writes) {
             access->bypasses_cache = may_stream_stores(nest) && is_bound_by_memory(s, group, nest);
             continue;
         }
         jit_dtype dtype = buffer_at(s, access->buffer)->dtype;
+        if (!is_foremost(nest, access, dtype)) continue;
         Access ahead = *access;
         ahead.is_ahead = true;
         ahead.leads_by_chunk = fetcher != stage || works_in_tiles(group);
