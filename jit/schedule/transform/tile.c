@@ -3,7 +3,7 @@
 //
 // A stage must run its vector and ACROSS loops itself, so if such a loop is shared, it is tiled: the loop over tiles
 // stays shared, and each stage gets a private loop over the elements of one tile. If rows are so short that chunks
-// would be tiny, one more loop is tiled, to put several rows in each chunk.
+// would be tiny, the loops around them are tiled too, to put several rows in each chunk.
 #include "jit/schedule/cost/choice.h"
 #include "jit/schedule/cost/cost.h"
 #include "jit/schedule/transform/product_tiles.h"
@@ -79,10 +79,36 @@ static void widen_strip(const Scheduler *s, const Group *group, int loop, int64_
     if (count) tiles[loop] = candidates[choose_candidate(s, "tile", NULL, candidates, count)].number;
 }
 
+// Whether the loop can be tiled. One over segments or panels cannot, and a tile takes one more loop in each nest.
+static bool may_tile(const Group *group, int loop, const int64_t *tiles) {
+    int added = 1;
+    for (int other = 0; other < group->shared; other++) added += tiles[other] > 0;
+    EACH (nest, group->nests) {
+        if ((*nest)->loop_count + added > MAX_LOOPS) return false;
+        for (int inner = group->shared; inner < (*nest)->loop_count; inner++)
+            if ((*nest)->loops[inner].tiled_by == loop) return false;
+    }
+    return true;
+}
+
+// Rows come from the innermost loop that has no tile. If it is too short to fill a chunk, those around it are tiled
+// too. That makes another kernel, so there must be enough chunks to repay it.
+static void gather_rows(const Target *target, const Group *group, int64_t *tiles) {
+    const Nest *nest = group->nests.items[0];
+    bool is_first = true;
+    for (int loop = group->shared - 1; loop >= 0; loop--) {
+        if (tiles[loop]) continue;
+        int64_t rows = CHUNK_ELEMENTS / 2 / heaviest_chunk(group, tiles);
+        int64_t chunks = nest_work(nest) / chunk_work(group, nest, tiles);
+        if (!may_tile(group, loop, tiles) || !(is_first || (rows > QUAD && repays_own_code(target, chunks)))) return;
+        tiles[loop] = clamp64(rows, 1, nest->loops[loop].extent);
+        is_first = false;
+    }
+}
+
 void choose_tiles(const Scheduler *s, const Group *group, int64_t *tiles) {
     const Target *target = s->target;
     const Loop *loops = group->nests.items[0]->loops;
-    int rows = NONE;
     bool has_blocks = contracts(group);
     if (has_blocks) choose_product_tiles(target, group, tiles);
     for (int loop = 0; loop < group->shared; loop++) {
@@ -95,13 +121,8 @@ void choose_tiles(const Scheduler *s, const Group *group, int64_t *tiles) {
         if (!has_blocks && tiles[loop] >= VECTOR_TILE_STEP && tiles[loop] < CHUNK_ELEMENTS / 4 &&
             group->nests.count > 1)
             widen_strip(s, group, loop, tiles);
-        if (!tiles[loop] && rows == NONE) rows = loop;
     }
-    if (rows == NONE || has_blocks) return;
-    EACH (nest, group->nests)
-        for (int loop = group->shared; loop < (*nest)->loop_count; loop++)
-            if ((*nest)->loops[loop].tiled_by == rows) return; // already a loop over segments or panels
-    tiles[rows] = clamp64(CHUNK_ELEMENTS / 2 / heaviest_chunk(group, tiles), 1, loops[rows].extent);
+    if (!has_blocks) gather_rows(target, group, tiles);
 }
 
 // Marks a temporary as scratch if only the stages of one group access it. Finishing stages read what all chunks wrote,
