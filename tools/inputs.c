@@ -217,8 +217,9 @@ jit_status gather_inputs(Arena *arena, const Model *model, const Arguments *argu
     for (int i = 0; i < graph->parameters.count; i++) {
         if (inputs[i].blob) continue;
         if (missing == GIVEN_ONLY)
-            return refuse_input(arena, model, arena_printf(arena, "the input %s is missing", parameter(graph, i)->name),
-                                error);
+            return refuse_input(
+                arena, model, arena_printf(arena, "the input %s needs a file, such as .npy", parameter(graph, i)->name),
+                error);
         TRY(choose_type(graph, parameter(graph, i), sizes, &inputs[i].type, error));
         is_made_up[i] = missing == MADE_UP || decides[i] || phases.count;
         if (is_made_up[i]) inputs[i] = tensor_create(arena, &inputs[i].type);

@@ -19,6 +19,7 @@ from ._session import (
     SessionOptions,
     get_available_providers,
     get_device,
+    set_default_logger_severity,
 )
 
 __all__ = [
@@ -42,6 +43,7 @@ __all__ = [
     "jit",
     "load",
     "onnxruntime_options",
+    "set_default_logger_severity",
     "stop_gradient",
     "value_and_grad",
     "while_loop",

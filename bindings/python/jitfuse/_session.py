@@ -58,6 +58,12 @@ def get_device() -> str:
     return "CPU"
 
 
+def set_default_logger_severity(severity: int) -> None:
+    """Every level is met, since nothing is logged."""
+    if severity not in range(5):
+        raise ValueError(f"the severity must be from 0 to 4, not {severity!r}")
+
+
 def _read_options(given: SessionOptions) -> dict[str, Any]:
     """ONNX Runtime's own cannot list the config entries and initializers that it was given, so they would be lost."""
     if not isinstance(given, SessionOptions):

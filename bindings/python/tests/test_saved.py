@@ -115,6 +115,13 @@ def test_a_session_behaves_as_onnx_runtimes():
         assert getattr(ours, ports)() == [(port.name, port.type, port.shape) for port in getattr(theirs, ports)()]
 
 
+def test_the_logger_takes_onnx_runtimes_severities():
+    for runtime in jitfuse, onnxruntime:
+        runtime.set_default_logger_severity(2)
+        with pytest.raises((ValueError, RuntimeError), match="severity"):
+            runtime.set_default_logger_severity(5)
+
+
 def test_a_session_refuses_by_name_what_it_does_not_understand():
     session = jitfuse.InferenceSession(MODEL)
     for attempt, name in [
