@@ -105,7 +105,7 @@ def test_a_model_and_its_pickles_outlive_the_files(tmp_path, is_external, spoil)
     [
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n", "git lfs pull"),
         (b"<!DOCTYPE html>\n<html></html>", "web page"),
-        (gzip.compress(b"anything"), "gzip"),
+        (gzip.compress(b"anything", mtime=0), "gzip"),
         (b"PK\x03\x04\x00\x00archive/data.pkl", "zip archive"),
         (b"\x14\x00\x00\x00ORTM\x00\x00", "ONNX Runtime's own format"),
     ],
