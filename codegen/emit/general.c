@@ -18,7 +18,8 @@ typedef struct {
     uint64_t *loops_of;             // for each expression, the loops that it depends on
     Vec *values;                    // of one part, if they are the same in every lane
     VectorStep step;
-    LLVMValueRef *totals; // the parts of each accumulator in turn
+    LLVMValueRef overwrites; // with a blended tail: whether this launch stores over what it loads
+    LLVMValueRef *totals;    // the parts of each accumulator in turn
     int total_count, total_parts;
 } StageEmitter;
 
@@ -185,13 +186,38 @@ static Vec emit_accumulate(const StageEmitter *s, const Expr *expr, Vec term) {
     return after;
 }
 
+// An output may share an input's memory only if each element is stored in the iteration that loads it.
+static LLVMValueRef overwrites_an_input(const StageEmitter *s, Addresses addresses) {
+    const Expr *exprs = s->stage->exprs, *end = exprs + s->stage->expr_count;
+    const KernelAccess *accesses = s->stage->accesses;
+    LLVMValueRef overwrites = LLVMConstNull(element_type(s->e->module, JIT_BOOL));
+    for (const Expr *store = exprs; store < end; store++)
+        for (const Expr *load = exprs; is_store(store) && load < end; load++) {
+            if (load->kind != EXPR_LOAD || accesses[load->access].dtype != accesses[store->access].dtype) continue;
+            LLVMValueRef is_same =
+                LLVMBuildICmp(s->e->builder, LLVMIntEQ, addresses[load->access], addresses[store->access], "");
+            overwrites = LLVMBuildOr(s->e->builder, is_same, overwrites, "");
+        }
+    return overwrites;
+}
+
+// A blend must wait for the store before it to reach the cache, so only a launch that runs in place takes one.
 static void store_values(const StageEmitter *s, Run run, VectorStep step, Vec *values, int count) {
-    for (int i = 0; step.repeated && s->stage->tail == TAIL_BLENDED && i < count; i++) {
+    if (!step.repeated || s->stage->tail != TAIL_BLENDED) {
+        emit_store(s->e, run, step, values, count);
+        return;
+    }
+    Branch in_place = branch_if(s->e, s->overwrites, "blend");
+    Vec blended[MAX_EXPR_OPERANDS];
+    for (int i = 0; i < count; i++) {
         Run own = {run.dtype, element_at(s->e, run.dtype, run.first, integer(s->e, i)), .stride = run.stride};
         Vec stored = emit_load(s->e, own, step);
-        values[i] = vec_select(live_mask(s->e, step), values[i], stored);
+        blended[i] = vec_select(live_mask(s->e, step), values[i], stored);
     }
+    emit_store(s->e, run, step, blended, count);
+    branch_otherwise(s->e, &in_place);
     emit_store(s->e, run, step, values, count);
+    branch_end(s->e, &in_place);
 }
 
 static void emit_update(const StageEmitter *s, const Expr *expr, Run run, Vec update) {
@@ -446,6 +472,7 @@ void emit_general_stage(Emitter *e, const Stage *stage, int shared_loops) {
     }
     s.totals = NEW(arena, LLVMValueRef, s.total_count * MAX_PARTS);
     Addresses addresses = stage_addresses(e, stage, shared_loops);
+    if (stage->tail == TAIL_BLENDED) s.overwrites = overwrites_an_input(&s, addresses);
     emit_exprs(&s, -1, shared_loops, addresses);
     emit_loops(&s, shared_loops, addresses);
 }

@@ -140,8 +140,15 @@ static LLVMValueRef covering_mask(const Emitter *e, Run run, VectorStep step, in
     return first_lanes(e, span, covering_lanes(run, step), dtype_size(run.dtype));
 }
 
+// On Zen 5, a masked access that misses the cache takes several times as long as a plain one, unless a prefetch has
+// asked for its line.
+static void ask_for_line(const Emitter *e, Run run) {
+    if (e->module->target->isa == ISA_AVX512) prefetch(e, run.first, 1, INTO_FIRST_LEVEL);
+}
+
 static LLVMValueRef load_masked(const Emitter *e, Run run, VectorStep step) {
     LLVMTypeRef type = vector_type(e, run.dtype, covering_lanes(run, step));
+    ask_for_line(e, run);
     LLVMValueRef whole = masked_load(e->module, type, run.first, 1, covering_mask(e, run, step, 1));
     int picks[MAX_LANES];
     for (int i = 0; i < step.lanes; i++) picks[i] = i * run.stride.value;
@@ -357,6 +364,7 @@ static void store_partial(const Emitter *e, Run run, VectorStep step, const Vec 
         return;
     }
     elements = take_lanes(e->module, elements, 0, covering_lanes(run, step));
+    ask_for_line(e, run);
     masked_store(e->module, elements, run.first, 1, covering_mask(e, run, step, count));
 }
 
