@@ -69,15 +69,49 @@ static PyObject *install_handler(void) {
     return capsule ? PyDataMem_SetHandler(capsule) : NULL;
 }
 
-PyObject *allocate_array(const jit_spec *spec, bool is_column_major) {
+static bool is_column_major(const jit_tensor *tensor) {
+    if (!tensor->strides) return false;
+    int64_t stride = 1;
+    for (int axis = 0; axis < tensor->rank; stride *= tensor->shape[axis++])
+        if (tensor->shape[axis] > 1 && tensor->strides[axis] != stride) return false;
+    return true;
+}
+
+// Whether the axes that both have, two at least, are within a factor of two, as after a stencil, a pad or a pool.
+static bool has_similar_shape(const jit_spec *spec, const jit_tensor *input) {
+    int axis = 0;
+    for (; axis < spec->rank && axis < input->rank; axis++)
+        if (spec->shape[axis] / 2 > input->shape[axis] || input->shape[axis] / 2 > spec->shape[axis]) return false;
+    return axis >= 2;
+}
+
+static bool follows_column_major(const jit_spec *spec, const jit_tensor *inputs, size_t count) {
+    bool suits = false;
+    for (const jit_tensor *input = inputs; input < inputs + count; input++) {
+        if (!has_similar_shape(spec, input)) continue;
+        if (!is_column_major(input)) return false;
+        suits = true;
+    }
+    return suits;
+}
+
+static bool suits_column_major(const jit_spec *spec, Order order, const jit_tensor *inputs, size_t count) {
+    if (order == ORDER_AS_INPUTS) return follows_column_major(spec, inputs, count);
+    if (order != ORDER_AS_TRANSPOSED_INPUTS) return order == ORDER_FORTRAN;
+    jit_spec transposed = *spec;
+    for (int axis = 0; axis < spec->rank; axis++) transposed.shape[axis] = spec->shape[spec->rank - 1 - axis];
+    return !follows_column_major(&transposed, inputs, count);
+}
+
+PyObject *allocate_array(const jit_spec *spec, Order order, const jit_tensor *inputs, size_t count) {
     PyArray_Descr *descr = dtype_to_numpy(spec->dtype);
     if (!descr) return NULL;
     double bytes = (double)PyDataType_ELSIZE(descr);
     for (int axis = 0; axis < spec->rank; axis++) bytes *= (double)spec->shape[axis];
     PyObject *previous = bytes >= LARGE_BYTES ? install_handler() : NULL;
     if (bytes >= LARGE_BYTES && !previous) return Py_DECREF(descr), NULL;
-    PyObject *array =
-        PyArray_NewFromDescr(&PyArray_Type, descr, spec->rank, spec->shape, NULL, NULL, is_column_major, NULL);
+    PyObject *array = PyArray_NewFromDescr(&PyArray_Type, descr, spec->rank, spec->shape, NULL, NULL,
+                                           suits_column_major(spec, order, inputs, count), NULL);
     if (previous) restore_handler(previous);
     return array;
 }

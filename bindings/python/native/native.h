@@ -41,7 +41,10 @@ extern PyMethodDef array_functions[];
 
 // ---- allocator.c
 
-PyObject *allocate_array(const jit_spec *spec, bool is_column_major);
+typedef enum { ORDER_AS_INPUTS, ORDER_AS_TRANSPOSED_INPUTS, ORDER_C, ORDER_FORTRAN } Order; // see compiled.py
+
+// As in NumPy, an output lies in memory as the inputs that it follows do, which saves the kernel a transpose.
+PyObject *allocate_array(const jit_spec *spec, Order order, const jit_tensor *inputs, size_t count);
 
 // ---- graph.c
 
@@ -69,7 +72,8 @@ enum {
     VARIANT_CONDITIONS,
     VARIANT_WATCHES,
     VARIANT_MUST_FINISH,
-    VARIANT_WRITES
+    VARIANT_WRITES,
+    VARIANT_ORDERS
 };
 enum { GUARD_KIND, GUARD_EXPECTED, GUARD_SHAPE };
 typedef enum { GUARD_ARRAY, GUARD_NUMBER, GUARD_PINNED_NUMBER, GUARD_STATIC } GuardKind;

@@ -29,53 +29,27 @@ bool view_inputs(const Program *program, PyObject *guards, PyObject *arguments, 
     return true;
 }
 
-static bool is_column_major(const jit_tensor *tensor) {
-    if (!tensor->strides) return false;
-    int64_t stride = 1;
-    for (int axis = 0; axis < tensor->rank; stride *= tensor->shape[axis++])
-        if (tensor->shape[axis] > 1 && tensor->strides[axis] != stride) return false;
-    return true;
-}
-
-// Whether the axes that both have, two at least, are within a factor of two, as after a stencil, a pad or a pool.
-static bool has_similar_shape(const jit_spec *spec, const jit_tensor *input) {
-    int axis = 0;
-    for (; axis < spec->rank && axis < input->rank; axis++)
-        if (spec->shape[axis] / 2 > input->shape[axis] || input->shape[axis] / 2 > spec->shape[axis]) return false;
-    return axis >= 2;
-}
-
-// As in NumPy, an output is column-major if the inputs that it follows are, which saves the kernel a transpose.
-static bool suits_column_major(const jit_spec *spec, const jit_tensor *inputs, size_t count) {
-    bool suits = false;
-    for (const jit_tensor *input = inputs; input < inputs + count; input++) {
-        if (!has_similar_shape(spec, input)) continue;
-        if (!is_column_major(input)) return false;
-        suits = true;
-    }
-    return suits;
-}
-
-// The last outputs are the arguments at the positions in `writes`, unless that is NULL.
-static PyObject *allocate_for_specs(const Program *program, const Ports *ports, PyObject *arguments, PyObject *writes) {
+// The last outputs are those of the arguments that the variant writes, unless `arguments` is NULL.
+static PyObject *allocate_for_specs(const Program *program, const Ports *ports, PyObject *variant,
+                                    PyObject *arguments) {
+    PyObject *writes = PyTuple_GetItem(variant, VARIANT_WRITES), *orders = PyTuple_GetItem(variant, VARIANT_ORDERS);
     PyObject *outputs = PyTuple_New((Py_ssize_t)program->output_count);
     for (size_t i = 0; outputs && i < program->output_count; i++) {
-        const jit_spec *spec = &ports->specs[i];
-        Py_ssize_t write = (writes ? Py_SIZE(writes) : 0) - (Py_ssize_t)(program->output_count - i);
-        PyObject *array = write >= 0
-                              ? Py_XNewRef(PyTuple_GetItem(arguments, int_item(writes, write)))
-                              : allocate_array(spec, suits_column_major(spec, ports->tensors, program->input_count));
+        Order order = i < (size_t)Py_SIZE(orders) ? (Order)int_item(orders, (Py_ssize_t)i) : ORDER_AS_INPUTS;
+        Py_ssize_t write = (arguments ? Py_SIZE(writes) : 0) - (Py_ssize_t)(program->output_count - i);
+        PyObject *array = write >= 0 ? Py_XNewRef(PyTuple_GetItem(arguments, int_item(writes, write)))
+                                     : allocate_array(&ports->specs[i], order, ports->tensors, program->input_count);
         if (!array || PyTuple_SetItem(outputs, (Py_ssize_t)i, array) < 0) Py_CLEAR(outputs);
     }
     return outputs;
 }
 
-static PyObject *allocate_outputs(const Program *program, const Ports *ports, PyObject *arguments, PyObject *writes) {
+static PyObject *allocate_outputs(const Program *program, const Ports *ports, PyObject *variant, PyObject *arguments) {
     jit_error error;
     if (jit_program_output_specs(program->handle, ports->tensors, program->input_count, ports->specs,
                                  program->output_count, &error) != JIT_OK)
         return raise_error(&error);
-    return allocate_for_specs(program, ports, arguments, writes);
+    return allocate_for_specs(program, ports, variant, arguments);
 }
 
 static bool view_outputs(const Program *program, PyObject *outputs, const Ports *ports) {
@@ -136,7 +110,7 @@ typedef struct {
     const Program *program;
     const Ports *ports;
     PyThreadState *thread;
-    PyObject *outputs;
+    PyObject *variant, *outputs;
 } Provision;
 
 static jit_status provide_outputs(void *context, jit_tensor *outputs, size_t count) {
@@ -147,7 +121,7 @@ static jit_status provide_outputs(void *context, jit_tensor *outputs, size_t cou
         memcpy(ports->specs[i].shape, outputs[i].shape, (size_t)outputs[i].rank * sizeof *outputs[i].shape);
     }
     PyEval_RestoreThread(provision->thread);
-    provision->outputs = allocate_for_specs(provision->program, ports, NULL, NULL);
+    provision->outputs = allocate_for_specs(provision->program, ports, provision->variant, NULL);
     bool has_memory = provision->outputs && view_outputs(provision->program, provision->outputs, ports);
     provision->thread = PyEval_SaveThread();
     if (has_memory) memcpy(outputs, ports->tensors + provision->program->input_count, count * sizeof *outputs);
@@ -155,10 +129,10 @@ static jit_status provide_outputs(void *context, jit_tensor *outputs, size_t cou
 }
 
 // For outputs whose shapes are known only part of the way through the run. Returns them.
-static PyObject *execute_with_provider(Program *program, const Ports *ports) {
+static PyObject *execute_with_provider(Program *program, const Ports *ports, PyObject *variant) {
     copy_layouts(program, ports, &program->latest);
     program->has_run = true;
-    Provision provision = {program, ports, PyEval_SaveThread(), NULL};
+    Provision provision = {program, ports, PyEval_SaveThread(), variant, NULL};
     jit_error error;
     jit_status status = jit_program_run_with_provider(program->handle, ports->tensors, program->input_count,
                                                       provide_outputs, &provision, &error);
@@ -187,8 +161,8 @@ static PyObject *run_on(Program *program, PyObject *variant, PyObject *arguments
     PyObject *outputs = NULL, *results = NULL, *writes = PyTuple_GetItem(variant, VARIANT_WRITES);
     bool is_provided = out == Py_None && program->has_sizes_from_data;
     if (out == Py_None)
-        outputs =
-            is_provided ? execute_with_provider(program, ports) : allocate_outputs(program, ports, arguments, writes);
+        outputs = is_provided ? execute_with_provider(program, ports, variant)
+                              : allocate_outputs(program, ports, variant, arguments);
     else
         outputs = PyTuple_Check(out) ? Py_NewRef(out) : PyTuple_Pack(1, out);
     if (outputs && (is_provided ? copy_to_arguments(outputs, arguments, writes)

@@ -71,6 +71,42 @@ def test_stencils_keep_the_order_of_their_inputs(function, order):
     assert result.strides == function(x).strides
 
 
+def filled(x, order):
+    result = np.zeros(x.shape, order=order)
+    result[1:] = x[:-1]
+    return result
+
+
+ORDERED = {
+    "transposes": lambda x: x.T + 2 * x.T,
+    "transposed_result": lambda x: (x + 1).T,
+    "transposed_twice": lambda x: (x.T + 1).T,
+    "transposed_stencil": lambda x: x.T[1:] - x.T[:-1],
+    "centred_transpose": lambda x: (x.T - x.T.mean(axis=1, keepdims=True)) * x[:, 0],
+    "copy": lambda x: x.copy(),
+    "copy_of_transpose": lambda x: x.T.copy(),
+    "fortran_copy": lambda x: x.copy("F"),
+    "contiguous": lambda x: np.ascontiguousarray(x + 1),
+    "contiguous_transpose": lambda x: np.ascontiguousarray(x.T + 1),
+    "fortran": lambda x: np.asfortranarray(x + 1),
+    "astype": lambda x: x.astype(np.float32, order="F"),
+    "zeros": lambda x: filled(x, "C"),
+    "fortran_zeros": lambda x: filled(x, "F"),
+    "full_like": lambda x: np.full_like(x.T, x.sum()),
+}
+
+
+@pytest.mark.parametrize("shape", [(6, 7), (5, 30)])
+@pytest.mark.parametrize("name", ORDERED)
+def test_a_result_has_the_order_that_numpy_gives_it(name, shape):
+    function = jitfuse.jit(ORDERED[name])
+    for order in "CFC":
+        x = np.asarray(normal(*shape), order=order)
+        result, expected = function(x), ORDERED[name](x)
+        np.testing.assert_allclose(result, expected, atol=1e-12)
+        assert result.strides == expected.strides, order
+
+
 def test_broadcast_empty_and_read_only_inputs(double):
     for x in np.broadcast_to(normal(5), (3, 5)), np.zeros((0, 5)):
         assert_same(double(x=x), x * 2)

@@ -33,6 +33,15 @@ class Guard(NamedTuple):
     shape: tuple[int, ...] | None = None  # None leaves both dtype and shape for the program to check
 
 
+class Order(IntEnum):
+    """How a new output lies in memory."""
+
+    AS_INPUTS = 0  # in Fortran order if the inputs of about its shape all are, and otherwise in C order
+    AS_TRANSPOSED_INPUTS = 1
+    C = 2
+    FORTRAN = 3
+
+
 def array_guard(array: Array, is_pinned: bool = False) -> Guard:
     shape = tuple(size if is_pinned or size == 0 else ANY_SIZE for size in array.shape)
     return Guard(GuardKind.ARRAY, _native.dtype_code(array.dtype), shape)
@@ -47,6 +56,7 @@ class Variant(NamedTuple):
     watches: tuple[Watch, ...] = ()
     must_finish: bool = False  # whether it has other outputs than its results, or the reverse, so out= cannot take them
     writes: tuple[int, ...] = ()  # the positions of the arguments that are its last outputs
+    orders: tuple[Order, ...] = ()  # of the first outputs; the others are AS_INPUTS
     host_ops: tuple[Any, ...] = ()  # which the program points to
 
 

@@ -9,11 +9,13 @@ import numpy as np
 from .._calls.conditions import Slot
 from .._calls.nesting import leaves_of
 from .._stand_ins.tracer import FUNCTIONS, StandIn, Tracer, trace_among, value_of
-from .._values.trace import ANY_ORDER, UNKNOWN, Value
+from .._values.trace import ANY_ORDER, REVERSED, UNKNOWN, Value
 from .._values.views import Broadcast, MaybeCopied, view_of
 from .common import as_ints, as_tracers, iota, promotes_as, traces
 from .joining import stack
 from .shapes import with_least_rank
+
+_ORDERS = {"C": 0, "c": 0, "F": REVERSED, "f": REVERSED}
 
 
 def _nested(things: Any, like: Any, dtype: Any) -> Tracer:
@@ -49,7 +51,7 @@ def _in_order(array: Tracer, order: str) -> Tracer:
             memory.pin()
         is_kept = _is_ordered(view, order, np.empty(memory.shape, memory.dtype))
     else:
-        return array.viewed(MaybeCopied(array.traced, ANY_ORDER))
+        return array.viewed(MaybeCopied(array.traced, ANY_ORDER, _ORDERS[order]))
     return array if is_kept else Tracer(laid_out(array.traced, order))
 
 
@@ -102,9 +104,9 @@ def _linspace(
 
 
 def laid_out(value: Value, order: Any) -> Value:
-    """Kernels choose their own layouts. NumPy's only decides whether a later reshape is a view."""
+    """Kernels choose their own layouts. NumPy's decides whether a later reshape is a view, and a result's order."""
     np.empty(0).copy(order)  # NumPy checks the order
-    return value if order == "K" else value.in_order(0 if order == "C" else ANY_ORDER)
+    return value if order in ("K", "k") else value.in_order(_ORDERS.get(order, ANY_ORDER))
 
 
 @traces(np.astype)
@@ -130,7 +132,7 @@ def _full_like(
 def _full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, like: Tracer, device: Any = None) -> Any:
     np.empty(0, order=order, device=device)  # type: ignore[call-overload]
     filled = _full_like(as_tracers(fill_value, like)[0], fill_value, dtype, shape=shape)
-    return Tracer(filled.traced.in_order(0 if order == "C" else ANY_ORDER))
+    return Tracer(laid_out(filled.traced, order or "C"))
 
 
 def _trace_filled(plain: Any, alike: Any, fill: float) -> None:

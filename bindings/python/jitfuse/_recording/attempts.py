@@ -259,9 +259,11 @@ class _Recording:
         )
         program = _native.compile_graph(self._graph, options)
         conditions = trace.conditions.compile(len(guards))
-        finish, must_finish, writes = self._outputs
+        finish, must_finish, writes, orders = self._outputs
         hosts = tuple(trace.host_ops.values())
-        return Variant(self._call.key, guards, program, finish, conditions, tuple(watches), must_finish, writes, hosts)
+        return Variant(
+            self._call.key, guards, program, finish, conditions, tuple(watches), must_finish, writes, orders, hosts
+        )
 
 
 def _holds_stand_in(watch: Watch) -> bool:

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._calls.compiled import Order
 from .._calls.nesting import Structure, flatten, map_leaves, rebuild
 from .._inspection.captures import Captures
 from .._stand_ins.known import as_result
 from .._stand_ins.numbers import Number
 from .._stand_ins.tracer import Integer, StandIn, Tracer, value_of
-from .._values.trace import Refusal, Trace, Value
+from .._values.trace import ANY_ORDER, REVERSED, Refusal, Trace, Value
 from .._values.views import MaybeCopied, view_of
 from .adapter import original_of
 
@@ -111,6 +112,13 @@ class Outputs(NamedTuple):
     finish: _Maker | None
     must_finish: bool
     writes: tuple[int, ...]
+    orders: tuple[Order, ...]
+
+
+def _order_in_numpy(value: Value) -> Order:
+    if value.order == ANY_ORDER or not value.order & REVERSED:
+        return Order.AS_INPUTS if value.order else Order.C
+    return Order.FORTRAN if value.order == REVERSED else Order.AS_TRANSPOSED_INPUTS
 
 
 def add_outputs(trace: Trace, result: Any, written: dict[int, Value], overlap: bool) -> Outputs:
@@ -119,10 +127,12 @@ def add_outputs(trace: Trace, result: Any, written: dict[int, Value], overlap: b
     if "<traced " in repr((structure, [leaf for leaf in leaves if type(leaf) is str])):
         raise Refusal("a jitted function cannot return text made from an array's values; format them outside it")
     numbers: dict[int, int] = {}  # by the id of a leaf
-    makers, views = [], list(map(_view_maker, leaves))
+    makers, orders, views = [], [], list(map(_view_maker, leaves))
     for leaf, view in zip(leaves, views, strict=True):
         if not view and isinstance(leaf, StandIn | np.ndarray) and id(leaf) not in numbers:
-            trace.output(f"result_{len(numbers)}" if structure else "result", value_of(trace, leaf))
+            value = value_of(trace, leaf)
+            trace.output(f"result_{len(numbers)}" if structure else "result", value)
+            orders.append(_order_in_numpy(value))
             numbers[id(leaf)] = len(numbers)
         makers.append(view or _maker(leaf, numbers.get(id(leaf), 0)))
     checks = bool(trace.numpy_raises) or not (numbers or written)  # a program needs an output
@@ -138,4 +148,5 @@ def add_outputs(trace: Trace, result: Any, written: dict[int, Value], overlap: b
     must_finish = checks or bool(written) or repeats
     is_plain = structure is None or (len(leaves) > 1 and structure == flatten(tuple(leaves))[1])
     is_plain &= all(type(x) is np.ndarray or (isinstance(x, Tracer) and not x.is_numpy_scalar) for x in leaves)
-    return Outputs(None if is_plain and not must_finish else finish, must_finish, () if is_deferred else (*written,))
+    writes = () if is_deferred else tuple(written)
+    return Outputs(None if is_plain and not must_finish else finish, must_finish, writes, tuple(orders))

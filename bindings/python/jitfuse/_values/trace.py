@@ -24,6 +24,7 @@ from .._calls.conditions import Conditions, Slot
 from .tape import Branches, Carried, Emit, Loop, Node, Tape
 
 ANY_ORDER = -1  # as Value.order: NumPy may lay it out in any order, whatever the arguments' is
+REVERSED = 1  # in Value.order: its axes lie the other way round, so that alone this is Fortran order
 UNKNOWN = -1  # in Value.shape: a size that depends on the data
 _DEMANDING = ("squeeze", "reshape", "broadcast_to", "matmul", "einsum", "window")  # some sizes do not fit
 _REORDERING = ("permute_dims", "take", "take_along_axis", "gather_nd")  # after which NumPy's order is unknown
@@ -36,6 +37,7 @@ _ELEMENTWISE = """identity astype abs negative sign reciprocal sqrt square exp e
     logical_and logical_or logical_xor bitwise_invert bitwise_and bitwise_or bitwise_xor bitwise_left_shift
     bitwise_right_shift"""
 ELEMENTWISE = frozenset(_ELEMENTWISE.split())
+_KEEPING_ORDER = ELEMENTWISE | {"slice", "flip", "concat"}
 
 current_trace: ContextVar["Trace | None"] = ContextVar("current_trace", default=None)
 
@@ -178,8 +180,8 @@ class Trace:
 
     def assume_c_order(self, order: int) -> bool:
         """Whether NumPy would hold a new array of this Value.order in C order. If so, the trace now depends on it."""
-        arrays = {position: array for position, array in self.arrays.items() if order >> position & 1}
-        if order == ANY_ORDER or not all(array.flags.c_contiguous for array in arrays.values()):
+        arrays = {position: array for position, array in self.arrays.items() if order & order_of(position)}
+        if order & REVERSED or not all(array.flags.c_contiguous for array in arrays.values()):
             return False
         for position in arrays:
             self.conditions.require(True, attrgetter("flags.c_contiguous"), Slot(position))
@@ -236,7 +238,7 @@ class Trace:
         return replace(result, sources=following.sources)
 
     def input(self, name: str, position: int, dtype: DType, shape: tuple[int, ...]) -> "Value":
-        value = self.record(None, (), dtype, shape, 1 << position)
+        value = self.record(None, (), dtype, shape, order_of(position))
         self._inputs[value.id] = name
         return replace(value, sources=1 << position)
 
@@ -246,7 +248,7 @@ class Trace:
             array = as_plain_input(array, "a constant")
         except TypeError as error:
             raise self.refuse(str(error)) if array is thing else error from None
-        order = 0 if array.flags.c_contiguous or array.ndim < 2 else ANY_ORDER
+        order = 0 if array.flags.c_contiguous else REVERSED if array.flags.f_contiguous else ANY_ORDER
         return self.record(partial(emit_constant, array.copy()), (), array.dtype, array.shape, order)
 
     def output(self, name: str, value: "Value") -> None:
@@ -283,7 +285,7 @@ class Trace:
             for value in used:
                 value.pin()
             raise
-        order = ANY_ORDER if op in _REORDERING else reduce(or_, [value.order for value in used], 0)
+        order = _order_after(op, used, attrs)
         special = next((value for value in operands if type(value) is not Value), None)
         if special and not late and (own := special.intercept(op, operands, attrs, shape)):
             return Value.in_order(replace(own, dtype=dtype), order)
@@ -297,6 +299,21 @@ class Trace:
             self.fallible_indices.add(result.id)
             self.may_fail_midway |= self.depth > 0
         return result
+
+
+def order_of(position: int) -> int:
+    """The bit of Value.order that stands for this argument."""
+    return 2 << position
+
+
+def _order_after(op: str, operands: Sequence["Value"], attrs: dict[str, Any]) -> int:
+    order = reduce(or_, [value.order for value in operands], 0)
+    if not order & REVERSED:
+        is_reversal = op == "permute_dims" and tuple(attrs["axes"]) == tuple(reversed(range(operands[0].ndim)))
+        return order | REVERSED if is_reversal else ANY_ORDER if op in _REORDERING else order
+    deciding = [value.order for value in operands if value.ndim - value.shape.count(1) > 1]  # no row or column does
+    is_kept = op in _KEEPING_ORDER and deciding and all(each & REVERSED for each in deciding)
+    return reduce(or_, deciding) if is_kept else ANY_ORDER
 
 
 def emit_constant(array: Array, graph: "_native.Graph", operands: list[int]) -> int:
@@ -338,7 +355,7 @@ class Value:
     dtype: DType
     shape: tuple[int, ...]
     sources: int  # a bit for each argument that it depends on
-    order: int  # a bit for each argument whose order in memory NumPy would give it, or ANY_ORDER
+    order: int  # a bit for each argument whose order in memory NumPy would give it, and REVERSED; or ANY_ORDER
 
     @property
     def is_pinned(self) -> bool:

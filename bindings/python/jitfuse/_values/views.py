@@ -245,9 +245,11 @@ class MaybeCopied:
 
     seen: Value
     order: int  # of the memory, as in Value; ANY_ORDER for a slice or transpose of it
+    asked_order: int | None = None  # by ascontiguousarray or the like, which copies by the strides too
 
     def read(self, whole: Value) -> Value:
-        return whole if whole is self.seen else self.write(whole, whole)
+        whole = whole if whole is self.seen else self.write(whole, whole)
+        return whole if self.asked_order is None else whole.in_order(self.asked_order)
 
     def write(self, whole: Value, part: Value) -> Value:
         if not whole.trace.assume_c_order(self.order):
