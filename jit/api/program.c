@@ -288,6 +288,19 @@ const jit_port *jit_program_default(const jit_program *program, size_t index) {
     return index < jit_program_default_count(program) ? &program->planner->defaults.items[index] : NULL;
 }
 
+static Setting metadata_at(const jit_program *program, size_t index) {
+    Settings metadata = program ? program->debugger.program.source->metadata : (Settings){0};
+    return index < (size_t)metadata.count ? metadata.items[index] : (Setting){0};
+}
+
+const char *jit_program_metadata_key(const jit_program *program, size_t index) {
+    return metadata_at(program, index).name;
+}
+
+const char *jit_program_metadata_value(const jit_program *program, size_t index) {
+    return metadata_at(program, index).value;
+}
+
 void jit_program_inputs_changed(jit_program *program) {
     if (program)
         EACH (phase, program->phases) phase->runner->planner->input_version++;

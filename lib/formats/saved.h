@@ -12,12 +12,6 @@
 #define SAVED_SUFFIX ".jitfuse"
 
 typedef struct {
-    const char *name, *value;
-} Setting;
-
-typedef LIST(Setting) Settings;
-
-typedef struct {
     Digest key; // the digest of its description
     const char *symbol;
     Bytes object;

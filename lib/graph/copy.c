@@ -109,6 +109,7 @@ Graph *graph_create_like(Arena *arena, const Graph *source) {
     Graph *graph = graph_create(arena, source->name);
     graph->registry = source->registry;
     graph->symbols = source->symbols;
+    graph->metadata = source->metadata;
     graph->dim_names_are_labels = source->dim_names_are_labels;
     // With no spare capacity, adding a name moves the list rather than writing to the source's.
     graph->dim_names.items = source->dim_names.items;

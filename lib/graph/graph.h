@@ -62,6 +62,12 @@ struct Node {
 typedef LIST(Node *) NodeList;
 typedef LIST(Value *) ValueList;
 
+typedef struct {
+    const char *name, *value;
+} Setting;
+
+typedef LIST(Setting) Settings;
+
 struct Graph {
     Arena *arena;
     const char *name;
@@ -72,6 +78,7 @@ struct Graph {
     Symbols *symbols;                // behind the dims of a specialized graph; NULL if they are all numbers
     Map dim_indices;                 // by name
     bool dim_names_are_labels;       // so that dims of one name need not be equal
+    Settings metadata;               // what the model says of itself; copies share it
     LIST(const char *) weight_files; // that were read beside the model's own file; copies do not list them
     int node_count, node_ids, value_ids;
     const Origin *latest_origin; // of the node that was added last,

@@ -83,6 +83,7 @@ class Program(Compiled):
         self.outputs = tuple(_port(*port) for port in outputs)
         self.defaults = tuple(_port(*port) for port in defaults)
         self.dim_names = {port: names for port, _, names in (*outputs, *defaults, *inputs)}
+        self.metadata = dict(_native.program_metadata(program))
         self._names = tuple(port.name for port in self.inputs)
         self._default_names = frozenset(port.name for port in self.defaults)
         self._replacing: dict[frozenset[str], Program] = {}

@@ -9,6 +9,7 @@ from ._calls.arrays import Array
 from ._program import Model, Port, load
 
 _PROVIDER = "CPUExecutionProvider"
+_NO_VERSION = 2**63 - 1  # what ONNX Runtime gives for a model that has none
 _ONNX_TYPES = {"float32": "float", "float64": "double"}  # the other dtypes have NumPy's names
 
 
@@ -48,6 +49,16 @@ class NodeArg(NamedTuple):
     name: str
     type: str
     shape: list[int | str | None]
+
+
+class ModelMetadata(NamedTuple):
+    producer_name: str
+    domain: str
+    description: str
+    graph_name: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
 
 
 def get_available_providers() -> list[str]:
@@ -138,6 +149,12 @@ class InferenceSession:
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         return self._describe(self.program.defaults)
+
+    def get_modelmeta(self) -> ModelMetadata:
+        custom = dict(self.program.metadata)
+        texts = {field: custom.pop(f"onnx:{field}", "") for field in ModelMetadata._fields[:-2]}
+        version = int(custom.pop("onnx:version", _NO_VERSION))
+        return ModelMetadata(**texts, version=version, custom_metadata_map=custom)
 
     def get_providers(self) -> list[str]:
         return get_available_providers()

@@ -189,6 +189,18 @@ static PyObject *program_defaults(PyObject *Py_UNUSED(module), PyObject *capsule
     return program ? list_ports(program->handle, jit_program_default) : NULL;
 }
 
+static PyObject *program_metadata(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    const Program *program = program_from_python(capsule);
+    PyObject *list = program ? PyList_New(0) : NULL;
+    for (size_t i = 0; list && jit_program_metadata_key(program->handle, i); i++) {
+        PyObject *entry = Py_BuildValue("NN", decode(jit_program_metadata_key(program->handle, i)),
+                                        decode(jit_program_metadata_value(program->handle, i)));
+        if (!entry || PyList_Append(list, entry) < 0) Py_CLEAR(list);
+        Py_XDECREF(entry);
+    }
+    return list;
+}
+
 static PyObject *inputs_changed(PyObject *Py_UNUSED(module), PyObject *capsule) {
     const Program *program = program_from_python(capsule);
     if (!program) return NULL;
@@ -204,13 +216,9 @@ static PyObject *program_counter(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 PyMethodDef program_functions[] = {
-    {"compile_graph", compile_graph, METH_VARARGS, NULL},
-    {"program_prepare", program_prepare, METH_VARARGS, NULL},
-    {"program_save", program_save, METH_VARARGS, NULL},
-    {"dump", dump, METH_VARARGS, NULL},
-    {"program_ports", program_ports, METH_O, NULL},
-    {"program_defaults", program_defaults, METH_O, NULL},
-    {"inputs_changed", inputs_changed, METH_O, NULL},
-    {"program_counter", program_counter, METH_VARARGS, NULL},
-    {0},
+    {"compile_graph", compile_graph, METH_VARARGS, NULL},     {"program_prepare", program_prepare, METH_VARARGS, NULL},
+    {"program_save", program_save, METH_VARARGS, NULL},       {"dump", dump, METH_VARARGS, NULL},
+    {"program_ports", program_ports, METH_O, NULL},           {"program_defaults", program_defaults, METH_O, NULL},
+    {"program_metadata", program_metadata, METH_O, NULL},     {"inputs_changed", inputs_changed, METH_O, NULL},
+    {"program_counter", program_counter, METH_VARARGS, NULL}, {0},
 };

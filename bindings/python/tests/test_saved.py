@@ -115,6 +115,27 @@ def test_a_session_behaves_as_onnx_runtimes():
         assert getattr(ours, ports)() == [(port.name, port.type, port.shape) for port in getattr(theirs, ports)()]
 
 
+def test_metadata_is_onnx_runtimes_and_is_saved(tmp_path):
+    described = onnx.ModelProto(producer_name="ours", domain="org.example", doc_string="é", model_version=-3)
+    described.MergeFrom(MODEL)
+    described.graph.doc_string = "of the graph"
+    onnx.helper.set_model_props(described, {"names": "{0: 'chat',\r\n1: '犬'}", "empty": "", "metadata:fuse": "off"})
+    for model in MODEL, described:
+        theirs = onnxruntime.InferenceSession(model.SerializeToString()).get_modelmeta()
+        jitfuse.load(model).save(tmp_path / "model.jitfuse")
+        for source in model, tmp_path / "model.jitfuse":
+            ours = jitfuse.InferenceSession(source).get_modelmeta()
+            assert ours == tuple(getattr(theirs, field) for field in ours._fields)
+
+
+def test_metadata_has_a_limit():
+    model = onnx.ModelProto()
+    model.CopyFrom(MODEL)
+    onnx.helper.set_model_props(model, {str(i): "" for i in range(65537)})
+    with pytest.raises(ValueError, match="metadata is past the limit of 65536"):
+        jitfuse.load(model)
+
+
 def test_the_logger_takes_onnx_runtimes_severities():
     for runtime in jitfuse, onnxruntime:
         runtime.set_default_logger_severity(2)

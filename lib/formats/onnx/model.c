@@ -3,11 +3,13 @@
 #include "lib/formats/onnx/importer.h"
 #include "lib/formats/onnx/sequence.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 
 // Field numbers of onnx.proto.
-enum { MODEL_IR_VERSION = 1, MODEL_GRAPH = 7 };
+enum { MODEL_IR_VERSION = 1, MODEL_PRODUCER = 2, MODEL_DOMAIN = 4, MODEL_VERSION = 5, MODEL_DOC = 6, MODEL_GRAPH = 7 };
+enum { MODEL_METADATA = 14, ENTRY_KEY = 1, ENTRY_VALUE = 2, GRAPH_NAME = 2, GRAPH_DOC = 10 };
 enum { INFO_TYPE = 2, TYPE_TENSOR = 1, ELEMENT_TYPE = 1, SHAPE = 2, SHAPE_DIM = 1, DIM_VALUE = 1, DIM_NAME = 2 };
 
 static int64_t read_dim(Reader *r, Field dim, Graph *graph) {
@@ -87,6 +89,31 @@ static void add_output(Importer *im, Scope *scope, Field info) {
                     show(&value->type).text);
 }
 
+static void add_metadata(Graph *graph, const char *name, Field value) {
+    if (value.tag) PUSH(graph->arena, &graph->metadata, (Setting){name, text_of(graph->arena, value)});
+}
+
+static void read_metadata(Reader *r, Field model, Field main, Graph *graph) {
+    enum { MOST_ENTRIES = 65536 };
+    add_metadata(graph, "onnx:producer_name", field_of(r, model, MODEL_PRODUCER));
+    add_metadata(graph, "onnx:domain", field_of(r, model, MODEL_DOMAIN));
+    add_metadata(graph, "onnx:description", field_of(r, model, MODEL_DOC));
+    add_metadata(graph, "onnx:graph_name", field_of(r, main, GRAPH_NAME));
+    add_metadata(graph, "onnx:graph_description", field_of(r, main, GRAPH_DOC));
+    Field version = field_of(r, model, MODEL_VERSION);
+    if (version.tag)
+        PUSH(graph->arena, &graph->metadata,
+             (Setting){"onnx:version", arena_printf(graph->arena, "%" PRId64, (int64_t)version.number)});
+    int count = 0;
+    EACH_FIELD (entry, r, model, MODEL_METADATA) {
+        if (++count > MOST_ENTRIES)
+            refuse_file(r, JIT_ERR_LIMIT, "the metadata is past the limit of %d entries", MOST_ENTRIES);
+        PUSH(graph->arena, &graph->metadata,
+             (Setting){text_of(graph->arena, field_of(r, entry, ENTRY_KEY)),
+                       text_of(graph->arena, field_of(r, entry, ENTRY_VALUE))});
+    }
+}
+
 static void read_model(Importer *im) {
     Reader *r = im->reader;
     Field model = whole_file(r), graph = field_of(r, model, MODEL_GRAPH);
@@ -94,6 +121,7 @@ static void read_model(Importer *im) {
         refuse_file(r, JIT_ERR_FORMAT,
                     model.size ? "the file holds no graph: it is cut off or not an ONNX model" : "the file is empty");
     im->ir_version = field_of(r, model, MODEL_IR_VERSION).number;
+    read_metadata(r, model, graph, im->graph);
     read_bodies(im, model, graph);
     im->graph->dim_names_are_labels = true; // exporters give unrelated dims one name, and ONNX Runtime lets them differ
     Scope scope = {.body = &im->main};

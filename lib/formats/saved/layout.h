@@ -29,6 +29,9 @@ typedef struct {
     Digest checksum;
 } SavedBlock;
 
+// Of the names that stand among the options for entries of the graph's metadata.
+#define METADATA_PREFIX "metadata:"
+
 // A late attribute is the number of the value that gives it.
 static const char *const attr_kind_names[] = {
     [ATTR_INT] = "int",     [ATTR_BOOL] = "bool",     [ATTR_FLOAT] = "float",   [ATTR_INTS] = "ints",

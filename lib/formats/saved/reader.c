@@ -345,6 +345,15 @@ static Settings take_settings(SavedReader *r) {
     return settings;
 }
 
+static void take_options_and_metadata(SavedReader *r, Settings *options, Settings *metadata) {
+    Settings settings = take_settings(r);
+    EACH (setting, settings)
+        if (!strncmp(setting->name, METADATA_PREFIX, strlen(METADATA_PREFIX)))
+            PUSH(r->arena, metadata, (Setting){setting->name + strlen(METADATA_PREFIX), setting->value});
+        else
+            PUSH(r->arena, options, *setting);
+}
+
 static void take_code(SavedReader *r, SavedProgram *program) {
     program->target = take_string(r);
     for (int level = 0; level < COUNT_OF(program->cache_bytes); level++) {
@@ -370,7 +379,7 @@ jit_status saved_read(Arena *arena, Blob *file, const Registry *registry, const 
     *program = (SavedProgram){.blocks = r.blocks, .release = r.release = take_string(&r)};
     for (int left = take_count(&r); left && !r.error.status; left--) program->graph = *graph = take_graph(&r);
     if (expect(&r, r.graphs.count, "it has no graph")) name_ports(*graph);
-    program->options = take_settings(&r);
+    if (!r.error.status) take_options_and_metadata(&r, &program->options, &(*graph)->metadata);
     program->needs = take_settings(&r);
     program->build = take_string(&r);
     if (!strcmp(program->build, build)) take_code(&r, program);

@@ -184,7 +184,11 @@ static void put_program(SavedWriter *w, const SavedProgram *program) {
     put_string(w, program->release);
     put_number(w, w->graphs.count);
     EACH (graph, w->graphs) put_graph(w, *graph);
-    put_settings(w, program->options);
+    Settings settings = {0};
+    EACH (option, program->options) PUSH(w->arena, &settings, *option);
+    EACH (entry, program->graph->metadata)
+        PUSH(w->arena, &settings, (Setting){arena_printf(w->arena, METADATA_PREFIX "%s", entry->name), entry->value});
+    put_settings(w, settings);
     put_settings(w, program->needs);
     put_string(w, program->build);
     put_code(w, program);
