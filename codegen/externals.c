@@ -7,7 +7,7 @@
 #include <math.h>
 
 // All are the versions that are accurate to 1 ULP.
-#define SLEEF_FUNCTIONS(X, ...) X(sin, __VA_ARGS__) X(cos, __VA_ARGS__) X(tan, __VA_ARGS__) X(pow, __VA_ARGS__)
+#define SLEEF_FUNCTIONS(X, ...) X(sin, __VA_ARGS__) X(cos, __VA_ARGS__) X(tan, __VA_ARGS__)
 #define SLEEF_ISA(X, family, floats, doubles, isa)                                                                     \
     SLEEF_FUNCTIONS(X, family, floats, isa) SLEEF_FUNCTIONS(X, family, doubles, isa)
 
@@ -24,7 +24,7 @@ SLEEF_OF_HOST(DECLARE)
 
 #define EXTERNAL(name) {#name, (ExternalFunction)(name)},
 #define SLEEF_EXTERNAL(function, family, shape, isa) EXTERNAL(Sleef_##family##_##function##shape##_u10##isa)
-#define C_FUNCTIONS(X) X(fma) X(fmaf) X(fmod) X(fmodf) X(pow) X(memcpy) X(memmove) X(memset)
+#define C_FUNCTIONS(X) X(fma) X(fmaf) X(fmod) X(fmodf) X(memcpy) X(memmove) X(memset)
 
 static const struct {
     const char *name;

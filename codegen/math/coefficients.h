@@ -192,6 +192,20 @@ static const Series LOG_WIDE = {
             }},
 };
 
+// 2 atanh(s) = 2s + s^3 (2/3 + s^2 P(s^2)), for |s| <= 3 - sqrt(8)
+static const Series LOG_PRECISE = {
+    .f64 = {7,
+            {
+                0x1.9999999999b31p-2,
+                0x1.2492492457be5p-2,
+                0x1.c71c722d886d6p-3,
+                0x1.745ce9d73ea9dp-3,
+                0x1.3b1eee4e78441p-3,
+                0x1.0f7fb301da41bp-3,
+                0x1.0e44b7cdc2d19p-3,
+            }},
+};
+
 // sin(s) = s + s^3 P(s^2), for |s| up to a little past pi / 2
 static const Series SIN = {
     .f32 = {4,

@@ -26,3 +26,7 @@ typedef Vec Conversion(Vec x, jit_dtype to);
 Vec bounded_exp(Vec x);
 // The logarithm of an f32, with the precision of an f64.
 Vec log_in_f64(Vec x);
+// The logarithm of an f64 to about 64 bits. The low part means nothing unless the high one is finite.
+Twofold twofold_log(Vec x);
+// e^x to well within 1 ULP, so that a result which an f64 can hold is exact. The low part must be small.
+Vec exp_of_twofold(Twofold x);

@@ -53,6 +53,19 @@ static Vec scaled_exp(Vec x, double scale) {
 
 Vec emit_exp(Vec x) { return scaled_exp(x, 1); }
 
+// With r = head + tail, e^r = (1 + head) + tail + r^2 P(r), and the first sum keeps its rounding error.
+Vec exp_of_twofold(Twofold x) {
+    const double *ln2 = LN2_PIECES.f64.at;
+    int offset = 2 * exponent_bias(x.high);
+    Vec high = clamp(x.high, exp_floor(offset), exp_ceiling(x.high));
+    Exponent exponent = round_exponent(high, M_LOG2E, offset);
+    Vec head = mul_add(exponent.n, splat(high, -ln2[0]), high), tail = mul_add(exponent.n, splat(high, -ln2[1]), x.low);
+    Vec r = add(head, tail), p = polynomial(r, &EXPM1);
+    Twofold linear = twofold_sum(splat(high, 1), head);
+    Vec rest = add(linear.low, tail);
+    return times_power_of_two(add(linear.high, mul_add(mul(r, r), p, rest)), exponent);
+}
+
 Vec emit_exp2(Vec x) {
     int offset = 2 * exponent_bias(x);
     x = clamp(x, -offset, exp_ceiling(x) * M_LOG2E);

@@ -23,6 +23,15 @@ Vec mul_add(Vec x, Vec y, Vec z) {
     return x.module->target->has_fma ? vec_intrinsic("llvm.fma", (Vec[]){x, y, z}, 3) : add(mul(x, y), z);
 }
 
+// Without FMA, each factor is cut into halves whose products are exact, but for the smallest.
+Vec product_minus(Vec x, Vec y, Vec near) {
+    Vec sum = negate(near);
+    if (x.module->target->has_fma) return mul_add(x, y, sum);
+    Vec x_high = from_bits(keep_bits(bits_of(x), UINT64_MAX << 27), x), x_low = sub(x, x_high);
+    Vec y_high = from_bits(keep_bits(bits_of(y), UINT64_MAX << 27), y), y_low = sub(y, y_high);
+    return mul_add(x_low, y_low, mul_add(x_low, y_high, mul_add(x_high, y_low, mul_add(x_high, y_high, sum))));
+}
+
 typedef struct {
     const char *intrinsic;
     const int *immediate;

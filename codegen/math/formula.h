@@ -78,6 +78,19 @@ Vec at_most(Vec x, double high);
 static inline Vec clamp(Vec x, double low, double high) { return at_most(at_least(x, low), high); }
 // x y + z, rounded once where the target has FMA and twice elsewhere.
 Vec mul_add(Vec x, Vec y, Vec z);
+// x y - near in f64, where `near` is close to the product, with no rounding before they cancel.
+Vec product_minus(Vec x, Vec y, Vec near);
+
+// A number with up to twice the precision, as the sum of two.
+typedef struct {
+    Vec high, low;
+} Twofold;
+
+// Exact, if x is 0 or y is no larger.
+static inline Twofold twofold_sum(Vec x, Vec y) {
+    Vec high = add(x, y);
+    return (Twofold){high, add(sub(x, high), y)};
+}
 
 // An instruction of AVX-512 that LLVM has no generic form for, such as "scalef", with its immediate if it takes one.
 Vec avx512_binary(const char *instruction, Vec x, Vec y, const int *immediate);

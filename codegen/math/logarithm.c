@@ -63,6 +63,30 @@ Vec log_in_f64(Vec x) {
     return mul_add(emit_astype(split[EXPONENT], JIT_F64), splat(rest, M_LN2), rest);
 }
 
+// 2 atanh(s) = 2s + 2/3 s^3 + s^5 P(s^2). The first two terms keep their rounding errors, and that of s enters times
+// the slope, which is 2 / (1 - s^2).
+Twofold twofold_log(Vec x) {
+    const double two_thirds = 2. / 3, rest_of_two_thirds = 0x1p-53 / 3;
+    const double *ln2 = LN2_PIECES.f64.at;
+    Vec split[2];
+    split_any(x, split);
+    Vec k = split[EXPONENT], f = split[FRACTION];
+    Twofold divisor = twofold_sum(splat(x, 2), f);
+    Vec inverse = divide(splat(x, 1), divisor.high), s = mul(f, inverse);
+    Vec s_excess = mul(mul_add(s, divisor.low, product_minus(s, divisor.high, f)), inverse);
+    Vec z = mul(s, s), cube = mul(z, s), third = times(cube, two_thirds);
+    Vec cube_error = product_minus(z, s, cube);
+    cube_error = mul_add(product_minus(s, s, z), s, cube_error);
+
+    Vec low = mul_add(cube_error, splat(x, two_thirds), product_minus(cube, splat(x, two_thirds), third));
+    low = mul_add(mul_add(mul_add(z, z, z), splat(x, -2), splat(x, -2)), s_excess, low);
+    low = mul_add(mul_add(polynomial(z, &LOG_PRECISE), z, splat(x, rest_of_two_thirds)), cube, low);
+    Vec whole = times(k, ln2[0]);
+    Twofold first = twofold_sum(whole, add(s, s)), second = twofold_sum(first.high, third);
+    low = add(mul_add(k, splat(x, ln2[1]), add(first.low, second.low)), low);
+    return (Twofold){second.high, low};
+}
+
 Vec emit_log2(Vec x) {
     Vec split[2];
     split_any(x, split);

@@ -1,7 +1,6 @@
 // x^y. Small constant exponents never get here: an earlier pass turns them into products.
 #include "codegen/lanes.h"
 #include "codegen/math/emitters.h"
-#include "codegen/math/sleef.h"
 
 // Squares and multiplies until no lane has a bit of its exponent left.
 static Vec power_by_squaring(Vec x, Vec y) {
@@ -31,14 +30,26 @@ static Vec integer_power(Vec x, Vec y) {
     return where(bit_and(inverse, unequal(emit_abs(x), splat(x, 1))), splat(x, 0), power);
 }
 
-// e^(y log|x|) in f64, whose spare bits absorb the growth of the logarithm's error.
-static Vec power_f32(Vec x, Vec y) {
+// Both are e^(y log(a)), with enough spare bits to absorb the growth of the logarithm's error.
+static Vec power_f32(Vec a, Vec y) {
+    Vec logarithm = log_in_f64(a);
+    return emit_astype(bounded_exp(at_most(mul(logarithm, emit_astype(y, JIT_F64)), 100)), JIT_F32);
+}
+
+static Vec power_f64(Vec a, Vec y) {
+    Twofold logarithm = twofold_log(a);
+    Vec product = mul(y, logarithm.high), is_in_range = below(magnitude(product), 1000);
+    Vec low = mul_add(y, logarithm.low, product_minus(y, logarithm.high, product));
+    Twofold exponent = twofold_sum(product, where(is_in_range, low, splat(y, 0)));
+    return exp_of_twofold((Twofold){exponent.high, where(is_in_range, exponent.low, splat(y, 0))});
+}
+
+Vec emit_pow(Vec x, Vec y) {
+    if (!is_float(x)) return integer_power(x, y);
     Vec a = magnitude(x);
     Vec y_is_zero = is_zero(y);
     Vec gives_one = bit_or(y_is_zero, equal(a, splat(a, 1))); // even when the other operand is infinite or NaN
-    Vec logarithm = log_in_f64(a);
-    Vec size = emit_astype(bounded_exp(at_most(mul(logarithm, emit_astype(y, JIT_F64)), 100)), JIT_F32);
-    size = where(gives_one, splat(x, 1), size);
+    Vec size = where(gives_one, splat(x, 1), x.dtype == JIT_F32 ? power_f32(a, y) : power_f64(a, y));
 
     Vec is_whole = equal(emit_trunc(y), y);
     Vec half = times(y, 0.5);
@@ -47,11 +58,4 @@ static Vec power_f32(Vec x, Vec y) {
     Vec needs_whole = below(x, 0);
     needs_whole = bit_and(needs_whole, below(a, INFINITY));
     return where(bit_and(needs_whole, bit_not(is_whole)), splat(x, NAN), power);
-}
-
-Vec emit_pow(Vec x, Vec y) {
-    if (!is_float(x)) return integer_power(x, y);
-    if (x.dtype == JIT_F32) return power_f32(x, y);
-    Vec power = call_sleef("pow", (Vec[]){x, y}, 2);
-    return patch_from_libm(power, is_infinite(power), "pow", x, y); // SLEEF overflows a little early
 }

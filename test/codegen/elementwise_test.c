@@ -170,7 +170,6 @@ static bool may_call(const OpLoop *loop, const Target *target) {
     static const OpCode callers[] = {OP_SIN, OP_COS, OP_TAN, OP_FMOD, OP_REMAINDER, OP_FLOOR_DIVIDE};
     for (int i = 0; i < COUNT_OF(callers); i++)
         if (loop->code == callers[i]) return dtype_in(loop->result, FLOATS);
-    if (loop->code == OP_POW) return loop->result == JIT_F64;
     return loop->code == OP_FMA && !target->has_fma;
 }
 

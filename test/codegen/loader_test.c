@@ -6,7 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
-static const OpLoop cube_loop = {OP_POW, {JIT_F64, JIT_F64}, JIT_F64, 4, 1, NULL, NULL}; // calls SLEEF and libm
+static const OpLoop fmod_loop = {OP_FMOD, {JIT_F64, JIT_F64}, JIT_F64, 4, 1, NULL,
+                                 NULL}; // calls libm for huge quotients
 
 static const Target *host(void) {
     const Target *target = NULL;
@@ -21,10 +22,10 @@ static Text object_of(Module *module) {
     return object;
 }
 
-static bool cubes(const LoadedKernel *kernel) {
-    double x[] = {1, 2, -3, 4}, three[] = {3, 3, 3, 3}, y[4] = {0};
+static bool divides(const LoadedKernel *kernel) {
+    double x[] = {1, 5, -7, 0x1p201}, three[] = {3, 3, 3, 3}, y[4] = {0};
     loop_run(kernel, (void *[]){y, x, three}, 3, 4);
-    return y[0] == 1 && y[1] == 8 && y[2] == -27 && y[3] == 64;
+    return y[0] == 1 && y[1] == 2 && y[2] == -1 && y[3] == 2;
 }
 
 static int mapping_count(void) {
@@ -51,13 +52,13 @@ END_TEST
 START_TEST(unloading_frees_the_memory) {
     enum { ROUNDS = 300 };
     jit_error error;
-    Text object = object_of(loop_build(test_arena, host(), &cube_loop, "cube"));
+    Text object = object_of(loop_build(test_arena, host(), &fmod_loop, "rest"));
     int before = mapping_count();
     for (int round = 0; round < ROUNDS; round++) {
         LoadedKernel kernel;
-        ASSERT_OK(loader_load(&(Object){"cube", object.data, object.size}, _i ? ANNOUNCE_TO_GDB : 0, &kernel, &error),
+        ASSERT_OK(loader_load(&(Object){"rest", object.data, object.size}, _i ? ANNOUNCE_TO_GDB : 0, &kernel, &error),
                   error);
-        ck_assert(cubes(&kernel));
+        ck_assert(divides(&kernel));
         loader_unload(&kernel);
     }
     ck_assert_int_lt(mapping_count() - before, ROUNDS / 2);
@@ -69,10 +70,10 @@ START_TEST(a_bad_object_is_an_error) {
     jit_error error;
     ck_assert_int_ne(loader_load(&(Object){"kernel", (int64_t[16]){0}, 128}, 0, &kernel, &error), JIT_OK);
 
-    Module *module = loop_build(test_arena, host(), &cube_loop, "cube");
-    LLVMSetValueName2(LLVMGetNamedFunction(module->module, "pow"), "nowhere", strlen("nowhere"));
+    Module *module = loop_build(test_arena, host(), &fmod_loop, "rest");
+    LLVMSetValueName2(LLVMGetNamedFunction(module->module, "fmod"), "nowhere", strlen("nowhere"));
     Text object = object_of(module);
-    ck_assert_int_ne(loader_load(&(Object){"cube", object.data, object.size}, 0, &kernel, &error), JIT_OK);
+    ck_assert_int_ne(loader_load(&(Object){"rest", object.data, object.size}, 0, &kernel, &error), JIT_OK);
     ASSERT_CONTAINS(error.message, "nowhere");
     ck_assert_ptr_null(kernel.pages);
 }
@@ -80,14 +81,14 @@ END_TEST
 
 // What does load is not run, since its code may be what was damaged.
 START_TEST(a_damaged_object_never_crashes_the_loader) {
-    Text object = object_of(loop_build(test_arena, host(), &cube_loop, "cube"));
+    Text object = object_of(loop_build(test_arena, host(), &fmod_loop, "rest"));
     unsigned char *bytes = COPY(test_arena, unsigned char, object.data, object.size);
     size_t refused = 0;
     for (size_t at = 0; at < object.size; at++) {
         LoadedKernel kernel;
         unsigned char flip = (unsigned char[]){0x01, 0x40, 0xFF}[_i];
         bytes[at] ^= flip;
-        refused += loader_load(&(Object){"cube", bytes, object.size}, ANNOUNCE_TO_GDB, &kernel, NULL) != JIT_OK;
+        refused += loader_load(&(Object){"rest", bytes, object.size}, ANNOUNCE_TO_GDB, &kernel, NULL) != JIT_OK;
         loader_unload(&kernel);
         bytes[at] ^= flip;
     }
@@ -97,7 +98,7 @@ START_TEST(a_damaged_object_never_crashes_the_loader) {
 END_TEST
 
 START_TEST(invalid_ir_is_an_error) {
-    Module *module = loop_build(test_arena, host(), &cube_loop, "cube");
+    Module *module = loop_build(test_arena, host(), &fmod_loop, "rest");
     add_block(module, "unfinished");
     Text object = {.arena = test_arena};
     jit_error error;
@@ -118,10 +119,10 @@ static void *compile_and_run(void *argument) {
     Worker *worker = argument;
     for (int i = 0; i < KERNELS_PER_THREAD; i++) {
         Arena *arena = arena_create(NULL);
-        const char *symbol = arena_printf(arena, "cube_%d", worker->number);
+        const char *symbol = arena_printf(arena, "rest_%d", worker->number);
         LoadedKernel kernel = {0};
-        if (loop_load_kernel(arena, worker->target, &cube_loop, symbol, &kernel, NULL) == JIT_OK)
-            worker->successes += cubes(&kernel);
+        if (loop_load_kernel(arena, worker->target, &fmod_loop, symbol, &kernel, NULL) == JIT_OK)
+            worker->successes += divides(&kernel);
         loader_unload(&kernel);
         arena_release(arena);
     }

@@ -384,3 +384,20 @@ def test_norms_and_histograms_of_what_is_not_finite(odd):
     x, weights = np.array([1.0, 2.0, 5.0]), np.array([1, odd, 1])
     assert_agrees(lambda x, w: np.histogram(x, 4, weights=w), x, weights)
     assert_agrees(lambda x, w: np.histogram(x, [0, 1.5, 3, 9], weights=w), x, weights)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_powers_and_cube_roots_that_a_float_can_hold_are_exact(dtype):
+    powers = [(a, n, a**n) for a in range(-300, 301) for n in range(60) if abs(a**n) < 2 ** np.finfo(dtype).nmant]
+    base, exponent, expected = np.array(powers, dtype).T
+    np.testing.assert_array_equal(jitfuse.jit(lambda x, y: x**y)(base, exponent), expected)
+    whole = np.arange(-200, 201, dtype=dtype)
+    np.testing.assert_array_equal(jitfuse.jit(lambda x: np.cbrt(x))(whole * whole * whole), whole)
+
+
+def test_a_power_is_within_one_ulp_where_the_logarithm_must_be_most_precise():
+    generator = np.random.default_rng(0)
+    x = generator.uniform(0.7, 1.42, 100_000)
+    y = generator.uniform(-700, 700, len(x)) / np.log(x)
+    exact = x.astype(np.longdouble) ** y
+    assert np.max(abs(jitfuse.jit(lambda x, y: x**y)(x, y) - exact) / np.spacing(exact.astype(float))) < 1

@@ -20,8 +20,8 @@ def _formula(function: Callable[..., Any]) -> Callable[..., Any]:
 @_formula
 def _cbrt(x: Any) -> Any:
     size = np.abs(x).astype(np.promote_types(x.dtype, np.float32))
-    root = size ** (1 / 3)
-    root = root - (root - size / (root * root)) / 3  # Newton's step makes up for the rounding of 1/3
+    root = np.exp2(np.log2(size) * (1 / 3))
+    root = root - (root - size / (root * root)) / 3  # Newton's step makes up for the logarithm's rounding
     return np.where((x == 0) | np.isinf(x), x, np.copysign(root.astype(x.dtype), x))
 
 
