@@ -228,6 +228,16 @@ def test_promotion():
     assert not in_pytorch()
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_only_the_number_that_a_half_is_scaled_by_is_not_rounded(dtype):
+    def mix(x, s):
+        return x * s, s * x, x / s, s / x, x + s, x % s, x // s
+
+    x, ours = torch.randn(1000).to(dtype), compiled(mix)
+    for s in torch.tensor(70000), torch.tensor(2051), torch.tensor([2051]), torch.tensor(0.1):
+        assert_close(ours(x, s), mix(x, s), rtol=0, atol=0, equal_nan=True)
+
+
 @pytest.mark.parametrize("is_checkpointed", [False, True])
 def test_a_seed_gives_the_dropout_masks_of_eager_mode(is_checkpointed):
     def noisy(x):

@@ -12,14 +12,18 @@ from .._builder import Builder, Value, is_symbolic, require, wide
 from .table import Rule, rule
 
 
-def arithmetic(names: str) -> Callable[[Rule], Rule]:
-    """Registers a formula. Its first argument, and each tensor, comes in the dtype that PyTorch computes in."""
+def arithmetic(names: str, *, scales: bool = False) -> Callable[[Rule], Rule]:
+    """Registers a formula. Its first argument, and each tensor, comes in the dtype that PyTorch computes in.
+
+    A tensor is rounded to the result's dtype first, unless it is one number that a product or quotient `scales` by.
+    """
 
     def register(formula: Rule) -> Rule:
         def lower(g: Builder, first: Any, *rest: Any) -> Any:
             dtype = wide(g.dtype)
-            arguments = g.value(first, dtype), *rest
-            return formula(*[promoted(x, g.dtype).to(dtype) if isinstance(x, Value) else x for x in arguments])
+            head = first.to(g.dtype) if isinstance(first, Value) else first
+            rest = tuple(x.to(g.dtype) if isinstance(x, Value) and not (scales and is_number(x)) else x for x in rest)
+            return formula(g.value(head, dtype).to(dtype), *[x.to(dtype) if isinstance(x, Value) else x for x in rest])
 
         rule(names)(lower)
         return formula
@@ -27,9 +31,8 @@ def arithmetic(names: str) -> Callable[[Rule], Rule]:
     return register
 
 
-def promoted(x: Value, dtype: torch.dtype) -> Value:
-    """A float of rank 0 acts as a number does, and is not rounded to half precision first."""
-    return x if x.dtype.is_floating_point and not getattr(x, "shape", ()) else x.to(dtype)
+def is_number(x: Value) -> bool:
+    return all(size == 1 for size in getattr(x, "shape", ()))
 
 
 def applied(op: str, x: Value, *others: Any) -> Value:
@@ -44,14 +47,14 @@ SAME_NAME = """abs reciprocal sqrt rsqrt exp exp2 expm1 log log1p log2 log10 sin
     asinh acosh atanh erf relu sigmoid silu mish maximum minimum atan2 hypot logaddexp"""
 RENAMED = {
     "neg": "negative",
-    "mul.Tensor mul.Scalar": "multiply",
-    "div.Tensor div.Scalar true_divide.Tensor": "divide",
     "copysign.Tensor copysign.Scalar": "copysign",
     "clamp_min clamp_min.Tensor": "maximum",
     "clamp_max clamp_max.Tensor": "minimum",
 }
 for names, op in ({name: name for name in SAME_NAME.split()} | RENAMED).items():
     arithmetic(names)(partial(applied, op))
+arithmetic("mul.Tensor mul.Scalar", scales=True)(partial(applied, "multiply"))
+arithmetic("div.Tensor div.Scalar true_divide.Tensor", scales=True)(partial(applied, "divide"))
 
 
 def rounded(op: str, x: Value) -> Value:
@@ -70,7 +73,7 @@ def term(g: Builder, x: Any) -> Value:
 rule("add.Tensor add.Scalar")(lambda g, x, y, alpha: term(g, x) + scaled(term(g, y), alpha))
 rule("sub.Tensor sub.Scalar")(lambda g, x, y, alpha: term(g, x) - scaled(term(g, y), alpha))
 rule("rsub.Tensor rsub.Scalar")(lambda g, x, y, alpha: term(g, y) - scaled(term(g, x), alpha))
-arithmetic("prims::fma")(partial(applied, "fma"))
+arithmetic("prims::fma", scales=True)(partial(applied, "fma"))
 arithmetic("addcmul")(lambda x, y, z, value: x + scaled(y, value) * z)
 arithmetic("addcdiv")(lambda x, y, z, value: x + scaled(y, value) / z)
 arithmetic("sign sgn")(lambda x: (x > 0).to(x.dtype) - (x < 0).to(x.dtype))  # 0 for NaN
@@ -112,10 +115,10 @@ def quotient(op: str, x: Value, y: Any) -> Value:
 
 arithmetic("remainder.Tensor remainder.Scalar")(partial(quotient, "remainder"))
 arithmetic("fmod.Tensor fmod.Scalar")(partial(quotient, "fmod"))
-arithmetic("floor_divide")(partial(quotient, "floor_divide"))
+arithmetic("floor_divide", scales=True)(partial(quotient, "floor_divide"))
 
 
-@arithmetic("div.Tensor_mode div.Scalar_mode")
+@arithmetic("div.Tensor_mode div.Scalar_mode", scales=True)
 def divide(x: Value, y: Any, mode: str | None) -> Any:
     if mode is None:
         return x / y
