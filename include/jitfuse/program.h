@@ -43,9 +43,10 @@ JIT_API const jit_port *jit_program_output(const jit_program *program, size_t in
 JIT_API size_t jit_program_default_count(const jit_program *program);
 JIT_API const jit_port *jit_program_default(const jit_program *program, size_t index);
 
-// What the model says of itself, entry by entry; both give NULL past the end. An ONNX model has its metadata_props,
-// after those that it sets of "onnx:producer_name", "onnx:domain", "onnx:description", "onnx:graph_name",
-// "onnx:graph_description" and "onnx:version". The program owns the text.
+// What the model says of itself, entry by entry; both give NULL past the end, and the program owns the text. An ONNX
+// model has its metadata_props, and those that it sets of "onnx:producer_name", "onnx:domain", "onnx:description",
+// "onnx:graph_name", "onnx:graph_description" and "onnx:version". "onnx:shape:NAME" is the shape that it declares for
+// an output, with a line for each dim, which nothing checks.
 JIT_API const char *jit_program_metadata_key(const jit_program *program, size_t index);
 JIT_API const char *jit_program_metadata_value(const jit_program *program, size_t index);
 

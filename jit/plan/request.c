@@ -6,7 +6,9 @@
 
 static jit_status read_elements(Arena *arena, const jit_tensor *tensor, Operand *operand, jit_error *error) {
     if (operand->high && !tensor->data)
-        return fail(error, JIT_ERR_ARGUMENT, "its value decides a shape, but its data is NULL");
+        return fail(
+            error, JIT_ERR_ARGUMENT,
+            "its value decides a shape, so only a run with that value can make a plan, and its data is not given");
     operand->elements = NEW(arena, char, type_bytes(&operand->type));
     copy_to_row_major(operand->elements, tensor->data, operand);
     return JIT_OK;

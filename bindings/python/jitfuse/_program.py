@@ -46,7 +46,9 @@ def _port(name: str, spec: tuple[DType, tuple[int, ...] | None], _dim_names: obj
 def _convert(thing: Any, port: Port) -> Array:
     """Python's own numbers have no width, so they take the port's, unless that would drop a fraction."""
     array = as_input(thing, f"input {port.name}")
-    if type(thing) in (int, float, list, tuple) and (array.dtype.kind != "f" or port.dtype.kind not in "biu"):
+    if type(thing) in (int, float, list, tuple) and (
+        array.dtype.kind != "f" or not array.size or port.dtype.kind not in "biu"
+    ):
         return np.asarray(thing, port.dtype)
     return array
 
@@ -175,8 +177,8 @@ class Program(Compiled):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Saves the program that is in memory, weights and all, since the model's files may have changed or gone."""
-        options = tuple(({"target": b"host"} | dict(self._options)).items())  # so not the saved one, on a better CPU
-        return _restore, (self._name, self._saved_bytes(), options)
+        target = {} if self._graph is None else {"target": b"host"}  # only one that was loaded keeps the saved target
+        return _restore, (self._name, self._saved_bytes(), tuple((target | dict(self._options)).items()))
 
 
 def _restore(name: str, contents: bytes, options: Options) -> Program:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
+
 from ._calls.arrays import Array
 from ._program import Model, Port, load
 
@@ -123,21 +125,30 @@ class InferenceSession:
         if isinstance(output_names, str):
             raise TypeError(f"output_names is a list of names, such as [{output_names!r}]")
         names = [port.name for port in self.program.outputs]
-        if unknown := [name for name in output_names or () if name not in names]:
+        wanted = list(output_names or names)
+        if unknown := [name for name in wanted if name not in names]:
             raise ValueError(f"no output is named {unknown[0]!r}; there are {', '.join(names)}")
         results = self.program.run(input_feed)
-        return [results[name] for name in output_names or names]
+        return [np.asarray(results[name], order="C") for name in wanted]
 
     def io_binding(self) -> NoReturn:
         raise NotImplementedError("jitfuse has no io_binding; session.program(*inputs, out=outputs) uses your buffers")
 
+    def _shape_of(self, port: Port) -> list[int | str | None]:
+        """What the model declares fills in what cannot be inferred."""
+        names = self.program.dim_names[port.name]
+        inferred = [name or size for name, size in zip(names, port.shape or (), strict=True)]
+        lines = self.program.metadata.get(f"onnx:shape:{port.name}", "").split("\n")[:-1]
+        declared = [int(line) if line.isdecimal() else line or None for line in lines]
+        if len(declared) != len(inferred):
+            return declared if port.shape is None else inferred
+        return [
+            ours if isinstance(ours, int) else theirs or ours for ours, theirs in zip(inferred, declared, strict=True)
+        ]
+
     def _describe(self, ports: tuple[Port, ...]) -> list[NodeArg]:
         return [
-            NodeArg(
-                port.name,
-                f"tensor({_ONNX_TYPES.get(port.dtype.name, port.dtype.name)})",
-                [name or size for name, size in zip(self.program.dim_names[port.name], port.shape or (), strict=True)],
-            )
+            NodeArg(port.name, f"tensor({_ONNX_TYPES.get(port.dtype.name, port.dtype.name)})", self._shape_of(port))
             for port in ports
         ]
 
@@ -151,9 +162,10 @@ class InferenceSession:
         return self._describe(self.program.defaults)
 
     def get_modelmeta(self) -> ModelMetadata:
-        custom = dict(self.program.metadata)
-        texts = {field: custom.pop(f"onnx:{field}", "") for field in ModelMetadata._fields[:-2]}
-        version = int(custom.pop("onnx:version", _NO_VERSION))
+        metadata = self.program.metadata
+        texts = {field: metadata.get(f"onnx:{field}", "") for field in ModelMetadata._fields[:-2]}
+        version = int(metadata.get("onnx:version", _NO_VERSION))
+        custom = {key: value for key, value in metadata.items() if not key.startswith("onnx:")}
         return ModelMetadata(**texts, version=version, custom_metadata_map=custom)
 
     def get_providers(self) -> list[str]:

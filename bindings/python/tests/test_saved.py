@@ -1,5 +1,6 @@
 import io
 import pickle
+import platform
 import sys
 
 import jitfuse
@@ -126,6 +127,31 @@ def test_metadata_is_onnx_runtimes_and_is_saved(tmp_path):
         for source in model, tmp_path / "model.jitfuse":
             ours = jitfuse.InferenceSession(source).get_modelmeta()
             assert ours == tuple(getattr(theirs, field) for field in ours._fields)
+
+
+def test_a_declared_shape_fills_in_what_is_not_inferred():
+    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 17]>
+        model (float[N, 4] x, int64[?] shape) => (float[batch, 8, ?] y, float[twice, 4] z) {
+            y = Reshape(x, shape)
+            z = Concat<axis = 0>(x, x)
+        }""").SerializeToString()
+    ours, theirs = (runtime.InferenceSession(model).get_outputs() for runtime in (jitfuse, onnxruntime))
+    assert [port.shape for port in ours] == [port.shape for port in theirs]
+
+
+def test_a_session_takes_empty_lists_and_gives_c_order():
+    session = jitfuse.InferenceSession(MODEL)
+    y, out = session.run(iter(["y", "out"]), {"x": np.asfortranarray(X), "ids": []})
+    assert (y.flags.c_contiguous, out.shape) == (True, (0, 3))
+
+
+def test_a_copy_of_a_loaded_program_keeps_its_target(tmp_path):
+    target = "aarch64" if platform.machine() == "aarch64" else "x86-64-v2"
+    x, path = normal(6, 300, dtype=np.float32), tmp_path / "rows.jitfuse"
+    program = jitfuse.load(ROWS, target=target)
+    expected = program(x)
+    program.save(path)
+    assert pickle.loads(pickle.dumps(jitfuse.load(path)))(x).tobytes() == expected.tobytes()
 
 
 def test_metadata_has_a_limit():

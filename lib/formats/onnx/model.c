@@ -1,5 +1,6 @@
 // ModelProto: the graph's initializers, inputs and outputs, around its nodes.
 #include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "lib/formats/onnx/importer.h"
 #include "lib/formats/onnx/sequence.h"
 
@@ -72,12 +73,27 @@ static void add_input(Importer *im, Scope *scope, Field info) {
     bind_value(im, scope, key, graph_parameter(im->graph, text_of(r->arena, key), &type));
 }
 
-// A declared shape binds nothing: exporters leave that of their example there, and editors that of the old model.
+// A declared shape binds nothing: exporters leave that of their example there, and editors that of the old model. It is
+// kept only as metadata, with a line for each dim.
+static void note_declared_shape(Reader *r, Field info, Graph *graph) {
+    Text lines = {.arena = graph->arena};
+    EACH_FIELD (dim, r, field_of(r, tensor_type_of(r, info), SHAPE), SHAPE_DIM) {
+        Field size = field_of(r, dim, DIM_VALUE);
+        if (size.tag && size.number <= INT64_MAX)
+            text_printf(&lines, "%" PRIu64 "\n", size.number);
+        else
+            text_printf(&lines, "%s\n", string_of(r, dim, DIM_NAME));
+    }
+    const char *key = arena_printf(graph->arena, "onnx:shape:%s", string_of(r, info, INFO_NAME));
+    if (lines.size) PUSH(graph->arena, &graph->metadata, (Setting){key, text_string(&lines)});
+}
+
 static void add_output(Importer *im, Scope *scope, Field info) {
     Reader *r = im->reader;
     const char *name = string_of(r, info, INFO_NAME);
     Value *value = look_up(im, scope, field_of(r, info, INFO_NAME));
     graph_result(im->graph, name, value);
+    note_declared_shape(r, info, im->graph);
     if (!value) refuse_file(r, JIT_ERR_FORMAT, "output '%s' has no value", name);
     if (sequence_behind(&r->sequences, value)) refuse_file(r, JIT_ERR_UNSUPPORTED, "output '%s' is a sequence", name);
     uint64_t data_type = field_of(r, tensor_type_of(r, info), ELEMENT_TYPE).number;
