@@ -36,10 +36,8 @@ def _key(structure: Structure, count: int, foreign: tuple[Any, ...] = ()) -> obj
 
 
 def _parameters(function: Any) -> list[inspect.Parameter]:
-    """The `out` of NumPy's own functions means what ours does, so they count as having none."""
     with suppress(ValueError):  # a builtin may have no signature
-        if not isinstance(function, np.ufunc | type(np.sum)):
-            return list(inspect.signature(function).parameters.values())
+        return list(inspect.signature(function).parameters.values())
     return []
 
 
@@ -90,7 +88,8 @@ class Jitted(Compiled):
         self._options, self._follows_numpy = options, True
         self._counts = {"traces": 0, "numpy_calls": 0}
         parameters = _parameters(function)
-        self._has_own_out = any(p.name == "out" and p.kind is not p.POSITIONAL_ONLY for p in parameters)
+        names_out = any(p.name == "out" and p.kind is not p.POSITIONAL_ONLY for p in parameters)
+        self._has_own_out = names_out or isinstance(function, np.ufunc)
         self._takes_any_keyword = any(p.kind is p.VAR_KEYWORD for p in parameters)
 
     def _look_up(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Call, Variant | None]:

@@ -251,3 +251,31 @@ def test_the_maximum_of_a_row_is_found_in_any_lane(dtype, others, one):
     found = jitfuse.jit(lambda x: x.max(axis=-1))(x)
     np.testing.assert_array_equal(found, np.full(150, one, dtype))
     assert np.isnan(one) or (np.signbit(found) == np.signbit(one)).all()
+
+
+BYTES = np.arange(4, dtype=np.uint8)
+BIG_TABLE = np.ones(4, ">u2")
+
+
+def big_buffer(x):
+    buffer = np.zeros(4, ">u2")
+    buffer[:] = x
+    return buffer
+
+
+@pytest.mark.parametrize(
+    ("function", "x"),
+    [
+        (lambda x: x.view(">u2") + 0, BYTES),
+        (lambda x: x.astype(">u2"), BYTES),
+        (lambda x: x.astype(">c8"), BYTES),
+        (lambda x: np.zeros_like(x, ">u2"), BYTES),
+        (lambda x: (x + 1, np.ones(4, ">u2")), BYTES),
+        (big_buffer, BYTES),
+        (lambda x: BIG_TABLE[x].view(np.uint8), BYTES),
+        (lambda x: x.copy().view(np.uint8), BYTES.astype(">u2")),
+    ],
+)
+def test_a_byte_order_is_never_dropped(function, x):
+    with pytest.raises(TypeError, match=r"byte order|byte-swapped"):
+        jitfuse.jit(function)(x)

@@ -401,3 +401,46 @@ def test_a_power_is_within_one_ulp_where_the_logarithm_must_be_most_precise():
     y = generator.uniform(-700, 700, len(x)) / np.log(x)
     exact = x.astype(np.longdouble) ** y
     assert np.max(abs(jitfuse.jit(lambda x, y: x**y)(x, y) - exact) / np.spacing(exact.astype(float))) < 1
+
+
+def doubled_after(convert):
+    def double(z):
+        converted = convert(z)
+        converted *= 2
+        return converted + 0
+
+    return double
+
+
+@pytest.mark.parametrize(
+    ("convert", "is_compiled"),
+    [
+        (lambda z: np.ascontiguousarray(z), True),
+        (lambda z: np.asarray(z, order="C"), True),
+        (lambda z: z.astype(dtype=complex, order="C", copy=False), True),
+        (lambda z: np.array(z, order="C"), True),
+        (lambda z: np.ascontiguousarray(z + 1), True),
+        (lambda z: np.ascontiguousarray(z[1:]), False),
+        (lambda z: np.asfortranarray(z), False),
+        (lambda z: np.einsum("ij->ji", z), False),
+    ],
+)
+def test_a_write_to_what_may_be_the_complex_array_itself_is_not_lost(convert, is_compiled):
+    for order in "CF":
+        ours, theirs, function = Z.copy(order), Z.copy(order), doubled_after(convert)
+        try:
+            result = jitfuse.jit(function)(ours)
+        except TypeError:
+            assert not is_compiled or order == "F"
+            continue
+        assert_close((result, ours), (function(theirs), theirs))
+
+
+def test_nan_to_num_may_work_in_place():
+    ours, theirs = EDGES.copy(), EDGES.copy()
+    assert jitfuse.jit(lambda x: np.nan_to_num(x, copy=False, nan=7))(ours) is ours
+    np.testing.assert_array_equal(ours, np.nan_to_num(theirs, copy=False, nan=7))
+
+
+def test_a_jitted_ufunc_keeps_what_its_where_leaves_out():
+    assert_close(jitfuse.jit(np.add)(V, 1, out=W.copy(), where=V > 0), np.add(V, 1, out=W.copy(), where=V > 0))

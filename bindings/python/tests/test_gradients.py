@@ -255,3 +255,12 @@ def test_stop_gradient_takes_complex_arrays_and_floats_from_data():
     x = np.array([3.0, 5.0])
     assert grad(lambda x: (jitfuse.stop_gradient(1j * x) * 1j * x).real.sum())(x).tolist() == [-3, -5]
     assert grad(lambda x: jitfuse.stop_gradient(float(x[0])) * x[1])(x).tolist() == [0, 3]
+
+
+def test_what_a_ufuncs_where_leaves_out_has_no_slope():
+    def ratios(a, b):
+        return np.divide(a, b, out=np.zeros_like(b), where=b != 0).sum()
+
+    b = np.array([0.0, 4.0])
+    assert_array_equal(grad(ratios, argnums=(0, 1))(np.array([1.0, 2.0]), b), [[0, 1 / 4], [0, -2 / 16]])
+    assert grad(ratios)(3.0, b) == 1 / 4

@@ -21,13 +21,14 @@ _METHODS = [
 
 
 def supported_dtype(dtype: Any, what: str) -> DType:
-    """The dtype in this machine's byte order."""
     checked: DType = np.dtype(dtype)
     if not _native.dtype_code(checked):
         raise TypeError(
             f"{what} has dtype {checked}, but jitfuse takes only bools, integers and floats of up to 64 bits"
         )
-    return checked if checked.isnative else checked.newbyteorder()
+    if not checked.isnative:
+        raise TypeError(f"{what} has dtype {checked}, but jitfuse computes only in this machine's byte order")
+    return checked
 
 
 def is_array_like(thing: object) -> bool:
@@ -69,7 +70,7 @@ def view_as_array(thing: Any, what: str) -> Array:
 
 def direct(array: Array, what: str) -> Array:
     """The array itself, or a copy if it is byte-swapped or unaligned."""
-    dtype = supported_dtype(array.dtype, what)
+    dtype = supported_dtype(array.dtype if array.dtype.isnative else array.dtype.newbyteorder(), what)
     if array.ndim > _native.MAX_RANK:
         raise ValueError(f"{what} has rank {array.ndim}, past the limit of {_native.MAX_RANK}")
     return array if array.flags.aligned and array.dtype.isnative else array.astype(dtype)

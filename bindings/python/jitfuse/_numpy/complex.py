@@ -16,8 +16,12 @@ from .._calls.arrays import DType
 from .._calls.nesting import leaves_of
 from .._stand_ins.complex import Complex, Interleaved, paired, split
 from .._stand_ins.tracer import FUNCTIONS, Integer, StandIn, Tracer, trace_among
+from .._values.trace import ANY_ORDER
+from .._values.views import MaybeCopied
+from .shapes import with_least_rank
 
 _LARGEST_MULTIPLIED_POWER = 99  # as in NumPy
+_ORDER_ASKED_BY: dict[Any, str] = {np.ascontiguousarray: "C", np.asfortranarray: "F"}
 
 
 def _dtype_of(thing: Any) -> Any:
@@ -142,6 +146,8 @@ def _multilinear(function: Any, count: int | None, /, *args: Any, **kwargs: Any)
     equation, args = (args[:1], args[1:]) if count is None else ((), args)
     if not all(isinstance(text, str) for text in equation):
         raise TypeError("the subscripts are not a string")
+    if kwargs.get("dtype") is not None:
+        raise TypeError("the dtype is not that of the parts")
     factors, rest = args[:count], args[len(args[:count]) :]
     trace, dtype = trace_among(factors), _array_dtype(*factors)
     choices = [list(enumerate(split(trace, x, dtype)))[: 1 + _is_complex(x)] for x in factors]
@@ -150,6 +156,8 @@ def _multilinear(function: Any, count: int | None, /, *args: Any, **kwargs: Any)
         sign, side = divmod(sum(power for power, _ in choice) % 4, 2)
         term = function(*equation, *(part for _, part in choice), *rest, **kwargs)
         sums[side] = term if sums[side] is None else sums[side] - term if sign else sums[side] + term
+    if len(factors) == 1:  # an einsum, which may give a view
+        return Complex(*sums)
     return Complex(*(Tracer(part.traced, term.is_numpy_scalar) for part in sums))
 
 
@@ -168,6 +176,14 @@ def _converted(function: Any, a: Any, /, dtype: Any = None, **kwargs: Any) -> An
     parts = split(trace_among(a), a, dtype)
     if type(a) is not Complex and kwargs.get("copy") is False and function is not np.astype:
         raise ValueError("Unable to avoid copy while creating an array as requested.")
+    order = _ORDER_ASKED_BY.get(function, str(kwargs.get("order")).upper())
+    may_be_kept = order in ("C", "F") and not kwargs.get("copy", function is np.array)
+    if may_be_kept and parts[0].traced_memory is parts[1].traced_memory:  # no part is contiguous, but the pairs may be
+        least_rank = kwargs.get("ndmin", function in _ORDER_ASKED_BY)
+        if order == "C" and a.of_pairs is not None and a.ndim >= least_rank:
+            return Interleaved(FUNCTIONS[function](a.of_pairs, **kwargs))
+        views = (part.viewed(MaybeCopied(part.traced, ANY_ORDER)) for part in parts)
+        return Complex(*(with_least_rank(least_rank, view) for view in views))
     return Complex(*(FUNCTIONS[function](part, part.dtype, **kwargs) for part in parts))
 
 
@@ -213,7 +229,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{f: partial(_linear, f) for f in (*_JOINING, *(getattr(np, name) for name in _LINEAR.split()))},
     **{f: partial(_linear, f) for f in (np.fft.fftshift, np.fft.ifftshift)},
     **{f: partial(_multilinear, f, 2) for f in (np.dot, np.outer, np.inner, np.tensordot, np.kron)},
-    **{f: partial(_converted, f) for f in (np.astype, np.array, np.asarray, np.asanyarray, np.ascontiguousarray)},
+    **{f: partial(_converted, f) for f in (np.astype, np.array, np.asarray, np.asanyarray, *_ORDER_ASKED_BY)},
     **{f: partial(_filled_like, fill) for f, fill in ((np.zeros_like, 0), (np.empty_like, 0), (np.ones_like, 1))},
     **{f: partial(lambda f, z, *args, **kwargs: f(z.real, *args, **kwargs), f) for f in (np.shape, np.ndim, np.size)},
     np.full_like: lambda a, fill_value, *args, **kwargs: _filled_like(fill_value, a, *args, **kwargs),

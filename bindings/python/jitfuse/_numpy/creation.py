@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._calls.arrays import supported_dtype
 from .._calls.conditions import Slot
 from .._calls.nesting import leaves_of
 from .._stand_ins.tracer import FUNCTIONS, StandIn, Tracer, trace_among, value_of
@@ -123,7 +124,7 @@ def copy_of(a: Tracer, order: Any = "K", subok: bool = False) -> Tracer:
 def _full_like(
     a: Tracer, fill_value: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None
 ) -> Tracer:
-    fill = value_of(a.traced.trace, fill_value, np.dtype(a.dtype if dtype is None else dtype))
+    fill = value_of(a.traced.trace, fill_value, supported_dtype(a.dtype if dtype is None else dtype, "a result"))
     filled = fill.broadcast_like(a.traced) if shape is None else Broadcast(as_ints(shape)).read(fill)
     return Tracer(laid_out(filled.in_order(a.traced.order), order))
 

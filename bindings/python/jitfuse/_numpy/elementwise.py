@@ -7,7 +7,7 @@ import numpy as np
 from .._stand_ins.tracer import FUNCTIONS, Tracer, operand_of, trace_among, value_of
 from .._values.ufuncs import cast, common_dtype
 from .common import as_tracers, traces
-from .creation import astype, copy_of
+from .creation import copy_of
 
 
 @traces(np.where)
@@ -52,14 +52,16 @@ def _round(a: Any, decimals: int = 0) -> Any:
 
 
 @traces(np.nan_to_num)
-def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
-    if x.dtype.kind in "biu":
-        return astype(x, x.dtype)
-    largest, result = np.finfo(x.dtype).max, copy_of(x)
-    result[np.isnan(x)] = nan
-    result[x == np.inf] = largest if posinf is None else posinf
-    result[x == -np.inf] = -largest if neginf is None else neginf
-    return Tracer.of_result(result.traced)
+def _nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    if copy is False and x.is_numpy_scalar:
+        raise ValueError("Unable to avoid copy while creating an array as requested.")
+    result = copy_of(x) if copy or x.is_numpy_scalar else x
+    if x.dtype.kind not in "biu":
+        largest = np.finfo(x.dtype).max
+        fills = nan, largest if posinf is None else posinf, -largest if neginf is None else neginf
+        for mask, fill in zip((np.isnan(x), x == np.inf, x == -np.inf), fills, strict=True):
+            result[mask] = fill
+    return result if result.ndim else result[()]
 
 
 FUNCTIONS[np.real] = lambda val: val

@@ -60,7 +60,7 @@ class _Spec(NamedTuple):
         if isinstance(thing, Tracer | Complex):
             thing.traced.pin()
             return cls(thing.dtype, thing.traced.shape, thing.__class__)
-        return cls(np.result_type(thing), np.shape(thing), type(thing))
+        return cls(np.asarray(thing).dtype, np.shape(thing), type(thing))
 
     def as_passed(self, array: Array) -> Any:
         """What the function gets, from the tensor in which it travels."""
@@ -84,7 +84,7 @@ class _Spec(NamedTuple):
 
     def tensor(self) -> tuple[DType, tuple[int, ...]]:
         is_complex = self.dtype.kind == "c"
-        dtype = np.finfo(self.dtype).dtype if is_complex else self.dtype
+        dtype = np.empty(0, self.dtype).real.dtype if is_complex else self.dtype
         return supported_dtype(dtype, "a result"), self.shape + (2,) * is_complex
 
     def output(self) -> tuple[DType, tuple[int, ...]]:

@@ -43,8 +43,14 @@ def view(array: Any, *args: Any, **kwargs: Any) -> Any:
     return array.view(*args, **kwargs)
 
 
+view.__module__ = "numpy.ndarray"  # for messages
+
+
 @traces(view)
 def _view(self: Tracer, dtype: Any = ...) -> Tracer:
+    trace = self.traced.trace
+    if dtype is not ... and (trace.copied or trace.has_swapped_constant):
+        raise TypeError("an array is byte-swapped or unaligned, and was copied; convert it before the call")
     viewed = self.viewed() if dtype is ... else self.viewed(Reinterpreted(supported_dtype(dtype, "a view")))
     return Tracer(viewed.traced, is_numpy_scalar=True) if self.is_numpy_scalar else viewed
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._calls.arrays import supported_dtype
 from .._calls.compiled import Order
 from .._calls.nesting import Structure, flatten, map_leaves, rebuild
 from .._inspection.captures import Captures
@@ -99,6 +100,7 @@ def _maker(leaf: Any, number: int) -> _Maker:
     if isinstance(leaf, Tracer) and leaf.is_numpy_scalar:
         return lambda arguments, outputs: outputs[number][()]
     if isinstance(leaf, Tracer | np.ndarray):
+        supported_dtype(leaf.dtype, "a result")
         return lambda arguments, outputs: outputs[number]
     if not isinstance(leaf, int | float | complex | str | np.generic | np.dtype | ModuleType | None):
         containers = "tuples, lists, dicts and new dataclasses"

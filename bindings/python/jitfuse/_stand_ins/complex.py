@@ -58,6 +58,8 @@ class Complex(StandIn, NDArrayOperatorsMixin):
             return Complex(getattr(self.real, name), getattr(self.imag, name))
         if name in ("reshape", "transpose", "copy", "flatten"):
             return lambda *args, **kwargs: self._map(operator.methodcaller(name, *args, **kwargs))
+        if name == "astype":
+            return partial(getattr(Tracer, name), self)
         if name in (*METHODS.split(), "conj", "conjugate"):
             return partial(getattr(np, name), self)
         if name in ("shape", "ndim", "size", "is_numpy_scalar"):

@@ -55,7 +55,7 @@ def _constant(trace: Trace, array: Array) -> Value:
     A mask stays as it is, so that the size of what it selects is known.
     """
     first = array.reshape(-1)[:1]
-    may_be_filled = array.size > 1 and array.dtype != bool and array.flags.c_contiguous
+    may_be_filled = array.size > 1 and array.dtype != bool and array.dtype.isnative and array.flags.c_contiguous
     if not may_be_filled or array.tobytes() != first.tobytes() * array.size:
         return trace.constant(array)
     return trace.constant(first[0]).apply("broadcast_to", shape=array.shape)
@@ -95,6 +95,8 @@ class Known(StandIn):
             )
         if not self._array.flags.writeable:
             raise ValueError("assignment destination is read-only")
+        if not memory.array.dtype.isnative:
+            raise memory.trace.refuse(f"a traced value cannot be written to the byte order of {memory.array.dtype}")
         if memory.tracer is None:
             memory.tracer = _as_tracer(memory.trace, memory.array)
 

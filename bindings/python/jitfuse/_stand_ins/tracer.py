@@ -177,6 +177,13 @@ def _store(name: str, result: Value, target: Any) -> "Tracer":
     return target
 
 
+def _only_where(mask: Value, operand: Operand) -> Operand:
+    """Keeps the slope at the other elements, which may be NaN, out of the operand's gradient."""
+    if isinstance(operand, Weak) and not operand.integer:
+        return Weak(mask.apply("where", operand.value, operand.value.scalar(1)))
+    return mask.apply("where", operand, operand.scalar(1)) if isinstance(operand, Value) else operand
+
+
 def _call_ufunc(ufunc: np.ufunc, /, *inputs: Any, out: Any = (), dtype: Any = None, **others: Any) -> Any:
     name, trace = ufunc.__name__, trace_among(inputs, out)
     if ufunc is np.divmod and not out:
@@ -186,7 +193,10 @@ def _call_ufunc(ufunc: np.ufunc, /, *inputs: Any, out: Any = (), dtype: Any = No
     where = others.pop("where", True) if out and not ufunc.signature else True
     if others:
         raise TypeError(f"the ufunc {name} has the argument {next(iter(others))!r}")
-    result = apply_ufunc(trace, ufunc, [operand_of(trace, thing) for thing in inputs], dtype)
+    operands = [operand_of(trace, thing) for thing in inputs]
+    if where is not True and trace.gradients:
+        operands = [_only_where(value_of(trace, where), operand) for operand in operands]
+    result = apply_ufunc(trace, ufunc, operands, dtype)
     if where is not True and np.can_cast(result.dtype, out[0].dtype, "same_kind"):
         result = value_of(trace, where).apply("where", result.astype(out[0].dtype), value_of(trace, out[0]))
     return _store(name, result, *out) if out else Tracer.of_result(result)

@@ -100,6 +100,7 @@ class Trace:
         self.fallible_indices: set[int] = set()  # the nodes that fail on an index that is out of range
         self.scatters: dict[int, tuple[int, tuple[int, ...]]] = {}  # by node: its array, and what runs before it writes
         self.copied: frozenset[int] = frozenset()  # the arguments that are only copies of what the caller passed
+        self.has_swapped_constant = False  # whose bytes are no longer in the order that the function sees
         self.loops: Any = None  # see _control/rolling.py
         self.outermost_frame = id(sys._getframe(1))  # the frame itself would keep its callers' arrays alive
         self.checkpoint = -1  # the length of the tape at which the loops want to be told
@@ -244,6 +245,7 @@ class Trace:
 
     def constant(self, thing: Any, dtype: DType | None = None) -> "Value":
         array = thing if dtype is None and is_array_like(thing) else np.asarray(thing, dtype)
+        self.has_swapped_constant |= isinstance(array, np.ndarray) and not array.dtype.isnative
         try:
             array = as_plain_input(array, "a constant")
         except TypeError as error:
