@@ -444,3 +444,64 @@ def test_nan_to_num_may_work_in_place():
 
 def test_a_jitted_ufunc_keeps_what_its_where_leaves_out():
     assert_close(jitfuse.jit(np.add)(V, 1, out=W.copy(), where=V > 0), np.add(V, 1, out=W.copy(), where=V > 0))
+
+
+def as_function(lines):
+    scope = {"np": np}
+    exec("def function(x, z):\n    " + lines.replace("; ", "\n    "), scope)
+    return scope["function"]
+
+
+def assert_same_effect(lines, order="C"):
+    ours, theirs = ((A.copy(order), Z.copy(order)) for _ in range(2))
+    with np.errstate(all="ignore"):
+        assert_close((jitfuse.jit(as_function(lines))(*ours), *ours), (as_function(lines)(*theirs), *theirs))
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "o = np.zeros_like(z, shape=(6, 6)); np.outer(z[0], z[1], o); return o",
+        "o = np.zeros_like(z); np.cumsum(z, 0, None, o); return o",
+        "return np.mean(x, 0, 'c8'), np.cumsum(x, 0, 'c8'), np.diff(z, 1, 0, 0), np.pad(z, 1, 'edge')",
+        "o = np.zeros_like(z); np.divide(x, 0, out=o); np.add(x > 0, x > 0, out=z); return o",
+        "t = x[0, 0, ...].astype(complex); u = t; u += 1; return t",
+        "t = np.zeros(6); u, _ = np.atleast_1d(t, x); u += x[0]; return t",
+        "t = np.zeros(6); u, _ = np.broadcast_arrays(t, x[0]); u += x[0]; return t",
+        "w = z * 2; w.real += 1; w.imag[0] = 0; w.ravel()[3] = 5; return w",
+        "u = x.reshape(-1, copy=True); u[0] = 9; return u, x.view(np.ndarray) + 1",
+        "o = np.zeros_like(x[0]); return np.cumprod(np.full_like(x[0], 1e30, 'f4'), out=o)",
+    ],
+)
+def test_views_and_positional_arguments_have_numpys_effect(lines):
+    assert_same_effect(lines)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "w = z * 2; u = w.real.ravel(); u -= 1; return w",
+        "w = z * 2; u = np.ascontiguousarray(w.imag); w *= 2; return u",
+        "u = np.gradient(x, axis=0); u.ravel()[0] = 9; return u",
+        "u = np.argwhere(x > 0); u.ravel()[0] = 9; return u",
+        "u = np.require(x, requirements='F'); u[0] = 9",
+        "return np.reshape(x, -1, order='A', copy=True)",
+        "return np.reshape(x, -1, order='F', copy=False)",
+        "return x.astype(int, casting='same_value')",
+    ],
+)
+def test_what_depends_on_the_strides_or_the_elements_is_refused(lines):
+    with pytest.raises(TypeError):
+        assert_same_effect(lines, "F")
+
+
+def test_the_ravel_of_a_vector_with_gaps_is_no_view():
+    def overwrite(x):
+        x.ravel()[0] = 9
+
+    x = A.copy()
+    assert not np.shares_memory(jitfuse.jit(lambda x: x.ravel())(x[:, 0]), x)
+    jitfuse.jit(overwrite)(x[0])
+    assert x[0, 0] == 9
+    with pytest.raises(TypeError, match="may or may not share memory"):
+        jitfuse.jit(overwrite)(x[:, 1])

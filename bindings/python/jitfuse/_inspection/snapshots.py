@@ -56,7 +56,7 @@ class Snapshot:
             memory = thing.traced_memory
             number = self.memories.setdefault(memory, len(self.memories))
             step = next((step for step in thing.view_steps if type(step) is not MaybeCopied), None)
-            step = step if type(step) is Reshaped and step.op == "reshape" else None
+            step = step if isinstance(step, Reshaped) and step.op == "reshape" else None
             self.reshapes[memory] = step if self.reshapes.get(memory, step) == step else None
             spec = memory.value.dtype, memory.value.shape, memory.value.order
             return number, spec, thing.view_steps, thing.of_argument, kind

@@ -4,6 +4,7 @@ Arithmetic follows NumPy's vector loops, with their fused multiply-adds, since i
 the last bit.
 """
 
+import inspect
 import itertools
 import operator
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from .._stand_ins.complex import Complex, Interleaved, paired, split
 from .._stand_ins.tracer import FUNCTIONS, Integer, StandIn, Tracer, trace_among
 from .._values.trace import ANY_ORDER
 from .._values.views import MaybeCopied
+from .creation import ORDERS
 from .shapes import with_least_rank
 
 _LARGEST_MULTIPLIED_POWER = 99  # as in NumPy
@@ -123,16 +125,22 @@ def _power(z: Any, exponent: Any) -> Any:
 # ---- Functions
 
 
+def _by_name(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Our versions take no `out`, so this raises if that is among the arguments."""
+    return inspect.signature(FUNCTIONS[function]).bind(*args, **kwargs).arguments | kwargs
+
+
 def _linear(function: Any, a: Any, /, *args: Any, **kwargs: Any) -> Any:
     """For a function that acts on each part of its first argument alone."""
-    has_more = len(args) > _MOST_BY_POSITION.get(function, len(args))
-    if has_more or kwargs.keys() & {"prepend", "append", "constant_values", "end_values", "initial"}:
-        raise TypeError("an argument would be added to both parts")
-    if function is np.pad and kwargs.get("mode") in ("maximum", "minimum", "median"):
-        raise TypeError("it orders the numbers")
     dtype = np.dtype(kwargs.pop("dtype")) if kwargs.get("dtype") is not None else None
-    if any(isinstance(thing, type | np.dtype) for thing in args):
+    given = _by_name(function, (a, *args), kwargs)
+    if given.get("dtype") is not None or len(given.get("args", ())) > 1:
         raise TypeError("the dtype is given by position")
+    has_more = len(given.get("arys", ())) > 1 or involves_complex((args, kwargs))
+    if has_more or given.keys() & {"prepend", "append", "constant_values", "end_values", "initial"}:
+        raise TypeError("an argument would be added to both parts")
+    if given.get("mode") in ("maximum", "minimum", "median"):
+        raise TypeError("it orders the numbers")
     if function in _JOINING:
         parts = _operands(*a, dtype=dtype or _array_dtype(*a))
         return Complex(function(parts[::2], *args, **kwargs), function(parts[1::2], *args, **kwargs))
@@ -143,11 +151,11 @@ def _linear(function: Any, a: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _multilinear(function: Any, count: int | None, /, *args: Any, **kwargs: Any) -> Any:
     """A product of sums is the sum of a product for each choice of parts, times i for each imaginary one."""
+    if function in FUNCTIONS and _by_name(function, args, kwargs).get("dtype") is not None:
+        raise TypeError("the dtype is not that of the parts")
     equation, args = (args[:1], args[1:]) if count is None else ((), args)
     if not all(isinstance(text, str) for text in equation):
         raise TypeError("the subscripts are not a string")
-    if kwargs.get("dtype") is not None:
-        raise TypeError("the dtype is not that of the parts")
     factors, rest = args[:count], args[len(args[:count]) :]
     trace, dtype = trace_among(factors), _array_dtype(*factors)
     choices = [list(enumerate(split(trace, x, dtype)))[: 1 + _is_complex(x)] for x in factors]
@@ -178,11 +186,11 @@ def _converted(function: Any, a: Any, /, dtype: Any = None, **kwargs: Any) -> An
         raise ValueError("Unable to avoid copy while creating an array as requested.")
     order = _ORDER_ASKED_BY.get(function, str(kwargs.get("order")).upper())
     may_be_kept = order in ("C", "F") and not kwargs.get("copy", function is np.array)
-    if may_be_kept and parts[0].traced_memory is parts[1].traced_memory:  # no part is contiguous, but the pairs may be
+    if may_be_kept and Complex(*parts).is_interleaved:  # no part is contiguous, but the pairs may be
         least_rank = kwargs.get("ndmin", function in _ORDER_ASKED_BY)
         if order == "C" and a.of_pairs is not None and a.ndim >= least_rank:
             return Interleaved(FUNCTIONS[function](a.of_pairs, **kwargs))
-        views = (part.viewed(MaybeCopied(part.traced, ANY_ORDER)) for part in parts)
+        views = (part.viewed(MaybeCopied(part.traced, ANY_ORDER, ORDERS[order])) for part in parts)
         return Complex(*(with_least_rank(least_rank, view) for view in views))
     return Complex(*(FUNCTIONS[function](part, part.dtype, **kwargs) for part in parts))
 
@@ -205,14 +213,6 @@ def _where(condition: Any, x: Any, y: Any, /) -> Any:
 
 _JOINING = (np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack)
 _TESTING = (np.nonzero, np.flatnonzero, np.argwhere, np.count_nonzero, np.any, np.all)
-_MOST_BY_POSITION: dict[Any, int] = {
-    np.diff: 2,
-    np.pad: 1,
-    np.sum: 1,
-    np.atleast_1d: 0,
-    np.atleast_2d: 0,
-    np.atleast_3d: 0,
-}
 
 
 def _norm(x: Any, *, axis: Any = None, keepdims: bool = False) -> Any:
@@ -269,7 +269,8 @@ def call_on_parts(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     (target,) = leaves_of(kwargs.get("out"))
     if target is not None and not (isinstance(function, np.ufunc) and type(target) is Complex):
         raise TypeError("NumPy has its own rules for this out")
-    result = _FUNCTIONS[function](*args, **others)
+    is_real = target is not None and not involves_complex((args, others))  # and only then cast
+    result = (function if is_real else _FUNCTIONS[function])(*args, **others)
     if target is None:
         return result
     if result.ndim > target.ndim:

@@ -16,7 +16,7 @@ from .common import as_ints, as_tracers, iota, promotes_as, traces
 from .joining import stack
 from .shapes import with_least_rank
 
-_ORDERS = {"C": 0, "c": 0, "F": REVERSED, "f": REVERSED}
+ORDERS = {"C": 0, "c": 0, "F": REVERSED, "f": REVERSED}
 
 
 def _nested(things: Any, like: Any, dtype: Any) -> Tracer:
@@ -52,7 +52,7 @@ def _in_order(array: Tracer, order: str) -> Tracer:
             memory.pin()
         is_kept = _is_ordered(view, order, np.empty(memory.shape, memory.dtype))
     else:
-        return array.viewed(MaybeCopied(array.traced, ANY_ORDER, _ORDERS[order]))
+        return array.viewed(MaybeCopied(array.traced, ANY_ORDER, ORDERS[order]))
     return array if is_kept else Tracer(laid_out(array.traced, order))
 
 
@@ -107,7 +107,7 @@ def _linspace(
 def laid_out(value: Value, order: Any) -> Value:
     """Kernels choose their own layouts. NumPy's decides whether a later reshape is a view, and a result's order."""
     np.empty(0).copy(order)  # NumPy checks the order
-    return value if order in ("K", "k") else value.in_order(_ORDERS.get(order, ANY_ORDER))
+    return value if order in ("K", "k") else value.in_order(ORDERS.get(order, ANY_ORDER))
 
 
 @traces(np.astype)
@@ -163,6 +163,8 @@ def _diag(v: Any, k: int = 0) -> Any:
 @traces(np.meshgrid)
 def _meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
     np.meshgrid(indexing=indexing)  # type: ignore[call-overload]
+    if not copy and any(type(x) is np.ndarray for x in xi):
+        raise TypeError("it would give a view of an ordinary array")
     axes = list(range(len(xi)))
     if indexing == "xy":
         axes[:2] = axes[1::-1]

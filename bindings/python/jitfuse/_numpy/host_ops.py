@@ -238,6 +238,23 @@ def _outcomes(op: HostOp, inputs: list[Any]) -> Iterator[tuple[list[Any], Struct
         yield [result if isinstance(result, _LABELS) else _Spec.of(result) for result in results], structure
 
 
+def _require_any_layout(op: HostOp, inputs: list[Any]) -> None:
+    """A run passes arrays in C order, so a function that is told an order must not care for the one they had."""
+    if not any(type(leaf) is str and leaf[:1] in tuple("FAKfak") for leaf in op.leaves):
+        return
+    samples = [_sample(_SAMPLERS[2], 20, *pair) for pair in enumerate(inputs)]
+    others = [x.copy("F") if type(x) is np.ndarray else x for x in samples]
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            pairs = list(zip(op.apply(samples)[0], op.apply(others)[0], strict=True))
+    except Exception:
+        return
+    for result, other in (pair for pair in pairs if type(pair[1]) is np.ndarray and pair[1].dtype.kind in "biufc"):
+        is_moved = not np.array_equal(result, other) and np.array_equal(np.sort(result, None), np.sort(other, None))
+        if is_moved or any(np.may_share_memory(other, x) for x in others):
+            raise Refusal("its result depends on how its argument lies in memory")
+
+
 def _may_give_a_size(thing: Any) -> bool:
     """A scalar may be a count, a few integers may be a shape, and one unknown size may give another."""
     if type(thing) is Number:
@@ -251,6 +268,7 @@ def _learn_results(op: HostOp, inputs: list[Any]) -> bool:
     outcomes = _outcomes(op, inputs)
     if (first := next(outcomes, None)) is None:
         return False
+    _require_any_layout(op, inputs)
     (specs, structure), second = first, next(outcomes, first)
     is_sized_by_data = any(word in op.name for word in _SIZED_BY_DATA)
     may_vary = second != first or is_sized_by_data or any(map(_may_give_a_size, inputs))

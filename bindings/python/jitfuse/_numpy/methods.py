@@ -32,7 +32,9 @@ def _copy_in_c_order(self: Tracer, order: str = "C") -> Tracer:
 def _astype_method(
     self: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
 ) -> Any:
-    np.empty(0, self.dtype).astype(dtype, order, casting)
+    dtype = np.empty(0, self.dtype).astype(dtype, order, casting).dtype
+    if casting == "same_value" or (order in ("A", "a") and not copy):
+        raise self.traced.trace.refuse("jitfuse cannot trace astype with same_value, or with order A and no copy")
     if order == "K":
         return _method(np.astype)(self, dtype, copy=copy)
     return self.__array_function__(np.array, (), (self, dtype), {"order": order, "copy": copy or None})
@@ -48,7 +50,7 @@ view.__module__ = "numpy.ndarray"  # for messages
 
 @traces(view)
 def _view(self: Tracer, dtype: Any = ...) -> Tracer:
-    trace = self.traced.trace
+    trace, dtype = self.traced.trace, ... if dtype is np.ndarray else dtype
     if dtype is not ... and (trace.copied or trace.has_swapped_constant):
         raise TypeError("an array is byte-swapped or unaligned, and was copied; convert it before the call")
     viewed = self.viewed() if dtype is ... else self.viewed(Reinterpreted(supported_dtype(dtype, "a view")))

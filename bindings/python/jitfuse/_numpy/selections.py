@@ -24,7 +24,7 @@ def _nonzero(a: Any) -> Any:
 
 
 FUNCTIONS[np.flatnonzero] = lambda a: _nonzero(np.ravel(a))[0]
-FUNCTIONS[np.argwhere] = lambda a: np.stack(_nonzero(a), 1)
+FUNCTIONS[np.argwhere] = lambda a: np.stack(_nonzero(a)).T
 FUNCTIONS[np.extract] = lambda condition, arr: np.compress(np.ravel(condition), arr)
 
 

@@ -10,26 +10,40 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .._stand_ins.tracer import FUNCTIONS, Tracer
-from .._values.trace import ANY_ORDER, Value, moved_order
-from .._values.views import Broadcast, MaybeCopied, Permuted, Reshaped, Sliced
+from .._values.trace import ANY_ORDER, Value, moved_order, order_of
+from .._values.views import Broadcast, MaybeCopied, Permuted, Raveled, Reshaped, Sliced
 from .common import as_ints, as_tracers, axes_of, traces
 
 
-@traces(np.reshape)
-def _reshape(a: Tracer, shape: Any, order: str = "C") -> Tracer:
-    if order in ("F", "f"):
-        return transpose(_reshape(transpose(a), as_ints(shape)[::-1]))
-    if order not in ("C", "c", None):
-        raise TypeError(f"the order {order!r} depends on the strides; use C or F")
-    step = Reshaped("reshape", {"shape": as_ints(shape)})
+def _in_c_order(a: Tracer, step: Reshaped, memory_order: int) -> Tracer:
     is_whole = all(isinstance(earlier, Reshaped | MaybeCopied) for earlier in a.view_steps)
-    layout = a.memory_order if is_whole else ANY_ORDER
+    layout = memory_order if is_whole else ANY_ORDER
     return a.viewed(MaybeCopied(a.traced, layout), step) if layout else a.viewed(step)
+
+
+def _is_fortran(order: str | None) -> bool:
+    if order not in ("C", "c", "F", "f", None):
+        raise TypeError(f"the order {order!r} depends on the strides; use C or F")
+    return order in ("F", "f")
+
+
+@traces(np.reshape)
+def _reshape(a: Tracer, shape: Any, order: str = "C", *, copy: bool | None = None) -> Tracer:
+    if copy is not None and not copy:
+        raise a.traced.trace.refuse("jitfuse cannot trace reshape with copy=False, which depends on the strides")
+    if _is_fortran(order):
+        return transpose(_reshape(transpose(a), as_ints(shape)[::-1], copy=copy))
+    a = Tracer(a.traced.in_order(0)) if copy else a
+    return _in_c_order(a, Reshaped("reshape", {"shape": as_ints(shape)}), a.memory_order)
 
 
 @traces(np.ravel)
 def ravel(a: Tracer, order: str = "C") -> Tracer:
-    return _reshape(a, -1, order)
+    """Unlike reshape, it copies even a vector if that has gaps, as an argument may."""
+    if _is_fortran(order):
+        return ravel(transpose(a))
+    memory_order = order_of(a.of_argument.position) if a.of_argument else a.memory_order
+    return _in_c_order(a, Raveled("reshape", {"shape": (-1,)}), memory_order)
 
 
 def along_axis(a: Tracer, axis: Any) -> tuple[Value, int]:
@@ -53,14 +67,18 @@ def with_least_rank(rank: int, a: Tracer) -> Tracer:
     return expand_dims(a, tuple(range(rank - a.ndim)))
 
 
-def _each(function: Callable[[Any], Any], *arys: Any) -> Any:
-    results = tuple(map(function, as_tracers(*arys)))
+def _each(numpys: Any, ours: Callable[[Any], Any], *arys: Any) -> Any:
+    """An ordinary array among them stays one, since a write to the result must reach it."""
+    pairs = zip(arys, as_tracers(*arys), strict=True)
+    results = tuple(numpys(x) if type(x) is np.ndarray else ours(tracer) for x, tracer in pairs)
     return results[0] if len(results) == 1 else results
 
 
-FUNCTIONS[np.atleast_1d] = partial(_each, partial(with_least_rank, 1))
-FUNCTIONS[np.atleast_2d] = partial(_each, partial(with_least_rank, 2))
-FUNCTIONS[np.atleast_3d] = partial(_each, lambda a: a if a.ndim > 2 else with_least_rank(2, a)[..., None])
+FUNCTIONS[np.atleast_1d] = partial(_each, np.atleast_1d, partial(with_least_rank, 1))
+FUNCTIONS[np.atleast_2d] = partial(_each, np.atleast_2d, partial(with_least_rank, 2))
+FUNCTIONS[np.atleast_3d] = partial(
+    _each, np.atleast_3d, lambda a: a if a.ndim > 2 else with_least_rank(2, a)[..., None]
+)
 
 
 @traces(np.transpose)
@@ -139,7 +157,7 @@ def _rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
 
 @traces(np.broadcast_arrays)
 def _broadcast_arrays(*args: Any) -> Any:
-    arrays = as_tracers(*args)
+    arrays = [x if type(x) is np.ndarray else tracer for x, tracer in zip(args, as_tracers(*args), strict=True)]
     shape = np.broadcast_shapes(*(array.shape for array in arrays))
     return tuple(array if array.shape == shape else np.broadcast_to(array, shape) for array in arrays)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._stand_ins.tracer import FUNCTIONS
+from .._stand_ins.tracer import FUNCTIONS, Tracer
 from .common import as_tracers, axes_of, dtype_sample, raise_if, traces
 
 _FEWEST_ROWS_TO_HALVE = 192  # of a symmetric product; smaller halves no longer repay their packing
@@ -62,7 +62,11 @@ def _nanvar(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepd
     return np.where(freedom > 0, total / freedom, np.nan).astype(total.dtype)[()]
 
 
-FUNCTIONS[np.nanstd] = lambda *args, **kwargs: np.sqrt(_nanvar(*args, **kwargs))
+@traces(np.nanstd)
+def _nanstd(*args: Any, **kwargs: Any) -> Any:
+    variance = _nanvar(*args, **kwargs)
+    return np.sqrt(variance).astype(variance.dtype)
+
 
 # ---- Moments
 
@@ -142,7 +146,7 @@ def _gradient(f: Any, *steps: Any, axis: Any = None, edge_order: int = 1) -> Any
         raise TypeError("it takes one number for each axis")
     f = f if f.dtype.kind == "f" else f.astype(np.float64)
     found = [
-        np.moveaxis(_derivative(np.moveaxis(f, i, 0), step, edge_order), 0, i).copy()
+        Tracer(np.moveaxis(_derivative(np.moveaxis(f, i, 0), step, edge_order), 0, i).traced.in_order(f.traced.order))
         for i, step in zip(axes, steps, strict=True)
     ]
     return found[0] if len(found) == 1 else tuple(found)

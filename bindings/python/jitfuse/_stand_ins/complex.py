@@ -16,22 +16,34 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from .._calls.arrays import DType
 from .._calls.nesting import flatten, leaves_of, rebuild
 from .._values.trace import Trace, Value
+from .._values.views import OnePart
 from .tracer import METHODS, StandIn, Tracer, record_call, spare_scalars, value_of
 
 
 class Complex(StandIn, NDArrayOperatorsMixin):
-    real: Any
-    imag: Any
+    traced_parts: tuple[Any, Any]
     of_pairs: Any  # the array whose last axis holds the parts, if they are views of one
     __hash__: Any = None
 
     def __init__(self, real: Any, imag: Any, of_pairs: Any = None) -> None:
-        vars(self).update(real=real, imag=imag, of_pairs=of_pairs)
+        vars(self).update(traced_parts=(real, imag), of_pairs=of_pairs)
+
+    @property
+    def is_interleaved(self) -> bool:
+        """Whether the parts are views of one memory."""
+        return self.traced_parts[0].traced_memory is self.traced_parts[1].traced_memory
+
+    def _part(self, side: int) -> Any:
+        part = self.traced_parts[side]
+        return part if self.is_interleaved or not part.ndim else part.viewed(OnePart())
+
+    real = property(lambda self: self._part(0))
+    imag = property(lambda self: self._part(1))
 
     @property
     def traced(self) -> Value:  # type: ignore[override]
         """Enough to find the trace, and to pin the shape."""
-        value: Value = self.real.traced
+        value: Value = self.traced_parts[0].traced
         return value
 
     def as_operand(self, trace: Trace, dtype: DType | None = None) -> NoReturn:
@@ -51,11 +63,11 @@ class Complex(StandIn, NDArrayOperatorsMixin):
 
     @property
     def dtype(self) -> DType:
-        return np.result_type(self.real.dtype, np.complex64)
+        return np.result_type(self.traced_parts[0].dtype, np.complex64)
 
     def __getattr__(self, name: str) -> Any:
         if name in ("T", "mT"):
-            return Complex(getattr(self.real, name), getattr(self.imag, name))
+            return self._map(operator.attrgetter(name))
         if name in ("reshape", "transpose", "copy", "flatten"):
             return lambda *args, **kwargs: self._map(operator.methodcaller(name, *args, **kwargs))
         if name == "astype":
@@ -63,7 +75,7 @@ class Complex(StandIn, NDArrayOperatorsMixin):
         if name in (*METHODS.split(), "conj", "conjugate"):
             return partial(getattr(np, name), self)
         if name in ("shape", "ndim", "size", "is_numpy_scalar"):
-            return getattr(self.real, name)
+            return getattr(self.traced_parts[0], name)
         if name.startswith("_") or not hasattr(self.__class__, name):
             raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
         raise self.traced.trace.refuse(f"a jitted function cannot use the attribute {name!r} of a complex array")
@@ -75,7 +87,7 @@ class Complex(StandIn, NDArrayOperatorsMixin):
             setattr(self.real, name, thing)  # which refuses
 
     def _map(self, function: Callable[[Any], Any]) -> Any:
-        return paired(function(self.real), function(self.imag))
+        return paired(*map(function, self.traced_parts))
 
     def fill(self, value: Any) -> None:
         self[...] = value
@@ -90,10 +102,10 @@ class Complex(StandIn, NDArrayOperatorsMixin):
 
     def __iter__(self) -> Iterator[Any]:
         rolling = self.ndim and self.traced.trace.loops.iterate(self, sys._getframe(1))
-        return rolling or map(Complex, self.real, self.imag)
+        return rolling or map(Complex, *self.traced_parts)
 
     def __getitem__(self, key: Any) -> Any:
-        return Complex(self.real[key], self.imag[key])
+        return Complex(*(part[key] for part in self.traced_parts))
 
     def __setitem__(self, key: Any, thing: Any) -> None:
         real, imag = split(self.traced.trace, thing, self.dtype)
@@ -171,15 +183,19 @@ def split(trace: Trace, thing: Any, dtype: DType) -> tuple[Any, Any]:
     """The two parts, as tracers of one shape and of this complex dtype's width."""
     part = _part_dtype(dtype)
     if type(thing) is Complex:
-        return thing.real.astype(part, copy=False), thing.imag.astype(part, copy=False)
+        real, imag = thing.traced_parts
+        return real.astype(part, copy=False), imag.astype(part, copy=False)
     if isinstance(thing, list | tuple) and any(isinstance(leaf, StandIn) for leaf in leaves_of(thing)):
         real, imag = zip(*(split(trace, item, dtype) for item in thing), strict=True)
         return np.stack(real), np.stack(imag)
     if isinstance(thing, StandIn):
         value = thing.as_value(trace, part)
-        return Tracer.of_result(value), Tracer.of_result(value.scalar(0).broadcast_like(value))
+        is_scalar = thing.is_numpy_scalar if isinstance(thing, Tracer) else not value.ndim
+        zeros = value.scalar(0).broadcast_like(value).in_order(value.order)
+        return Tracer(value, is_scalar), Tracer(zeros, is_scalar)
     array = np.asarray(thing, dtype)
-    return Tracer.of_result(value_of(trace, array.real.copy())), Tracer.of_result(value_of(trace, array.imag.copy()))
+    real, imag = (Tracer.of_result(value_of(trace, part.copy("K"))) for part in (array.real, array.imag))
+    return real, imag
 
 
 def paired(real: Any, imag: Any) -> Any:

@@ -264,6 +264,8 @@ def _call_traced(tracer: Tracer, function: Any, args: tuple[Any, ...], kwargs: d
         is_element = len(singles) == len(key) == args[0]._array.ndim
         if not is_element and all(isinstance(x, int | np.integer) for x in singles):  # NumPy gives a view
             targets += args[:1]
+    if name.startswith(("atleast_", "broadcast_arrays")) or (name == "meshgrid" and not kwargs.get("copy", True)):
+        targets += [x for x in args if type(x) is Known and not x._memory.captured_as]  # each result is a view of one
     for target in targets:
         if type(target) is Known:
             target.start_tracing()

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import product
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -43,8 +44,10 @@ OPERATORS = (*ARITHMETIC, "matmul", *BITWISE)  # those that have in-place and re
 METHODS = """all any argmax argmin argpartition argsort astype choose clip cumprod cumsum diagonal dot max mean min
     nonzero prod put ravel repeat round searchsorted squeeze std sum swapaxes take trace var"""
 # NumPy accumulates these in the dtype of out=, where that is the wider.
-_ACCUMULATING = (np.sum, np.nansum, np.prod, np.mean, np.var, np.std, np.cumsum)
-_ACCUMULATING_METHODS = ((np.add, "reduce"), (np.multiply, "reduce"), (np.add, "accumulate"))
+_ACCUMULATING_NAMES = """sum nansum prod nanprod mean var std cumsum cumprod nancumsum nancumprod cumulative_sum
+    cumulative_prod"""
+_ACCUMULATING = tuple(getattr(np, name) for name in _ACCUMULATING_NAMES.split())
+_ACCUMULATING_METHODS = tuple(product((np.add, np.multiply), ("reduce", "accumulate")))
 
 
 class StandIn:

@@ -177,6 +177,25 @@ class Reshaped:
         return part.apply("reshape", shape=whole.late_shape())
 
 
+class Raveled(Reshaped):
+    def of_array(self, array: Array) -> Array:
+        return array.ravel()
+
+
+@dataclass(frozen=True)
+class OnePart:
+    """Changes nothing. It marks the real or imaginary part of a complex array, which in NumPy has gaps."""
+
+    def read(self, whole: Value) -> Value:
+        return whole
+
+    def place(self, whole: Value, part: Value, offsets: Offsets) -> Placed:
+        return part, offsets
+
+    def write(self, whole: Value, part: Value) -> Value:
+        return part
+
+
 @dataclass(frozen=True)
 class Reinterpreted:
     dtype: Any
