@@ -4,6 +4,8 @@
 
 #include <inttypes.h>
 
+#define PLAIN_IN_A_SHELL "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
 static jit_status read_elements(Arena *arena, const jit_tensor *tensor, Operand *operand, jit_error *error) {
     if (operand->high && !tensor->data)
         return fail(
@@ -77,16 +79,21 @@ static bool print_dim_flags(const Planner *planner, const Request *request, Text
             const char *name = port->dim_names[axis];
             int64_t size = size_at(&request->inputs[i].type, axis);
             if (port->spec.shape[axis] >= 0) continue;
-            if (!name) return false;
+            if (!name || strchr(name, '\'')) return false;
             int64_t **known = (int64_t **)map_slot(flags->arena, &sizes, name, strlen(name));
             if (*known && **known != size) return false;
-            if (!*known) text_printf(flags, " --dim %s=%" PRId64, name, size);
+            const char *quote = name[strspn(name, PLAIN_IN_A_SHELL)] ? "'" : "";
+            if (!*known) text_printf(flags, " --dim %s%s%s=%" PRId64, quote, name, quote, size);
             *known = COPY(flags->arena, int64_t, &size, 1);
         }
     }
-    for (int i = 0; request->outputs && i < planner->output_count; i++)
-        if (!request->outputs[i].is_row_major) return false;
     return true;
+}
+
+static bool has_strided_output(const Planner *planner, const Request *request) {
+    for (int i = 0; request->outputs && i < planner->output_count; i++)
+        if (!request->outputs[i].is_row_major) return true;
+    return false;
 }
 
 const char *request_how_to_prepare(Arena *arena, const Planner *planner, const Request *request) {
@@ -94,11 +101,15 @@ const char *request_how_to_prepare(Arena *arena, const Planner *planner, const R
     Text inputs = {.arena = arena}, flags = {.arena = arena};
     for (int i = 0; i < planner->input_count && inputs.size < MOST_BYTES; i++)
         text_printf(&inputs, "%s%s: %s%s", i ? ", " : "", planner->ports[i].name, show(&request->inputs[i].type).text,
-                    request->inputs[i].is_row_major ? "" : " with strides");
-    const char *way = print_dim_flags(planner, request, &flags)
+                    planner->decides[i]               ? " with this value"
+                    : request->inputs[i].is_row_major ? ""
+                                                      : " with strides");
+    bool is_strided = has_strided_output(planner, request);
+    const char *way = !is_strided && print_dim_flags(planner, request, &flags)
                           ? arena_printf(arena, "include them in `jitfuse compile%.300s`", text_string(&flags))
                           : "run the program on such inputs and outputs before saving it";
-    return arena_printf(arena, "no code was saved for the inputs (%s); %s", text_string(&inputs), way);
+    return arena_printf(arena, "no code was saved for the inputs (%s)%s; %s", text_string(&inputs),
+                        is_strided ? " and outputs with strides" : "", way);
 }
 
 static Digest add_operand(Digest key, int port, const Operand *operand) {
