@@ -13,6 +13,7 @@ import torch
 from jitfuse import _native, jit
 from jitfuse.torch import explain
 from torch import nn
+from torch.autograd import forward_ad
 from torch.nn import functional
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
@@ -231,7 +232,18 @@ def test_promotion():
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_only_the_number_that_a_half_is_scaled_by_is_not_rounded(dtype):
     def mix(x, s):
-        return x * s, s * x, x / s, s / x, x + s, x % s, x // s
+        return (
+            x * s,
+            s * x,
+            x / s,
+            s / x,
+            x + s,
+            x % s,
+            x // s,
+            x % 0.1,
+            0.1 // x,
+            torch.div(x, 0.01, rounding_mode="trunc"),
+        )
 
     x, ours = torch.randn(1000).to(dtype), compiled(mix)
     for s in torch.tensor(70000), torch.tensor(2051), torch.tensor([2051]), torch.tensor(0.1):
@@ -370,3 +382,38 @@ def test_what_the_compiler_refuses_runs_in_pytorch(function, monkeypatch):
 def test_jit_sends_a_module_to_the_backend():
     with pytest.raises(TypeError, match=r"torch\.compile"):
         jit(nn.Linear(4, 2))
+
+
+def test_a_gradient_may_be_negated_lazily_or_batched():
+    x, ours = torch.randn(4, requires_grad=True), compiled(lambda x: x.sin() * 2)
+    assert_close(torch.autograd.grad(ours(x), x, torch._neg_view(torch.ones(4)))[0], -2 * x.cos())
+    assert_close(torch.autograd.functional.jacobian(ours, x, vectorize=True), torch.diag(2 * x.cos()))
+
+
+def test_a_lazily_negated_value_keeps_its_sign():
+    def scale(z, w):
+        return (z.conj().imag * w).sin()
+
+    z, w = torch.randn(4, dtype=torch.complex64), torch.randn(4, requires_grad=True)
+    assert_trains_alike(compiled(scale), scale, z, w)
+    assert_trains_alike(compiled(lambda x, w: (x * w).sin()), lambda x, w: (x * w).sin(), z.conj().imag, w)
+
+
+def test_a_forward_mode_tangent_is_kept():
+    ours = compiled(lambda x: x.sin() * 2)
+    ours(torch.zeros(2))
+    with forward_ad.dual_level():
+        x = forward_ad.make_dual(torch.zeros(2), torch.ones(2))
+        assert forward_ad.unpack_dual(x + ours(x)).tangent.tolist() == [3, 3]
+
+
+def test_a_constant_row_has_no_variance():
+    rows = torch.linspace(0.1, 10, 100)[:, None].repeat(1, 768)
+    for result in compiled(lambda x: (x.std(1), functional.layer_norm(x, (768,), eps=1e-12)))(rows):
+        assert not result.any()
+
+
+def test_the_gradient_of_a_widely_dilated_pool_is_left_to_pytorch():
+    pool = nn.MaxPool2d(3, stride=1, dilation=24)
+    assert_trains_alike(compiled(pool), pool, torch.randn(1, 2, 64, 64, requires_grad=True))
+    assert in_pytorch() == ["aten.max_pool2d_with_indices_backward.default"]

@@ -10,13 +10,14 @@ from typing import Any
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
-from torch.fx import GraphModule
+from torch.autograd import forward_ad
+from torch.fx import GraphModule, Interpreter
 
 from .. import _native
 from .._calls.compiled import Options, spell_options
 from ._lowering import is_plain
 from ._partition import Partition
-from ._prepare import decompositions, drop_empty_parts, split_joint_graph
+from ._prepare import CHANNELS_LAST, decompositions, drop_empty_parts, split_joint_graph
 from ._region import EXCHANGE, Region
 from ._rules import FREE, RULES
 
@@ -43,11 +44,21 @@ class CompiledGraph:
         partition.module.graph.set_codegen(torch.fx.graph._BoxedCodeGen())
         partition.module.recompile()
         self.title, self.steps, self._run = title, partition.steps, partition.module.forward
+        self._module, self._inputs = module, inputs
+        self._gradients = [i for i, node in enumerate(inputs) if node.name.startswith("tangents")]
         self._boxed_call = True  # on the instance, since wrappers copy only its dict
         compiled_graphs[next(_numbers)] = self
 
     def __call__(self, inputs: list[Any]) -> Any:
+        for i in self._gradients:  # which no guard has seen: one may be batched by vmap, or have a pending negation
+            if isinstance(x := inputs[i], torch.Tensor) and (x.is_neg() or not torch._C._has_storage(x)):
+                return self._run_in_pytorch(inputs)
         return self._run(inputs)
+
+    def _run_in_pytorch(self, inputs: list[Any]) -> Any:
+        pairs = zip(inputs, self._inputs, strict=True)
+        arguments = [x.contiguous() if node.meta.get(CHANNELS_LAST) else x for x, node in pairs]
+        return Interpreter(self._module).run(*arguments, enable_io_processing=False)
 
 
 def _read_options(mode: str | None, options: Mapping[str, Any]) -> tuple[Options, bool]:
@@ -95,20 +106,24 @@ def backend(
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
     )(module, inputs)
-    return _unless_writes_overlap(compiled, module, inputs, written) if written else compiled
+    return _or_eager(compiled, module, inputs, written)
 
 
-def _unless_writes_overlap(
+def _or_eager(
     compiled: Callable[..., Any], module: GraphModule, inputs: Sequence[Any], written: list[int]
 ) -> Callable[..., Any]:
-    """AOTAutograd takes separate inputs to stay separate, and no guard checks that. If they do not, eager mode runs."""
+    """AOTAutograd takes separate inputs to stay separate, and to have no forward-mode tangents.
+
+    No guard checks either, so eager mode runs a call that differs.
+    """
     roles = "".join(
         "-" if type(x) not in (torch.Tensor, torch.nn.Parameter) or not is_plain(x) else "w" if i in written else "r"
         for i, x in enumerate(inputs)
     )
 
     def run(*arguments: Any) -> Any:
-        return (module if _native.writes_overlap(EXCHANGE, roles, arguments) else compiled)(*arguments)
+        differs = forward_ad._current_level >= 0 or (written and _native.writes_overlap(EXCHANGE, roles, arguments))
+        return (module if differs else compiled)(*arguments)
 
     return run
 

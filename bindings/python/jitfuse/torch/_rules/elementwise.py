@@ -21,9 +21,8 @@ def arithmetic(names: str, *, scales: bool = False) -> Callable[[Rule], Rule]:
     def register(formula: Rule) -> Rule:
         def lower(g: Builder, first: Any, *rest: Any) -> Any:
             dtype = wide(g.dtype)
-            head = first.to(g.dtype) if isinstance(first, Value) else first
             rest = tuple(x.to(g.dtype) if isinstance(x, Value) and not (scales and is_number(x)) else x for x in rest)
-            return formula(g.value(head, dtype).to(dtype), *[x.to(dtype) if isinstance(x, Value) else x for x in rest])
+            return formula(term(g, first).to(dtype), *[x.to(dtype) if isinstance(x, Value) else x for x in rest])
 
         rule(names)(lower)
         return formula
@@ -31,7 +30,7 @@ def arithmetic(names: str, *, scales: bool = False) -> Callable[[Rule], Rule]:
     return register
 
 
-def is_number(x: Value) -> bool:
+def is_number(x: Any) -> bool:
     return all(size == 1 for size in getattr(x, "shape", ()))
 
 
@@ -66,7 +65,7 @@ for op in "floor", "ceil", "round", "trunc":
 
 
 def term(g: Builder, x: Any) -> Value:
-    """A sum, unlike a product, first rounds a number to half precision."""
+    """Most ops, unlike a product, first round a number to half precision."""
     return g.value(x, g.dtype).to(g.dtype).widened()
 
 
@@ -90,7 +89,13 @@ arithmetic("pow.Tensor_Tensor pow.Scalar")(partial(applied, "pow"))
 @arithmetic("pow.Tensor_Scalar")
 def power(x: Value, exponent: Any) -> Value:
     require(x.dtype.is_floating_point or (not is_symbolic(exponent) and exponent >= 0), "its exponent may be negative")
-    return x.op("sqrt") if exponent == 0.5 else x.op("rsqrt") if exponent == -0.5 else x.op("pow", exponent)
+    return (
+        x.op("sqrt")
+        if exponent == 0.5
+        else x.op("rsqrt")
+        if exponent == -0.5
+        else x.op("pow", term(x.builder, exponent))
+    )
 
 
 @arithmetic("clamp clamp.Tensor")
@@ -110,7 +115,7 @@ def lerp(start: Value, end: Value, weight: Any) -> Any:
 def quotient(op: str, x: Value, y: Any) -> Value:
     is_nonzero = (isinstance(y, int) and y != 0) or (is_symbolic(y) and y.is_positive)
     require(x.dtype.is_floating_point or is_nonzero, "PyTorch raises an error for an integer divisor of 0")
-    return x.op(op, y)
+    return x.op(op, y if op.endswith("divide") else term(x.builder, y))
 
 
 arithmetic("remainder.Tensor remainder.Scalar")(partial(quotient, "remainder"))
@@ -123,7 +128,7 @@ def divide(x: Value, y: Any, mode: str | None) -> Any:
     if mode is None:
         return x / y
     if mode == "trunc" and x.dtype.is_floating_point:
-        return (x / y).to(x.builder.dtype).op("trunc")
+        return (x / y if is_number(y) else (x / y).to(x.builder.dtype)).op("trunc")
     return quotient(f"{mode}_divide", x, y)
 
 

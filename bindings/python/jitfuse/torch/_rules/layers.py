@@ -5,6 +5,7 @@ from typing import Any
 
 from .._builder import Builder, Shape, Size, Value, divided, is_symbolic, product, require
 from .elementwise import scaled
+from .reductions import moments
 from .table import rule
 
 rule("mm bmm mv dot")(lambda g, a, b: a.widened() @ b.widened())
@@ -43,11 +44,6 @@ def log_softmax_backward(g: Builder, grad: Value, y: Value, dim: int, _: Any) ->
 
 
 # ---- Norms
-
-
-def moments(x: Value, axes: Any) -> tuple[Value, Value]:
-    mean = x.mean(*axes)
-    return mean, ((x - mean) * (x - mean)).mean(*axes)
 
 
 def affine(x: Value, weight: Value | None, bias: Value | None, shape: Shape) -> Value:

@@ -55,13 +55,21 @@ for op in "max", "min":
     rule(f"{op}.dim")(lambda g, x, dim, _, op=op: (reduced(op, g, x, dim), position(f"arg{op}", g, x, dim)))
 
 
+def moments(x: Value, axes: Any) -> tuple[Value, Value]:
+    """The deviations' own mean mends the first one's rounding, so a constant row has no variance, as in PyTorch."""
+    rough = x.mean(*axes)
+    deviation = x - rough
+    error = deviation.mean(*axes)
+    return rough + error, ((deviation * deviation).mean(*axes) - error * error).op("maximum", 0)
+
+
 @rule("var.correction")
 def variance(g: Builder, x: Value, dims: Dims, correction: Any, _: bool) -> Value:
     axes, x = axes_of(x, dims), x.widened()
     require(axes, "it names an axis of a tensor that has none")
-    centred = x - x.mean(*axes)
-    freedom = g.value(product([x.shape[axis] for axis in axes]), x.dtype) - (1 if correction is None else correction)
-    return ((centred * centred).sum(*axes) / freedom.op("maximum", 0)).reshape(*g.shape)
+    count = g.value(product([x.shape[axis] for axis in axes]), x.dtype)
+    freedom = (count - (1 if correction is None else correction)).op("maximum", 0)
+    return (moments(x, axes)[1] * (count / freedom)).reshape(*g.shape)
 
 
 rule("std.correction")(lambda g, *args: variance(g, *args).op("sqrt"))

@@ -73,8 +73,10 @@ def spread(window: Window, sizes: Shape, *tensors: Value) -> Any:
     or 0 where there is none, and the places of the elements within those windows.
     """
     g = tensors[0].builder
-    extents = [(k - 1) * step + 1 for k, step in zip(window.kernel, window.dilations, strict=True)]
-    for shifts in combinations(*[range(0, n, stride) for n, stride in zip(extents, window.strides, strict=True)]):
+    axes = zip(window.kernel, window.dilations, window.strides, strict=True)
+    turns = [range(0, (k - 1) * step + 1, stride) for k, step, stride in axes]
+    require(product([*map(len, turns)]) <= MAX_TAPS, f"an element may lie in over {MAX_TAPS} of its windows")
+    for shifts in combinations(*turns):
         laid, places = [], []
         before = [shift - pad for shift, pad in zip(shifts, window.pads, strict=True)]
         for x in tensors:
