@@ -2,6 +2,8 @@
 
 #include "lib/base/arithmetic.h"
 
+#include <stdlib.h>
+
 enum { MAX_JOINED_LANES = MAX_SMALL_STRIDE * MAX_LANES, NARROWEST_REGISTER_BYTES = 16 };
 enum { LEAST_STREAMING_BYTES = 16 }; // narrow enough that what malloc and NumPy return is aligned for it
 
@@ -130,29 +132,38 @@ static LLVMValueRef pick_into_words(const Emitter *e, jit_dtype dtype, LLVMValue
 // the narrowest register, because LLVM 19 to 22 pads a shorter mask with zeros and can lose them when it spills the
 // mask.
 static int covering_lanes(Run run, VectorStep step) {
-    int lanes = step.lanes * (run.stride.value == 3 ? 4 : run.stride.value);
+    int lanes = step.lanes * (run.stride.value == 3 ? 4 : abs(run.stride.value));
     return (int)max64(lanes, NARROWEST_REGISTER_BYTES / dtype_size(run.dtype));
 }
 
+// A run that goes backwards has its first element in the last of those lanes.
+static int covering_start(Run run, VectorStep step) { return run.stride.value < 0 ? covering_lanes(run, step) - 1 : 0; }
+
 static LLVMValueRef covering_mask(const Emitter *e, Run run, VectorStep step, int count) {
+    int lanes = covering_lanes(run, step), bytes = dtype_size(run.dtype);
+    if (run.stride.value < 0)
+        return LLVMBuildNot(e->builder, first_lanes(e, index_sub(e, integer(e, lanes), step.live), lanes, bytes), "");
     LLVMValueRef span = index_mul(e, step.live, integer(e, run.stride.value));
     span = index_sub(e, span, integer(e, run.stride.value - count));
-    return first_lanes(e, span, covering_lanes(run, step), dtype_size(run.dtype));
+    return first_lanes(e, span, lanes, bytes);
 }
 
 // On Zen 5, a masked access that misses the cache takes several times as long as a plain one, unless a prefetch has
 // asked for its line.
-static void ask_for_line(const Emitter *e, Run run) {
+static LLVMValueRef covering_address(const Emitter *e, Run run, VectorStep step) {
     if (e->module->target->isa == ISA_AVX512) prefetch(e, run.first, 1, INTO_FIRST_LEVEL);
+    return element_at(e, run.dtype, run.first, integer(e, -covering_start(run, step)));
 }
 
 static LLVMValueRef load_masked(const Emitter *e, Run run, VectorStep step) {
     LLVMTypeRef type = vector_type(e, run.dtype, covering_lanes(run, step));
-    ask_for_line(e, run);
-    LLVMValueRef whole = masked_load(e->module, type, run.first, 1, covering_mask(e, run, step, 1));
+    LLVMValueRef address = covering_address(e, run, step);
+    LLVMValueRef whole = masked_load(e->module, type, address, 1, covering_mask(e, run, step, 1));
     int picks[MAX_LANES];
-    for (int i = 0; i < step.lanes; i++) picks[i] = i * run.stride.value;
-    return covering_lanes(run, step) == step.lanes ? whole : shuffle(e, whole, whole, picks, step.lanes);
+    for (int i = 0; i < step.lanes; i++) picks[i] = covering_start(run, step) + i * run.stride.value;
+    return run.stride.value == 1 && covering_lanes(run, step) == step.lanes
+               ? whole
+               : shuffle(e, whole, whole, picks, step.lanes);
 }
 
 static LLVMValueRef part_address(const Emitter *e, Run run, VectorStep step, int part) {
@@ -167,7 +178,7 @@ static LLVMValueRef load_part(const Emitter *e, Run run, VectorStep step, int pa
     if (run.offsets || run.stride.is_argument || run.stride.value > MAX_SMALL_STRIDE)
         return load_lane_by_lane(e, run, step, part);
     if (run.stride.value == 0) return fill_lanes(e, load_from(e, memory_type(e, run.dtype), run.first), step.lanes);
-    if (step.live && run.stride.value > 0 && has_masks_for(e, run.dtype)) return load_masked(e, run, step);
+    if (step.live && has_masks_for(e, run.dtype)) return load_masked(e, run, step);
     if (step.live) return load_lane_by_lane(e, run, step, part);
     LLVMValueRef address = part_address(e, run, step, part);
     if (run.stride.value > 1 && can_pick_into_words(e, run.dtype, run.stride.value, step.lanes))
@@ -359,13 +370,14 @@ static void store_full(const Emitter *e, Run run, VectorStep step, const Vec *va
 
 static void store_partial(const Emitter *e, Run run, VectorStep step, const Vec *values, int count) {
     LLVMValueRef elements = interleave(e, values, count, 0);
-    if (run.stride.value < 0 || !has_masks_for(e, run.dtype)) {
+    if (!has_masks_for(e, run.dtype)) {
         store_lane_by_lane(e, run, step, 0, elements, count);
         return;
     }
     elements = take_lanes(e->module, elements, 0, covering_lanes(run, step));
-    ask_for_line(e, run);
-    masked_store(e->module, elements, run.first, 1, covering_mask(e, run, step, count));
+    if (run.stride.value < 0) elements = reverse(e, elements, covering_lanes(run, step));
+    LLVMValueRef address = covering_address(e, run, step);
+    masked_store(e->module, elements, address, 1, covering_mask(e, run, step, count));
 }
 
 // Before AVX-512, even a native masked store is slow on some CPUs, so only the very last vector of a row takes one.

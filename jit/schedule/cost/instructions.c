@@ -103,7 +103,7 @@ static double access_cycles(const Counter *c, const Expr *expr, int64_t stride, 
                2 * QUAD * width * m->shuffle * (dtype_size(expr->dtype) == 8 ? 2 : 1); // those cross 128-bit halves
     bool is_dense = writes ? stride == count || stride == -1 : stride >= -1 && stride <= MAX_SMALL_STRIDE;
     bool is_masked = step == PARTIAL_TAIL_STEP || (step == WHOLE_TAIL_STEP && !writes);
-    if (!is_dense || (is_masked && (stride < 0 || !has_masks(c->target, expr->dtype))))
+    if (!is_dense || (is_masked && !has_masks(c->target, expr->dtype)))
         return lanes * count * lane_cycles(m, writes, step);
     double pieces = width * (double)max64(stride, 1), shuffles = stride == 1 ? 0 : pieces * (writes ? 2 : 1);
     return pieces * (!is_masked ? plain : writes ? m->masked_store : m->masked_load) + shuffles * m->shuffle;
