@@ -209,7 +209,7 @@ static void vectorize_in(Scheduler *s, Nest *nest, Way way, GroupList *groups) {
 }
 
 // Widening merges rows, and so keeps a nest out of the kernel of a product that makes them. They are then stored, and
-// loaded again.
+// loaded again by a kernel that must be compiled.
 static double parting_nanoseconds(const Scheduler *s, const Nest *nest) {
     double cycles = 0;
     EACH (group, s->groups) {
@@ -221,7 +221,7 @@ static double parting_nanoseconds(const Scheduler *s, const Nest *nest) {
             cycles += s->target->machine->launch + 2 * bytes * cycles_per_byte(s->target, s->external_bytes + bytes);
         }
     }
-    return to_nanoseconds(s->target, cycles);
+    return cycles > 0 ? to_nanoseconds(s->target, cycles) + compile_nanoseconds(s->target, 0) : 0;
 }
 
 static Way choose_way(const Scheduler *s, const Nest *nest) {
