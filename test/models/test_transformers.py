@@ -87,10 +87,11 @@ def test_no_kernel_only_joins_or_repeats_heads(model, sizes):
 
 
 def test_new_lengths_compile_nothing(model):
-    for length in (16, 17, 33, 128, 208):  # classes begin past one vector, and where rows outgrow a tile
+    # Classes begin past one vector, where a tail without masks is costly, and where rows outgrow a tile.
+    for length in (16, 17, 31, 33, 128, 208):
         model.run(1, length)
     before = jitfuse.counter("kernels_compiled")
-    for length in (19, 24, 31, 64, 100, 200):
+    for length in (19, 24, 29, 64, 100, 200):
         model.run(1, length)
     assert jitfuse.counter("kernels_compiled") == before
 
