@@ -10,13 +10,18 @@
 
 // Field numbers of onnx.proto.
 enum { MODEL_IR_VERSION = 1, MODEL_PRODUCER = 2, MODEL_DOMAIN = 4, MODEL_VERSION = 5, MODEL_DOC = 6, MODEL_GRAPH = 7 };
-enum { MODEL_METADATA = 14, ENTRY_KEY = 1, ENTRY_VALUE = 2, GRAPH_NAME = 2, GRAPH_DOC = 10 };
+enum { MODEL_METADATA = 14, GRAPH_NAME = 2, GRAPH_DOC = 10 };
 enum { INFO_TYPE = 2, TYPE_TENSOR = 1, ELEMENT_TYPE = 1, SHAPE = 2, SHAPE_DIM = 1, DIM_VALUE = 1, DIM_NAME = 2 };
 
-static int64_t read_dim(Reader *r, Field dim, Graph *graph) {
+static int64_t declared_size(Reader *r, Field dim) {
     Field size = field_of(r, dim, DIM_VALUE);
+    return size.tag && size.number <= INT64_MAX ? (int64_t)size.number : JIT_DYNAMIC;
+}
+
+static int64_t read_dim(Reader *r, Field dim, Graph *graph) {
+    int64_t size = declared_size(r, dim);
     const char *name = string_of(r, dim, DIM_NAME);
-    if (size.tag && size.number <= INT64_MAX) return (int64_t)size.number;
+    if (size != JIT_DYNAMIC) return size;
     return *name && strcmp(name, "?") != 0 ? graph_named_dim(graph, name) : JIT_DYNAMIC;
 }
 
@@ -52,8 +57,8 @@ static void add_default(Importer *im, Scope *scope, Field info) {
     int64_t sizes[JIT_MAX_RANK];
     int rank = 0;
     EACH_FIELD (dim, r, shape, SHAPE_DIM) {
-        Field size = field_of(r, dim, DIM_VALUE);
-        if (rank < JIT_MAX_RANK) sizes[rank++] = size.tag && size.number <= INT64_MAX ? (int64_t)size.number : -1;
+        int64_t size = declared_size(r, dim);
+        if (rank < JIT_MAX_RANK) sizes[rank++] = size;
     }
     Attr attrs[] = {STRING_ATTR("name", text_of(r->arena, key)), INTS_ATTR("shape", sizes, rank)};
     Value *input = APPLY_WITH(im->graph, OP_DEFAULT_INPUT, VALUES(value), attrs, shape.tag ? 2 : 1);
@@ -78,9 +83,9 @@ static void add_input(Importer *im, Scope *scope, Field info) {
 static void note_declared_shape(Reader *r, Field info, Graph *graph) {
     Text lines = {.arena = graph->arena};
     EACH_FIELD (dim, r, field_of(r, tensor_type_of(r, info), SHAPE), SHAPE_DIM) {
-        Field size = field_of(r, dim, DIM_VALUE);
-        if (size.tag && size.number <= INT64_MAX)
-            text_printf(&lines, "%" PRIu64 "\n", size.number);
+        int64_t size = declared_size(r, dim);
+        if (size != JIT_DYNAMIC)
+            text_printf(&lines, "%" PRId64 "\n", size);
         else
             text_printf(&lines, "%s\n", string_of(r, dim, DIM_NAME));
     }

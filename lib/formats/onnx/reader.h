@@ -53,6 +53,7 @@ jit_status read_shape(Reader *reader, Field message, uint32_t tag, const char *n
 const char *data_type_name(Arena *arena, uint64_t data_type); // of one that has no dtype
 jit_dtype read_dtype(Reader *reader, uint64_t data_type, const char *owner);
 enum { TENSOR_DATA_TYPE = 2, TENSOR_NAME = 8, SPARSE_VALUES = 1 };
+enum { ENTRY_KEY = 1, ENTRY_VALUE = 2 }; // of StringStringEntryProto
 
 // The cause to report for an input that nothing reads.
 const char *unread_input(Arena *arena, const OnnxNode *node, int index);

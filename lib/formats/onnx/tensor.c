@@ -19,7 +19,6 @@ enum {
     EXTERNAL_DATA = 13,
     DATA_LOCATION = 14
 };
-enum { ENTRY_KEY = 1, ENTRY_VALUE = 2 };
 
 static const struct {
     int data_type;

@@ -50,10 +50,13 @@ view.__module__ = "numpy.ndarray"  # for messages
 
 @traces(view)
 def _view(self: Tracer, dtype: Any = ...) -> Tracer:
-    trace, dtype = self.traced.trace, ... if dtype is np.ndarray else dtype
-    if dtype is not ... and (trace.copied or trace.has_swapped_constant):
+    trace = self.traced.trace
+    if dtype is ... or dtype is np.ndarray:
+        viewed = self.viewed()
+    elif trace.copied or trace.has_swapped_constant:
         raise TypeError("an array is byte-swapped or unaligned, and was copied; convert it before the call")
-    viewed = self.viewed() if dtype is ... else self.viewed(Reinterpreted(supported_dtype(dtype, "a view")))
+    else:
+        viewed = self.viewed(Reinterpreted(supported_dtype(dtype, "a view")))
     return Tracer(viewed.traced, is_numpy_scalar=True) if self.is_numpy_scalar else viewed
 
 

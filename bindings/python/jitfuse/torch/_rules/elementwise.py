@@ -89,13 +89,9 @@ arithmetic("pow.Tensor_Tensor pow.Scalar")(partial(applied, "pow"))
 @arithmetic("pow.Tensor_Scalar")
 def power(x: Value, exponent: Any) -> Value:
     require(x.dtype.is_floating_point or (not is_symbolic(exponent) and exponent >= 0), "its exponent may be negative")
-    return (
-        x.op("sqrt")
-        if exponent == 0.5
-        else x.op("rsqrt")
-        if exponent == -0.5
-        else x.op("pow", term(x.builder, exponent))
-    )
+    if exponent == 0.5:
+        return x.op("sqrt")
+    return x.op("rsqrt") if exponent == -0.5 else x.op("pow", term(x.builder, exponent))
 
 
 @arithmetic("clamp clamp.Tensor")
